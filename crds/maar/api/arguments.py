@@ -1,0 +1,89 @@
+"""The actions and plugins that Maar has, and the arguments that each one takes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Weight = Annotated[int, Field(ge=0, le=1_000_000)]
+
+
+class Arguments(BaseModel):
+    """Each field's alias is its name in Volcano's configuration."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class ActionArguments(Arguments):
+    # Accepted for compatibility: pods of one shape always share their answers.
+    error_cache: bool = Field(True, alias="predicateErrorCacheEnable")
+
+
+class OvercommitArguments(Arguments):
+    factor: float = Field(1.2, ge=1, le=1_000_000, alias="overcommit-factor")
+
+
+class PredicatesArguments(Arguments):
+    node_affinity: bool = Field(True, alias="predicate.NodeAffinityEnable")
+    node_ports: bool = Field(True, alias="predicate.NodePortsEnable")
+    taints: bool = Field(True, alias="predicate.TaintTolerationEnable")
+    pod_affinity: bool = Field(True, alias="predicate.PodAffinityEnable")
+    volume_limits: bool = Field(True, alias="predicate.NodeVolumeLimitsEnable")
+    volume_zone: bool = Field(True, alias="predicate.VolumeZoneEnable")
+    topology_spread: bool = Field(True, alias="predicate.PodTopologySpreadEnable")
+    volume_binding: bool = Field(True, alias="predicate.VolumeBindingEnable")
+    # Accepted for compatibility: answers are always cached, and a pod with resource claims waits.
+    cache: bool = Field(False, alias="predicate.CacheEnable")
+    resource_claims: bool = Field(False, alias="predicate.DynamicResourceAllocationEnable")
+
+
+class NodeOrderArguments(Arguments):
+    least_requested: Weight = Field(1, alias="leastrequested.weight")
+    most_requested: Weight = Field(0, alias="mostrequested.weight")
+    balanced: Weight = Field(1, alias="balancedresource.weight")
+    node_affinity: Weight = Field(2, alias="nodeaffinity.weight")
+    pod_affinity: Weight = Field(2, alias="podaffinity.weight")
+    taints: Weight = Field(3, alias="tainttoleration.weight")
+    image_locality: Weight = Field(1, alias="imagelocality.weight")
+    topology_spread: Weight = Field(2, alias="podtopologyspread.weight")
+
+
+class BinpackArguments(Arguments):
+    weight: Weight = Field(1, alias="binpack.weight")
+    cpu: Weight = Field(1, alias="binpack.cpu")
+    memory: Weight = Field(1, alias="binpack.memory")
+    resources: str = Field("", alias="binpack.resources")
+    resource_weights: dict[str, Weight] = Field({}, alias="binpack.resources.<name>")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
+        prefix = "binpack.resources."
+        weights = {key[len(prefix) :]: given[key] for key in given if key.startswith(prefix)}
+        rest = {key: value for key, value in given.items() if not key.startswith(prefix)}
+        return {**rest, f"{prefix}<name>": weights}
+
+    @property
+    def weights(self) -> dict[str, int]:
+        listed = self.resources.replace(",", " ").split()
+        extra = {name: self.resource_weights.get(name, 1) for name in listed}
+        return {"cpu": self.cpu, "memory": self.memory, **extra}
+
+
+ACTIONS: Mapping[str, type[Arguments]] = {
+    "enqueue": Arguments,
+    "allocate": ActionArguments,
+    "backfill": ActionArguments,
+}
+
+PLUGINS: Mapping[str, type[Arguments]] = {
+    "priority": Arguments,
+    "gang": Arguments,
+    "conformance": Arguments,
+    "overcommit": OvercommitArguments,
+    "drf": Arguments,
+    "predicates": PredicatesArguments,
+    "proportion": Arguments,
+    "nodeorder": NodeOrderArguments,
+    "binpack": BinpackArguments,
+}

@@ -1,0 +1,88 @@
+"""CustomResourceDefinitions, generated from the models."""
+
+from typing import Any
+
+import yaml
+
+from maar.api import kinds
+from maar.api.command import Command
+from maar.api.job import Job
+from maar.api.kinds import Object
+from maar.api.model import Resource
+from maar.api.podgroup import PodGroup
+from maar.api.queue import Queue
+from maar.api.schedulerconfig import SchedulerConfig
+
+RESOURCES: tuple[type[Resource], ...] = (Job, Queue, PodGroup, Command, SchedulerConfig)
+
+
+def definitions() -> list[Object]:
+    return [_definition(resource) for resource in RESOURCES]
+
+
+def as_yaml(definition: Object) -> str:
+    return yaml.safe_dump(definition, sort_keys=False, explicit_start=True, width=100)
+
+
+def _definition(resource: type[Resource]) -> Object:
+    kind = resource.KIND
+    names: Object = {
+        "kind": kind.name,
+        "listKind": f"{kind.name}List",
+        "plural": kind.plural,
+        "singular": kind.name.lower(),
+    }
+    if resource.SHORT_NAMES:
+        names["shortNames"] = list(resource.SHORT_NAMES)
+    return {
+        "apiVersion": kinds.CRD.api_version,
+        "kind": kinds.CRD.name,
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "names": names,
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "versions": [_version(resource)],
+        },
+    }
+
+
+def _version(resource: type[Resource]) -> Object:
+    version: Object = {"name": resource.KIND.version, "served": True, "storage": True}
+    if resource.STATUS_SUBRESOURCE:
+        version["subresources"] = {"status": {}}
+    if resource.COLUMNS:
+        version["additionalPrinterColumns"] = [
+            {"name": name, "type": type, "jsonPath": path, **({"priority": 1} if wide else {})}
+            for name, type, path, wide in resource.COLUMNS
+        ]
+    generated = resource.model_json_schema()
+    schema = _structural(generated, generated.get("$defs", {}))
+    header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
+    schema["properties"] = header | schema["properties"]
+    version["schema"] = {"openAPIV3Schema": schema}
+    return version
+
+
+def _structural(schema: Object, models: Object) -> Object:
+    """Kubernetes takes no references, titles or nullable unions."""
+    rest = {key: value for key, value in schema.items() if key not in ("$ref", "$defs", "title")}
+    if "$ref" in schema:
+        return _structural(models[schema["$ref"].rpartition("/")[2]] | rest, models)
+    if {"type": "null"} in rest.get("anyOf", ()):
+        (present,) = (option for option in rest.pop("anyOf") if option != {"type": "null"})
+        return _structural(present | rest, models)
+    if not rest.pop("x-stored-default", False):
+        rest.pop("default", None)
+    if rest.get("additionalProperties") is True:
+        del rest["additionalProperties"]
+        rest["x-kubernetes-preserve-unknown-fields"] = True
+    return {key: _nested(key, value, models) for key, value in rest.items()}
+
+
+def _nested(key: str, value: Any, models: Object) -> Any:
+    if key == "properties":
+        return {name: _structural(field, models) for name, field in value.items()}
+    if key in ("items", "additionalProperties"):
+        return _structural(value, models)
+    return value

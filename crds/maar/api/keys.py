@@ -1,0 +1,50 @@
+"""Well-known labels, annotations and names. Those under `maar.dev/` are Maar's own."""
+
+SCHEDULER_NAME = "volcano"
+DEFAULT_QUEUE = "default"
+ROOT_QUEUE = "root"
+
+# On a Job's pods.
+JOB_NAME = "volcano.sh/job-name"
+JOB_NAMESPACE = "volcano.sh/job-namespace"
+JOB_VERSION = "volcano.sh/job-version"
+JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
+JOB_FORWARDING = "volcano.sh/job-forwarding"
+JOB_QUEUE = "volcano.sh/queue-name"
+TASK_INDEX = "volcano.sh/task-index"
+TEMPLATE_UID = "volcano.sh/template-uid"
+OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
+
+# On any pod that Maar schedules.
+GROUP_NAME = "scheduling.k8s.io/group-name"
+TASK_NAME = "volcano.sh/task-spec"
+TASK_PRIORITY = "volcano.sh/task-priority"
+QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+PREEMPTABLE = "volcano.sh/preemptable"
+COOLDOWN_TIME = "volcano.sh/cooldown-time"
+REVOCABLE_ZONE = "volcano.sh/revocable-zone"
+JDB_MIN_AVAILABLE = "volcano.sh/jdb-min-available"
+JDB_MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
+
+RELEASED = "maar.dev/released"
+"""Set by the scheduler just before it deletes a member of a gang that it could not complete.
+The Job controller replaces such a pod without running a policy or spending a retry."""
+
+# On a PodGroup.
+RUNNING_ESTIMATE = "maar.dev/running-estimate"
+"""How long the gang expects to run, as a Go duration: a Job's `runningEstimate`."""
+
+SUCCEEDED_MEMBERS = "maar.dev/succeeded"
+"""A JSON map from task to the number of its members that succeeded and whose pods are gone.
+They still count toward the gang's minimum."""
+
+# On a pod's owner.
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+
+# On a Queue.
+CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
+HIERARCHY = "volcano.sh/hierarchy"
+HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
+
+ALLOWED_NAMESPACES = "maar.dev/allowed-namespaces"
+"""The namespaces that may use the queue, separated by commas. Absent, all may."""

@@ -1,0 +1,103 @@
+"""The base of every resource model, and the field types that they share."""
+
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic.alias_generators import to_camel
+
+from maar.api.kinds import Kind, Object, object_key
+from maar.api.quantity import QUANTITY_PATTERN
+
+STORED_DEFAULT: dict[str, Any] = {"x-stored-default": True}
+"""Marks a default that the API server fills in. Only Volcano's own are marked: a client that
+compares whole specs would answer any other with endless updates."""
+
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Timestamp = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+Opaque = Annotated[
+    Object, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+]
+ResourceList = dict[
+    str,
+    Annotated[
+        str | int,
+        WithJsonSchema(
+            {
+                "anyOf": [{"type": "integer"}, {"type": "string"}],
+                "pattern": QUANTITY_PATTERN,
+                "x-kubernetes-int-or-string": True,
+            }
+        ),
+    ],
+]
+
+
+class Model(BaseModel):
+    """Fields are snake_case in Python and camelCase on the wire."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
+    )
+
+
+class OwnerReference(Model):
+    api_version: str = Field(description="The API version of the object.")
+    kind: str = Field(description="The kind of the object.")
+    name: str = Field(description="The name of the object.")
+    uid: str = Field(description="The UID of the object.")
+    controller: bool | None = Field(None, description="Whether it is the managing controller.")
+    block_owner_deletion: bool | None = Field(
+        None, description="Whether its foreground deletion waits for this object."
+    )
+
+
+class Metadata(Model):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    owner_references: list[OwnerReference] = Field(default_factory=list)
+
+
+class Column(NamedTuple):
+    """A column of `kubectl get`."""
+
+    name: str
+    type: str
+    json_path: str
+    wide: bool = False
+
+
+AGE = Column("AGE", "date", ".metadata.creationTimestamp")
+
+
+class Resource(Model):
+    KIND: ClassVar[Kind]
+    SHORT_NAMES: ClassVar[tuple[str, ...]] = ()
+    COLUMNS: ClassVar[tuple[Column, ...]] = ()
+    STATUS_SUBRESOURCE: ClassVar[bool] = False
+
+    metadata: Annotated[Metadata, WithJsonSchema({"type": "object"})] = Field(
+        default_factory=Metadata
+    )
+
+    @property
+    def key(self) -> str:
+        return object_key(self.metadata.namespace, self.metadata.name)
+
+    def as_controller(self) -> Object:
+        """The owner reference that this resource's children carry."""
+        return {
+            "apiVersion": self.KIND.api_version,
+            "kind": self.KIND.name,
+            "name": self.metadata.name,
+            "uid": self.metadata.uid,
+            "controller": True,
+            "blockOwnerDeletion": True,
+        }

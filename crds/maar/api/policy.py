@@ -1,0 +1,78 @@
+"""The scheduling policy, in the format of `volcano-scheduler.conf`."""
+
+from pydantic import ConfigDict, Field
+
+from maar.api.model import Model, Opaque
+
+SWITCHES_ON = (
+    *(
+        f"enable{hook}"
+        for hook in (
+            "JobOrder", "JobReady", "JobPipelined", "JobEnqueued", "JobStarving", "TaskOrder",
+            "QueueOrder", "Preemptable", "Reclaimable", "Preemptive", "Predicate", "BestNode",
+            "NodeOrder", "TargetJob", "ReservedNodes",
+        )
+    ),
+    *(
+        f"enabled{hook}"
+        for hook in (
+            "Victim", "Overused", "Allocatable", "HyperNodeOrder", "HyperNodeGradient",
+            "SubJobReady", "SubJobPipelined", "SubJobOrder",
+        )
+    ),
+)  # fmt: skip
+SWITCHES_OFF = ("enableHierarchy", "enabledClusterOrder")
+
+
+class PluginOption(Model):
+    """A plugin, with its switches (such as enablePreemptable) as further keys."""
+
+    # Unknown keys are kept, so that a misspelt switch is refused by name instead of dropped.
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(description="The plugin's name.")
+    arguments: Opaque | None = Field(None, description="The plugin's arguments.")
+
+    def is_on(self, switch: str) -> bool:
+        return bool((self.model_extra or {}).get(switch, switch in SWITCHES_ON))
+
+
+class Tier(Model):
+    plugins: list[PluginOption] = Field(
+        default_factory=list, description="The tier's plugins, in order."
+    )
+
+
+class ActionOption(Model):
+    name: str = Field(description="The action's name.")
+    arguments: Opaque | None = Field(None, description="The action's arguments.")
+
+
+class Policy(Model):
+    actions: str
+    tiers: list[Tier]
+    configurations: list[ActionOption] = Field(default_factory=list)
+
+    @property
+    def action_names(self) -> list[str]:
+        return [name.strip() for name in self.actions.split(",") if name.strip()]
+
+
+def default_policy() -> Policy:
+    """The default of Volcano's chart."""
+    first = [
+        {"name": "priority"},
+        {"name": "gang", "enablePreemptable": False},
+        {"name": "conformance"},
+    ]
+    second = [
+        {"name": "overcommit"},
+        {"name": "drf", "enablePreemptable": False},
+        *({"name": name} for name in ("predicates", "proportion", "nodeorder", "binpack")),
+    ]
+    return Policy.model_validate(
+        {
+            "actions": "enqueue, allocate, backfill",
+            "tiers": [{"plugins": first}, {"plugins": second}],
+        }
+    )

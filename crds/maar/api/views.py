@@ -1,0 +1,160 @@
+"""Slim, read-only views of Pods and Nodes: only the fields that Maar reads."""
+
+from msgspec import Struct, field
+
+from maar.api.kinds import Object, object_key
+from maar.api.quantity import Quantity
+
+
+class View(Struct, rename="camel", frozen=True, gc=False):
+    """Views hold no reference cycles, so the garbage collector may skip them."""
+
+
+class Owner(View):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(View):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return object_key(self.namespace, self.name)
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Condition(View):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class Resources(View):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(View):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(View):
+    name: str = ""
+    image: str = ""
+    resources: Resources | None = None
+    restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
+
+
+class Toleration(View):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class PodSpec(View):
+    node_name: str = ""
+    scheduler_name: str = ""
+    priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: Object | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Object, ...] = ()
+    scheduling_gates: tuple[Object, ...] = ()
+    resource_claims: tuple[Object, ...] = ()
+    volumes: tuple[Object, ...] = ()
+
+
+class Termination(View):
+    exit_code: int = 0
+    finished_at: str | None = None
+
+
+class ContainerState(View):
+    terminated: Termination | None = None
+
+
+class ContainerStatus(View):
+    name: str = ""
+    ready: bool = False
+    restart_count: int = 0
+    state: ContainerState | None = None
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] | None = None
+
+
+class PodStatus(View):
+    phase: str = "Pending"
+    reason: str = ""
+    start_time: str | None = None
+    nominated_node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    def condition(self, type: str) -> Condition | None:
+        return next((found for found in self.conditions if found.type == type), None)
+
+
+class PodView(View):
+    metadata: Meta
+    spec: PodSpec
+    status: PodStatus = field(default_factory=PodStatus)
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+
+class Taint(View):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(View):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Image(View):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class NodeStatus(View):
+    allocatable: dict[str, Quantity] = {}
+    images: tuple[Image, ...] = ()
+
+
+class NodeView(View):
+    metadata: Meta
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
