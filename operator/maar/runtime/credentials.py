@@ -1,0 +1,62 @@
+"""Where the API server is, and how to prove who we are."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+from kubernetes import config
+from kubernetes.client import Configuration
+
+
+class CredentialsError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    server: str
+    tls: ssl.SSLContext
+    server_name: str | None
+    headers: dict[str, str] = field(repr=False)
+
+
+def load_credentials(kubeconfig: Path | None) -> Credentials:
+    """From the given file; else $KUBECONFIG, the pod's ServiceAccount or ~/.kube/config.
+
+    This can run an exec plugin, so call it in a thread.
+    """
+    loaded = Configuration()
+    path = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
+    source = path or "the default kubeconfig"
+    try:
+        if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=loaded)
+        else:
+            config.load_kube_config(path, client_configuration=loaded, persist_config=False)
+        tls = _tls_context(loaded)
+    except yaml.YAMLError:
+        # The parser's message quotes the file, which may hold a token.
+        raise CredentialsError(f"cannot use {source}: it is not valid YAML") from None
+    except (config.ConfigException, OSError, ValueError) as error:
+        raise CredentialsError(f"cannot use {source}: {error} Check --kubeconfig.") from error
+    token = loaded.get_api_key_with_prefix("BearerToken")
+    return Credentials(
+        server=loaded.host.rstrip("/"),
+        tls=tls,
+        server_name=loaded.tls_server_name,
+        headers={"Authorization": token.strip()} if token else {},
+    )
+
+
+def _tls_context(loaded: Configuration) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
+    # Python 3.13 turns this on, and it refuses the CAs of many real clusters.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if loaded.cert_file:
+        tls.load_cert_chain(loaded.cert_file, loaded.key_file)
+    if not loaded.verify_ssl:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    return tls
