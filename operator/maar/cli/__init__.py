@@ -1,0 +1,1 @@
+"""The `maar` command. Components are imported lazily, so that `--help` is quick."""

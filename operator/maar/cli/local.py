@@ -1,0 +1,5 @@
+"""`maar local`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`maar operator`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`maar scheduler`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`maar settings`."""
+
+import typer
+
+app = typer.Typer()

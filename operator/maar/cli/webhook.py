@@ -1,0 +1,5 @@
+"""`maar webhook`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The Job, Queue and PodGroup controllers, and the scheduler's supervisor."""

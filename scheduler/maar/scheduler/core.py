@@ -1,0 +1,1 @@
+"""The pure core: changes and the time go in, decisions come out."""

@@ -1,0 +1,1 @@
+"""The I/O around the core: watches in, binds and status out."""

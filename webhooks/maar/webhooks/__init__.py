@@ -1,0 +1,1 @@
+"""Admission: defaults and rules for Maar's resources, served over TLS."""
