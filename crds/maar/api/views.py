@@ -6,7 +6,7 @@ from maar.api.kinds import Object, object_key
 from maar.api.quantity import Quantity
 
 
-class View(Struct, rename="camel", frozen=True, gc=False):
+class View(Struct, rename="camel", gc=False):
     """Views hold no reference cycles, so the garbage collector may skip them."""
 
 
@@ -66,7 +66,7 @@ class Container(View):
     ports: tuple[Port, ...] = ()
 
 
-class Toleration(View):
+class Toleration(Struct, frozen=True, gc=False):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -133,7 +133,7 @@ class PodView(View):
         return self.status.phase in ("Succeeded", "Failed")
 
 
-class Taint(View):
+class Taint(Struct, frozen=True, gc=False):
     key: str = ""
     value: str = ""
     effect: str = ""
