@@ -24,11 +24,13 @@ SWITCHES_ON = (
 SWITCHES_OFF = ("enableHierarchy", "enabledClusterOrder")
 
 
-class PluginOption(Model):
-    """A plugin, with its switches (such as enablePreemptable) as further keys."""
-
-    # Unknown keys are kept, so that a misspelt switch is refused by name instead of dropped.
+class OpenModel(Model):
+    # Unknown keys are kept, also by the API server, so that they are refused by name, not dropped.
     model_config = ConfigDict(extra="allow")
+
+
+class PluginOption(OpenModel):
+    """A plugin, with its switches (such as enablePreemptable) as further keys."""
 
     name: str = Field(description="The plugin's name.")
     arguments: Opaque | None = Field(None, description="The plugin's arguments.")
@@ -37,13 +39,13 @@ class PluginOption(Model):
         return bool((self.model_extra or {}).get(switch, switch in SWITCHES_ON))
 
 
-class Tier(Model):
+class Tier(OpenModel):
     plugins: list[PluginOption] = Field(
         default_factory=list, description="The tier's plugins, in order."
     )
 
 
-class ActionOption(Model):
+class ActionOption(OpenModel):
     name: str = Field(description="The action's name.")
     arguments: Opaque | None = Field(None, description="The action's arguments.")
 
@@ -55,7 +57,11 @@ class Policy(Model):
 
     @property
     def action_names(self) -> list[str]:
-        return [name.strip() for name in self.actions.split(",") if name.strip()]
+        return split_actions(self.actions)
+
+
+def split_actions(actions: str) -> list[str]:
+    return [name.strip() for name in actions.split(",") if name.strip()]
 
 
 def default_policy() -> Policy:

@@ -4,11 +4,9 @@ import json
 import logging
 import sys
 import time
-from typing import Literal, TypeAlias
 
+from maar.api.schedulerconfig import LogFormat as LogFormat
 from maar.api.times import format_time
-
-LogFormat: TypeAlias = Literal["text", "json"]
 
 DEFAULT_VERBOSITY = 2
 _DEEPEST = logging.INFO - 1

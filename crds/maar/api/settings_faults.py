@@ -1,0 +1,216 @@
+"""What is wrong with a SchedulerConfig or a scheduler configuration file."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+from typing import Any, get_args
+
+import msgspec
+from pydantic import BaseModel, ValidationError
+
+from maar.api.arguments import ACTIONS, PLUGINS, Arguments
+from maar.api.faults import Fault, faults_of, suggestion
+from maar.api.kinds import Object
+from maar.api.policy import (
+    SWITCHES_OFF,
+    SWITCHES_ON,
+    ActionOption,
+    OpenModel,
+    PluginOption,
+    Tier,
+    split_actions,
+)
+from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec, TemporaryVerbosity
+from maar.api.times import parse_time
+
+# Status repeats the settings several times, and must still fit in one object.
+LARGEST_SETTINGS_BYTES = 64 * 1024
+_MOST_FAULTS = 20
+
+_VOLCANO_ACTIONS = (
+    "enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim",
+    "shuffle",
+)  # fmt: skip
+_VOLCANO_PLUGINS = (
+    "binpack", "capacity", "cdp", "conformance", "deviceshare", "drf", "extender", "gang",
+    "network-topology-aware", "nodegroup", "nodeorder", "numa-aware", "overcommit", "pdb",
+    "predicates", "priority", "proportion", "rescheduling", "resource-strategy-fit",
+    "resourcequota", "sla", "task-topology", "tdm", "usage",
+)  # fmt: skip
+_SWITCHES = (*SWITCHES_ON, *SWITCHES_OFF)
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
+
+
+def config_faults(body: Object) -> list[Fault]:
+    """The faults of a whole SchedulerConfig. One without any can be applied."""
+    faults = []
+    metadata = body.get("metadata")
+    if not isinstance(metadata, dict) or metadata.get("name") != CONFIG_NAME:
+        faults.append(
+            Fault("metadata.name", f'Maar reads only the SchedulerConfig named "{CONFIG_NAME}"')
+        )
+    spec = body.get("spec")
+    return faults + spec_faults({} if spec is None else spec, under="spec")
+
+
+def spec_faults(given: object, *, under: str = "") -> list[Fault]:
+    """`given` is decoded JSON, and `under` its path."""
+    if len(msgspec.json.encode(given)) > LARGEST_SETTINGS_BYTES:
+        return [Fault(under, f"the settings exceed {LARGEST_SETTINGS_BYTES // 1024} KiB")]
+    try:
+        spec = SchedulerConfigSpec.model_validate(given, strict=True, by_name=False)
+    except ValidationError as error:
+        return _explained(error, SchedulerConfigSpec, under)[:_MOST_FAULTS]
+    found = islice(_meaning_faults(spec, under), _MOST_FAULTS)
+    return [Fault(fault.path.removeprefix("."), fault.message) for fault in found]
+
+
+def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
+    for key in spec.model_extra or ():
+        if key == "metrics":
+            why = "is unsupported, as Maar does not schedule by measured load; remove it"
+            yield Fault(f"{path}.{key}", why)
+        else:
+            yield _unknown_key(f"{path}.{key}", "setting", key, _keys_of(type(spec)))
+    if spec.component_verbosity:
+        yield from _stray_keys(spec.component_verbosity, f"{path}.componentVerbosity")
+    if spec.temporary_verbosity:
+        yield from _expiry_faults(spec.temporary_verbosity, f"{path}.temporaryVerbosity")
+    if spec.actions is not None:
+        yield from _actions_faults(spec.actions, f"{path}.actions")
+    yield from _tiers_faults(spec.tiers or [], f"{path}.tiers")
+    yield from _configurations_faults(spec.configurations or [], f"{path}.configurations")
+
+
+def _expiry_faults(temporary: TemporaryVerbosity, path: str) -> Iterator[Fault]:
+    yield from _stray_keys(temporary, path)
+    if not _is_timestamp(temporary.until):
+        yield Fault(f"{path}.until", "write a time with its zone, like 2030-01-31T18:00:00Z")
+
+
+def _is_timestamp(text: str) -> bool:
+    try:
+        parse_time(text)
+    except ValueError:
+        return False
+    return bool(_TIMESTAMP.fullmatch(text))
+
+
+def _actions_faults(actions: str, path: str) -> Iterator[Fault]:
+    if not (names := split_actions(actions)):
+        yield Fault(path, 'names no action; write it like "enqueue, allocate, backfill"')
+    for name in names:
+        if len(name.split()) > 1:
+            yield Fault(path, f"{_quoted(name)} is not one action; separate them with commas")
+        elif name not in ACTIONS:
+            yield _missing(path, "action", name, ACTIONS, _VOLCANO_ACTIONS)
+
+
+def _tiers_faults(tiers: list[Tier], path: str) -> Iterator[Fault]:
+    seen: set[str] = set()
+    for tier_index, tier in enumerate(tiers):
+        yield from _stray_keys(tier, f"{path}[{tier_index}]")
+        for index, plugin in enumerate(tier.plugins):
+            here = f"{path}[{tier_index}].plugins[{index}]"
+            if plugin.name in seen:
+                yield Fault(f"{here}.name", f"{_quoted(plugin.name)} is listed twice; keep one")
+            seen.add(plugin.name)
+            yield from _plugin_faults(plugin, here)
+    if {"proportion", "capacity"} <= seen:
+        yield Fault(path, "proportion and capacity each decide the queues' shares; keep one")
+
+
+def _plugin_faults(plugin: PluginOption, path: str) -> Iterator[Fault]:
+    if plugin.name not in PLUGINS:
+        yield _missing(f"{path}.name", "plugin", plugin.name, PLUGINS, _VOLCANO_PLUGINS)
+        return
+    model = PLUGINS[plugin.name]
+    for key, value in (plugin.model_extra or {}).items():
+        if key in _keys_of(model):
+            yield Fault(f"{path}.{key}", 'is an argument; indent it under "arguments"')
+        elif key not in _SWITCHES:
+            yield _unknown_key(f"{path}.{key}", "switch", key, (*_SWITCHES, "arguments"))
+        elif not isinstance(value, bool):
+            yield Fault(f"{path}.{key}", "write true or false, without quotes")
+    yield from _arguments_faults(model, plugin.arguments or {}, f"{path}.arguments")
+
+
+def _configurations_faults(options: list[ActionOption], path: str) -> Iterator[Fault]:
+    seen: set[str] = set()
+    for index, option in enumerate(options):
+        here = f"{path}[{index}]"
+        yield from _stray_keys(option, here)
+        if option.name in seen:
+            yield Fault(f"{here}.name", f"{_quoted(option.name)} is listed twice; keep one")
+        seen.add(option.name)
+        if model := ACTIONS.get(option.name):
+            yield from _arguments_faults(model, option.arguments or {}, f"{here}.arguments")
+        else:
+            yield _missing(f"{here}.name", "action", option.name, ACTIONS, _VOLCANO_ACTIONS)
+
+
+def _arguments_faults(model: type[Arguments], given: Object, path: str) -> Iterator[Fault]:
+    try:
+        parsed = model.model_validate(given).model_dump(by_alias=True)
+    except ValidationError as error:
+        yield from _explained(error, model, path)
+        return
+    # pydantic would read `true` as the number 1.
+    for key, value in given.items():
+        if isinstance(value, bool) and not isinstance(parsed.get(key), bool):
+            yield Fault(f"{path}.{key}", "Input should be a number, not true or false")
+
+
+def _explained(error: ValidationError, model: type[BaseModel], path: str) -> list[Fault]:
+    """pydantic's complaints, in the terms of a YAML file."""
+    faults = []
+    for fault, problem in zip(faults_of(error, under=path), error.errors(), strict=True):
+        # An alias like `prefix.<name>` stands for a family of keys.
+        where = fault.path.replace(".<name>", "")
+        if problem["type"] == "extra_forbidden":
+            known = _keys_of(model, nested=len(problem["loc"]) > 1)
+            faults.append(_unknown_key(where, "argument", str(problem["loc"][-1]), known))
+        elif problem["type"] in ("model_type", "dict_type"):
+            faults.append(Fault(where, "should be a mapping, written as `key: value` lines"))
+        elif problem["loc"] == ("actions",):
+            faults.append(Fault(where, 'should be one string, like "enqueue, allocate, backfill"'))
+        else:
+            faults.append(Fault(where, fault.message))
+    return faults[:_MOST_FAULTS]
+
+
+def _missing(
+    path: str, noun: str, name: str, ours: Mapping[str, object], volcanos: Collection[str]
+) -> Fault:
+    if name in volcanos:
+        return Fault(path, f'Volcano\'s {noun} "{name}" is unsupported in Maar; remove it')
+    return Fault(path, f"unknown {noun} {_quoted(name)}; {suggestion(name, ours)}")
+
+
+def _stray_keys(part: OpenModel, path: str) -> Iterator[Fault]:
+    for key in part.model_extra or ():
+        yield _unknown_key(f"{path}.{key}", "key", key, _keys_of(type(part)))
+
+
+def _unknown_key(path: str, noun: str, key: str, known: Collection[str]) -> Fault:
+    return Fault(path[:200], f"unknown {noun} {_quoted(key)}; {suggestion(key, known)}")
+
+
+def _keys_of(model: type[BaseModel], *, nested: bool = False) -> list[str]:
+    """The model's own keys, or those of the models inside it."""
+    fields = model.model_fields
+    if nested:
+        inner = (each for field in fields.values() for each in _models_in(field.annotation))
+        return [key for each in inner for key in _keys_of(each) + _keys_of(each, nested=True)]
+    return [field.alias or name for name, field in fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _quoted(name: str) -> str:
+    return msgspec.json.encode(name[:100]).decode()

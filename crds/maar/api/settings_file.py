@@ -1,0 +1,160 @@
+"""Reads settings from a volcano-scheduler.conf, its ConfigMap, or a SchedulerConfig."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import yaml
+
+from maar.api import kinds
+from maar.api.faults import Fault, suggestion
+from maar.api.kinds import Object
+from maar.api.settings_faults import config_faults, spec_faults
+
+LARGEST_FILE_BYTES = 1024 * 1024
+_MOST_VALUES = 100_000
+_CONF_KEY = "volcano-scheduler.conf"
+_RESOURCE_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
+
+
+class SettingsError(Exception):
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__("; ".join(map(str, faults)))
+        self.faults = faults
+
+
+def read_settings(content: bytes) -> Object:
+    """A SchedulerConfig's spec, checked. Raises SettingsError."""
+    if len(content) > LARGEST_FILE_BYTES:
+        raise SettingsError(Fault("", f"the file exceeds {LARGEST_FILE_BYTES >> 20} MiB"))
+    documents = _documents(content, under="")
+    if not any(_kind(document) for document in documents):
+        return _bare_spec(documents, under="")
+    holder = _the_holder(documents)
+    return _config_map_spec(holder) if _kind(holder) == "ConfigMap" else _resource_spec(holder)
+
+
+def _kind(document: object) -> object:
+    return document.get("kind") if isinstance(document, dict) else None
+
+
+def _the_holder(documents: list[Any]) -> Object:
+    """Manifests and `kubectl get -o yaml` lists hold other objects too."""
+    objects = []
+    for document in documents:
+        items = document.get("items") if _kind(document) else None
+        objects += items if isinstance(items, list) else [document]
+    holders: list[Object] = [
+        each for each in objects if _kind(each) == kinds.SCHEDULER_CONFIG.name or _conf_keys(each)
+    ]
+    if not holders:
+        problem = f"found neither a SchedulerConfig nor a ConfigMap with a {_CONF_KEY} key"
+        raise SettingsError(Fault("", problem))
+    if len(holders) > 1:
+        raise SettingsError(Fault("", f"{len(holders)} objects hold settings; keep one"))
+    return holders[0]
+
+
+def _conf_keys(body: Any) -> list[str]:
+    data = body.get("data") if _kind(body) == "ConfigMap" else None
+    if not isinstance(data, dict):
+        return []
+    if _CONF_KEY in data:
+        return [_CONF_KEY]
+    return [key for key, text in data.items() if "actions:" in str(text) and "tiers:" in str(text)]
+
+
+def _config_map_spec(body: Object) -> Object:
+    key, *others = _conf_keys(body)
+    if others:
+        problem = f"{key} and {others[0]} both hold settings; name one of them {_CONF_KEY}"
+        raise SettingsError(Fault("data", problem))
+    under = f"data[{key}]"
+    if not isinstance(text := body["data"][key], str):
+        raise SettingsError(Fault(under, f"should be text; begin it with `{key}: |`"))
+    return _bare_spec(_documents(text, under=under), under=under)
+
+
+def _resource_spec(body: Object) -> Object:
+    faults = [
+        Fault(key, f"unknown key; settings go under spec, or {suggestion(key, _RESOURCE_KEYS)}")
+        for key in body
+        if key not in _RESOURCE_KEYS
+    ]
+    if body.get("apiVersion") != kinds.SCHEDULER_CONFIG.api_version:
+        faults.append(Fault("apiVersion", f"should be {kinds.SCHEDULER_CONFIG.api_version}"))
+    if faults := faults + config_faults(body):
+        raise SettingsError(*faults)
+    return body.get("spec") or {}
+
+
+def _bare_spec(documents: list[Any], *, under: str) -> Object:
+    if not documents:
+        raise SettingsError(Fault(under, "holds no settings"))
+    if len(documents) > 1:
+        raise SettingsError(Fault(under, "holds several YAML documents; remove the `---` between"))
+    if faults := spec_faults(documents[0], under=under):
+        raise SettingsError(*faults)
+    spec: Object = documents[0]
+    return spec
+
+
+def _documents(content: bytes | str, *, under: str) -> list[Any]:
+    """The documents that are not empty, as the JSON that kubectl would send."""
+    try:
+        loaded = [each for each in yaml.load_all(content, _Loader) if each is not None]
+        return msgspec.json.decode(msgspec.json.encode(loaded), type=list[Any])
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        problem = place + ", ".join(filter(None, (error.context, error.problem)))
+    except yaml.reader.ReaderError as error:
+        problem = f"is not UTF-8 text (at offset {error.position}); save it as UTF-8"
+    except RecursionError:
+        problem = "is nested too deeply"
+    except (TypeError, ValueError) as error:
+        problem = f"holds a value that JSON cannot express: {error}"
+    raise SettingsError(Fault(under, problem))
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML keeps the last, and aliases that expand without end."""
+
+    _values = 0
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        for each in _expanded(node):
+            self._values += 1
+            if self._values > _MOST_VALUES:
+                raise _refusal(f"expands to more than {_MOST_VALUES} values", node)
+            if isinstance(each, yaml.MappingNode):
+                _refuse_repeats(each)
+        return super().construct_document(node)
+
+
+# Kubernetes keeps an unquoted time as it was written.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _expanded(node: yaml.Node) -> Iterator[yaml.Node]:
+    yield node
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _expanded(item)
+    elif isinstance(node, yaml.MappingNode):
+        for _, value in node.value:
+            yield from _expanded(value)
+
+
+def _refuse_repeats(mapping: yaml.MappingNode) -> None:
+    lines: dict[str, int] = {}
+    for key, _ in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _refusal("a key must be plain text; is this an unrendered template?", key)
+        if key.value in lines:
+            raise _refusal(f'"{key.value}" is already set on line {lines[key.value]}', key)
+        lines[key.value] = key.start_mark.line + 1
+
+
+def _refusal(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
