@@ -1,0 +1,4 @@
+.PHONY: crds
+
+crds:
+	.venv/bin/python -m tests.support.crd_files

@@ -1,0 +1,386 @@
+# Generated from crds/maar/api by `make crds`. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobs.batch.volcano.sh
+spec:
+  group: batch.volcano.sh
+  names:
+    kind: Job
+    listKind: JobList
+    plural: jobs
+    singular: job
+    shortNames:
+    - vcjob
+    - vj
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: STATUS
+      type: string
+      jsonPath: .status.state.phase
+    - name: minAvailable
+      type: integer
+      jsonPath: .status.minAvailable
+    - name: RUNNINGS
+      type: integer
+      jsonPath: .status.running
+    - name: AGE
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: QUEUE
+      type: string
+      jsonPath: .spec.queue
+      priority: 1
+    - name: MESSAGE
+      type: string
+      jsonPath: .status.state.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A Job runs one or more tasks' pods as a gang, and reacts to their failures by policy.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to run.
+            properties:
+              schedulerName:
+                description: The scheduler of the Job's pods (volcano).
+                type: string
+              queue:
+                default: default
+                description: The Queue whose quota the Job uses.
+                type: string
+              priorityClassName:
+                description: The PriorityClass that ranks the Job.
+                type: string
+              minAvailable:
+                description: The pods that must start together; the sum of the tasks' by default.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              minSuccess:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: The Job completes once this many pods have succeeded.
+              maxRetry:
+                default: 3
+                description: Attempts in all, after which the Job fails.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Delete the Job this long after it completes, fails or is terminated.
+              runningEstimate:
+                description: 'How long the Job expects to run: 1h30m.'
+                type: string
+              plugins:
+                additionalProperties:
+                  items:
+                    type: string
+                  type: array
+                description: 'Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray.'
+                type: object
+              volumes:
+                description: Volumes for every pod.
+                items:
+                  properties:
+                    mountPath:
+                      description: Where every container mounts the volume.
+                      type: string
+                    volumeClaimName:
+                      description: An existing PersistentVolumeClaim.
+                      type: string
+                    volumeClaim:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: The spec of a PersistentVolumeClaim to create for the Job.
+                  required:
+                  - mountPath
+                  type: object
+                type: array
+              policies:
+                description: Reactions to events, such as a restart when a pod fails.
+                items:
+                  properties:
+                    action:
+                      description: 'What to do: AbortJob, ResumeJob, RestartJob, RestartTask, RestartPod,
+                        TerminateJob, CompleteJob.'
+                      type: string
+                    event:
+                      description: 'When to do it: *, PodPending, PodFailed, PodEvicted, TaskCompleted,
+                        TaskFailed, Unknown, JobUpdated.'
+                      type: string
+                    events:
+                      description: Several such events.
+                      items:
+                        type: string
+                      type: array
+                    exitCode:
+                      type: integer
+                      description: React to a pod that fails with this code, in place of an event.
+                    timeout:
+                      description: 'Act only if the event still holds after this long: 5m.'
+                      type: string
+                  type: object
+                type: array
+              networkTopology:
+                properties:
+                  mode:
+                    default: hard
+                    description: Whether the tier is required (hard) or preferred (soft).
+                    enum: &id001
+                    - hard
+                    - soft
+                    type: string
+                  highestTierAllowed:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: The highest network tier that the pods may span.
+                  highestTierName:
+                    description: The same tier, by name.
+                    type: string
+                type: object
+                description: How close the pods must be. A hard one is not supported.
+              tasks:
+                description: The roles, each a set of pods.
+                items:
+                  properties:
+                    name:
+                      description: 'Names the task''s pods: <job>-<task>-<index>.'
+                      type: string
+                    replicas:
+                      description: The number of pods.
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    minAvailable:
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                      description: How many of them the gang needs; all by default.
+                    template:
+                      description: The pod template.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    policies:
+                      description: Reactions to this task's events, tried before the Job's.
+                      items:
+                        properties:
+                          action:
+                            description: 'What to do: AbortJob, ResumeJob, RestartJob, RestartTask, RestartPod,
+                              TerminateJob, CompleteJob.'
+                            type: string
+                          event:
+                            description: 'When to do it: *, PodPending, PodFailed, PodEvicted, TaskCompleted,
+                              TaskFailed, Unknown, JobUpdated.'
+                            type: string
+                          events:
+                            description: Several such events.
+                            items:
+                              type: string
+                            type: array
+                          exitCode:
+                            type: integer
+                            description: React to a pod that fails with this code, in place of an event.
+                          timeout:
+                            description: 'Act only if the event still holds after this long: 5m.'
+                            type: string
+                        type: object
+                      type: array
+                    maxRetry:
+                      description: Container restarts, summed over the task, that raise TaskFailed (3).
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    dependsOn:
+                      properties:
+                        name:
+                          description: The tasks that must be ready first.
+                          items:
+                            type: string
+                          type: array
+                        iteration:
+                          description: Wait for all of them (the default), or for any.
+                          type: string
+                      type: object
+                      description: Tasks whose pods must start first.
+                    topologyPolicy:
+                      enum:
+                      - none
+                      - best-effort
+                      - restricted
+                      - single-numa-node
+                      type: string
+                      description: NUMA alignment. Only none is supported.
+                    partitionPolicy:
+                      properties:
+                        totalPartitions:
+                          description: The number of partitions.
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        partitionSize:
+                          description: The pods in each.
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        minPartitions:
+                          default: 0
+                          description: The partitions that must start together.
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        networkTopology:
+                          properties:
+                            mode:
+                              default: hard
+                              description: Whether the tier is required (hard) or preferred (soft).
+                              enum: *id001
+                              type: string
+                            highestTierAllowed:
+                              maximum: 2147483647
+                              minimum: 0
+                              type: integer
+                              description: The highest network tier that the pods may span.
+                            highestTierName:
+                              description: The same tier, by name.
+                              type: string
+                          type: object
+                          description: How close each partition's pods must be.
+                      required:
+                      - totalPartitions
+                      - partitionSize
+                      type: object
+                      description: Splits the task into partitions. Not supported.
+                  type: object
+                type: array
+            type: object
+          status:
+            properties:
+              state:
+                properties:
+                  phase:
+                    enum:
+                    - Pending
+                    - Running
+                    - Restarting
+                    - Aborting
+                    - Aborted
+                    - Completing
+                    - Completed
+                    - Terminating
+                    - Terminated
+                    - Failed
+                    type: string
+                    description: Where the Job stands.
+                  reason:
+                    description: Why, in one word.
+                    type: string
+                  message:
+                    description: Why, in full.
+                    type: string
+                  lastTransitionTime:
+                    format: date-time
+                    type: string
+                    description: When the phase last changed.
+                type: object
+                description: The phase and its reason.
+              minAvailable:
+                description: The size of the gang.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              pending:
+                description: Pods that have not started.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              running:
+                description: Running pods.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              succeeded:
+                description: Pods that succeeded.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              failed:
+                description: Pods that failed.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              terminating:
+                description: Pods that are being deleted.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              unknown:
+                description: Pods whose state is unknown.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              version:
+                description: Rises each time the Job's pods are all removed.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              retryCount:
+                description: Restarts so far.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              runningDuration:
+                description: From creation to the end of the Job.
+                type: string
+              taskStatusCount:
+                additionalProperties:
+                  properties:
+                    phase:
+                      additionalProperties:
+                        type: integer
+                      description: Pods in each pod phase.
+                      type: object
+                  type: object
+                description: Pod counts for each task.
+                type: object
+              controlledResources:
+                additionalProperties:
+                  type: string
+                description: What the controller has created and has seen finish.
+                type: object
+              conditions:
+                description: Each phase that the Job has been in, newest last.
+                items:
+                  properties:
+                    status:
+                      description: A phase that the Job has been in.
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When it last entered it.
+                  required:
+                  - status
+                  type: object
+                type: array
+            type: object
+            description: How it is going.
+        type: object

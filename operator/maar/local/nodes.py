@@ -1,0 +1,40 @@
+"""The Node objects that stand in for machines, and what their pods' annotations mean."""
+
+from maar.api.kinds import Object
+from maar.local.tools import KUBERNETES_VERSION
+
+SIMULATED = "maar.dev/simulated"
+"""A node label. The simulator acts as the kubelet of the nodes where it is "true"."""
+
+RUN_TIME = "maar.dev/simulated-run-time"
+"""A pod annotation, as a Go duration. Without it the pod runs until it is deleted."""
+
+EXIT_CODE = "maar.dev/simulated-exit-code"
+"""A pod annotation: what its containers exit with, after the run time."""
+
+_ZONES = ("zone-a", "zone-b")
+_CAPACITY = {
+    "cpu": "32",
+    "memory": "128Gi",
+    "nvidia.com/gpu": "4",
+    "ephemeral-storage": "1Ti",
+    "pods": "110",
+}
+
+
+def ready_node(name: str, capacity: dict[str, str], labels: dict[str, str]) -> Object:
+    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    return {
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name} | platform | labels},
+        "status": {
+            "capacity": capacity,
+            "allocatable": capacity,
+            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+            "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}"},
+        },
+    }
+
+
+def simulated_node(index: int) -> Object:
+    labels = {SIMULATED: "true", "topology.kubernetes.io/zone": _ZONES[index % len(_ZONES)]}
+    return ready_node(f"node-{index}", _CAPACITY, labels)

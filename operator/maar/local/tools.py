@@ -1,0 +1,61 @@
+"""Kubernetes' own programs, installed from conda-forge into the user's cache."""
+
+import fcntl
+import hashlib
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from maar.local.children import die_with_parent
+from maar.local.errors import LocalClusterError
+
+KUBERNETES_VERSION = "1.34.3"
+_PACKAGES = (
+    f"kubernetes-server=={KUBERNETES_VERSION}",
+    f"kubernetes-client=={KUBERNETES_VERSION}",
+    "etcd==3.4.16",
+    "kubernetes-helm==4.2.0",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Tools:
+    bin: Path
+
+    def __getitem__(self, program: str) -> Path:
+        return self.bin / program
+
+
+def install_tools(report: Callable[[str], object] = lambda _: None) -> Tools:
+    """Does nothing when they are there. Any number of processes may call it at once."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "maar"
+    digest = hashlib.sha256(repr((platform.machine(), _PACKAGES)).encode()).hexdigest()
+    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}-{digest[:8]}"
+    complete = prefix / "complete"
+    if not complete.exists():
+        report(f"Downloading Kubernetes {KUBERNETES_VERSION}, etcd and Helm into {cache}")
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():
+                _download(prefix)
+                complete.touch()
+    return Tools(prefix / "bin")
+
+
+def _download(prefix: Path) -> None:
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", "maar.local.download", prefix, *_PACKAGES],
+        capture_output=True,
+        text=True,
+        preexec_fn=die_with_parent,
+    )
+    if child.returncode:
+        raise LocalClusterError(
+            f"cannot install Kubernetes from conda-forge: {child.stderr.strip()}\n"
+            "Check the network, or name a mirror of the channel in $MAAR_CONDA_CHANNEL."
+        )

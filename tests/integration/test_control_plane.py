@@ -1,0 +1,42 @@
+import psutil
+import pytest
+
+from maar.api import kinds
+from maar.api.crds import RESOURCES
+from maar.local.errors import LocalClusterError
+from maar.runtime.errors import ForbiddenError
+from tests.support import objects
+from tests.support.actions import bind_pod, create_namespace, end_pod
+
+
+def test_it_listens_only_on_loopback_and_etcd_on_no_port(control_plane):
+    listening = {
+        (name, connection.laddr.ip)
+        for name, child in control_plane.children.items()
+        for connection in psutil.Process(child.pid).net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert listening == {("kube-apiserver", "127.0.0.1")}
+
+
+def test_a_user_without_a_role_is_refused(control_plane):
+    stranger = control_plane.as_user("stranger")
+    with pytest.raises(ForbiddenError):
+        stranger.list(kinds.POD)
+    with pytest.raises(LocalClusterError, match="forbidden"):
+        stranger.kubectl("get", "pods")
+
+
+def test_a_pod_needs_no_controllers(control_plane):
+    kube = control_plane.kube
+    namespace = create_namespace(kube)
+    kube.create(kinds.NODE, objects.node("hand-made"))
+    kube.create(kinds.POD, objects.pod("one", namespace, cpu=1, gpu=1))
+    bind_pod(kube, f"{namespace}/one", "hand-made")
+    assert end_pod(kube, f"{namespace}/one", 3)["status"]["phase"] == "Failed"
+    assert "taints" not in kube.get(kinds.NODE, "hand-made")["spec"]
+
+
+@pytest.mark.parametrize("resource", RESOURCES)
+def test_every_resource_is_served(control_plane, resource):
+    assert control_plane.kube.list(resource.KIND) == []

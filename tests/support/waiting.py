@@ -1,0 +1,33 @@
+"""Waiting on conditions instead of sleeping."""
+
+import time
+
+
+def wait_until(condition, *, timeout=60, describe=None):
+    """Returns the first true result of `condition()`. An AssertionError counts as "not yet".
+
+    `describe()` is added to the failure, to show how things stood.
+    """
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    pause = 0.02
+    while True:
+        try:
+            if last := condition():
+                return last
+        except AssertionError as error:
+            last = error
+        if time.monotonic() > deadline:
+            state = f"\n{describe()}" if describe else ""
+            raise AssertionError(f"not true after {timeout} s; last saw {last!r}{state}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.2)
+
+
+def stays(condition, *, seconds=1.0):
+    """Checks that something does not happen. First wait for a sign that it had its chance."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert condition(), f"did not stay true for {seconds} s"
+        time.sleep(0.1)
