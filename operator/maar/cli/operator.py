@@ -1,5 +1,62 @@
 """`maar operator`."""
 
+import sys
+from typing import Annotated
+
 import typer
 
+from maar.cli import options
+
 app = typer.Typer()
+
+
+@app.command()
+def operator(
+    namespace: Annotated[str, typer.Option(help="The namespace that holds the Leases.")],
+    kubeconfig: options.Kubeconfig = None,
+    healthz_address: options.HealthzAddress = "",
+    verbosity: options.Verbosity = None,
+    logging_format: options.LoggingFormat = None,
+    scheduler_conf: options.SchedulerConf = None,
+    scheduler_names: options.SchedulerNames = None,
+    apply_crds: Annotated[
+        bool, typer.Option(help="Install and upgrade the CRDs. Turn it off to keep Volcano's.")
+    ] = True,
+) -> None:
+    """Run the Job, Queue and PodGroup controllers, and the scheduler as a subprocess."""
+    from maar.api.keys import SCHEDULER_NAME
+    from maar.operator.supervisor import Supervisor
+    from maar.runtime.logs import DEFAULT_VERBOSITY, configure_logging
+
+    configure_logging(
+        verbosity=DEFAULT_VERBOSITY if verbosity is None else verbosity,
+        log_format=logging_format or "text",
+    )
+    passed_on = [
+        ("--leader-elect-resource-namespace", namespace),
+        ("--kubeconfig", kubeconfig),
+        ("--v", verbosity),
+        ("--logging-format", logging_format),
+        ("--scheduler-conf", scheduler_conf),
+        *(("--scheduler-name", name) for name in scheduler_names or ()),
+    ]
+    # -P keeps the working directory off the import path: a folder there may be named `maar`.
+    command = [sys.executable, "-P", "-m", "maar.cli", "scheduler"]
+    command += ["--leader-elect", "--exit-with-stdin"]
+    command += [f"{flag}={value}" for flag, value in passed_on if value is not None]
+
+    # The scheduler starts before these imports, which take most of either start-up.
+    with Supervisor(command) as scheduler:
+        from maar.operator.main import Flags, run_operator
+        from maar.runtime.process import run_until_signalled
+
+        flags = Flags(
+            namespace=namespace,
+            kubeconfig=kubeconfig,
+            healthz_address=healthz_address,
+            verbosity=verbosity,
+            logging_format=logging_format,
+            scheduler_names=frozenset(scheduler_names or [SCHEDULER_NAME]),
+            apply_crds=apply_crds,
+        )
+        run_until_signalled(run_operator(flags, scheduler))

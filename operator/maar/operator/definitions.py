@@ -1,0 +1,68 @@
+"""Installs the CRDs, and waits until the API server serves them."""
+
+import asyncio
+
+import msgspec
+
+from maar.api import kinds
+from maar.api.crds import RESOURCES, definitions
+from maar.api.kinds import Kind, Object
+from maar.runtime.client import Client
+from maar.runtime.errors import ApiError, ForbiddenError, InvalidError, NotFoundError
+from maar.runtime.logs import Logger
+from maar.runtime.process import FatalError
+
+log = Logger(__name__)
+
+_FIRST_BACKOFF_SECONDS = 0.05
+_LONGEST_BACKOFF_SECONDS = 5.0
+
+
+async def ensure_definitions(client: Client, *, apply: bool) -> None:
+    """Kopf looks for its resources once, at start, so they must be discoverable by then."""
+    backoff = _FIRST_BACKOFF_SECONDS
+    while True:
+        try:
+            if apply:
+                await _apply(client)
+                apply = False
+            if not (missing := await _undiscoverable(client)):
+                return
+            if backoff > 1:
+                log.warning("Waiting for CRDs: `maar crds` prints them", missing=missing)
+        except ApiError as error:
+            log.warning("Cannot check the CRDs; will retry", error=error)
+        await asyncio.sleep(backoff)
+        backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
+
+
+async def _apply(client: Client) -> None:
+    for definition in definitions():
+        try:
+            await client.apply(kinds.CRD, definition)
+        except (ForbiddenError, InvalidError) as error:
+            raise FatalError(
+                f"cannot apply the CRD {definition['metadata']['name']}: {error}. "
+                "To keep the CRDs that are installed, pass --no-apply-crds."
+            ) from error
+
+
+async def _undiscoverable(client: Client) -> list[str]:
+    groups = {group["name"] for group in (await _read(client, "/apis"))["groups"]}
+    return [
+        f"{kind.plural}.{kind.group}"
+        for kind in (resource.KIND for resource in RESOURCES)
+        if kind.group not in groups or not await _is_served(client, kind)
+    ]
+
+
+async def _is_served(client: Client, kind: Kind) -> bool:
+    try:
+        served = await _read(client, f"/apis/{kind.api_version}")
+    except NotFoundError:
+        return False
+    return any(resource["name"] == kind.plural for resource in served["resources"])
+
+
+async def _read(client: Client, path: str) -> Object:
+    return msgspec.json.decode(await client.send("GET", path), type=Object)

@@ -1,0 +1,121 @@
+"""The operator process: what every replica runs, and what only the leader runs."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from maar.api import keys, kinds
+from maar.api.command import Command
+from maar.api.faults import Fault
+from maar.api.job import Job
+from maar.api.kinds import Kind, Object, key_of
+from maar.api.podgroup import PodGroup
+from maar.api.queue import Queue
+from maar.api.schedulerconfig import SchedulerConfig
+from maar.api.views import PodView
+from maar.operator.builtin import keep_builtin_objects
+from maar.operator.caches import Caches
+from maar.operator.definitions import ensure_definitions
+from maar.operator.job.controller import JobController
+from maar.operator.mirror import Mirror
+from maar.operator.supervisor import Supervisor
+from maar.operator.watching import run_kopf
+from maar.runtime.client import Client, connect
+from maar.runtime.events import EventRecorder
+from maar.runtime.informer import Informer
+from maar.runtime.lease import Lease
+from maar.runtime.logs import LogFormat, Logger
+from maar.runtime.process import serve_health
+from maar.runtime.verbosity import follow_log_settings
+
+log = Logger(__name__)
+
+COMPONENT = "maar-operator"
+
+_decode_pod = msgspec.json.Decoder(PodView).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Flags:
+    namespace: str
+    kubeconfig: Path | None
+    healthz_address: str
+    verbosity: int | None
+    logging_format: LogFormat | None
+    scheduler_names: frozenset[str]
+    apply_crds: bool
+
+
+async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
+    """A standby counts as ready: a rolling update waits for it before it stops the leader."""
+    ready = asyncio.Event()
+    stop = _stopper()
+    async with (
+        serve_health(flags.healthz_address, ready=ready.is_set),
+        connect(flags.kubeconfig, agent=COMPONENT) as client,
+        asyncio.TaskGroup() as tasks,
+    ):
+        tasks.create_task(scheduler.restart_on_exit())
+        await ensure_definitions(client, apply=flags.apply_crds)
+        tasks.create_task(
+            follow_log_settings(
+                client, "operator", verbosity_flag=flags.verbosity, format_flag=flags.logging_format
+            )
+        )
+        ready.set()
+        async with Lease(client, namespace=flags.namespace, name=COMPONENT).held():
+            await _lead(client, flags.scheduler_names, on_signal=stop)
+
+
+async def _lead(
+    client: Client, scheduler_names: frozenset[str], *, on_signal: Callable[[], object]
+) -> None:
+    events = EventRecorder(client, component=COMPONENT)
+    report = partial(_report_unreadable, events)
+    jobs = Mirror(Job, on_unreadable=report)
+    groups = Mirror(PodGroup, on_unreadable=report)
+    queues = Mirror(Queue, on_unreadable=report)
+    commands = Mirror(Command, on_unreadable=report)
+    configs = Mirror(SchedulerConfig, on_unreadable=report)
+    mirrors: list[Mirror[Any]] = [jobs, groups, queues, commands, configs]
+    pods = Informer(client, kinds.POD, partial(_pod_of_ours, scheduler_names))
+    caches = Caches(jobs.store, groups.store, queues.store, commands.store, pods.store)
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(events.run())
+        tasks.create_task(pods.run())
+        tasks.create_task(run_kopf(client, mirrors, on_signal=on_signal))
+        for store in (pods.store, *(mirror.store for mirror in mirrors)):
+            await store.synced.wait()
+        tasks.create_task(keep_builtin_objects(client, caches.queues, configs.store))
+        tasks.create_task(JobController(client, caches, events).run())
+        log.detail(1, "Started the controllers")
+
+
+def _stopper() -> Callable[[], object]:
+    """Cancels the calling task, unless it is cleaning up already."""
+    task = asyncio.current_task()
+    assert task
+    return lambda: task.cancelling() or task.cancel()
+
+
+def _pod_of_ours(scheduler_names: frozenset[str], raw: bytes) -> PodView | None:
+    pod = _decode_pod(raw)
+    is_ours = pod.spec.scheduler_name in scheduler_names or keys.JOB_NAME in pod.metadata.labels
+    return pod if is_ours else None
+
+
+def _report_unreadable(
+    events: EventRecorder, kind: Kind, body: Object, faults: list[Fault]
+) -> None:
+    key, problems = key_of(body), "; ".join(map(str, faults))
+    log.error("Ignoring an unreadable object", kind=kind.name, key=key, error=problems)
+    message = f"Maar ignores this version of the {kind.name}: {problems}"
+    events.record(
+        kind, key, body["metadata"]["uid"], reason="Unreadable", message=message, warning=True
+    )

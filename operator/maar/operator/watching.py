@@ -1,0 +1,140 @@
+"""Runs Kopf, whose handlers feed the mirrors. Kopf itself never writes to the cluster."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import aiohttp
+import kopf
+import msgspec
+
+from maar.api.kinds import Object
+from maar.operator.mirror import Mirror
+from maar.runtime.client import Client, path_of
+from maar.runtime.informer import WATCH_SECONDS
+from maar.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_LOGIN_LIFE = timedelta(minutes=5)
+_RETRY_SECONDS = 1.0
+_STALL_GRACE_SECONDS = 10
+
+
+async def run_kopf(
+    client: Client, mirrors: Sequence[Mirror[Any]], *, on_signal: Callable[[], object]
+) -> None:
+    """Runs until cancelled. Kopf gives up on a watch error that it does not know: start anew."""
+    while True:
+        # `kopf.operator()` would cancel, on its way out, every task that began after it did.
+        tasks = await kopf.spawn_tasks(
+            registry=_registry(client, mirrors),
+            settings=_settings(),
+            clusterwide=True,
+            standalone=True,
+        )
+        # Kopf has just taken these for itself.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        errors = [str(outcome) for outcome in outcomes if isinstance(outcome, Exception)]
+        log.warning("Kopf stopped; will start it again", errors=errors)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    # Scanning needs the right to watch every CRD and namespace.
+    settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None
+    settings.persistence.diffbase_storage = _NoDiffs()
+    settings.networking.request_timeout = 60
+    settings.networking.connect_timeout = 10
+    settings.networking.error_backoffs = (0.2, 0.5, 1, 2, 3, 5)
+    # The server ends every watch, so one that lasts longer is a stalled connection.
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.inactivity_timeout = WATCH_SECONDS + _STALL_GRACE_SECONDS
+    return settings
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """Kopf copies and diffs each event's whole object, for kinds of handler that we do not use."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
+def _registry(client: Client, mirrors: Sequence[Mirror[Any]]) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+    kopf.on.login(registry=registry)(_Login(client, mirrors).log_in)
+    for mirror in mirrors:
+        kind = mirror.kind
+        on_event = kopf.on.event(kind.group, kind.version, kind.plural, registry=registry)
+        on_event(_handler(mirror))
+    return registry
+
+
+def _handler(mirror: Mirror[Any]) -> Callable[..., Any]:
+    # Kopf would run a plain function in a thread, and patch a return value into the status.
+    async def mirror_event(event: Object, **_: Any) -> None:
+        mirror.changed(event["object"], deleted=event["type"] == "DELETED")
+
+    return mirror_event
+
+
+class _Login:
+    """Gives Kopf a session with the client's credentials, anew as they expire or are refused."""
+
+    def __init__(self, client: Client, mirrors: Sequence[Mirror[Any]]) -> None:
+        self._client = client
+        self._mirrors = mirrors
+        self._expires = datetime.now(UTC)
+
+    async def log_in(self, **_: Any) -> kopf.AiohttpSession:
+        if datetime.now(UTC) < self._expires:
+            # The last login was refused, and Kopf would ask again without a pause.
+            await asyncio.sleep(_RETRY_SECONDS)
+        self._expires = datetime.now(UTC) + _LOGIN_LIFE
+        credentials = await self._client.credentials()
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
+            headers={"User-Agent": "maar-operator", "Accept-Encoding": "identity"},
+            middlewares=(self._authenticate, self._share_lists),
+        )
+        return kopf.AiohttpSession(
+            server=credentials.server, aiohttp_session=session, expiration=self._expires
+        )
+
+    async def _authenticate(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        credentials = await self._client.credentials()
+        request.headers.update(credentials.headers)
+        request.server_hostname = credentials.server_name
+        return await send(request)
+
+    async def _share_lists(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """Kopf tells handlers neither that a list is complete nor what it no longer holds."""
+        response = await send(request)
+        if response.status == 200 and "watch" not in request.url.query:
+            for mirror in self._mirrors:
+                if request.url.path.endswith(path_of(mirror.kind)):
+                    whole = msgspec.json.decode(await response.read())
+                    mirror.listed(whole["items"], version=whole["metadata"]["resourceVersion"])
+        return response
