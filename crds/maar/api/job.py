@@ -10,6 +10,8 @@ from maar.api.model import AGE, STORED_DEFAULT, Column, Count, Model, Opaque, Re
 from maar.api.podgroup import NetworkTopology
 
 DEFAULT_MAX_RETRY = 3
+MAX_PODS = 100_000
+"""The most pods that a Job may have."""
 
 
 class JobPhase(StrEnum):
