@@ -2,8 +2,13 @@
 
 import pytest
 
+from maar.api import kinds
+from maar.local.cluster import COMPONENTS, LocalCluster
 from maar.local.controlplane import ControlPlane
 from maar.local.tools import install_tools
+from tests.support.actions import create_namespace
+
+_LOG_TAIL_LINES = 40
 
 
 @pytest.fixture(scope="session")
@@ -16,3 +21,48 @@ def control_plane(tools, tmp_path_factory):
     """An API server with the CRDs: no controllers, no nodes and no Maar."""
     with ControlPlane(tmp_path_factory.mktemp("plane"), tools) as plane:
         yield plane
+
+
+@pytest.fixture(scope="session")
+def cluster(tools, tmp_path_factory):
+    """What `maar up` starts, shared: four simulated nodes of 32 CPUs, 128Gi and 4 GPUs.
+
+    A test removes the cluster-scoped objects that it adds, and puts back the settings.
+    """
+    with LocalCluster(tmp_path_factory.mktemp("shared"), tools, nodes=4) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def namespace(cluster):
+    """The name of a fresh namespace in the shared cluster. Its work ends with the test."""
+    name = create_namespace(cluster.kube)
+    yield name
+    cluster.kube.delete(kinds.NAMESPACE, name)
+    # The namespace controller would leave them their room for five more seconds.
+    for kind in (kinds.JOB, kinds.POD_GROUP, kinds.POD):
+        for body in cluster.kube.list(kind, name):
+            cluster.kube.delete(kind, kinds.key_of(body), gracePeriodSeconds=0)
+
+
+@pytest.fixture(scope="module")
+def private_cluster(tools, tmp_path_factory):
+    """One module's own cluster, with the same four nodes.
+
+    `children["operator"]` and `children["webhook"]` have `stop`, `kill`, `start`, `log` and `pid`.
+    """
+    with LocalCluster(tmp_path_factory.mktemp("private"), tools, nodes=4) as cluster:
+        yield cluster
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A failure shows the end of the components' logs."""
+    report = yield
+    if report.failed:
+        for fixture in item.funcargs.values():
+            if isinstance(fixture, LocalCluster):
+                for child in filter(None, map(fixture.children.get, COMPONENTS)):
+                    tail = child.log().splitlines()[-_LOG_TAIL_LINES:]
+                    report.sections.append((str(child.log_path), "\n".join(tail)))
+    return report

@@ -1,5 +1,86 @@
-"""`maar local`."""
+"""`maar up` and `maar down`."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from maar.local.errors import LocalClusterError
+
 app = typer.Typer()
+
+Directory = Annotated[
+    Path,
+    typer.Option(
+        "--dir", file_okay=False, resolve_path=True, help="Holds the kubeconfig and the logs."
+    ),
+]
+_DEFAULT_DIRECTORY = Path(".maar")
+
+
+@app.command()
+def up(
+    directory: Directory = _DEFAULT_DIRECTORY,
+    nodes: Annotated[int, typer.Option(min=0, max=5000, help="How many nodes to simulate.")] = 4,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Return when it is ready, and leave it running.")
+    ] = False,
+) -> None:
+    """Start a local cluster: a real control plane, Maar, and simulated nodes."""
+    began = time.monotonic()
+
+    def on_ready() -> None:
+        typer.echo(f"Ready in {time.monotonic() - began:.1f} s, with {nodes} simulated nodes.")
+        _print_usage(directory, detached=detach)
+
+    with _plain_errors():
+        if detach:
+            from maar.local.detach import start_detached
+
+            start_detached(directory, nodes=nodes, report=typer.echo)
+            on_ready()
+        else:
+            from maar.local.owner import own_cluster
+
+            with suppress(KeyboardInterrupt):
+                own_cluster(directory, nodes=nodes, report=typer.echo, on_ready=on_ready)
+            typer.echo("Stopped.")
+
+
+@app.command()
+def down(directory: Directory = _DEFAULT_DIRECTORY) -> None:
+    """Stop the local cluster. Its objects are gone, and its logs stay."""
+    with _plain_errors():
+        from maar.local.ownership import stop_owner
+
+        stopped = stop_owner(directory)
+    typer.echo("Stopped." if stopped else f"No cluster is running in {directory}.")
+
+
+def _print_usage(directory: Path, *, detached: bool) -> None:
+    from maar.local.ownership import down_command
+    from maar.local.tools import install_tools
+
+    typer.echo(
+        "\nTo use it:\n"
+        f"  export KUBECONFIG={shlex.quote(str(directory / 'kubeconfig'))}\n"
+        f'  export PATH="$PATH"{os.pathsep}{shlex.quote(str(install_tools().bin))}\n'
+        "  kubectl get nodes,queues\n\n"
+        f"Logs are in {directory}\n"
+        f"To stop it: {down_command(directory) if detached else 'Ctrl-C'}"
+    )
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (LocalClusterError, OSError) as error:
+        raise SystemExit(f"Error: {error}") from error
+    except ModuleNotFoundError as error:
+        raise SystemExit(f"Error: {error}. Install Maar with its extra: maar[local]") from error

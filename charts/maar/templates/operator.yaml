@@ -1,0 +1,57 @@
+{{- $component := list . "operator" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "maar.metadata" $component | nindent 2 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "maar.metadata" $component | nindent 2 }}
+spec:
+  replicas: {{ .Values.operator.replicas }}
+  selector:
+    matchLabels:
+      {{- include "maar.selector" $component | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "maar.selector" $component | nindent 8 }}
+    spec:
+      {{- include "maar.pod" $component | nindent 6 }}
+      containers:
+        - {{- include "maar.container" $component | nindent 10 }}
+            {{- if not .Values.applyCrds }}
+            - --no-apply-crds
+            {{- end }}
+            {{- if .Values.scheduler.config }}
+            - --scheduler-conf=/etc/maar/volcano-scheduler.conf
+            {{- end }}
+          env:
+            - {name: DEBUG_SOCKET_DIR, value: /tmp/socks}
+          volumeMounts:
+            - {name: socks, mountPath: /tmp/socks}
+            {{- if .Values.scheduler.config }}
+            - {name: scheduler-conf, mountPath: /etc/maar, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: socks
+          {{- if .Values.logSocket.hostMount }}
+          hostPath: {path: /tmp/socks, type: DirectoryOrCreate}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        {{- if .Values.scheduler.config }}
+        - name: scheduler-conf
+          configMap:
+            name: {{ .Release.Name }}-scheduler
+        {{- end }}
+{{- if .Values.scheduler.config }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "maar.metadata" (list . "scheduler") | nindent 2 }}
+data:
+  volcano-scheduler.conf: {{ toJson .Values.scheduler.config }}
+{{- end }}

@@ -1,0 +1,144 @@
+"""A control plane with simulated nodes, and Maar installed from its chart."""
+
+import importlib
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from maar.api import keys, kinds
+from maar.api.kinds import Object, object_key
+from maar.api.schedulerconfig import CONFIG_NAME
+from maar.local.children import LOOPBACK, reserve_port
+from maar.local.controlplane import ControlPlane
+from maar.local.nodes import simulated_node
+from maar.local.tools import Tools
+from maar.runtime.errors import ApiError
+
+RELEASE = "maar"
+NAMESPACE = "maar-system"
+COMPONENTS = ("operator", "webhook")
+
+_HERE = Path(__file__).parent
+# A wheel has it beside this file, and a checkout at its top.
+CHART = _HERE / "chart" if (_HERE / "chart").is_dir() else _HERE.parents[2] / "charts" / "maar"
+
+_TRIAL_JOB = {
+    "metadata": {"name": "trial", "namespace": "default"},
+    "spec": {
+        "tasks": [
+            {"replicas": 1, "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}}
+        ]
+    },
+}
+
+
+def _has(command: str) -> bool:
+    return bool(importlib.import_module(f"maar.cli.{command}").app.registered_commands)
+
+
+class LocalCluster(ControlPlane):
+    """Entering it returns once a Job would be accepted and scheduled.
+
+    No kubelet can run the chart's Deployments, so their commands run as child processes,
+    under their ServiceAccounts. `values` are the chart's.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        tools: Tools,
+        *,
+        nodes: int,
+        values: Object | None = None,
+        report: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        super().__init__(directory, tools, controllers=True)
+        self.sockets = self.directory / "socks"
+        self._nodes = nodes
+        self._values = values or {}
+        self._report = report
+
+    def wait_until_ready(self) -> None:
+        for what, condition in {
+            "the default Queue": self._has_open_queue,
+            "the SchedulerConfig": lambda: self.kube.get(kinds.SCHEDULER_CONFIG, CONFIG_NAME),
+            "the scheduler": self._is_scheduling,
+            "the webhook": self._accepts_jobs,
+            "the default ServiceAccount": self._accepts_pods,
+        }.items():
+            if what in ("the default Queue", "the SchedulerConfig") and not _has("operator"):
+                continue
+            if what == "the scheduler" and not (_has("operator") and _has("scheduler")):
+                continue
+            if what == "the webhook" and not (_has("webhook") and _has("operator")):
+                continue
+            self.children.wait_for(what, condition)
+
+    def _start(self) -> None:
+        self._report("Starting etcd, kube-apiserver and kube-controller-manager")
+        super()._start()
+        self._report("Installing the chart with Helm")
+        self._install_chart()
+        self._report("Starting the operator, the scheduler and the webhook")
+        self.sockets.mkdir(mode=0o700, exist_ok=True)
+        self._run_deployment("operator")
+        self._run_deployment("webhook", f"--bind-address={LOOPBACK}")
+        self._run_module("simulator", "maar.local.simulator", [self.kubeconfig])
+        self.kube.create_all(kinds.NODE, map(simulated_node, range(self._nodes)))
+        self.wait_until_ready()
+
+    def _install_chart(self) -> None:
+        port = reserve_port()
+        webhook = f"webhook.port={port},webhook.url=https://{LOOPBACK}:{port}"
+        self.kube.helm(
+            *("install", RELEASE, CHART, f"--namespace={NAMESPACE}", "--create-namespace"),
+            *("--values=-", f"--set=operator.replicas=0,webhook.replicas=0,{webhook}"),
+            stdin=json.dumps(self._values),
+        )
+
+    def _run_deployment(self, component: str, *local_flags: str) -> None:
+        if not _has(component):
+            return
+        deployment = self.kube.get(
+            kinds.DEPLOYMENT, object_key(NAMESPACE, f"{RELEASE}-{component}")
+        )
+        assert deployment
+        pod = deployment["spec"]["template"]["spec"]
+        kubeconfig = self.service_account_kubeconfig(NAMESPACE, pod["serviceAccountName"])
+        # Of two flags with one name, the later counts.
+        flags = [f"--kubeconfig={kubeconfig}", f"--healthz-address={LOOPBACK}:{reserve_port()}"]
+        arguments = [*pod["containers"][0]["args"], *flags, *local_flags]
+        self._run_module(component, "maar.cli", arguments)
+
+    def _run_module(self, name: str, module: str, arguments: Sequence[str | Path]) -> None:
+        self.children.start(
+            name,
+            [sys.executable, "-m", module, *arguments],
+            directory=self.directory,
+            environment={
+                # Relative, because a socket's path can have only 107 bytes.
+                "DEBUG_SOCKET_DIR": self.sockets.name,
+                # The user's files in the directory are not modules to import.
+                "PYTHONSAFEPATH": "1",
+            },
+        )
+
+    def _has_open_queue(self) -> bool:
+        queue = self.kube.get(kinds.QUEUE, keys.DEFAULT_QUEUE) or {}
+        return bool(queue.get("status", {}).get("state") == "Open")
+
+    def _is_scheduling(self) -> bool:
+        """The scheduler takes its Lease only once its caches are loaded."""
+        lease = self.kube.get(kinds.LEASE, object_key(NAMESPACE, "maar-scheduler"))
+        return bool(lease and lease["spec"].get("holderIdentity"))
+
+    def _accepts_jobs(self) -> bool:
+        try:
+            self.kube.create(kinds.JOB, _TRIAL_JOB, dryRun="All")
+        except ApiError:
+            return False
+        return True
+
+    def _accepts_pods(self) -> bool:
+        return bool(self.kube.get(kinds.SERVICE_ACCOUNT, "default/default"))

@@ -1,0 +1,45 @@
+"""Starts a cluster's owner in the background, and follows it until the cluster is ready."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from maar.local.errors import LocalClusterError
+from maar.local.signals import interrupt_on_signals
+
+
+def start_detached(directory: Path, *, nodes: int, report: Callable[[str], object]) -> None:
+    """If the start fails or is interrupted, nothing is left running."""
+    interrupt_on_signals()
+    directory.mkdir(parents=True, exist_ok=True)
+    log_path = directory / "up.log"
+    with log_path.open("ab") as log:
+        owner = subprocess.Popen(
+            [sys.executable, "-P", "-m", "maar.local.owner", directory, str(nodes)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
+    assert owner.stdout
+    try:
+        if not _becomes_ready(owner.stdout, report):
+            raise LocalClusterError(f"the cluster stopped before it was ready. See {log_path}")
+    except BaseException:
+        owner.terminate()
+        owner.wait()
+        raise
+
+
+def _becomes_ready(messages: Iterable[bytes], report: Callable[[str], object]) -> bool:
+    for line in messages:
+        match json.loads(line):
+            case {"step": step}:
+                report(step)
+            case {"error": error}:
+                raise LocalClusterError(error)
+            case {"ready": True}:
+                return True
+    return False

@@ -1,0 +1,61 @@
+"""The process that starts a local cluster, keeps it running, and stops it.
+
+`python -m maar.local.owner DIR NODES` is the detached form: see `maar.local.detach`.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.errors import LocalClusterError
+from maar.local.ownership import LOCK, claim
+from maar.local.signals import interrupt_on_signals
+from maar.local.tools import install_tools
+
+
+def own_cluster(
+    directory: Path, *, nodes: int, report: Callable[[str], object], on_ready: Callable[[], object]
+) -> None:
+    """Runs until a signal, which raises KeyboardInterrupt once everything has stopped."""
+    interrupt_on_signals()
+    claim(directory)
+    with LocalCluster(directory, install_tools(report), nodes=nodes, report=report) as cluster:
+        on_ready()
+        # Without the lock's file, `maar down` could not find this cluster any more.
+        while (directory / LOCK).exists():
+            _restart_crashed(cluster, report)
+            time.sleep(1)
+
+
+def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> None:
+    """Maar's components come back, as under a Deployment. The control plane does not."""
+    for child in cluster.children.values():
+        if child.crashed:
+            if child.name not in COMPONENTS:
+                raise LocalClusterError(child.last_words())
+            report(f"The {child.name} exited; restarting it. See {child.log_path}")
+            child.start()
+
+
+def _own_detached(directory: Path, nodes: int) -> None:
+    def tell(**message: object) -> None:
+        print(json.dumps(message), flush=True)
+
+    def on_ready() -> None:
+        tell(ready=True)
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    try:
+        own_cluster(directory, nodes=nodes, report=lambda step: tell(step=step), on_ready=on_ready)
+    except (LocalClusterError, OSError) as error:
+        tell(error=str(error))
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        _own_detached(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,91 @@
+"""Acts as the kubelet of the simulated nodes: `python -m maar.local.simulator KUBECONFIG`."""
+
+import asyncio
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from maar.api import kinds
+from maar.api.views import NodeView, PodView
+from maar.local.kubelet import Remove, Report, Wait, next_step
+from maar.local.nodes import SIMULATED
+from maar.runtime.client import STRATEGIC_PATCH, Client, connect
+from maar.runtime.errors import NotFoundError
+from maar.runtime.informer import Informer
+from maar.runtime.logs import DEFAULT_VERBOSITY, configure_logging
+from maar.runtime.process import run_until_signalled
+from maar.runtime.store import Index
+from maar.runtime.workqueue import WorkQueue
+
+_WORKERS = 16
+
+
+class Simulator:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        decode_node = msgspec.json.Decoder(NodeView).decode
+        decode_pod = msgspec.json.Decoder(PodView).decode
+        self._nodes = Informer(client, kinds.NODE, decode_node, labelSelector=f"{SIMULATED}=true")
+        self._pods = Informer(client, kinds.POD, decode_pod, fieldSelector="spec.nodeName!=")
+        self._pods_on = Index(
+            self._pods.store,
+            key=lambda pod: pod.metadata.key,
+            groups=lambda pod: [pod.spec.node_name],
+        )
+        self._started: dict[str, float] = {}
+        """By UID. A pod's own startTime is rounded to the second."""
+        self._queue = WorkQueue("pods")
+        self._nodes.store.subscribe(self._node_changed)
+        self._pods.store.subscribe(self._pod_changed)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._nodes.run())
+            tasks.create_task(self._pods.run())
+            await self._queue.run(self._advance, workers=_WORKERS)
+
+    def _node_changed(self, old: NodeView | None, new: NodeView | None) -> None:
+        if new and not old:
+            for key in self._pods_on[new.metadata.name]:
+                self._queue.add(key)
+
+    def _pod_changed(self, old: PodView | None, new: PodView | None) -> None:
+        if new:
+            self._queue.add(new.metadata.key)
+        elif old:
+            self._started.pop(old.metadata.uid, None)
+
+    async def _advance(self, key: str) -> None:
+        pod = self._pods.store.get(key)
+        if not pod or not self._nodes.store.get(pod.spec.node_name):
+            return
+        now = time.time()
+        started = self._started.setdefault(pod.metadata.uid, now)
+        match next_step(pod, started=started, now=now):
+            case Remove():
+                await self._client.delete(
+                    kinds.POD, key, uid=pod.metadata.uid, gracePeriodSeconds=0
+                )
+            case Wait(seconds):
+                self._queue.add_after(key, seconds)
+            case Report(status):
+                # The precondition keeps a status that someone else has just written.
+                version = {"resourceVersion": pod.metadata.resource_version}
+                patch = {"metadata": version, "status": status}
+                with suppress(NotFoundError):
+                    await self._client.patch(
+                        kinds.POD, key, patch, subresource="status", type=STRATEGIC_PATCH
+                    )
+
+
+async def _simulate(kubeconfig: Path) -> None:
+    async with connect(kubeconfig, agent="maar-simulator") as client:
+        await Simulator(client).run()
+
+
+if __name__ == "__main__":
+    configure_logging(verbosity=DEFAULT_VERBOSITY, log_format="text")
+    run_until_signalled(_simulate(Path(sys.argv[1])))
