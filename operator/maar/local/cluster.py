@@ -69,7 +69,7 @@ class LocalCluster(ControlPlane):
         }.items():
             if what in ("the default Queue", "the SchedulerConfig") and not _has("operator"):
                 continue
-            if what == "the scheduler" and not (_has("operator") and _has("scheduler")):
+            if what == "the scheduler" and not (CHART / "templates/rbac-scheduler.yaml").exists():
                 continue
             if what == "the webhook" and not (_has("webhook") and _has("operator")):
                 continue
