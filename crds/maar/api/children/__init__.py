@@ -1,0 +1,1 @@
+"""What a Job creates, as pure functions of the Job: its pods and its job plugins' objects."""

@@ -1,0 +1,105 @@
+"""A pod under construction."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
+
+from maar.api.children.names import LONGEST_LABEL
+from maar.api.job import Task
+from maar.api.kinds import Object
+
+
+@dataclass(frozen=True, slots=True)
+class PodDraft:
+    """Adds to a copy of a template's spec, and never replaces what the template says.
+
+    The template is unchecked: admission builds a pod in order to have the API server judge it.
+    So additions go after the template's own entries, which keeps the positions in the server's
+    complaints true, and a part of the wrong type is left for the server to name.
+    """
+
+    job_name: str
+    task: Task
+    index: int
+    spec: Object
+
+    @property
+    def containers(self) -> list[Object]:
+        return _entries(self.spec, "containers")
+
+    @property
+    def init_containers(self) -> list[Object]:
+        return _entries(self.spec, "initContainers")
+
+    @property
+    def all_containers(self) -> list[Object]:
+        return self.containers + self.init_containers
+
+    def set_default(self, field: str, value: str) -> None:
+        if value and self.spec.get(field) in (None, ""):
+            self.spec[field] = value
+
+    def add_init_container(self, container: Object) -> None:
+        if container["name"] not in _values(self.all_containers, "name"):
+            _append(self.spec, "initContainers", [container])
+
+    def add_env(self, containers: Iterable[Object], values: Mapping[str, str | Object]) -> None:
+        """A value is text, or the source of a `valueFrom`."""
+        for container in containers:
+            own = _values(_entries(container, "env"), "name")
+            added = (
+                {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+                for name, value in values.items()
+                if name not in own
+            )
+            _append(container, "env", added)
+
+    def add_port(self, containers: Iterable[Object], name: str, number: int) -> None:
+        for container in containers:
+            # On the host's network each port is a host port, which a pod may claim only once.
+            rivals = self.all_containers if self.spec.get("hostNetwork") else [container]
+            if any(_serves(rival, number) for rival in rivals):
+                continue
+            is_free = name not in _values(_entries(container, "ports"), "name")
+            port: Object = {"name": name} if is_free else {}
+            _append(container, "ports", [port | {"containerPort": number}])
+
+    def mount(self, containers: Iterable[Object], volume: str, path: str, **options: str) -> None:
+        for container in containers:
+            own = _values(_entries(container, "volumeMounts"), "mountPath")
+            if path.rstrip("/") not in {each.rstrip("/") for each in own}:
+                _append(container, "volumeMounts", [{"name": volume, "mountPath": path, **options}])
+
+    def add_volume(self, purpose: str, source: Object) -> str:
+        """Returns its name: `<job>-<purpose>`, changed as far as needed to be valid and unused."""
+        volumes = _entries(self.spec, "volumes")
+        for volume in volumes:
+            if isinstance(name := volume.get("name"), str) and volume == {"name": name, **source}:
+                return name
+        taken = _values(volumes, "name")
+        stem = self.job_name.replace(".", "-") or "job"
+        endings = (f"-{purpose}-{attempt}" if attempt else f"-{purpose}" for attempt in count())
+        names = (stem[: LONGEST_LABEL - len(ending)] + ending for ending in endings)
+        unused = next(name for name in names if name not in taken)
+        _append(self.spec, "volumes", [{"name": unused, **source}])
+        return unused
+
+
+def _serves(container: Object, number: int) -> bool:
+    return any(port.get("containerPort") == number for port in _entries(container, "ports"))
+
+
+def _entries(parent: Object, field: str) -> list[Object]:
+    entries = parent.get(field)
+    return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+
+
+def _values(entries: Iterable[Object], field: str) -> set[str]:
+    return {value for entry in entries if isinstance(value := entry.get(field), str)}
+
+
+def _append(parent: Object, field: str, entries: Iterable[Object]) -> None:
+    if parent.get(field) is None:
+        parent[field] = []
+    if isinstance(parent[field], list):
+        parent[field].extend(entries)

@@ -1,0 +1,116 @@
+"""The svc plugin gives each pod a DNS name, and every pod the list of them all."""
+
+import re
+from functools import cached_property
+
+from maar.api import kinds
+from maar.api.children.base import (
+    JobPlugin,
+    PluginObject,
+    data_faults,
+    job_labels,
+    variable_faults,
+)
+from maar.api.children.draft import PodDraft
+from maar.api.children.flags import Flags
+from maar.api.children.names import Hosts, pod_name
+from maar.api.faults import Fault
+from maar.api.job import Task
+from maar.api.kinds import Object
+
+_MOUNT_PATH = "/etc/volcano"
+_SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+
+
+class SvcFlags(Flags):
+    publish_not_ready_addresses: bool = False
+    disable_network_policy: bool = False
+    inject_hosts_env: bool = True
+
+
+class Svc(JobPlugin[SvcFlags]):
+    NAME = "svc"
+    flags_type = SvcFlags
+
+    def change(self, pod: PodDraft) -> None:
+        pod.set_default("hostname", pod_name(self.job, pod.task, pod.index))
+        pod.set_default("subdomain", self.job.metadata.name)
+        if self.flags.inject_hosts_env:
+            sources = {
+                name: {"configMapKeyRef": {"name": self._config_map_name, "key": name}}
+                for name in self._variables
+            }
+            pod.add_env(pod.all_containers, sources)
+        volume = pod.add_volume("svc", {"configMap": {"name": self._config_map_name}})
+        pod.mount(pod.all_containers, volume, _MOUNT_PATH)
+
+    def objects(self) -> list[PluginObject]:
+        job, name = self.job, self.job.metadata.name
+        objects = [
+            PluginObject(
+                job,
+                kinds.CONFIG_MAP,
+                self._config_map_name,
+                lambda: {"data": self._host_lists()},
+                self._host_lists,
+            ),
+            PluginObject(job, kinds.SERVICE, name, self._service),
+        ]
+        if not self.flags.disable_network_policy:
+            objects.append(PluginObject(job, kinds.NETWORK_POLICY, name, self._network_policy))
+        return objects
+
+    def faults(self) -> list[Fault]:
+        faults = []
+        if not _SERVICE_NAME.fullmatch(self.job.metadata.name):
+            message = (
+                "the svc plugin names a Service and the pods' hosts after the Job: start the name"
+                " with a letter, and use only lower-case letters, digits and dashes"
+            )
+            faults.append(Fault("metadata.name", message))
+        size = 0
+        for position, task in enumerate(self.job.spec.tasks):
+            hosts = Hosts.of(self.job, task)
+            size += 2 * hosts.joined_length + len(str(hosts.count))
+            if self.flags.inject_hosts_env:
+                faults += variable_faults(
+                    _variable(task, "HOSTS"),
+                    hosts.joined_length,
+                    path=f"spec.tasks[{position}].replicas",
+                    fix="give the svc plugin --inject-hosts-env=false, and read"
+                    f" {_MOUNT_PATH}/{_file(task)}",
+                )
+        return faults + data_faults(kinds.CONFIG_MAP, size, path=self.path)
+
+    @cached_property
+    def _config_map_name(self) -> str:
+        return f"{self.job.metadata.name}-svc"
+
+    @cached_property
+    def _variables(self) -> list[str]:
+        return [_variable(task, what) for task in self.job.spec.tasks for what in ("HOSTS", "NUM")]
+
+    def _host_lists(self) -> dict[str, str]:
+        lists = {}
+        for task in self.job.spec.tasks:
+            hosts = Hosts.of(self.job, task)
+            lists[_file(task)] = hosts.joined("\n")
+            lists[_variable(task, "HOSTS")] = hosts.joined(",")
+            lists[_variable(task, "NUM")] = str(hosts.count)
+        return lists
+
+    def _service(self) -> Object:
+        spec: Object = {"clusterIP": "None", "selector": job_labels(self.job)}
+        return {"spec": spec | {"publishNotReadyAddresses": self.flags.publish_not_ready_addresses}}
+
+    def _network_policy(self) -> Object:
+        members = {"podSelector": {"matchLabels": job_labels(self.job)}}
+        return {"spec": {**members, "policyTypes": ["Ingress"], "ingress": [{"from": [members]}]}}
+
+
+def _file(task: Task) -> str:
+    return f"{task.name.replace('-', '_')}.host"
+
+
+def _variable(task: Task, what: str) -> str:
+    return f"VC_{task.name.replace('-', '_').upper()}_{what}"
