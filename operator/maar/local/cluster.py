@@ -37,6 +37,16 @@ def _has(command: str) -> bool:
     return bool(importlib.import_module(f"maar.cli.{command}").app.registered_commands)
 
 
+def _is_built(what: str) -> bool:
+    sources = "".join(path.read_text() for path in (_HERE.parent / "operator").rglob("*.py"))
+    return {
+        "the default Queue": any(_HERE.parent.glob("operator/queue*")),
+        "the SchedulerConfig": "CONFIG_NAME" in sources,
+        "the scheduler": (CHART / "templates/rbac-scheduler.yaml").exists(),
+        "the webhook": _has("webhook") and "ROOT_QUEUE" in sources,
+    }.get(what, True)
+
+
 class LocalCluster(ControlPlane):
     """Entering it returns once a Job would be accepted and scheduled.
 
@@ -67,11 +77,7 @@ class LocalCluster(ControlPlane):
             "the webhook": self._accepts_jobs,
             "the default ServiceAccount": self._accepts_pods,
         }.items():
-            if what in ("the default Queue", "the SchedulerConfig") and not _has("operator"):
-                continue
-            if what == "the scheduler" and not (CHART / "templates/rbac-scheduler.yaml").exists():
-                continue
-            if what == "the webhook" and not (_has("webhook") and _has("operator")):
+            if not _is_built(what):
                 continue
             self.children.wait_for(what, condition)
 
