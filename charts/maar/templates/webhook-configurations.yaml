@@ -1,0 +1,116 @@
+{{- /*
+No hook sees pods, so the cluster runs on while the webhook is down. There is no caBundle here:
+the webhook publishes it, and an upgrade leaves alone a field that the chart never sets.
+*/ -}}
+
+{{- /* Takes a list: the root context, the verb, group, version and resource, and the operations. */ -}}
+{{- define "maar.hook" -}}
+{{- $ := index . 0 -}}
+{{- $path := printf "/%s/%s" (index . 4) (index . 1) -}}
+name: {{ index . 1 }}.{{ index . 4 }}.maar.dev
+admissionReviewVersions: [v1]
+sideEffects: None
+clientConfig:
+  {{- if $.Values.webhook.url }}
+  url: {{ print (trimSuffix "/" $.Values.webhook.url) $path | quote }}
+  {{- else }}
+  service:
+    name: {{ $.Release.Name }}-webhook
+    namespace: {{ $.Release.Namespace | quote }}
+    port: 443
+    path: {{ $path }}
+  {{- end }}
+rules:
+  - apiGroups: [{{ index . 2 }}]
+    apiVersions: [{{ index . 3 }}]
+    resources: [{{ index . 4 }}]
+    operations: [{{ index . 5 }}]
+{{- end }}
+
+{{- /* Labels, finalizers, garbage collection and a PodGroup's status never wait for a hook. */ -}}
+{{- $specChanged := "request.operation != 'UPDATE' || object.?spec != oldObject.?spec" }}
+
+{{- /*
+A Job's own PodGroup was admitted with the Job. Its controller must be able to create it again
+after a restart, even while the queue is Closing.
+*/ -}}
+{{- $operator := printf "system:serviceaccount:%s:%s-operator" .Release.Namespace .Release.Name }}
+{{- $ownedByJob := "object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion == 'batch.volcano.sh/v1alpha1' && o.kind == 'Job')" }}
+{{- $notJobController := printf "request.userInfo.username != '%s' || !%s" $operator $ownedByJob }}
+
+{{- $queueChanged := $specChanged }}
+{{- range list "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" }}
+{{- $queueChanged = printf "%s || object.metadata.?annotations[?'%s'] != oldObject.metadata.?annotations[?'%s']" $queueChanged . . }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ .Release.Name }}-webhook
+webhooks:
+  - {{- include "maar.hook" (list . "mutate" "batch.volcano.sh" "v1alpha1" "jobs" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: spec-changed
+        expression: {{ quote $specChanged }}
+  - {{- include "maar.hook" (list . "mutate" "scheduling.volcano.sh" "v1beta1" "queues" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: spec-or-annotations-changed
+        expression: {{ quote $queueChanged }}
+      - name: lacks-a-default
+        expression: >-
+          !object.?spec.?reclaimable.hasValue() || object.spec.?weight.orValue(0) == 0 ||
+          object.metadata.?annotations[?'volcano.sh/hierarchy'].hasValue()
+  - {{- include "maar.hook" (list . "mutate" "scheduling.volcano.sh" "v1beta1" "podgroups" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: enters-the-default-queue
+        expression: >-
+          object.?spec.?queue.orValue('') in ['', 'default'] &&
+          (request.operation != 'UPDATE' || object.?spec.?queue != oldObject.?spec.?queue)
+      - name: not-from-the-job-controller
+        expression: {{ quote $notJobController }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ .Release.Name }}-webhook
+webhooks:
+  - {{- include "maar.hook" (list . "validate" "batch.volcano.sh" "v1alpha1" "jobs" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: spec-changed
+        expression: {{ quote $specChanged }}
+  - {{- include "maar.hook" (list . "validate" "scheduling.volcano.sh" "v1beta1" "queues" "CREATE, UPDATE, DELETE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: spec-or-annotations-changed
+        expression: {{ quote $queueChanged }}
+  - {{- include "maar.hook" (list . "validate" "scheduling.volcano.sh" "v1beta1" "podgroups" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: spec-changed
+        expression: {{ quote $specChanged }}
+      - name: not-from-the-job-controller
+        expression: {{ quote $notJobController }}
+  - {{- include "maar.hook" (list . "validate" "bus.volcano.sh" "v1alpha1" "commands" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    matchConditions:
+      - name: action-or-target-changed
+        expression: >-
+          request.operation != 'UPDATE' ||
+          object.?action != oldObject.?action || object.?target != oldObject.?target
+  # Settings must stay changeable during an outage. The scheduler checks them again.
+  - {{- include "maar.hook" (list . "validate" "maar.dev" "v1alpha1" "schedulerconfigs" "CREATE, UPDATE") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    matchConditions:
+      - name: spec-changed
+        expression: {{ quote $specChanged }}

@@ -1,0 +1,116 @@
+"""Defaults, as JSON patches.
+
+They apply to updates too: `kubectl apply` and `replace` send a manifest without them again.
+Mutation comes before the schema check, so what does not fit the model is left for that to refuse.
+"""
+
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from maar.api import keys
+from maar.api.children.plugins import plugin_names
+from maar.api.job import Job, JobSpec, Task
+from maar.api.kinds import Object
+
+
+def job_defaults(body: Object, old_body: Object | None = None) -> list[Object]:
+    try:
+        job = Job.model_validate(body)
+        old = Job.model_validate(old_body).spec if old_body else None
+    except ValidationError:
+        return []
+    if not job.spec.tasks or "spec" not in body:
+        return []
+    spec, given = job.spec, body["spec"]
+    patch: list[Object] = []
+    if old:
+        _keep_task_minimums(spec, old)
+        if not given.get("minAvailable") or _has_default_minimum(body, spec, old):
+            spec.min_available = sum(task.minimum for task in spec.tasks)
+        patch += _keep_claim_names(spec, old)
+    filled = {
+        "queue": spec.queue,
+        "schedulerName": spec.scheduler_name,
+        "maxRetry": spec.max_retry,
+        "minAvailable": spec.min_available,
+    }
+    patch += _set("/spec", given, filled)
+    implied = (name for name in plugin_names(job) if name not in spec.plugins)
+    patch += [_add(f"/spec/plugins/{name}", []) for name in implied]
+    for position, task in enumerate(spec.tasks):
+        patch += _task_defaults(f"/spec/tasks/{position}", given["tasks"][position], task)
+    return patch
+
+
+def queue_defaults(body: Object) -> list[Object]:
+    given = body.get("spec")
+    if given is None:
+        patch = [_add("/spec", {"reclaimable": True, "weight": 1})]
+    elif isinstance(given, dict):
+        filled = {"reclaimable": given.get("reclaimable", True), "weight": given.get("weight") or 1}
+        patch = _set("/spec", given, filled)
+    else:
+        return []
+    annotations = body.get("metadata", {}).get("annotations") or {}
+    path, weights = annotations.get(keys.HIERARCHY), annotations.get(keys.HIERARCHY_WEIGHTS)
+    if path and weights and path.partition("/")[0] != keys.ROOT_QUEUE:
+        rooted = {
+            keys.HIERARCHY: f"{keys.ROOT_QUEUE}/{path}",
+            keys.HIERARCHY_WEIGHTS: f"1/{weights}",
+        }
+        patch.append(_add("/metadata/annotations", annotations | rooted))
+    return patch
+
+
+def group_defaults(body: Object, old_body: Object | None, namespace_queue: str) -> list[Object]:
+    """A namespace's queue stands in for `default`, but moves no group that exists."""
+    given = body.get("spec") or {}
+    if not isinstance(given, dict) or given.get("queue") not in (None, "", keys.DEFAULT_QUEUE):
+        return []
+    queue = namespace_queue or keys.DEFAULT_QUEUE
+    if old_body and old_body.get("spec", {}).get("queue") != queue:
+        queue = keys.DEFAULT_QUEUE
+    return [] if given.get("queue") == queue else [_add("/spec", given | {"queue": queue})]
+
+
+def _task_defaults(path: str, given: Object, task: Task) -> Iterator[Object]:
+    filled = {"name": task.name, "maxRetry": task.max_retry, "minAvailable": task.minimum}
+    yield from _set(path, given, filled)
+    pod = task.template.get("spec")
+    if isinstance(pod, dict) and pod.get("hostNetwork") and not pod.get("dnsPolicy"):
+        yield _add(f"{path}/template/spec/dnsPolicy", "ClusterFirstWithHostNet")
+
+
+def _keep_task_minimums(spec: JobSpec, old: JobSpec) -> None:
+    """An omitted minimum falls with the replicas. To raise it could break a running gang."""
+    for task, before in zip(spec.tasks, old.tasks, strict=False):
+        if task.min_available is None:
+            task.min_available = min(before.minimum, task.replicas)
+
+
+def _has_default_minimum(body: Object, spec: JobSpec, old: JobSpec) -> bool:
+    """The API server records an owner for each field that a client set, and none for a default."""
+    managers = body.get("metadata", {}).get("managedFields") or ()
+    return (
+        spec.min_available == old.min_available == sum(task.minimum for task in old.tasks)
+        and bool(managers)
+        and not any("f:minAvailable" in m.get("fieldsV1", {}).get("f:spec", {}) for m in managers)
+    )
+
+
+def _keep_claim_names(spec: JobSpec, old: JobSpec) -> Iterator[Object]:
+    """The controller writes the name of each claim that it creates into the spec."""
+    for position, (volume, before) in enumerate(zip(spec.volumes, old.volumes, strict=False)):
+        if volume.volume_claim and before.volume_claim_name and not volume.volume_claim_name:
+            yield _add(f"/spec/volumes/{position}/volumeClaimName", before.volume_claim_name)
+
+
+def _set(path: str, given: Object, fields: Object) -> list[Object]:
+    return [
+        _add(f"{path}/{key}", value) for key, value in fields.items() if given.get(key) != value
+    ]
+
+
+def _add(path: str, value: object) -> Object:
+    return {"op": "add", "path": path, "value": value}

@@ -1,0 +1,121 @@
+"""Each hook: the look-ups that its rules need, then the rules. None has a side effect."""
+
+from http import HTTPStatus
+
+from maar.api import keys, kinds
+from maar.api.command import Command
+from maar.api.faults import Fault
+from maar.api.job import Job
+from maar.api.kinds import Kind
+from maar.api.podgroup import PodGroup
+from maar.api.queue import Queue
+from maar.api.settings_faults import config_faults
+from maar.runtime.client import Client
+from maar.webhooks.defaults import group_defaults, job_defaults, queue_defaults
+from maar.webhooks.queues import Queues
+from maar.webhooks.review import Request, User, Verdict, enough
+from maar.webhooks.rules.command import command_faults
+from maar.webhooks.rules.job import job_faults, job_warnings, limit_faults, mutable_faults
+from maar.webhooks.rules.job_update import immutable_faults
+from maar.webhooks.rules.podgroup import group_faults, group_warnings
+from maar.webhooks.rules.queue import deletion_faults, queue_faults
+from maar.webhooks.rules.queue_tree import needs_tree, tree_faults
+from maar.webhooks.server import Hook
+from maar.webhooks.templates import TemplateChecker
+
+_ACCESS_REVIEW = Kind(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
+)
+
+
+class Hooks:
+    def __init__(self, client: Client, queues: Queues, templates: TemplateChecker) -> None:
+        self._client = client
+        self._queues = queues
+        self._templates = templates
+
+    def by_path(self) -> dict[str, Hook]:
+        return {
+            "/jobs/mutate": self._mutate_job,
+            "/jobs/validate": self._validate_job,
+            "/queues/mutate": self._mutate_queue,
+            "/queues/validate": self._validate_queue,
+            "/podgroups/mutate": self._mutate_group,
+            "/podgroups/validate": self._validate_group,
+            "/commands/validate": self._validate_command,
+            "/schedulerconfigs/validate": self._validate_config,
+        }
+
+    async def _mutate_job(self, request: Request) -> Verdict:
+        return Verdict(patch=job_defaults(request.body, request.old_object))
+
+    async def _validate_job(self, request: Request) -> Verdict:
+        job = Job.model_validate(request.body)
+        if faults := list(limit_faults(job.spec)):
+            return Verdict(faults)
+        if request.old_object:
+            old = Job.model_validate(request.old_object)
+            return Verdict(
+                enough(immutable_faults(job.spec, old.spec)) + enough(mutable_faults(job))
+            )
+        faults = await self._queues.refusals(
+            job.spec.queue, namespace=request.namespace, needs_leaf=True
+        )
+        faults += enough(job_faults(job))
+        faults += await self._templates.faults(job)
+        return Verdict(faults, warnings=job_warnings(job.spec))
+
+    async def _mutate_queue(self, request: Request) -> Verdict:
+        return Verdict(patch=queue_defaults(request.body))
+
+    async def _validate_queue(self, request: Request) -> Verdict:
+        if request.operation == "DELETE":
+            # When a whole collection is deleted, the request has no name.
+            name = request.body.get("metadata", {}).get("name", "")
+            return Verdict(list(deletion_faults(name, await self._queues.children(name))))
+        queue = Queue.model_validate(request.body)
+        old = Queue.model_validate(request.old_object) if request.old_object else None
+        faults = enough(queue_faults(queue, old))
+        if needs_tree(queue, old):
+            faults += enough(tree_faults(queue, old, await self._queues.all()))
+        return Verdict(faults)
+
+    async def _mutate_group(self, request: Request) -> Verdict:
+        namespace = await self._client.get(kinds.NAMESPACE, request.namespace) or {}
+        queue = namespace.get("metadata", {}).get("annotations", {}).get(keys.QUEUE_NAME, "")
+        return Verdict(patch=group_defaults(request.body, request.old_object, queue))
+
+    async def _validate_group(self, request: Request) -> Verdict:
+        spec = PodGroup.model_validate(request.body).spec
+        old = PodGroup.model_validate(request.old_object).spec if request.old_object else None
+        queue = spec.queue or keys.DEFAULT_QUEUE
+        faults = enough(group_faults(spec))
+        # A group that is in its queue already can still be resized while the queue closes.
+        if old is None or queue != (old.queue or keys.DEFAULT_QUEUE):
+            faults += await self._queues.refusals(
+                queue, namespace=request.namespace, needs_leaf=False
+            )
+        return Verdict(faults, warnings=group_warnings(spec))
+
+    async def _validate_command(self, request: Request) -> Verdict:
+        command = Command.model_validate(request.body)
+        faults, target, user = list(command_faults(command)), command.target, request.user_info
+        aims_at_queue = target and target.kind == kinds.QUEUE.name
+        if target and aims_at_queue and not await self._may_update_queue(user, target.name):
+            message = (
+                f'user "{user.username}" may not update queue "{target.name}", and so may not '
+                "open or close it: ask for the update verb on that Queue"
+            )
+            return Verdict([Fault("target", message), *faults], HTTPStatus.FORBIDDEN)
+        return Verdict(faults)
+
+    async def _validate_config(self, request: Request) -> Verdict:
+        return Verdict(config_faults(request.body))
+
+    async def _may_update_queue(self, user: User, name: str) -> bool:
+        """Commands are namespaced, so without this any tenant could close any queue."""
+        queue = {"group": kinds.QUEUE.group, "resource": kinds.QUEUE.plural, "name": name}
+        who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
+        review = {"spec": who | {"resourceAttributes": queue | {"verb": "update"}}}
+        answer = await self._client.create(_ACCESS_REVIEW, review)
+        return answer["status"]["allowed"] is True

@@ -1,0 +1,55 @@
+"""The webhook process."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from maar.runtime.client import connect
+from maar.runtime.logs import LogFormat, Logger
+from maar.runtime.process import serve_health
+from maar.runtime.verbosity import follow_log_settings
+from maar.webhooks.hooks import Hooks
+from maar.webhooks.queues import Queues
+from maar.webhooks.server import serve
+from maar.webhooks.templates import TemplateChecker
+from maar.webhooks.trust import Trust
+
+log = Logger(__name__)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    namespace: str
+    name: str
+    hosts: list[str]
+    port: int
+    bind_address: str | None
+    kubeconfig: Path | None
+    healthz_address: str
+    verbosity: int | None
+    log_format: LogFormat | None
+
+
+async def run_webhook(options: Options) -> None:
+    serving = asyncio.Event()
+    async with (
+        serve_health(options.healthz_address, ready=serving.is_set),
+        connect(options.kubeconfig, agent="maar-webhook") as client,
+        asyncio.TaskGroup() as tasks,
+    ):
+        trust = Trust(client, namespace=options.namespace, name=options.name, hosts=options.hosts)
+        queues = Queues(client)
+        hooks = Hooks(client, queues, TemplateChecker(client, namespace=options.namespace))
+        tasks.create_task(trust.run())
+        tasks.create_task(queues.run())
+        tasks.create_task(
+            follow_log_settings(
+                client, "webhook", verbosity_flag=options.verbosity, format_flag=options.log_format
+            )
+        )
+        await trust.established.wait()
+        address = options.bind_address
+        async with serve(hooks.by_path(), address=address, port=options.port, tls=trust.tls):
+            serving.set()
+            log.info("Serving admission requests", port=options.port)
+            await asyncio.Future()

@@ -1,0 +1,107 @@
+"""The AdmissionReview protocol: what the API server asks, and what a hook answers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from itertools import islice
+from typing import Literal
+
+import msgspec
+
+from maar.api.faults import Fault
+from maar.api.kinds import Object
+
+MAX_FAULTS = 100
+_LONGEST_TEXT = 600
+
+
+class User(msgspec.Struct):
+    username: str = ""
+    uid: str = ""
+    groups: list[str] | None = None
+    extra: dict[str, list[str]] | None = None
+
+
+class _Kind(msgspec.Struct):
+    kind: str = ""
+    group: str = ""
+
+
+class Request(msgspec.Struct, rename="camel"):
+    uid: str
+    operation: Literal["CREATE", "UPDATE", "DELETE"]
+    kind: _Kind = msgspec.field(default_factory=_Kind)
+    name: str = ""
+    namespace: str = ""
+    user_info: User = msgspec.field(default_factory=User)
+    object: Object | None = None
+    old_object: Object | None = None
+
+    def __post_init__(self) -> None:
+        if self.operation != "DELETE" and self.object is None:
+            raise ValueError(f"{self.operation} needs an object")
+        if self.operation != "CREATE" and self.old_object is None:
+            raise ValueError(f"{self.operation} needs an oldObject")
+
+    @property
+    def body(self) -> Object:
+        """The object as it would be stored, or the one that would be deleted."""
+        return self.object or self.old_object or {}
+
+
+class _Review(msgspec.Struct):
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A request is allowed unless there are faults."""
+
+    faults: list[Fault] = field(default_factory=list)
+    code: HTTPStatus = HTTPStatus.UNPROCESSABLE_ENTITY
+    """The status of a refusal."""
+    patch: list[Object] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def enough(faults: Iterable[Fault]) -> list[Fault]:
+    """Stops looking once a refusal is full. The one extra fault shows that there are more."""
+    return list(islice(faults, MAX_FAULTS + 1))
+
+
+def decode_request(data: bytes) -> Request:
+    return msgspec.json.decode(data, type=_Review).request
+
+
+def encode_response(request: Request, verdict: Verdict) -> bytes:
+    response: Object = {"uid": request.uid, "allowed": not verdict.faults}
+    if verdict.faults:
+        response["status"] = _refusal(request, verdict)
+    if verdict.patch:
+        # msgspec writes bytes as base64, which is what this field holds.
+        response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(verdict.patch)}
+    if verdict.warnings:
+        response["warnings"] = verdict.warnings
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return msgspec.json.encode(review)
+
+
+def _refusal(request: Request, verdict: Verdict) -> Object:
+    faults = [Fault(_clip(f.path), _clip(f.message)) for f in verdict.faults[:MAX_FAULTS]]
+    if len(verdict.faults) > MAX_FAULTS:
+        faults.append(Fault("spec", f"has more faults; these are the first {MAX_FAULTS}"))
+    status: Object = {"code": verdict.code.value, "message": "; ".join(map(str, faults))}
+    if verdict.code != HTTPStatus.UNPROCESSABLE_ENTITY:
+        return status | {"reason": verdict.code.phrase.replace(" ", "")}
+    # The shape of the API server's own refusals, which kubectl prints one fault to a line.
+    causes = [
+        {"reason": "FieldValueInvalid", "field": f.path, "message": f.message} for f in faults
+    ]
+    subject = {"group": request.kind.group, "kind": request.kind.kind, "name": request.name}
+    return status | {"reason": "Invalid", "details": subject | {"causes": causes}}
+
+
+def _clip(text: str) -> str:
+    """Drops the middle, where a user's long value is: the fix comes last."""
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"

@@ -1,0 +1,53 @@
+"""Checks for the field types that several resources share."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from maar.api.children.names import LONGEST_LABEL
+from maar.api.faults import Fault
+from maar.api.podgroup import NetworkTopology
+from maar.api.quantity import Quantity, parse_quantity
+from maar.api.times import parse_duration
+
+_LONGEST_SUBDOMAIN = 253
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+
+
+def is_dns_label(name: str) -> bool:
+    return len(name) <= LONGEST_LABEL and re.fullmatch(_LABEL, name) is not None
+
+
+def is_object_name(name: str) -> bool:
+    return len(name) <= _LONGEST_SUBDOMAIN and bool(re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name))
+
+
+def object_name_faults(path: str, name: str) -> Iterator[Fault]:
+    """For a field that names another object, if it is set."""
+    if name and not is_object_name(name):
+        yield Fault(
+            path,
+            f'"{name}" cannot name an object: use up to {_LONGEST_SUBDOMAIN} lower-case letters, '
+            "digits, '-' and '.', with a letter or digit at each end",
+        )
+
+
+def duration_faults(path: str, text: str) -> Iterator[Fault]:
+    try:
+        if text and parse_duration(text) < 0:
+            yield Fault(path, f"{text} is negative: write it like 90s, 5m or 1h30m")
+    except ValueError as error:
+        yield Fault(path, str(error))
+
+
+def quantity_faults(path: str, resources: Mapping[str, Quantity]) -> Iterator[Fault]:
+    for name, quantity in resources.items():
+        try:
+            if parse_quantity(quantity) < 0:
+                yield Fault(f"{path}[{name}]", f"{quantity} is negative: use 0 or more")
+        except ValueError as error:
+            yield Fault(f"{path}[{name}]", str(error))
+
+
+def tier_faults(path: str, topology: NetworkTopology | None) -> Iterator[Fault]:
+    if topology and topology.highest_tier_allowed is not None and topology.highest_tier_name:
+        yield Fault(path, "sets both highestTierAllowed and highestTierName: keep one")

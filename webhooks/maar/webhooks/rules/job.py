@@ -1,0 +1,164 @@
+"""The rules that a Job can be held to without looking at anything else."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from maar.api.children.names import LONGEST_LABEL
+from maar.api.children.plugins import plugin_faults
+from maar.api.faults import Fault, suggestion
+from maar.api.job import MAX_PODS, Job, JobSpec, JobVolume, Task
+from maar.webhooks.rules.fields import (
+    duration_faults,
+    is_dns_label,
+    object_name_faults,
+    tier_faults,
+)
+from maar.webhooks.rules.policies import policy_faults
+
+MAX_TASKS = 2_000
+_MOST_TASKS_TO_SUGGEST = 20
+
+
+def limit_faults(spec: JobSpec) -> Iterator[Fault]:
+    """Checked first and alone, since the cost of other rules grows with these numbers."""
+    for count, limit, what in (
+        (len(spec.tasks), MAX_TASKS, "tasks"),
+        (spec.replicas, MAX_PODS, "replicas in all"),
+    ):
+        if count > limit:
+            yield Fault(
+                "spec.tasks", f"has {count} {what}, and the limit is {limit}: split the Job"
+            )
+
+
+def job_faults(job: Job) -> Iterator[Fault]:
+    spec = job.spec
+    if not spec.tasks:
+        yield Fault("spec.tasks", "is empty: add at least one task")
+    yield from _task_name_faults(spec.tasks)
+    yield from mutable_faults(job)
+    if (spec.min_success or 0) > spec.replicas > 0:
+        yield Fault(
+            "spec.minSuccess",
+            f"{spec.min_success} is more than the Job's {spec.replicas} replicas, so it could "
+            f"never complete: lower it to {spec.replicas} or less",
+        )
+    if len(spec.queue) > LONGEST_LABEL:
+        yield Fault(
+            "spec.queue",
+            f"becomes a label of each pod, so it can have only {LONGEST_LABEL} characters: "
+            "use a queue with a shorter name",
+        )
+    yield from duration_faults("spec.runningEstimate", spec.running_estimate)
+    yield from policy_faults("spec.policies", spec.policies)
+    for position, task in enumerate(spec.tasks):
+        yield from policy_faults(f"spec.tasks[{position}].policies", task.policies)
+    yield from _dependency_faults(spec.tasks)
+    yield from _volume_faults(spec.volumes)
+    yield from _unsupported_faults(spec)
+
+
+def mutable_faults(job: Job) -> Iterator[Fault]:
+    """The rules that an update to the replicas, minimums or priority could break."""
+    spec = job.spec
+    for position, task in enumerate(spec.tasks):
+        if task.minimum > task.replicas:
+            yield Fault(
+                f"spec.tasks[{position}].minAvailable",
+                f"{task.minimum} is more than the task's {task.replicas} replicas: "
+                f"lower it to {task.replicas} or less in the same request, or add replicas",
+            )
+    # A sum that is too large only because of a task's own fault needs no second complaint.
+    if spec.replicas < spec.min_available != sum(task.minimum for task in spec.tasks):
+        yield Fault(
+            "spec.minAvailable",
+            f"{spec.min_available} is more than the Job's {spec.replicas} replicas: "
+            f"lower it to {spec.replicas} or less in the same request, or add replicas",
+        )
+    yield from object_name_faults("spec.priorityClassName", spec.priority_class_name)
+    yield from plugin_faults(job)
+
+
+def job_warnings(spec: JobSpec) -> list[str]:
+    if spec.network_topology:
+        return ["spec.networkTopology: a soft topology is not supported yet, and has no effect"]
+    return []
+
+
+def _task_name_faults(tasks: list[Task]) -> Iterator[Fault]:
+    positions: dict[str, int] = {}
+    for position, task in enumerate(tasks):
+        path = f"spec.tasks[{position}].name"
+        if not is_dns_label(task.name):
+            yield Fault(
+                path,
+                f'"{task.name}" cannot be part of a pod\'s name: use up to {LONGEST_LABEL} '
+                "lower-case letters, digits and '-', with a letter or digit at each end",
+            )
+        elif (first := positions.setdefault(task.name, position)) != position:
+            yield Fault(path, f'duplicate of spec.tasks[{first}].name, "{task.name}": rename one')
+
+
+def _dependency_faults(tasks: list[Task]) -> Iterator[Fault]:
+    positions = {task.name: position for position, task in enumerate(tasks)}
+    graph = {task.name: task.depends_on.name for task in tasks if task.depends_on}
+    for position, task in enumerate(tasks):
+        if not task.depends_on:
+            continue
+        path = f"spec.tasks[{position}].dependsOn"
+        if task.depends_on.iteration not in ("", "all", "any"):
+            yield Fault(f"{path}.iteration", f'"{task.depends_on.iteration}": use all or any')
+        for index, name in enumerate(task.depends_on.name):
+            if name not in positions:
+                few = len(tasks) <= _MOST_TASKS_TO_SUGGEST
+                fix = suggestion(name, positions.keys() - {task.name}) if few else "correct it"
+                yield Fault(f"{path}.name[{index}]", f'"{name}" is not a task of this Job: {fix}')
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        yield Fault(
+            f"spec.tasks[{positions[cycle[0]]}].dependsOn",
+            f"the tasks wait for each other in a cycle, {' -> '.join(cycle)}: remove one link",
+        )
+
+
+def _volume_faults(volumes: list[JobVolume]) -> Iterator[Fault]:
+    positions: dict[str, int] = {}
+    for position, volume in enumerate(volumes):
+        path = f"spec.volumes[{position}]"
+        if not volume.mount_path or ":" in volume.mount_path:
+            yield Fault(f"{path}.mountPath", "must be a path with no colon, such as /data")
+        elif (first := positions.setdefault(volume.mount_path, position)) != position:
+            yield Fault(
+                f"{path}.mountPath", f"duplicate of spec.volumes[{first}].mountPath: change one"
+            )
+        if (volume.volume_claim is not None) == bool(volume.volume_claim_name):
+            yield Fault(
+                path,
+                "needs exactly one of volumeClaimName, to use a claim that exists, and "
+                "volumeClaim, to have one created",
+            )
+        yield from object_name_faults(f"{path}.volumeClaimName", volume.volume_claim_name)
+
+
+def _unsupported_faults(spec: JobSpec) -> Iterator[Fault]:
+    """To run such a Job while ignoring what it asks for would be worse than to refuse it."""
+    yield from tier_faults("spec.networkTopology", spec.network_topology)
+    if spec.network_topology and spec.network_topology.mode == "hard":
+        yield Fault(
+            "spec.networkTopology",
+            "a hard network topology (HyperNodes) is not supported yet: remove it, "
+            "or set mode to soft",
+        )
+    for position, task in enumerate(spec.tasks):
+        if task.partition_policy:
+            yield Fault(
+                f"spec.tasks[{position}].partitionPolicy",
+                "partitions are not supported yet: remove it",
+            )
+        if task.topology_policy not in (None, "none"):
+            yield Fault(
+                f"spec.tasks[{position}].topologyPolicy",
+                "NUMA policies are not supported yet: remove it, or set it to none",
+            )

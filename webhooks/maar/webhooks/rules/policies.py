@@ -1,0 +1,60 @@
+"""The rules for one list of lifecycle policies."""
+
+from collections.abc import Iterator
+
+from maar.api.faults import Fault, suggestion
+from maar.api.job import JobAction, JobEvent, LifecyclePolicy
+from maar.webhooks.rules.fields import duration_faults
+
+_EVENTS = frozenset(map(str, JobEvent))
+_ACTIONS = frozenset(map(str, JobAction))
+
+
+def policy_faults(path: str, policies: list[LifecyclePolicy]) -> Iterator[Fault]:
+    handlers: dict[str | int, int] = {}
+    """The position of the first policy for each event and exit code."""
+    for position, policy in enumerate(policies):
+        here = f"{path}[{position}]"
+        yield from _shape_faults(here, policy)
+        yield from job_action_faults(f"{here}.action", policy.action)
+        yield from duration_faults(f"{here}.timeout", policy.timeout)
+        for field, trigger in _triggers(policy):
+            if isinstance(trigger, str) and trigger not in _EVENTS:
+                fix = suggestion(trigger, _EVENTS)
+                yield Fault(f"{here}.{field}", f'"{trigger}" is not an event for a policy: {fix}')
+            elif (first := handlers.setdefault(trigger, position)) != position:
+                yield Fault(
+                    f"{here}.{field}",
+                    f"duplicate {trigger}, which {path}[{first}] already handles: keep one of them",
+                )
+    if JobEvent.ANY in handlers and len(handlers.keys() & _EVENTS) > 1:
+        yield Fault(
+            f"{path}[{handlers[JobEvent.ANY]}]",
+            '"*" covers every event, so no other may be in this list: remove it or the others',
+        )
+
+
+def job_action_faults(path: str, action: str) -> Iterator[Fault]:
+    if action == "RestartPartition":
+        yield Fault(path, "partitions are not supported yet: use RestartTask or RestartJob")
+    elif action not in _ACTIONS:
+        yield Fault(path, f'"{action}" is not an action on a Job: {suggestion(action, _ACTIONS)}')
+
+
+def _shape_faults(path: str, policy: LifecyclePolicy) -> Iterator[Fault]:
+    if policy.all_events and policy.exit_code is not None:
+        yield Fault(path, "has both an event and an exitCode: split it into two policies")
+    elif not policy.all_events and policy.exit_code is None:
+        yield Fault(path, "has nothing to react to: set event, events or exitCode")
+    if policy.exit_code == 0:
+        yield Fault(f"{path}.exitCode", "0 is not a failure: use the event TaskCompleted")
+
+
+def _triggers(policy: LifecyclePolicy) -> Iterator[tuple[str, str | int]]:
+    """Each event or exit code, with the field that holds it."""
+    if policy.event:
+        yield "event", policy.event
+    for position, event in enumerate(policy.events):
+        yield f"events[{position}]", event
+    if policy.exit_code:
+        yield "exitCode", policy.exit_code

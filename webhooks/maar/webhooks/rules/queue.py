@@ -1,0 +1,147 @@
+"""The rules that a Queue can be held to without looking at the others."""
+
+import math
+from collections.abc import Collection, Iterator
+from fractions import Fraction
+from itertools import pairwise
+
+from maar.api import keys
+from maar.api.faults import Fault
+from maar.api.quantity import Quantity, parse_quantity
+from maar.api.queue import Queue
+from maar.webhooks.rules.fields import is_dns_label, quantity_faults
+
+GUARANTEE = "spec.guarantee.resource"
+DESERVED = "spec.deserved"
+CAPABILITY = "spec.capability"
+
+_MOST_LISTED = 5
+
+
+def queue_faults(queue: Queue, old: Queue | None) -> Iterator[Fault]:
+    """An update answers only for what it changes, so an old fault never blocks another edit."""
+    is_root = queue.metadata.name == keys.ROOT_QUEUE
+    if is_root and queue.spec.parent and not (old and old.spec.parent == queue.spec.parent):
+        yield Fault("spec.parent", "root is the top of the tree: remove it")
+    for path in changed_resources(queue, old):
+        yield from quantity_faults(path, resource_lists(queue)[path])
+        if is_root and old:
+            yield Fault(
+                path, "cannot change, as root is the whole cluster: set it on a child queue"
+            )
+    if changed_resources(queue, old):
+        yield from _order_faults(queue)
+    if not old or hierarchy_of(queue) != hierarchy_of(old):
+        yield from _hierarchy_faults(*hierarchy_of(queue))
+    if not old or queue.allowed_namespaces != old.allowed_namespaces:
+        yield from _namespace_faults(queue.allowed_namespaces or ())
+
+
+def deletion_faults(name: str, children: Collection[str]) -> Iterator[Fault]:
+    if name in (keys.ROOT_QUEUE, keys.DEFAULT_QUEUE):
+        yield Fault("metadata.name", f'queue "{name}" is built in, and cannot be deleted')
+    elif children:
+        yield Fault(
+            "metadata.name",
+            f'queue "{name}" has child queues ({listing(children)}): delete or move them first',
+        )
+
+
+def resource_lists(queue: Queue) -> dict[str, dict[str, str | int]]:
+    """By path, from the smallest to the largest."""
+    spec = queue.spec
+    return {
+        GUARANTEE: spec.guarantee.resource,
+        DESERVED: spec.deserved,
+        CAPABILITY: spec.capability,
+    }
+
+
+def amounts(queue: Queue, path: str) -> dict[str, Fraction]:
+    """Exact, and without the entries that are faults in themselves."""
+    parsed = {name: _valid(quantity) for name, quantity in resource_lists(queue)[path].items()}
+    return {name: amount for name, amount in parsed.items() if amount is not None}
+
+
+def changed_resources(queue: Queue, old: Queue | None) -> list[str]:
+    old = old or Queue()
+    return [
+        path
+        for path, given in resource_lists(queue).items()
+        if given.keys() != resource_lists(old)[path].keys()
+        or amounts(queue, path) != amounts(old, path)
+    ]
+
+
+def hierarchy_of(queue: Queue) -> tuple[str, str]:
+    """The path and the weights in its annotations."""
+    annotations = queue.metadata.annotations
+    return annotations.get(keys.HIERARCHY, ""), annotations.get(keys.HIERARCHY_WEIGHTS, "")
+
+
+def annotation_path(key: str) -> str:
+    return f"metadata.annotations[{key}]"
+
+
+def listing(names: Collection[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(sorted(names)[:_MOST_LISTED]) + more
+
+
+def _valid(quantity: Quantity) -> Fraction | None:
+    try:
+        amount = parse_quantity(quantity)
+    except ValueError:
+        return None
+    return amount if amount >= 0 else None
+
+
+def _order_faults(queue: Queue) -> Iterator[Fault]:
+    given = resource_lists(queue)
+    for name, amount in amounts(queue, GUARANTEE).items():
+        if amount and name not in given[DESERVED]:
+            yield Fault(
+                f"{DESERVED}[{name}]",
+                f"is missing, but the queue has a guarantee of {given[GUARANTEE][name]}: "
+                "set it to that or more",
+            )
+    for lower, upper in pairwise(given):
+        ceilings = amounts(queue, upper)
+        for name, amount in amounts(queue, lower).items():
+            if amount > ceilings.get(name, amount):
+                yield Fault(
+                    f"{lower}[{name}]",
+                    f"{given[lower][name]} is more than {upper}[{name}], {given[upper][name]}: "
+                    "lower the one or raise the other",
+                )
+
+
+def _hierarchy_faults(path: str, weights: str) -> Iterator[Fault]:
+    if not path and not weights:
+        return
+    where = annotation_path(keys.HIERARCHY_WEIGHTS)
+    if not path or path.count("/") != weights.count("/"):
+        yield Fault(
+            where,
+            f'"{weights}" does not match {keys.HIERARCHY}, "{path}": '
+            "give one weight for each step, such as 1/2/3 for root/eng/dev",
+        )
+    elif not all(map(_is_positive, weights.split("/"))):
+        yield Fault(where, f'"{weights}": make every weight a positive number')
+
+
+def _is_positive(text: str) -> bool:
+    try:
+        return 0 < float(text) < math.inf
+    except ValueError:
+        return False
+
+
+def _namespace_faults(namespaces: Collection[str]) -> Iterator[Fault]:
+    for name in sorted(namespaces):
+        if not is_dns_label(name):
+            yield Fault(
+                annotation_path(keys.ALLOWED_NAMESPACES),
+                f'"{name}" cannot name a namespace: list names separated by commas, '
+                "or remove the annotation to allow every namespace",
+            )

@@ -1,0 +1,83 @@
+"""Serves the hooks over HTTPS."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from http import HTTPStatus
+from typing import TypeAlias
+
+import msgspec
+from aiohttp import web
+from pydantic import ValidationError
+
+from maar.api.faults import Fault, faults_of
+from maar.runtime.errors import ApiError
+from maar.runtime.logs import Logger
+from maar.runtime.process import FatalError
+from maar.webhooks.review import Request, Verdict, decode_request, encode_response
+
+log = Logger(__name__)
+
+Hook: TypeAlias = Callable[[Request], Awaitable[Verdict]]
+
+# The API server takes objects of up to 3 MiB, and the review of an update holds two.
+MAX_REVIEW_BYTES = 8 << 20
+# Under the chart's timeoutSeconds, so that the user reads our reason instead of a bare timeout.
+_DEADLINE_SECONDS = 25
+_DRAIN_SECONDS = 5
+
+
+def application(hooks: Mapping[str, Hook]) -> web.Application:
+    """`hooks` maps each path to its hook."""
+    app = web.Application(client_max_size=MAX_REVIEW_BYTES)
+    app.add_routes(web.post(path, partial(_answer, hook)) for path, hook in hooks.items())
+    return app
+
+
+@asynccontextmanager
+async def serve(
+    hooks: Mapping[str, Hook], *, address: str | None, port: int, tls: ssl.SSLContext
+) -> AsyncIterator[None]:
+    runner = web.AppRunner(application(hooks), access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address, port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise FatalError(f"cannot listen on --port {port}: {error}") from error
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _answer(hook: Hook, http: web.Request) -> web.Response:
+    try:
+        request = decode_request(await http.read())
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}\n") from None
+    verdict = await _decide(hook, request)
+    subject = {"hook": http.path, "namespace": request.namespace, "name": request.name}
+    if verdict.faults:
+        # Only the paths: a message can quote a value from a pod template.
+        log.detail(2, "Refused", **subject, fields=[fault.path for fault in verdict.faults[:10]])
+    else:
+        log.detail(4, "Allowed", **subject)
+    return web.Response(body=encode_response(request, verdict), content_type="application/json")
+
+
+async def _decide(hook: Hook, request: Request) -> Verdict:
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            return await hook(request)
+    except ValidationError as error:
+        return Verdict(faults_of(error))
+    except (ApiError, TimeoutError) as error:
+        cause = str(error) or f"no answer in {_DEADLINE_SECONDS} s"
+        log.warning("Cannot check a request", kind=request.kind.kind, error=cause)
+        message = (
+            f"Maar could not check this {request.kind.kind}, because its own request to the API "
+            f"server failed ({cause}). This is not a fault in what you sent: try again"
+        )
+        return Verdict([Fault("", message)], HTTPStatus.SERVICE_UNAVAILABLE)

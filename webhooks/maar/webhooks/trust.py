@@ -1,0 +1,129 @@
+"""Keeps the Secret, the webhook configurations and this replica's TLS context in step."""
+
+import asyncio
+import ssl
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from maar.api import kinds
+from maar.api.kinds import Kind, Object, object_key
+from maar.runtime.client import STRATEGIC_PATCH, Client
+from maar.runtime.errors import ApiError, ConflictError
+from maar.runtime.informer import Informer
+from maar.runtime.logs import Logger
+from maar.webhooks.certificates import Certificates, KeyPair, renewed, subject_name
+
+log = Logger(__name__)
+
+CONFIGURATIONS = tuple(
+    Kind("admissionregistration.k8s.io/v1", name, f"{name.lower()}s", namespaced=False)
+    for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+)
+
+_SETTLE_SECONDS = 10
+"""How long every API server gets to load a new CA before its certificate is served."""
+_RETRY_SECONDS = 1
+_CHECK_SECONDS = 30
+
+
+class Trust:
+    """Every replica runs this. They agree through compare-and-swap, and need no leader."""
+
+    def __init__(self, client: Client, *, namespace: str, name: str, hosts: Iterable[str]) -> None:
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.established = asyncio.Event()
+        """Set once `tls` holds a certificate whose CA is published."""
+        self._client = client
+        self._namespace = namespace
+        self._name = name
+        self._names = {subject_name(host) for host in hosts}
+        self._known: Certificates | None = None
+        self._published_at = 0.0
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            # `helm upgrade --force` and a reinstall both leave configurations without a CA.
+            for kind in CONFIGURATIONS:
+                only = f"metadata.name={self._name}"
+                informer = Informer(self._client, kind, bytes, fieldSelector=only)
+                informer.store.subscribe(lambda old, new: self._changed.set())
+                tasks.create_task(informer.run())
+            while True:
+                self._changed.clear()
+                pause = await self._try_step()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), pause)
+
+    async def _try_step(self) -> float:
+        """Returns the seconds until the next step."""
+        try:
+            certificates = await self._step()
+        except ConflictError:
+            log.detail(4, "Another replica wrote the certificates first")
+            return 0.05
+        except ApiError as error:
+            log.warning("Cannot keep the certificates; will retry", error=error)
+            return _RETRY_SECONDS
+        return _RETRY_SECONDS if certificates.upcoming else _CHECK_SECONDS
+
+    async def _step(self) -> Certificates:
+        # Read before the Secret, so that an older bundle cannot be swapped in for a newer one.
+        configurations = {kind: await self._client.get(kind, self._name) for kind in CONFIGURATIONS}
+        secret = await self._secret()
+        stored = Certificates.from_secret(secret.get("data") or {})
+        # A Secret that was deleted gets back what is being served, so nothing has to change.
+        current = stored or self._known
+        trusted = (
+            current == self._known
+            and current is not None
+            and not any(_lacking(each, current.ca_bundle) for each in configurations.values())
+            and time.monotonic() - self._published_at >= _SETTLE_SECONDS
+        )
+        wanted = renewed(current, self._names, now=datetime.now(UTC), trusted=trusted)
+        if wanted != stored:
+            await self._client.replace(kinds.SECRET, secret | {"data": wanted.as_secret()})
+        for kind, configuration in configurations.items():
+            if configuration and _lacking(configuration, wanted.ca_bundle):
+                await self._publish(kind, configuration, wanted.ca_bundle)
+        if wanted != self._known:
+            self._published_at = time.monotonic()
+            if self._known is None or wanted.serving != self._known.serving:
+                self._serve(wanted.serving)
+            self._known = wanted
+        self.established.set()
+        return wanted
+
+    async def _secret(self) -> Object:
+        secret = await self._client.get(kinds.SECRET, object_key(self._namespace, self._name))
+        # Unlike a plain create, an apply can be granted for one name alone.
+        empty = {"metadata": {"namespace": self._namespace, "name": self._name}}
+        return secret or await self._client.apply(kinds.SECRET, empty)
+
+    async def _publish(self, kind: Kind, configuration: Object, bundle: str) -> None:
+        patch = {
+            "metadata": {"resourceVersion": configuration["metadata"]["resourceVersion"]},
+            "webhooks": [
+                {"name": name, "clientConfig": {"caBundle": bundle}}
+                for name in _lacking(configuration, bundle)
+            ],
+        }
+        await self._client.patch(kind, self._name, patch, type=STRATEGIC_PATCH)
+        self._published_at = time.monotonic()
+        log.detail(1, "Published the CA bundle", kind=kind.name, name=self._name)
+
+    def _serve(self, pair: KeyPair) -> None:
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(pair.certificate_pem + pair.key_pem)
+            file.flush()
+            self.tls.load_cert_chain(file.name)
+        log.detail(1, "Serving a certificate", expires=pair.certificate.not_valid_after_utc)
+
+
+def _lacking(configuration: Object | None, bundle: str) -> list[str]:
+    """The names of the hooks that do not have this bundle."""
+    hooks = (configuration or {}).get("webhooks") or ()
+    return [hook["name"] for hook in hooks if hook["clientConfig"].get("caBundle") != bundle]
