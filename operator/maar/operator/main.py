@@ -23,6 +23,8 @@ from maar.operator.caches import Caches
 from maar.operator.definitions import ensure_definitions
 from maar.operator.job.controller import JobController
 from maar.operator.mirror import Mirror
+from maar.operator.podgroup.controller import PodGroupController
+from maar.operator.queue.controller import QueueController
 from maar.operator.supervisor import Supervisor
 from maar.operator.watching import run_kopf
 from maar.runtime.client import Client, connect
@@ -93,7 +95,8 @@ async def _lead(
         for store in (pods.store, *(mirror.store for mirror in mirrors)):
             await store.synced.wait()
         tasks.create_task(keep_builtin_objects(client, caches.queues, configs.store))
-        tasks.create_task(JobController(client, caches, events).run())
+        for controller in (JobController, QueueController, PodGroupController):
+            tasks.create_task(controller(client, caches, events).run())
         log.detail(1, "Started the controllers")
 
 

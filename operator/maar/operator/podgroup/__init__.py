@@ -1,0 +1,1 @@
+"""Automatic PodGroups, for pods that name none."""

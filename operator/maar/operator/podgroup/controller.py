@@ -1,0 +1,236 @@
+"""Gives each pod that names no PodGroup an automatic one, for as long as it has pods.
+
+A group's existence follows from its pods alone, so one that is deleted late, or by hand, is simply
+made again.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from maar.api import keys, kinds
+from maar.api.kinds import Object, object_key, split_key
+from maar.api.podgroup import PodGroup
+from maar.api.queue import Queue
+from maar.api.views import PodView
+from maar.operator.caches import Caches
+from maar.operator.podgroup import plan
+from maar.operator.podgroup.workloads import (
+    WORKLOAD_KINDS,
+    Workload,
+    decode_workload,
+    workload_kind,
+)
+from maar.runtime.client import Client
+from maar.runtime.errors import ApiError, ConflictError, NotFoundError, RefusedError
+from maar.runtime.events import EventRecorder
+from maar.runtime.informer import Informer
+from maar.runtime.logs import Logger
+from maar.runtime.store import Index
+from maar.runtime.workqueue import WorkQueue
+
+log = Logger(__name__)
+
+_WORKERS = 8
+_PATCHES_IN_FLIGHT = 16
+# A change to a Queue retries at once. This is for other causes, such as a ResourceQuota.
+_REFUSED_RETRY_SECONDS = 15.0
+
+
+class PodGroupController:
+    def __init__(self, client: Client, caches: Caches, events: EventRecorder) -> None:
+        self._client = client
+        self._groups = caches.groups
+        self._events = events
+        self._work = WorkQueue("podgroups")
+        self._workloads = {kind: Informer(client, kind, decode_workload) for kind in WORKLOAD_KINDS}
+        self._members = Index(
+            caches.pods,
+            key=lambda pod: pod.metadata.key,
+            groups=lambda pod: filter(None, [plan.joined_group_key(pod)]),
+        )
+        self._revisions = Index(
+            self._workloads[kinds.REPLICA_SET].store,
+            key=lambda replica_set: replica_set.metadata.uid,
+            groups=lambda each: [owner.uid] if (owner := each.metadata.controller) else [],
+        )
+        self._annotated: set[str] = set()
+        """The UIDs of pods whose new annotation the cache has yet to show."""
+        self._refused: set[str] = set()
+        caches.pods.subscribe(self._on_pod)
+        caches.groups.subscribe(self._on_group)
+        caches.queues.subscribe(self._on_queue)
+        for informer in self._workloads.values():
+            informer.store.subscribe(self._on_workload)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self._workloads.values():
+                tasks.create_task(informer.run())
+            for informer in self._workloads.values():
+                await informer.store.synced.wait()
+            await self._work.run(self._reconcile, workers=_WORKERS)
+
+    def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
+        if old and (not new or _is_annotated(new)):
+            self._annotated.discard(old.metadata.uid)
+        for pod in filter(None, (old, new)):
+            key = plan.joined_group_key(pod)
+            if key and not (old and new and _bearing(old) == _bearing(new)):
+                self._work.add(key)
+                for other in self._other_revisions(self._cached_workload(pod)):
+                    self._work.add(other)
+
+    def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        group = new or old
+        if not group or not (_is_ours(group) or self._members[group.key]):
+            return
+        if not (old and new and old.spec == new.spec):
+            self._work.add(group.key)
+
+    def _on_queue(self, old: Queue | None, new: Queue | None) -> None:
+        if not (old and new and _admission_rules(old) == _admission_rules(new)):
+            for key in self._refused:
+                self._work.add(key)
+
+    def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
+        if new and new != old:
+            key = plan.group_key(new.metadata.namespace, new.metadata.uid)
+            if self._members[key]:
+                self._work.add(key)
+
+    async def _reconcile(self, key: str) -> None:
+        self._refused.discard(key)
+        members = self._members[key].values()
+        group = self._groups.get(key)
+        # A pod that was orphaned or adopted keeps its group, but no longer defines it.
+        live = [pod for pod in members if plan.is_live(pod) and plan.own_group_key(pod) == key]
+        if live:
+            if await self._provide(key, group, live):
+                await self._annotate(live, split_key(key)[1])
+        elif not members and group and _is_ours(group):
+            await self._client.delete(kinds.POD_GROUP, key, uid=group.metadata.uid)
+            log.detail(3, "Deleted an automatic PodGroup", group=key)
+
+    async def _provide(self, key: str, group: PodGroup | None, live: Sequence[PodView]) -> bool:
+        """Whether the group is there for its pods to join."""
+        if group and not _is_ours(group):
+            return True
+        pod = plan.newest(live)
+        workload = self._cached_workload(pod) or await self._read_workload(pod)
+        if group and pod.metadata.controller and not workload:
+            # An unknown controller's pods can be of any shape, and none speaks for the rest.
+            return True
+        others = (self._members[other].values() for other in self._other_revisions(workload))
+        minimum = plan.minimum_of(
+            workload,
+            placed=plan.count_placed(live),
+            placed_in_other_revisions=sum(map(plan.count_placed, others)),
+        )
+        if minimum.reason:
+            self._warn(live, minimum.reason, minimum.message)
+        # Listed before the write, so that a Queue that changes during it is not missed.
+        self._refused.add(key)
+        try:
+            await self._write(key, group, plan.group_for(pod, workload, minimum.members))
+        except ApiError as error:
+            self._warn(live, "PodGroupError", f"The pod waits for its PodGroup: {error}")
+            if not isinstance(error, RefusedError):
+                raise
+            self._work.add_after(key, _REFUSED_RETRY_SECONDS)
+            return False
+        self._refused.discard(key)
+        return True
+
+    async def _write(self, key: str, group: PodGroup | None, wanted: Object) -> None:
+        # Where the cache trails, the change that it has yet to show brings us back here.
+        if group is None:
+            with suppress(ConflictError):
+                await self._client.create(kinds.POD_GROUP, wanted)
+                log.detail(3, "Created an automatic PodGroup", group=key)
+        elif patch := plan.changes(group, wanted):
+            with suppress(NotFoundError):
+                await self._client.patch(kinds.POD_GROUP, key, patch)
+
+    async def _annotate(self, pods: Sequence[PodView], group_name: str) -> None:
+        """One pod that cannot be changed holds up no other."""
+        remaining = (pod for pod in pods if not _is_annotated(pod))
+        failures: list[ApiError] = []
+
+        async def drain() -> None:
+            for pod in remaining:
+                try:
+                    await self._annotate_one(pod, group_name)
+                except ApiError as error:
+                    self._warn([pod], "PodGroupError", f"Cannot join its PodGroup: {error}")
+                    failures.append(error)
+
+        await asyncio.gather(*(drain() for _ in pods[:_PATCHES_IN_FLIGHT]))
+        if failures:
+            raise failures[0]
+
+    async def _annotate_one(self, pod: PodView, group_name: str) -> None:
+        uid = pod.metadata.uid
+        if uid in self._annotated:
+            return
+        self._annotated.add(uid)
+        patch = {"metadata": {"uid": uid, "annotations": {keys.GROUP_NAME: group_name}}}
+        try:
+            await self._client.patch(kinds.POD, pod.metadata.key, patch)
+        except ApiError as error:
+            self._annotated.discard(uid)
+            if not isinstance(error, NotFoundError):
+                raise
+
+    def _cached_workload(self, pod: PodView) -> Workload | None:
+        if (owner := pod.metadata.controller) and (kind := workload_kind(owner)):
+            found = self._workloads[kind].store.get(object_key(pod.metadata.namespace, owner.name))
+            if found and found.metadata.uid == owner.uid:
+                return found
+        return None
+
+    async def _read_workload(self, pod: PodView) -> Workload | None:
+        """A pod can be seen before its workload, and must not get a minimum of 1 for that."""
+        if (owner := pod.metadata.controller) and (kind := workload_kind(owner)):
+            body = await self._client.get(kind, object_key(pod.metadata.namespace, owner.name))
+            if body and body["metadata"]["uid"] == owner.uid:
+                return decode_workload(msgspec.json.encode(body))
+        return None
+
+    def _other_revisions(self, workload: Workload | None) -> list[str]:
+        """The group keys of the other ReplicaSets of a Deployment that is a gang."""
+        if not workload or not (deployment := workload.metadata.controller):
+            return []
+        return [
+            plan.group_key(workload.metadata.namespace, uid)
+            for uid in self._revisions[deployment.uid]
+            if uid != workload.metadata.uid
+            and keys.GROUP_MIN_MEMBER in workload.metadata.annotations
+        ]
+
+    def _warn(self, pods: Sequence[PodView], reason: str, message: str) -> None:
+        for pod in pods:
+            if not pod.spec.node_name:
+                key, uid = pod.metadata.key, pod.metadata.uid
+                self._events.record(
+                    kinds.POD, key, uid, reason=reason, message=message, warning=True
+                )
+
+
+def _is_ours(group: PodGroup) -> bool:
+    return group.metadata.labels.get(plan.AUTOMATIC) == "true"
+
+
+def _is_annotated(pod: PodView) -> bool:
+    return bool(pod.metadata.annotations.get(keys.GROUP_NAME))
+
+
+def _bearing(pod: PodView) -> object:
+    """What of a pod can change, and matters to its group."""
+    return plan.own_group_key(pod), plan.is_live(pod), pod.spec.node_name, pod.metadata.annotations
+
+
+def _admission_rules(queue: Queue) -> object:
+    return queue.state, queue.allowed_namespaces, queue.parent

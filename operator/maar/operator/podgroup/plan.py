@@ -1,0 +1,190 @@
+"""Decides what an automatic PodGroup should be, from its pods and their workload."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from maar.api import keys, kinds
+from maar.api.kinds import Object, object_key
+from maar.api.podgroup import PodGroup
+from maar.api.quantity import format_amounts
+from maar.api.requests import pod_requests
+from maar.api.views import PodView
+from maar.operator.podgroup.workloads import DESIRED_REPLICAS, INHERITED_PREFIX, Workload
+
+AUTOMATIC = "maar.dev/automatic"
+"""The label on the groups that this controller made. It changes and deletes no others."""
+
+_PREFIX = "podgroup-"
+_TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
+_TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
+_COPIED_LABELS = (keys.PREEMPTABLE, keys.COOLDOWN_TIME)
+_COPIED_ANNOTATIONS = (
+    *_COPIED_LABELS,
+    keys.REVOCABLE_ZONE,
+    keys.JDB_MIN_AVAILABLE,
+    keys.JDB_MAX_UNAVAILABLE,
+)
+_COUNT = re.compile(r"\+?[0-9]{1,10}")
+
+
+@dataclass(frozen=True, slots=True)
+class Minimum:
+    members: int
+    reason: str = ""
+    """With `message`, why the pods will not start as the user expects."""
+    message: str = ""
+
+
+def group_key(namespace: str, owner_uid: str) -> str:
+    return object_key(namespace, _PREFIX + owner_uid)
+
+
+def own_group_key(pod: PodView) -> str:
+    """The group that the pod gets if it names none."""
+    return group_key(pod.metadata.namespace, (pod.metadata.controller or pod.metadata).uid)
+
+
+def joined_group_key(pod: PodView) -> str | None:
+    """The group that the pod is in or is to join, if it can be an automatic one."""
+    named = pod.metadata.annotations.get(keys.GROUP_NAME)
+    if not named:
+        return own_group_key(pod)
+    return object_key(pod.metadata.namespace, named) if named.startswith(_PREFIX) else None
+
+
+def is_live(pod: PodView) -> bool:
+    return not pod.finished and not pod.metadata.deletion_timestamp
+
+
+def count_placed(pods: Iterable[PodView]) -> int:
+    return sum(1 for pod in pods if pod.spec.node_name and is_live(pod))
+
+
+def minimum_of(
+    workload: Workload | None, *, placed: int, placed_in_other_revisions: int
+) -> Minimum:
+    """A rolling update may add fewer pods than the minimum, and add no more until they run.
+
+    A Deployment's other revisions then count toward the minimum. A revision that is big enough
+    to be a gang by itself starts as one.
+    """
+    asked = workload.metadata.annotations.get(keys.GROUP_MIN_MEMBER) if workload else None
+    if workload is None or asked is None:
+        return Minimum(1)
+    members = _count(asked)
+    if members is None:
+        problem = f"{keys.GROUP_MIN_MEMBER} is {asked[:40]!r}, so 1 is used: give a whole number"
+        return Minimum(1, "InvalidMinMember", problem)
+    if members > 1 and (placed or (workload.size or 0) < members):
+        members = max(members - placed_in_other_revisions, 1)
+    if members > max(placed, 1) and (problem_with_size := _too_few_pods(workload, members)):
+        return Minimum(members, *problem_with_size)
+    return Minimum(members)
+
+
+def _too_few_pods(workload: Workload, members: int) -> tuple[str, str] | None:
+    needs = f"{keys.GROUP_MIN_MEMBER} needs {members} pods to start together"
+    if workload.size is not None and workload.size < members:
+        desired = _count(workload.metadata.annotations.get(DESIRED_REPLICAS, "")) or 0
+        if desired >= members:
+            return "SurgeBelowMinMember", (
+                f"{needs}, but the rolling update's maxSurge allows this revision {workload.size}: "
+                "set the Deployment's maxSurge to 100%, or its strategy to Recreate"
+            )
+        field = "parallelism" if workload.spec.replicas is None else "replicas"
+        return "TooFewPods", f"{needs}, but {field} is {workload.size}: make them agree"
+    if workload.spec.pod_management_policy == "OrderedReady":
+        return "TooFewPods", (
+            f"{needs}, but the StatefulSet makes one at a time: set podManagementPolicy to Parallel"
+        )
+    return None
+
+
+def newest(pods: Sequence[PodView]) -> PodView:
+    """It speaks for the group: a StatefulSet's pods differ while its template changes."""
+    return max(pods, key=lambda pod: (pod.metadata.creation_timestamp or "", pod.metadata.name))
+
+
+def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
+    namespace, name = kinds.split_key(own_group_key(pod))
+    inherited = {
+        key: value
+        for key, value in (workload.metadata.annotations if workload else {}).items()
+        if key.startswith(INHERITED_PREFIX)
+    }
+    requests = {name: amount * members for name, amount in pod_requests(pod.spec).items()}
+    spec = {
+        "minMember": members,
+        "minResources": format_amounts(requests),
+        "queue": pod.metadata.annotations.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE,
+        "priorityClassName": pod.spec.priority_class_name or None,
+        "networkTopology": _topology(pod.metadata.annotations),
+    }
+    return {
+        "metadata": {
+            "namespace": namespace,
+            "name": name,
+            "labels": _pick(pod.metadata.labels, _COPIED_LABELS) | {AUTOMATIC: "true"},
+            "annotations": inherited | _pick(pod.metadata.annotations, _COPIED_ANNOTATIONS),
+            "ownerReferences": [_owner(pod)],
+        },
+        "spec": {field: value for field, value in spec.items() if value is not None},
+    }
+
+
+def changes(group: PodGroup, wanted: Object) -> Object:
+    """The merge patch that brings the group up to date. Labels and annotations are only added."""
+    spec = dict(wanted["spec"])
+    if spec["queue"] == keys.DEFAULT_QUEUE:
+        # Admission may have put the namespace's own default in its place.
+        spec["queue"] = group.spec.queue
+    current = group.spec.model_dump(exclude_unset=True, exclude={"min_task_member"})
+    metadata = {
+        field: added
+        for field, have in (
+            ("labels", group.metadata.labels),
+            ("annotations", group.metadata.annotations),
+        )
+        if (added := dict(wanted["metadata"][field].items() - have.items()))
+    }
+    patch = {"metadata": metadata, "spec": _merge_patch(current, spec)}
+    return {part: change for part, change in patch.items() if change}
+
+
+def _merge_patch(current: Object, wanted: Object) -> Object:
+    patch: Object = dict.fromkeys(current.keys() - wanted.keys())
+    for key, value in wanted.items():
+        if value != current.get(key):
+            is_map = isinstance(value, dict) and isinstance(current.get(key), dict)
+            patch[key] = _merge_patch(current[key], value) if is_map else value
+    return patch
+
+
+def _owner(pod: PodView) -> Object:
+    """Without `blockOwnerDeletion`, which would need rights over every kind of owner."""
+    owner = pod.metadata.controller
+    return {
+        "apiVersion": owner.api_version if owner else kinds.POD.api_version,
+        "kind": owner.kind if owner else kinds.POD.name,
+        "name": (owner or pod.metadata).name,
+        "uid": (owner or pod.metadata).uid,
+        "controller": True,
+    }
+
+
+def _topology(annotations: Mapping[str, str]) -> Object | None:
+    if _TOPOLOGY_MODE not in annotations and _TOPOLOGY_TIER not in annotations:
+        return None
+    is_soft = annotations.get(_TOPOLOGY_MODE, "").lower() == "soft"
+    tier = _count(annotations.get(_TOPOLOGY_TIER, ""))
+    topology: Object = {"mode": "soft" if is_soft else "hard"}
+    return topology if tier is None else topology | {"highestTierAllowed": tier}
+
+
+def _count(text: str) -> int | None:
+    return int(text) if _COUNT.fullmatch(text.strip()) and int(text) < 2**31 else None
+
+
+def _pick(source: Mapping[str, str], wanted: Iterable[str]) -> dict[str, str]:
+    return {key: source[key] for key in wanted if key in source}

@@ -1,0 +1,50 @@
+"""The built-in controllers of pods, as far as they bear on an automatic group."""
+
+import msgspec
+
+from maar.api import keys, kinds
+from maar.api.kinds import Kind
+from maar.api.views import Meta, Owner, View
+
+WORKLOAD_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
+
+INHERITED_PREFIX = "volcano.sh/"
+DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
+"""On a ReplicaSet: the replicas of its Deployment."""
+
+
+class WorkloadSpec(View):
+    replicas: int | None = None
+    parallelism: int | None = None
+    pod_management_policy: str = ""
+
+
+class Workload(View):
+    metadata: Meta
+    spec: WorkloadSpec
+
+    @property
+    def size(self) -> int | None:
+        """The most pods that it runs at once. A DaemonSet does not say."""
+        return self.spec.parallelism if self.spec.replicas is None else self.spec.replicas
+
+
+_decode = msgspec.json.Decoder(Workload).decode
+
+
+def decode_workload(raw: bytes) -> Workload:
+    """Every workload in the cluster is kept, so keep little of each."""
+    workload = _decode(raw)
+    workload.metadata.labels = {}
+    workload.metadata.resource_version = ""
+    workload.metadata.annotations = {
+        key: value
+        for key, value in workload.metadata.annotations.items()
+        if key.startswith(INHERITED_PREFIX) or key in (keys.GROUP_MIN_MEMBER, DESIRED_REPLICAS)
+    }
+    return workload
+
+
+def workload_kind(owner: Owner) -> Kind | None:
+    named = (owner.api_version, owner.kind)
+    return next((kind for kind in WORKLOAD_KINDS if (kind.api_version, kind.name) == named), None)

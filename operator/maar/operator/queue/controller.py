@@ -1,0 +1,197 @@
+"""Follows Queues, their PodGroups and their Commands, and makes the writes that are planned."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from maar.api import keys, kinds
+from maar.api.command import Command
+from maar.api.faults import suggestion
+from maar.api.model import Resource
+from maar.api.podgroup import GroupPhase, PodGroup
+from maar.api.queue import Queue, QueueAction
+from maar.operator.caches import Caches
+from maar.operator.queue.plan import (
+    Write,
+    ancestors_of,
+    is_closed_by_itself,
+    objection,
+    plan,
+    subtree_of,
+)
+from maar.runtime.client import Client
+from maar.runtime.errors import ForbiddenError, InvalidError, NotFoundError
+from maar.runtime.events import EventRecorder
+from maar.runtime.logs import Logger
+from maar.runtime.store import Index
+from maar.runtime.workqueue import WorkQueue
+
+log = Logger(__name__)
+
+_WORKERS = 4
+# However many groups change, a queue's counters are written once in this time.
+_COUNTER_DELAY_SECONDS = 0.5
+# Commands share one key, to act in the order given: a parent may open, and then its child.
+_ALL_COMMANDS = "all"
+
+
+class QueueController:
+    def __init__(self, client: Client, caches: Caches, events: EventRecorder) -> None:
+        self._client = client
+        self._queues = caches.queues
+        self._events = events
+        self._work = WorkQueue("queues")
+        self._command_work = WorkQueue("queue commands")
+        self._commands: dict[str, Command] = {}
+        """Those that have yet to act, by UID."""
+        self._groups: dict[str, Counter[GroupPhase]] = {}
+        """By queue name, whether or not that Queue exists: it may be deleted and made again."""
+        self._children = Index(
+            caches.queues, key=lambda queue: queue.key, groups=lambda queue: [queue.parent or ""]
+        )
+        caches.groups.subscribe(self._on_group)
+        caches.queues.subscribe(self._on_queue)
+        caches.commands.subscribe(self._on_command)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._work.run(self._reconcile, workers=_WORKERS))
+            tasks.create_task(self._command_work.run(self._obey_commands, workers=1))
+
+    def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        if old and new and (old.spec.queue, old.status.phase) == (new.spec.queue, new.status.phase):
+            return
+        for group, change in ((old, -1), (new, 1)):
+            if group:
+                name = group.spec.queue or keys.DEFAULT_QUEUE
+                counts = self._groups.setdefault(name, Counter())
+                counts[group.status.phase or GroupPhase.PENDING] += change
+                if not counts.total():
+                    del self._groups[name]
+                self._recount(name)
+
+    def _on_queue(self, old: Queue | None, new: Queue | None) -> None:
+        if old and new and _place_in_tree(old) == _place_in_tree(new):
+            self._work.add_after(new.key, _COUNTER_DELAY_SECONDS)
+            return
+        for queue in filter(None, (old, new)):
+            for name in self._subtree(queue.key):
+                self._work.add(name)
+            if queue.parent:
+                self._recount(queue.parent)
+
+    def _on_command(self, old: Command | None, new: Command | None) -> None:
+        if old and (not new or new.metadata.deletion_timestamp):
+            self._commands.pop(old.metadata.uid, None)
+        elif new and not old and _is_for_a_queue(new) and not new.metadata.deletion_timestamp:
+            self._commands[new.metadata.uid] = new
+            self._command_work.add(_ALL_COMMANDS)
+
+    def _recount(self, name: str) -> None:
+        if queue := self._queues.get(name):
+            for each in (queue, *ancestors_of(queue, self._queues.get)):
+                self._work.add_after(each.key, _COUNTER_DELAY_SECONDS)
+
+    def _subtree(self, name: str) -> set[str]:
+        return subtree_of(name, lambda parent: self._children[parent])
+
+    def _groups_under(self, name: str) -> Counter[GroupPhase]:
+        total: Counter[GroupPhase] = Counter()
+        for each in self._subtree(name):
+            total.update(self._groups.get(each))
+        return total
+
+    async def _reconcile(self, name: str) -> None:
+        if queue := self._queues.get(name):
+            ancestors = ancestors_of(queue, self._queues.get)
+            await self._apply(queue, plan(queue, ancestors, self._groups_under(name)))
+
+    async def _apply(self, queue: Queue, writes: Sequence[Write]) -> None:
+        version = queue.metadata.resource_version
+        for write in writes:
+            patch = write.patch
+            # Counters are right whatever else changed, and must not lose to the scheduler's writes.
+            if write.state or len(writes) > 1 or not write.subresource:
+                metadata = patch.get("metadata", {}) | {"resourceVersion": version}
+                patch = patch | {"metadata": metadata}
+            try:
+                written = await self._client.patch(
+                    kinds.QUEUE, queue.key, patch, subresource=write.subresource
+                )
+            except NotFoundError:
+                return
+            version = written["metadata"]["resourceVersion"]
+            if write.state:
+                log.detail(2, "Queue changed state", queue=queue.key, state=write.state)
+
+    async def _obey_commands(self, _: str) -> None:
+        """A Command is deleted after it acts. Acting again after a crash changes nothing."""
+        for command in sorted(self._commands.values(), key=_order_given):
+            await self._obey(command)
+            await self._client.delete(kinds.COMMAND, command.key, uid=command.metadata.uid)
+            self._commands.pop(command.metadata.uid, None)
+
+    async def _obey(self, command: Command) -> None:
+        assert command.target
+        line = await self._read_with_ancestors(command.target.name)
+        if not line:
+            message = f'{command.action} was dropped: there is no queue "{command.target.name}"'
+            self._report(command, reason="CommandRefused", message=message, warning=True)
+        elif problem := await self._act(line[0], line[1:], command.action):
+            message = f"{command.action} from Command {command.key} was dropped: {problem}"
+            self._report(line[0], reason="CommandRefused", message=message, warning=True)
+        else:
+            parts = (
+                f"{command.action} from Command {command.key}",
+                command.reason,
+                command.message,
+            )
+            self._report(line[0], reason="CommandIssued", message=": ".join(filter(None, parts)))
+
+    async def _act(self, queue: Queue, ancestors: Sequence[Queue], asked: str) -> str | None:
+        """Returns the reason, if the action can never be taken as things stand."""
+        if asked not in list(QueueAction):
+            return f"it is not an action for a Queue: {suggestion(asked, QueueAction)}"
+        action = QueueAction(asked)
+        if problem := objection(queue, ancestors, action):
+            return problem
+        try:
+            await self._apply(queue, plan(queue, ancestors, self._groups_under(queue.key), action))
+        except (ForbiddenError, InvalidError) as error:
+            # Retrying would hold up every later Command.
+            return str(error)
+        return None
+
+    async def _read_with_ancestors(self, name: str | None) -> list[Queue]:
+        """Live, since the cache may not show yet what the last Command did."""
+        line: dict[str, Queue] = {}
+        while name and name not in line and (body := await self._client.get(kinds.QUEUE, name)):
+            try:
+                line[name] = Queue.model_validate(body)
+            except ValidationError:
+                break
+            name = line[name].parent
+        return list(line.values())
+
+    def _report(self, about: Resource, *, reason: str, message: str, warning: bool = False) -> None:
+        log.detail(2, "Handled a Command", key=about.key, outcome=message)
+        uid = about.metadata.uid
+        self._events.record(
+            about.KIND, about.key, uid, reason=reason, message=message, warning=warning
+        )
+
+
+def _place_in_tree(queue: Queue) -> object:
+    """What the state of the queue, and of those under it, depends on."""
+    return queue.spec.parent, queue.status.state, is_closed_by_itself(queue)
+
+
+def _is_for_a_queue(command: Command) -> bool:
+    return command.target is not None and command.target.kind == kinds.QUEUE.name
+
+
+def _order_given(command: Command) -> tuple[str, int]:
+    """Timestamps have whole seconds only."""
+    return command.metadata.creation_timestamp or "", int(command.metadata.resource_version)
