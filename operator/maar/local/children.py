@@ -122,9 +122,11 @@ class Children(dict[str, Child]):
         self[name].start()
         return self[name]
 
-    def wait_for(self, what: str, condition: Callable[[], object]) -> None:
+    def wait_for(
+        self, what: str, condition: Callable[[], object], *, seconds: float = _START_SECONDS
+    ) -> None:
         """Gives up as soon as any child crashes."""
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + seconds
         while not condition():
             for child in self.values():
                 if child.crashed:

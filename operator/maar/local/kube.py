@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import threading
 from collections.abc import Coroutine, Iterable
+from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,7 +34,10 @@ class Kube:
 
     def run(self, call: Coroutine[Any, Any, T]) -> T:
         """For the rest of the client: `kube.run(kube.client.send(...))`."""
-        return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        return self.begin(call).result()
+
+    def begin(self, call: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(call, self._loop)
 
     def close(self) -> None:
         self.run(self._exit.aclose())

@@ -1,0 +1,42 @@
+"""Races Maar against Kubernetes' own components: `python -m tests.benchmarks [WORKLOAD...]`.
+
+A workload is a module in `workloads/`, with `race(scale)` that returns a `Race`.
+"""
+
+import argparse
+import importlib
+import os
+import tempfile
+from pathlib import Path
+
+from maar.local.errors import LocalClusterError
+from maar.local.tools import KUBERNETES_VERSION, install_tools
+
+WORKLOADS = sorted(path.stem for path in (Path(__file__).parent / "workloads").glob("*.py"))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the cluster's size")
+    parser.add_argument("--only", metavar="NAME", help="run one contestant, such as Maar")
+    parser.add_argument("--dir", type=Path, help="keep the logs here")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no workload {min(unknown)!r}: choose from {', '.join(WORKLOADS)}")
+
+    tools = install_tools(print)
+    cores = len(os.sched_getaffinity(0))
+    print(f"Kubernetes {KUBERNETES_VERSION}; {cores} cores, shared with the control plane")
+    with tempfile.TemporaryDirectory(prefix="maar-bench-") as scratch:
+        for name in options.workloads or WORKLOADS:
+            race = importlib.import_module(f"tests.benchmarks.workloads.{name}").race(options.scale)
+            print(f"\n{name}: {race.title}\n", flush=True)
+            race.run(tools, (options.dir or Path(scratch)) / name, only=options.only)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except LocalClusterError as error:
+        raise SystemExit(f"Error: {error}") from error

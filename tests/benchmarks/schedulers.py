@@ -1,0 +1,42 @@
+"""Starts each scheduler on a control plane, as a child of it."""
+
+import json
+import sys
+
+from maar.api import keys
+from tests.support.paths import ROOT
+
+MAAR = keys.SCHEDULER_NAME
+KUBE_SCHEDULER = "default-scheduler"
+
+
+def start_maar(plane, conf=None):
+    """`conf` is the text of a volcano-scheduler.conf; without it, Maar uses Volcano's default."""
+    command = [sys.executable, "-m", "maar.cli", "scheduler", f"--kubeconfig={plane.kubeconfig}"]
+    if conf:
+        (plane.state / "scheduler.conf").write_text(conf)
+        command.append(f"--scheduler-conf={plane.state / 'scheduler.conf'}")
+    return plane.children.start(
+        "scheduler", command, directory=plane.state, environment={"DEBUG_SOCKET_DIR": "socks"}
+    )
+
+
+def start_kube_scheduler(plane):
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 10_000, "burst": 10_000},
+        "leaderElection": {"leaderElect": False},
+    }
+    path = plane.state / "kube-scheduler.json"
+    path.write_text(json.dumps(config))
+    command = [plane.tools["kube-scheduler"], f"--config={path}", "--secure-port=0"]
+    return plane.children.start("kube-scheduler", command)
+
+
+def start_binder(plane, plan):
+    """`plan` maps each pod's key to its node."""
+    path = plane.state / "plan.json"
+    path.write_text(json.dumps(plan))
+    command = [sys.executable, "-m", "tests.benchmarks.binder", plane.kubeconfig, path]
+    return plane.children.start("binder", command, directory=ROOT)
