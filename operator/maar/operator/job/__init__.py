@@ -1,1 +1,1 @@
-"""The Job controller."""
+"""The Job controller. `plan` decides purely; `controller` and `writer` do the I/O."""

@@ -1,0 +1,102 @@
+"""What the controller keeps about each of a Job's pods."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from maar.api import keys
+from maar.api.times import parse_time
+from maar.api.views import PodStatus, PodView
+
+PENDING = "Pending"
+RUNNING = "Running"
+SUCCEEDED = "Succeeded"
+FAILED = "Failed"
+UNKNOWN = "Unknown"
+
+
+class Presence(Enum):
+    EXPECTED = auto()
+    """Created, and not yet in the cache."""
+    PRESENT = auto()
+    DELETING = auto()
+    GONE = auto()
+    """Deleted, and remembered until the Job's status has taken account of it."""
+
+
+class Member(Struct, frozen=True, gc=False, kw_only=True):
+    name: str
+    task: str
+    index: int
+    version: int
+    """The Job's `status.version` when the pod was made."""
+    retry: int
+    """The Job's `status.retryCount` when the pod was made."""
+    presence: Presence
+    uid: str = ""
+    created_at: float = 0
+    phase: str = PENDING
+    """The last phase before its deletion began. The kubelet ends every deleted pod as Succeeded
+    or Failed, which says how the process took the signal, not whether the work was done."""
+    ready: bool = False
+    restarts: int = 0
+    exit_code: int | None = None
+    lost: bool = False
+    """Marked Failed because its node is gone, and about to be deleted."""
+    released: bool = False
+    """Whoever deletes it says that this is no eviction."""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in (SUCCEEDED, FAILED)
+
+    @property
+    def departing(self) -> bool:
+        return self.presence in (Presence.DELETING, Presence.GONE)
+
+
+def member_of(pod: PodView, earlier: Member | None) -> Member:
+    """`earlier` is what was last known about the same pod."""
+    metadata, status = pod.metadata, pod.status
+    annotations = metadata.annotations
+    lost = _is_lost(status)
+    deleting = lost or metadata.deletion_timestamp is not None
+    phase = status.phase
+    if deleting:
+        phase = earlier.phase if earlier else RUNNING
+    # The cache may still deliver states from before the controller's own delete.
+    deleting = deleting or (earlier is not None and earlier.departing)
+    containers = (*status.container_statuses, *status.init_container_statuses)
+    return Member(
+        name=metadata.name,
+        task=annotations.get(keys.TASK_NAME) or metadata.labels.get(keys.TASK_NAME, ""),
+        index=_number(metadata.name.rpartition("-")[2], default=-1),
+        version=_number(annotations.get(keys.JOB_VERSION, ""), default=0),
+        retry=_number(annotations.get(keys.JOB_RETRY_COUNT, ""), default=0),
+        presence=Presence.DELETING if deleting else Presence.PRESENT,
+        uid=metadata.uid,
+        created_at=parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0,
+        phase=phase,
+        ready=phase == RUNNING and all(each.ready for each in status.container_statuses),
+        restarts=sum(each.restart_count for each in containers),
+        exit_code=_exit_code(status) if status.phase == FAILED else None,
+        lost=lost,
+        released=keys.RELEASED in annotations or keys.OUT_OF_SYNC in annotations,
+    )
+
+
+def _is_lost(status: PodStatus) -> bool:
+    disruption = status.condition("DisruptionTarget") if status.phase == FAILED else None
+    return disruption is not None and disruption.reason == "DeletionByPodGC"
+
+
+def _exit_code(status: PodStatus) -> int | None:
+    """That of the first container to have failed."""
+    for container in (*status.container_statuses, *status.init_container_statuses):
+        if container.state and container.state.terminated and container.state.terminated.exit_code:
+            return container.state.terminated.exit_code
+    return None
+
+
+def _number(text: str, *, default: int) -> int:
+    return int(text) if text.isdecimal() and len(text) <= 10 else default

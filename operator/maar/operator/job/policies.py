@@ -1,0 +1,175 @@
+"""Turns what has happened to a Job's pods into the actions that its policies ask for.
+
+An event is a difference between the pods and the record, so one that happened while the
+controller was down is still found. The same write that records it also sets its timer, or
+carries out its action, so it is found once.
+"""
+
+import math
+from collections.abc import Iterable
+
+from maar.api.children.pods import pod_name
+from maar.api.job import JobAction, JobEvent, Task
+from maar.api.podgroup import GroupPhase, PodGroup
+from maar.api.times import parse_duration
+from maar.operator.job.census import Census, TaskCensus
+from maar.operator.job.draft import Cause, Draft, Notice
+from maar.operator.job.members import PENDING, RUNNING, Presence
+from maar.operator.job.record import Timer, no_indexes
+
+Timers = dict[Timer, set[int]]
+
+_TARGETED = (JobAction.RESTART_TASK, JobAction.RESTART_POD)
+_STORIES = {
+    JobEvent.POD_PENDING: "pod {pod} was pending for too long",
+    JobEvent.POD_FAILED: "pod {pod} failed",
+    JobEvent.POD_EVICTED: "pod {pod} was deleted",
+    JobEvent.TASK_COMPLETED: "task {task} completed",
+    JobEvent.TASK_FAILED: "the containers of task {task} restarted too often",
+    JobEvent.UNKNOWN: "the gang runs below its minimum",
+}
+
+
+def owed_actions(draft: Draft, census: Census, group: PodGroup | None) -> Timers:
+    """Notes new events in the record, and returns every timer that is running."""
+    for member in census.newly_failed:
+        task = census.tasks[member.task].task
+        if timer := _timer(draft, task, JobEvent.POD_FAILED, exit_code=member.exit_code):
+            draft.record.timers.setdefault(timer, set()).add(member.index)
+    unknown = group is not None and group.status.phase is GroupPhase.UNKNOWN
+    _follow_state(draft, None, JobEvent.UNKNOWN, holds=unknown)
+    pending: Timers = {}
+    for each in census.tasks.values():
+        if each.task.policies or draft.job.spec.policies:
+            _notice_departures(draft, census, each)
+            _notice_task_states(draft, each)
+            pending |= _pending_timers(draft, each)
+    _cancel_for_recovered_pods(draft, census)
+    return draft.record.timers | pending
+
+
+def act_on_due(draft: Draft, census: Census, timers: Timers) -> None:
+    due = sorted(
+        (timer for timer in timers if timer.due <= draft.now and draft.allows(timer.action)),
+        # When a launcher ends, its workers often fail as a result: the completion came first.
+        key=lambda t: (t.action in _TARGETED, t.due, t.event is not JobEvent.TASK_COMPLETED, t),
+    )
+    if not due:
+        return
+    first = due[0]
+    indexes = timers[first]
+    pod = pod_name(draft.job, census.tasks[first.task].task, min(indexes)) if indexes else ""
+    story = _STORIES[first.event].format(pod=pod, task=first.task)
+    cause = Cause(first.event, f"{first.action}, because {story}")
+    draft.notices.append(Notice("ExecuteAction", cause.message))
+    if first.action not in _TARGETED:
+        draft.record.timers.pop(first, None)
+        draft.execute(first.action, cause)
+        return
+    # Pods that go down together, as with their node, cost one retry between them.
+    pods = no_indexes()
+    for timer in due:
+        pods[timer.task].update(_targets(timer, timers[timer], census.tasks[timer.task]))
+        draft.record.timers.pop(timer, None)
+    draft.restart_pods(pods, cause)
+
+
+def _targets(timer: Timer, indexes: set[int], each: TaskCensus) -> Iterable[int]:
+    if timer.action is JobAction.RESTART_POD:
+        if indexes:
+            return indexes
+        if timer.event is JobEvent.TASK_FAILED:
+            return [max(each.live.values(), key=lambda m: (m.restarts, -m.index)).index]
+    return range(each.task.replicas)
+
+
+def _timer(
+    draft: Draft, task: Task | None, event: JobEvent, *, exit_code: int | None = None
+) -> Timer | None:
+    """What the first matching policy asks for, if the event happens now."""
+    if reaction := _reaction(draft, task, event, exit_code):
+        action, seconds = reaction
+        due = math.ceil(draft.now + seconds) if seconds > 0 else math.floor(draft.now)
+        return Timer(due, event, action, task.name if task else "")
+    return None
+
+
+def _reaction(
+    draft: Draft, task: Task | None, event: JobEvent, exit_code: int | None = None
+) -> tuple[JobAction, float] | None:
+    for policy in (*(task.policies if task else ()), *draft.job.spec.policies):
+        events = policy.all_events
+        matches = event in events or JobEvent.ANY in events
+        if event is JobEvent.POD_PENDING and not policy.timeout:
+            continue
+        if matches or (exit_code is not None and exit_code == policy.exit_code):
+            action = JobAction(policy.action)
+            # A Job with pods has nothing to resume, and an event of the whole Job names no target.
+            if action is JobAction.RESUME_JOB or (task is None and action in _TARGETED):
+                return None
+            return action, parse_duration(policy.timeout or "0")
+    return None
+
+
+def _notice_departures(draft: Draft, census: Census, each: TaskCensus) -> None:
+    record, name = draft.record, each.task.name
+    unseen = record.created[name] - each.taken - each.succeeded - each.failed
+    fresh = [m for m in each.departing.values() if m.index not in record.leaving[name]]
+    lost = {member.index for member in fresh if member.lost}
+    evicted = _timer(draft, each.task, JobEvent.POD_EVICTED) if unseen or fresh else None
+    if evicted and (indexes := unseen | {m.index for m in fresh if not m.released}):
+        record.timers.setdefault(evicted, set()).update(indexes)
+    elif lost and (failed := _timer(draft, each.task, JobEvent.POD_FAILED)):
+        record.timers.setdefault(failed, set()).update(lost)
+    record.created[name] = {i for i, m in each.live.items() if m.presence is Presence.PRESENT}
+    # A pod that is scaled away must not look evicted if the task grows again before it has gone.
+    surplus = {m.index for m in census.surplus if m.task == name and m.index >= 0}
+    record.leaving[name] = each.departing.keys() | surplus
+
+
+def _notice_task_states(draft: Draft, each: TaskCensus) -> None:
+    task = each.task
+    completed = 0 < task.replicas == len(each.succeeded)
+    _follow_state(draft, task, JobEvent.TASK_COMPLETED, holds=completed)
+    restarts = sum(member.restarts for member in each.live.values())
+    _follow_state(draft, task, JobEvent.TASK_FAILED, holds=restarts >= task.max_retry)
+
+
+def _follow_state(draft: Draft, task: Task | None, event: JobEvent, *, holds: bool) -> None:
+    record, state = draft.record, (event, task.name if task else "")
+    if holds and state not in record.raised:
+        if timer := _timer(draft, task, event):
+            record.raised.add(state)
+            record.timers[timer] = set()
+    elif not holds and state in record.raised:
+        record.raised.remove(state)
+        record.timers = {t: s for t, s in record.timers.items() if (t.event, t.task) != state}
+
+
+def _pending_timers(draft: Draft, each: TaskCensus) -> Timers:
+    """These run from each pod's creation, so they need no record."""
+    timers: Timers = {}
+    if reaction := _reaction(draft, each.task, JobEvent.POD_PENDING):
+        action, seconds = reaction
+        for member in each.live.values():
+            if member.phase == PENDING and member.presence is Presence.PRESENT:
+                # Creation times are cut to the second, and a timer must never be early.
+                due = math.ceil(member.created_at + 1 + seconds)
+                timer = Timer(due, JobEvent.POD_PENDING, action, each.task.name)
+                timers.setdefault(timer, set()).add(member.index)
+    return timers
+
+
+def _cancel_for_recovered_pods(draft: Draft, census: Census) -> None:
+    for timer, indexes in list(draft.record.timers.items()):
+        if each := census.tasks.get(timer.task):
+            recovered = [
+                index
+                for index in indexes
+                if index in each.succeeded
+                or index >= each.task.replicas
+                or (index in each.live and each.live[index].phase == RUNNING)
+            ]
+            draft.record.cancel(timer, recovered)
+        elif timer.task:
+            del draft.record.timers[timer]

@@ -1,0 +1,66 @@
+"""The transitions that a Job makes by itself, as its pods start, finish and leave."""
+
+from maar.api.job import JobPhase, JobSpec
+from maar.operator.job.census import Census
+from maar.operator.job.draft import ENDS_AS, LIVE, Cause, Draft
+from maar.operator.job.members import UNKNOWN
+
+
+def advance(draft: Draft, census: Census) -> None:
+    spec = draft.job.spec
+    if draft.phase in LIVE:
+        _follow_pods(draft, census)
+    elif draft.exhausted:
+        message = f"Used all {spec.max_retry} attempts (maxRetry). Last: {draft.cause.message}"
+        draft.enter(JobPhase.FAILED, Cause("MaxRetryReached", message))
+    elif draft.phase is JobPhase.RESTARTING:
+        if not census.doomed and max(spec.replicas - census.terminating, 0) >= spec.min_available:
+            draft.enter(JobPhase.PENDING, Cause())
+    elif draft.phase in ENDS_AS and not census.terminating:
+        draft.enter(ENDS_AS[draft.phase], draft.cause)
+
+
+def _follow_pods(draft: Draft, census: Census) -> None:
+    spec, started = draft.job.spec, census.started
+    if draft.phase is JobPhase.PENDING and started >= spec.min_available:
+        draft.enter(JobPhase.RUNNING, Cause())
+    elif spec.min_success and census.succeeded >= spec.min_success:
+        draft.stop(JobPhase.COMPLETED, Cause())
+    elif spec.replicas and _is_over(census):
+        failure = _failure(spec, census)
+        if failure is None:
+            draft.stop(JobPhase.COMPLETED, Cause())
+        elif not draft.record.timers:
+            # While a policy's timeout runs, its action may yet save the Job.
+            draft.stop(JobPhase.FAILED, failure)
+    elif draft.phase is JobPhase.RUNNING:
+        # A pod whose node has stopped reporting is probably still running.
+        unknown = sum(each.phases()[UNKNOWN] for each in census.tasks.values())
+        if started + unknown < spec.min_available:
+            draft.enter(JobPhase.PENDING, Cause())
+
+
+def _is_over(census: Census) -> bool:
+    """Nothing runs, and what has not run waits for tasks that can no longer become ready."""
+    if any(each.live for each in census.tasks.values()):
+        return False
+    return {name for name, each in census.tasks.items() if each.absent} <= census.withheld()
+
+
+def _failure(spec: JobSpec, census: Census) -> Cause | None:
+    if withheld := census.withheld():
+        message = f"Task {min(withheld)} cannot start, because a task that it depends on failed"
+        return Cause("DependencyFailed", message)
+    if spec.min_available >= sum(task.minimum for task in spec.tasks):
+        for name, each in census.tasks.items():
+            if len(each.succeeded) < each.task.minimum:
+                return _too_few(len(each.succeeded), each.task.minimum, f"task {name} needs")
+    if spec.min_success and census.succeeded < spec.min_success:
+        return _too_few(census.succeeded, spec.min_success, "minSuccess is")
+    if census.succeeded < spec.min_available:
+        return _too_few(census.succeeded, spec.min_available, "minAvailable is")
+    return None
+
+
+def _too_few(succeeded: int, needed: int, rule: str) -> Cause:
+    return Cause("TooFewSucceeded", f"{succeeded} of the pods succeeded, but {rule} {needed}")

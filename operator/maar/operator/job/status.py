@@ -1,0 +1,55 @@
+"""Writes up a draft and a census as a Job's status."""
+
+from collections import Counter
+
+from maar.api.job import JobCondition, JobState, JobStatus, TaskCounts
+from maar.api.times import format_duration, format_time, parse_time
+from maar.operator.job.census import Census
+from maar.operator.job.draft import FINAL, LIVE, Draft
+from maar.operator.job.members import FAILED, PENDING, RUNNING, SUCCEEDED, UNKNOWN
+
+
+def status_of(draft: Draft, census: Census) -> JobStatus:
+    old = draft.job.status
+    if old.state.phase in FINAL and not draft.moved:
+        # The result stands, whatever becomes of the pods.
+        changes = {"controlled_resources": draft.record.entries()}
+        return old.model_copy(update={"terminating": census.terminating, **changes})
+    since, conditions, duration = old.state.last_transition_time, old.conditions, ""
+    if draft.moved:
+        since = format_time(draft.now)
+        conditions = [condition for condition in conditions if condition.status != draft.phase]
+        conditions.append(JobCondition(status=draft.phase.value, last_transition_time=since))
+    if draft.phase not in LIVE:
+        duration = _duration(draft) if draft.moved else old.running_duration
+    # TorchX reads a task's first phase as its state, so no task and no phase is listed empty.
+    by_task = {name: phases for name, each in census.tasks.items() if (phases := each.phases())}
+    total: Counter[str] = Counter()
+    for phases in by_task.values():
+        total.update(phases)
+    return JobStatus(
+        state=JobState(
+            phase=draft.phase,
+            reason=draft.cause.reason,
+            message=draft.cause.message,
+            last_transition_time=since,
+        ),
+        min_available=min(draft.job.spec.min_available, 2**31 - 1),
+        pending=total[PENDING],
+        running=total[RUNNING],
+        succeeded=total[SUCCEEDED],
+        failed=total[FAILED],
+        unknown=total[UNKNOWN],
+        terminating=census.terminating,
+        version=draft.version,
+        retry_count=draft.retry_count,
+        running_duration=duration,
+        task_status_count={name: TaskCounts(phase=dict(each)) for name, each in by_task.items()},
+        controlled_resources=draft.record.entries(),
+        conditions=conditions,
+    )
+
+
+def _duration(draft: Draft) -> str:
+    created = draft.job.metadata.creation_timestamp
+    return format_duration(max(int(draft.now) - parse_time(created), 0)) if created else ""
