@@ -21,10 +21,27 @@ spec:
     additionalPrinterColumns:
     - name: VERBOSITY
       type: integer
-      jsonPath: .spec.verbosity
+      jsonPath: .status.effective.verbosity.value
+    - name: SOURCE
+      type: string
+      jsonPath: .status.effective.verbosity.source
+    - name: APPLIED
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Applied")].status
+    - name: FILE
+      type: string
+      jsonPath: .status.conditions[?(@.type=="FileApplied")].reason
     - name: AGE
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: ACTIONS
+      type: string
+      jsonPath: .status.effective.actions.value
+      priority: 1
+    - name: MESSAGE
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Applied")].message
+      priority: 1
     schema:
       openAPIV3Schema:
         description: The SchedulerConfig named default holds Maar's settings. A change needs no restart.
@@ -41,7 +58,70 @@ spec:
                 maximum: 10
                 minimum: 0
                 type: integer
-                description: How much every component logs.
+                description: How much every component logs (2).
+              componentVerbosity:
+                properties:
+                  scheduler:
+                    maximum: 10
+                    minimum: 0
+                    type: integer
+                    description: How much the scheduler logs.
+                  operator:
+                    maximum: 10
+                    minimum: 0
+                    type: integer
+                    description: How much the operator logs.
+                  webhook:
+                    maximum: 10
+                    minimum: 0
+                    type: integer
+                    description: How much the webhook logs.
+                type: object
+                description: Overrides verbosity for single components.
+                x-kubernetes-preserve-unknown-fields: true
+              temporaryVerbosity:
+                properties:
+                  level:
+                    description: How much to log until then.
+                    maximum: 10
+                    minimum: 0
+                    type: integer
+                  until:
+                    description: When it expires, such as 2030-01-31T18:00:00Z.
+                    format: date-time
+                    type: string
+                  components:
+                    items:
+                      enum:
+                      - scheduler
+                      - operator
+                      - webhook
+                      type: string
+                    minItems: 1
+                    type: array
+                    description: The components that it is for. By default, all.
+                required:
+                - level
+                - until
+                type: object
+                description: Overrides verbosity and componentVerbosity until it expires.
+                x-kubernetes-preserve-unknown-fields: true
+              logFormat:
+                enum:
+                - text
+                - json
+                type: string
+                description: text, in klog's style, or json.
+              kubeApiQps:
+                maximum: 1000000
+                minimum: 1
+                type: integer
+                description: The scheduler's API requests per second (10000).
+              kubeApiBurst:
+                maximum: 1000000
+                minimum: 1
+                type: integer
+                description: The API requests that the scheduler may send at once (10000).
               actions:
                 type: string
                 description: The scheduler's actions, separated by commas.
@@ -67,6 +147,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
                 description: The scheduler's plugins, in tiers.
               configurations:
@@ -82,15 +163,122 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
                 description: Arguments for actions.
             type: object
-            description: The settings. Each is optional.
+            description: The settings, each optional. A volcano-scheduler.conf can be pasted here.
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               observedGeneration:
                 description: The generation that was last looked at.
                 type: integer
+              conditions:
+                description: Whether the spec and the file are applied.
+                items:
+                  properties:
+                    type:
+                      description: Applied, for the spec, or FileApplied.
+                      type: string
+                    status:
+                      description: Whether the settings were applied.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      type: string
+                    reason:
+                      description: Applied or Refused.
+                      type: string
+                    message:
+                      description: What is wrong, and how to put it right.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition is about.
+                      type: integer
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+              effective:
+                additionalProperties:
+                  properties:
+                    value:
+                      description: The value in effect.
+                      x-kubernetes-preserve-unknown-fields: true
+                    source:
+                      description: Where the value comes from.
+                      enum:
+                      - socket
+                      - resource
+                      - deleted
+                      - file
+                      - flag
+                      - default
+                      type: string
+                    until:
+                      format: date-time
+                      type: string
+                      description: When the value expires.
+                    overrides:
+                      items:
+                        properties:
+                          value:
+                            description: What that source asks for.
+                            x-kubernetes-preserve-unknown-fields: true
+                          source:
+                            description: The source that is overridden.
+                            enum:
+                            - socket
+                            - resource
+                            - deleted
+                            - file
+                            - flag
+                            - default
+                            type: string
+                        required:
+                        - value
+                        - source
+                        type: object
+                      type: array
+                      description: The sources of lower precedence that ask for another value.
+                  required:
+                  - value
+                  - source
+                  type: object
+                description: Each setting in effect in the scheduler, by name.
+                type: object
+              lastGood:
+                properties:
+                  generation:
+                    description: The generation that spec had.
+                    type: integer
+                  spec:
+                    description: The last spec that was applied.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  file:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: The last --scheduler-conf that was applied.
+                  deleted:
+                    description: What is kept from a SchedulerConfig that was deleted.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: What a component falls back on when it starts and finds bad settings.
             type: object
             description: The settings in effect.
         type: object
+        x-kubernetes-validations:
+        - message: Maar reads only the SchedulerConfig named "default"
+          rule: self.metadata.name == 'default'

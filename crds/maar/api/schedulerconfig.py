@@ -9,14 +9,15 @@ from maar.api.model import AGE, Column, Model, Opaque, Resource, Timestamp
 from maar.api.policy import ActionOption, OpenModel, Tier
 
 CONFIG_NAME = "default"
-HIGHEST_VERBOSITY = 10
+DEFAULT_VERBOSITY = 2
 APPLIED = "Applied"
+FILE_APPLIED = "FileApplied"
 
 Component: TypeAlias = Literal["scheduler", "operator", "webhook"]
 LogFormat: TypeAlias = Literal["text", "json"]
 Source: TypeAlias = Literal["socket", "resource", "deleted", "file", "flag", "default"]
 
-Level = Annotated[int, Field(ge=0, le=HIGHEST_VERBOSITY)]
+Level = Annotated[int, Field(ge=0, le=10)]
 Rate = Annotated[int, Field(ge=1, le=1_000_000)]
 AnyValue = Annotated[Any, WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})]
 
@@ -79,9 +80,9 @@ class LastGood(Model):
 
 
 class Condition(Model):
-    type: str = Field(description="Applied.")
+    type: str = Field(description="Applied, for the spec, or FileApplied.")
     status: Literal["True", "False"] = Field(description="Whether the settings were applied.")
-    reason: str = Field(description="Applied, InvalidSpec or InvalidFile.")
+    reason: str = Field(description="Applied or Refused.")
     message: str = Field(description="What is wrong, and how to put it right.")
     observed_generation: int = Field(description="The generation that the condition is about.")
     last_transition_time: Timestamp = Field(description="When status last changed.")
@@ -121,6 +122,7 @@ class SchedulerConfig(Resource):
         Column("VERBOSITY", "integer", ".status.effective.verbosity.value"),
         Column("SOURCE", "string", ".status.effective.verbosity.source"),
         Column("APPLIED", "string", f'.status.conditions[?(@.type=="{APPLIED}")].status'),
+        Column("FILE", "string", f'.status.conditions[?(@.type=="{FILE_APPLIED}")].reason'),
         AGE,
         Column("ACTIONS", "string", ".status.effective.actions.value", wide=True),
         Column("MESSAGE", "string", f'.status.conditions[?(@.type=="{APPLIED}")].message', True),

@@ -5,10 +5,11 @@ import logging
 import sys
 import time
 
-from maar.api.schedulerconfig import LogFormat as LogFormat
+from maar.api.schedulerconfig import DEFAULT_VERBOSITY, LogFormat
 from maar.api.times import format_time
 
-DEFAULT_VERBOSITY = 2
+__all__ = ["DEFAULT_VERBOSITY", "LogFormat", "Logger", "configure_logging"]
+
 _DEEPEST = logging.INFO - 1
 
 

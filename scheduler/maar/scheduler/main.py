@@ -6,18 +6,19 @@ import signal
 import sys
 import threading
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from maar.api.kinds import Object
-from maar.api.policy import Policy, default_policy
-from maar.api.settings_file import read_settings
 from maar.runtime.client import connect
 from maar.runtime.lease import Lease
 from maar.runtime.logs import configure_logging
 from maar.runtime.process import serve_health
 from maar.scheduler.recorder import FlightRecorder
+from maar.scheduler.settings.live import LiveSettings
+from maar.scheduler.settings.log_socket import LogSocket
+from maar.scheduler.settings.sockets import socket_folder
 from maar.scheduler.shell.live import LiveScheduler
 
 
@@ -35,29 +36,37 @@ class Options:
 
 
 async def run(options: Options) -> None:
-    configure_logging(verbosity=options.flags["verbosity"] or 2, log_format="text")
+    configure_logging(verbosity=0, log_format=options.flags["logFormat"] or "text")
     if options.exit_with_stdin:
         threading.Thread(target=_terminate_at_end_of_stdin, daemon=True).start()
     async with connect(options.kubeconfig, agent="maar-scheduler") as client:
-        scheduler = LiveScheduler(client, FlightRecorder(), scheduler_names=options.scheduler_names)
+        recorder = FlightRecorder()
+        scheduler = LiveScheduler(client, recorder, scheduler_names=options.scheduler_names)
+        settings = LiveSettings(
+            client, scheduler.configure, flags=options.flags, file=options.scheduler_conf
+        )
+        lease = options.lease and Lease(client, namespace=options.lease[0], name=options.lease[1])
+
+        def is_leader() -> bool:
+            return lease is None or lease.valid
+
+        def is_ready() -> bool:
+            return settings.configured.is_set() and scheduler.synced.is_set()
+
+        log_socket = LogSocket(socket_folder(), settings, recorder, is_leader=is_leader)
         async with (
-            serve_health(options.healthz_address, ready=scheduler.synced.is_set),
+            serve_health(options.healthz_address, ready=is_ready),
             asyncio.TaskGroup() as tasks,
         ):
             tasks.create_task(scheduler.watch())
-            file = options.scheduler_conf
-            scheduler.configure(
-                Policy.model_validate(read_settings(file.read_bytes()))
-                if file
-                else default_policy()
-            )
+            tasks.create_task(settings.follow())
+            tasks.create_task(log_socket.serve())
+            await settings.configured.wait()
             await scheduler.synced.wait()
-            if options.lease is None:
-                await scheduler.lead(is_leader=lambda: True)
-            else:
-                lease = Lease(client, namespace=options.lease[0], name=options.lease[1])
-                async with lease.held():
-                    await scheduler.lead(is_leader=lambda: lease.valid)
+            # Only now, so that a standby with warm caches wins over a replica that is starting.
+            async with lease.held() if lease else nullcontext(), asyncio.TaskGroup() as leading:
+                leading.create_task(scheduler.lead(is_leader=is_leader))
+                leading.create_task(settings.report(is_leader=is_leader))
 
 
 def _terminate_at_end_of_stdin() -> None:

@@ -1,0 +1,206 @@
+"""Applies each change of the resource, the file or the socket's level, whole or not at all."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from maar.api import kinds
+from maar.api.faults import Fault
+from maar.api.kinds import Object
+from maar.api.policy import Policy
+from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED, Setting
+from maar.api.settings import Sources
+from maar.api.settings_faults import config_faults, spec_faults
+from maar.api.settings_file import SettingsError, read_settings
+from maar.api.times import parse_time
+from maar.runtime.client import JSON_PATCH, Client, path_of
+from maar.runtime.errors import ApiError, ForbiddenError, NotFoundError
+from maar.runtime.events import EventRecorder
+from maar.runtime.logs import Logger
+from maar.runtime.process import FatalError
+from maar.runtime.verbosity import SettingsInEffect, config_informer
+from maar.runtime.workqueue import WorkQueue
+from maar.scheduler.settings.file import Content, changes, read_content
+from maar.scheduler.settings.status import status_of
+
+log = Logger(__name__)
+
+
+class LiveSettings:
+    """Leaders and standbys both `follow`. Only the leader may `report`."""
+
+    def __init__(
+        self,
+        client: Client,
+        configure: Callable[[Policy], None],
+        *,
+        flags: Object,
+        file: Path | None,
+    ) -> None:
+        self.configured = asyncio.Event()
+        """Set once every source has been read, and the policy is configured."""
+        self._client = client
+        self._configure = configure
+        self._file = file
+        self._in_effect = SettingsInEffect("scheduler", flags, self._apply)
+        self._informer = config_informer(client)
+        self._events = EventRecorder(client, component="maar-scheduler")
+        self._reports = WorkQueue("settings")
+        self._policy: object = None
+        self._faults: dict[str, Sequence[Fault]] = {APPLIED: []}
+        self._leading = False
+
+    @property
+    def verbosity(self) -> int:
+        return int(self._in_effect.values["verbosity"].value)
+
+    def override_verbosity(self, level: int, *, seconds: float) -> None:
+        sources = self._in_effect.sources
+        self._in_effect.change(sources.with_socket_level(level, until=time.time() + seconds))
+
+    async def follow(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._informer.run())
+            await self._wait_for_resource()
+            self._recall()
+            if self._file:
+                content = await asyncio.to_thread(read_content, self._file)
+                self._start_with_file(content)
+                tasks.create_task(self._follow_file(self._file, content))
+            self._informer.store.subscribe(self._on_resource)
+            self._in_effect.change(self._in_effect.sources)
+            self.configured.set()
+
+    async def report(self, *, is_leader: Callable[[], bool]) -> None:
+        async def write(_: str) -> None:
+            if is_leader() and (body := self._informer.store.get(CONFIG_NAME)):
+                await self._write_status(body)
+
+        self._leading = True
+        self._reports.add(CONFIG_NAME)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._events.run())
+            tasks.create_task(self._reports.run(write, workers=1))
+
+    async def _wait_for_resource(self) -> None:
+        """Scheduling by the wrong policy is worse than waiting, unless the wait cannot end."""
+        synced = self._informer.store.synced
+        while not synced.is_set():
+            try:
+                await asyncio.wait_for(synced.wait(), 2)
+            except TimeoutError:
+                if await self._is_forbidden():
+                    log.warning("Starting without the SchedulerConfig, which RBAC does not allow")
+                    return
+
+    async def _is_forbidden(self) -> bool:
+        try:
+            await self._client.list(
+                kinds.SCHEDULER_CONFIG, fieldSelector=f"metadata.name={CONFIG_NAME}"
+            )
+        except ApiError as error:
+            return isinstance(error, ForbiddenError)
+        return False
+
+    def _recall(self) -> None:
+        """Starts from the last good settings, for the current ones to replace if they are good."""
+        if body := self._informer.store.get(CONFIG_NAME):
+            file = body.get("status", {}).get("lastGood", {}).get("file")
+            usable = self._file and file is not None and not spec_faults(file)
+            recalled = self._in_effect.sources.recalling(body)
+            self._in_effect.sources = replace(recalled, file=file if usable else None)
+
+    def _start_with_file(self, content: Content) -> None:
+        self._on_file(content)
+        if self._in_effect.sources.file is None:
+            raise FatalError(f"{self._file}: {SettingsError(*self._faults[FILE_APPLIED])}")
+
+    async def _follow_file(self, path: Path, current: Content) -> None:
+        async for content in changes(path, current):
+            self._on_file(content)
+
+    def _on_file(self, content: Content) -> None:
+        try:
+            if isinstance(content, Fault):
+                raise SettingsError(content)
+            faults = self._attempt(self._in_effect.sources.with_file(read_settings(content)))
+        except SettingsError as error:
+            faults = error.faults
+        self._conclude(FILE_APPLIED, faults, str(self._file))
+
+    def _on_resource(self, old: Object | None, body: Object | None) -> None:
+        sources = self._in_effect.sources
+        if body is None:
+            self._in_effect.change(sources.without_resource())
+            self._faults[APPLIED] = []
+            return
+        self._reports.add(CONFIG_NAME)
+        if not self._leading:
+            # The leader may have applied a generation that we never saw.
+            sources = sources.recalling(body)
+        elif old and old["metadata"]["generation"] == body["metadata"]["generation"]:
+            return
+        faults = config_faults(body) or self._attempt(sources.with_resource(body))
+        if faults:
+            self._attempt(sources)
+        self._conclude(APPLIED, faults, kinds.SCHEDULER_CONFIG.name)
+
+    def _attempt(self, sources: Sources) -> Sequence[Fault]:
+        try:
+            self._in_effect.change(sources)
+        except Exception as error:
+            # Whatever a plugin raises, the scheduler goes on with the policy that it has.
+            log.exception("Failed to apply settings")
+            return [Fault("", f"the scheduler could not apply the policy: {error}")]
+        return []
+
+    def _conclude(self, condition: str, faults: Sequence[Fault], source: str) -> None:
+        if faults and faults != self._faults.get(condition):
+            log.error("Refusing bad settings", source=source, faults=list(map(str, faults)))
+        self._faults[condition] = faults
+        self._reports.add(CONFIG_NAME)
+
+    def _apply(self, values: Mapping[str, Setting]) -> None:
+        policy = Policy.model_validate({name: values[name].value for name in Policy.model_fields})
+        meaning = (policy.action_names, policy.model_dump(exclude={"actions"}, exclude_none=True))
+        if meaning != self._policy:
+            self._configure(policy)
+            self._policy = meaning
+            log.detail(1, "Configured the policy", actions=policy.action_names)
+        self._client.rate_limit.per_second = values["kubeApiQps"].value
+        self._client.rate_limit.burst = values["kubeApiBurst"].value
+        self._reports.add(CONFIG_NAME)
+
+    async def _write_status(self, body: Object) -> None:
+        now = time.time()
+        status = status_of(
+            body, self._in_effect.sources, self._in_effect.values, self._faults, now=now
+        )
+        for setting in status.effective.values():
+            if setting.until:
+                self._reports.add_after(CONFIG_NAME, parse_time(setting.until) - now)
+        wanted = status.model_dump(exclude_none=True)
+        if wanted == body.get("status"):
+            return
+        uid = body["metadata"]["uid"]
+        for condition in status.conditions:
+            if condition.status == "False":
+                self._events.record(
+                    kinds.SCHEDULER_CONFIG,
+                    CONFIG_NAME,
+                    uid,
+                    reason="SettingsRefused",
+                    message=condition.message,
+                    warning=True,
+                )
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": wanted},
+        ]
+        path = path_of(kinds.SCHEDULER_CONFIG, CONFIG_NAME, "status")
+        with suppress(NotFoundError):
+            # Not behind the rate limit: status must show a limit that was set too low.
+            await self._client.send("PATCH", path, patch, content_type=JSON_PATCH, limited=False)
