@@ -18,9 +18,6 @@ from maar.runtime.workqueue import WorkQueue
 
 _WORKERS = 16
 _POD_DEBOUNCE_SECONDS = 0.02
-# A Job rests this many times as long as its last plan took, so that however many pods it has and
-# however fast they change, planning it takes a bounded share of the process.
-_REST_FACTOR = 10
 _NO_JOB = ""
 """The key under which Commands with an unusable target are queued."""
 
@@ -106,7 +103,7 @@ class JobController:
 
     def _wake(self, key: str, uid: str, *, at_least: float = 0) -> None:
         if tracker := self._trackers.get(uid):
-            self._queue.add_after(key, max(at_least, tracker.plan_seconds * _REST_FACTOR))
+            self._queue.add_after(key, max(at_least, tracker.rest_seconds))
 
     def _roster(self, uid: str) -> Roster:
         if uid not in self._rosters:

@@ -47,6 +47,11 @@ def group_name(job: Job) -> str:
     return f"{job.metadata.name}-{job.metadata.uid}"
 
 
+def is_foreign(group: PodGroup, job: Job) -> bool:
+    owners = group.metadata.owner_references
+    return bool(owners) and all(owner.uid != job.metadata.uid for owner in owners)
+
+
 def is_admitted(group: PodGroup | None) -> bool:
     return group is not None and group.status.phase not in (None, GroupPhase.PENDING)
 
@@ -61,7 +66,9 @@ def group_write(
     job: Job, blueprint: Blueprint, census: Census, group: PodGroup | None, *, version: int
 ) -> CreateGroup | PatchGroup | None:
     minimums = _minimums(job, census)
-    annotations = _annotations(job, census, version)
+    annotations = _annotations(
+        job, census, version, group.metadata.name if group else group_name(job)
+    )
     if group is None:
         resources = _min_resources(minimums, census, blueprint)
         return CreateGroup(_body(job, annotations, minimums, resources))
@@ -136,12 +143,16 @@ def _price(cost: Amounts) -> tuple[int, int, int]:
     return devices, cost.get(CPU, 0), cost.get(MEMORY, 0)
 
 
-def _annotations(job: Job, census: Census, version: int) -> dict[str, str]:
+def _annotations(job: Job, census: Census, version: int, group: str) -> dict[str, str]:
     annotations = {k: v for k, v in job.metadata.annotations.items() if k not in _NOT_INHERITED}
     annotations[keys.JOB_VERSION] = str(version)
     if job.spec.running_estimate:
         annotations[keys.RUNNING_ESTIMATE] = job.spec.running_estimate
-    gone = {name: len(each.succeeded - each.kept.keys()) for name, each in census.tasks.items()}
+    # The scheduler counts for itself the pods that are there and name this group.
+    gone = {
+        name: len(each.succeeded - {i for i, member in each.kept.items() if member.group == group})
+        for name, each in census.tasks.items()
+    }
     if gone := {name: count for name, count in gone.items() if count}:
         annotations[keys.SUCCEEDED_MEMBERS] = json.dumps(gone, separators=(",", ":"))
     return annotations

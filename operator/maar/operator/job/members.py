@@ -34,6 +34,7 @@ class Member(Struct, frozen=True, gc=False, kw_only=True):
     """The Job's `status.retryCount` when the pod was made."""
     presence: Presence
     uid: str = ""
+    group: str = ""
     created_at: float = 0
     phase: str = PENDING
     """The last phase before its deletion began. The kubelet ends every deleted pod as Succeeded
@@ -75,6 +76,7 @@ def member_of(pod: PodView, earlier: Member | None) -> Member:
         retry=_number(annotations.get(keys.JOB_RETRY_COUNT, ""), default=0),
         presence=Presence.DELETING if deleting else Presence.PRESENT,
         uid=metadata.uid,
+        group=annotations.get(keys.GROUP_NAME, ""),
         created_at=parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0,
         phase=phase,
         ready=phase == RUNNING and all(each.ready for each in status.container_statuses),

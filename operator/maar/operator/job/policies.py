@@ -121,7 +121,9 @@ def _notice_departures(draft: Draft, census: Census, each: TaskCensus) -> None:
         record.timers.setdefault(evicted, set()).update(indexes)
     elif lost and (failed := _timer(draft, each.task, JobEvent.POD_FAILED)):
         record.timers.setdefault(failed, set()).update(lost)
-    record.created[name] = {i for i, m in each.live.items() if m.presence is Presence.PRESENT}
+    record.created[name] = {
+        i for i, m in each.live.items() if m.presence is Presence.PRESENT and not m.released
+    }
     # A pod that is scaled away must not look evicted if the task grows again before it has gone.
     surplus = {m.index for m in census.surplus if m.task == name and m.index >= 0}
     record.leaving[name] = each.departing.keys() | surplus

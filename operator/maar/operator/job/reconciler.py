@@ -11,7 +11,7 @@ from maar.api.kinds import object_key
 from maar.api.podgroup import PodGroup
 from maar.operator.caches import Caches
 from maar.operator.job import supplies
-from maar.operator.job.group import DeleteGroup, group_name
+from maar.operator.job.group import DeleteGroup, group_name, is_foreign
 from maar.operator.job.obstacles import ObstacleError
 from maar.operator.job.plan import Observed, Plan, Supplies, plan
 from maar.operator.job.roster import EXPECTED_SECONDS
@@ -24,6 +24,10 @@ from maar.runtime.logs import Logger
 log = Logger(__name__)
 
 _COUNTERS_WAIT_SECONDS = 0.5
+# About ten times what they add to a plan, so that however large a Job is and however fast its
+# pods change, planning it takes a bounded share of the process.
+_REST_SECONDS_A_POD = 20e-6
+_REST_SECONDS_A_TASK = 200e-6
 
 
 class Reconciler:
@@ -37,7 +41,7 @@ class Reconciler:
         self, job: Job, tracker: Tracker, commands: Collection[Command]
     ) -> float | None:
         """Returns the seconds after which the Job needs another pass even if nothing changes."""
-        now, started = time.time(), time.thread_time()
+        now = time.time()
         blueprint = tracker.blueprint(job)
         observed = Observed(
             members=tracker.roster.members(now),
@@ -47,10 +51,12 @@ class Reconciler:
             obstacle=tracker.obstacle,
         )
         writes = plan(job, blueprint, observed, now)
-        tracker.plan_seconds = time.thread_time() - started
+        tracker.rest_seconds = (
+            len(observed.members) * _REST_SECONDS_A_POD + len(job.spec.tasks) * _REST_SECONDS_A_TASK
+        )
 
         if await self._apply(job, tracker, observed, writes, now):
-            return 0
+            return tracker.rest_seconds
         moments = [writes.wake_at, tracker.status_due]
         if tracker.obstacle:
             moments.append(tracker.obstacle.retry_at)
@@ -61,7 +67,7 @@ class Reconciler:
     async def _apply(
         self, job: Job, tracker: Tracker, observed: Observed, writes: Plan, now: float
     ) -> bool:
-        """Returns whether to plan again at once."""
+        """Returns whether to plan again without waiting for news."""
         if writes.status and not writes.urgent:
             tracker.status_due = tracker.status_due or now + _COUNTERS_WAIT_SECONDS
             if now < tracker.status_due:
@@ -93,7 +99,7 @@ class Reconciler:
             await self._client.delete(kinds.COMMAND, command.key, uid=command.metadata.uid)
         await self._writer.delete_pods(job, writes.delete_pods, tracker)
         if isinstance(writes.group, DeleteGroup):
-            await self._writer.write_group(writes.group, tracker)
+            await self._writer.write_group(job, writes.group, tracker)
         if writes.supplies is Supplies.REMOVED:
             await supplies.remove_plugin_objects(self._client, job)
             tracker.supplies = Supplies.REMOVED
@@ -111,10 +117,11 @@ class Reconciler:
             if named := await supplies.name_claims(self._client, job):
                 tracker.job.saw(named)
                 return
+            tracker.supplies = Supplies.UNKNOWN
             await supplies.provide(self._client, job)
             tracker.supplies, tracker.supplied_at = Supplies.READY, now
         if writes.group and not isinstance(writes.group, DeleteGroup):
-            await self._writer.write_group(writes.group, tracker)
+            await self._writer.write_group(job, writes.group, tracker)
         if writes.create_pods and group:
             queue = self._caches.queues.get(job.spec.queue)
             forwarded = bool(queue and queue.spec.extend_clusters)
@@ -134,15 +141,17 @@ class Reconciler:
     def _group_of(self, job: Job, tracker: Tracker) -> PodGroup | None:
         groups = self._caches.groups
         cached = groups.get(object_key(job.metadata.namespace, group_name(job)))
+        if cached and is_foreign(cached, job):
+            cached = None
         if cached is None and (legacy := groups.get(job.key)) and self._may_adopt(job, legacy):
             cached = legacy
         return tracker.group.over(cached)
 
     def _may_adopt(self, job: Job, group: PodGroup) -> bool:
         """Early versions of Volcano gave a Job's group the Job's own name."""
-        if owners := group.metadata.owner_references:
-            return any(owner.uid == job.metadata.uid for owner in owners)
-        return not any(
+        if group.metadata.owner_references:
+            return not is_foreign(group, job)
+        return group.spec.queue == job.spec.queue and not any(
             pod.metadata.namespace == job.metadata.namespace
             and pod.metadata.annotations.get(keys.GROUP_NAME) == group.metadata.name
             and all(owner.uid != job.metadata.uid for owner in pod.metadata.owner_references)

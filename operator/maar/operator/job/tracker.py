@@ -60,7 +60,8 @@ class Tracker:
     obstacle: Obstacle | None = None
     status_due: float | None = None
     """When a status that could wait must be written."""
-    plan_seconds: float = 0
+    rest_seconds: float = 0
+    """The pause between two plans."""
     _blueprint: tuple[int, Blueprint] | None = None
 
     def blueprint(self, job: Job) -> Blueprint:

@@ -8,9 +8,9 @@ from typing import TypeVar, assert_never
 from maar.api import kinds
 from maar.api.children.pods import PodBuilder, pod_name
 from maar.api.job import Job, JobStatus, Task
-from maar.api.kinds import key_of, object_key
+from maar.api.kinds import Object, key_of, object_key
 from maar.api.podgroup import PodGroup
-from maar.operator.job.group import CreateGroup, DeleteGroup, GroupWrite, PatchGroup
+from maar.operator.job.group import CreateGroup, DeleteGroup, GroupWrite, PatchGroup, is_foreign
 from maar.operator.job.members import Member, Presence
 from maar.operator.job.obstacles import ObstacleError, as_obstacle, is_owned, name_clash
 from maar.operator.job.tracker import Tracker
@@ -62,17 +62,11 @@ class Writer:
             return False
         return True
 
-    async def write_group(self, write: GroupWrite, tracker: Tracker) -> None:
+    async def write_group(self, job: Job, write: GroupWrite, tracker: Tracker) -> None:
         match write:
             case CreateGroup(body):
                 with as_obstacle(_GROUP_ERROR, "create the PodGroup"):
-                    try:
-                        reply = await self._client.create(kinds.POD_GROUP, body)
-                    except ConflictError:
-                        if not (found := await self._client.get(kinds.POD_GROUP, key_of(body))):
-                            raise
-                        reply = found
-                tracker.group.saw(PodGroup.model_validate(reply))
+                    tracker.group.saw(await self._create_group(job, body))
             case PatchGroup(group, patch):
                 with as_obstacle(_GROUP_ERROR, "update the PodGroup"):
                     try:
@@ -86,6 +80,21 @@ class Writer:
                 tracker.group.deleted(group.metadata.uid)
             case _:
                 assert_never(write)
+
+    async def _create_group(self, job: Job, body: Object) -> PodGroup:
+        try:
+            return PodGroup.model_validate(await self._client.create(kinds.POD_GROUP, body))
+        except ConflictError:
+            if not (found := await self._client.get(kinds.POD_GROUP, key_of(body))):
+                raise
+        group = PodGroup.model_validate(found)
+        name = group.metadata.name
+        if is_foreign(group, job):
+            raise name_clash(_GROUP_ERROR, kinds.POD_GROUP.name, name)
+        if group.metadata.deletion_timestamp:
+            message = f"The last attempt's PodGroup {name} has not gone yet: see its finalizers"
+            raise ObstacleError(_GROUP_ERROR, message)
+        return group
 
     async def delete_pods(self, job: Job, members: Sequence[Member], tracker: Tracker) -> None:
         async def delete(member: Member) -> None:
