@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -78,9 +79,11 @@ def _print_usage(directory: Path, *, detached: bool) -> None:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
+    if not all(map(find_spec, ("psutil", "rattler"))):
+        raise SystemExit(
+            "Error: the local cluster needs Maar installed with its extra: maar[local]"
+        )
     try:
         yield
     except (LocalClusterError, OSError) as error:
         raise SystemExit(f"Error: {error}") from error
-    except ModuleNotFoundError as error:
-        raise SystemExit(f"Error: {error}. Install Maar with its extra: maar[local]") from error

@@ -106,8 +106,10 @@ class Child:
 
 
 class Children(dict[str, Child]):
-    def __init__(self, logs: Path) -> None:
+    def __init__(self, logs: Path, *, temporary: Path) -> None:
         self._logs = logs
+        # The Kubernetes client copies keys there, and a killed process leaves them behind.
+        self._environment = {"TMPDIR": str(temporary)}
 
     def start(
         self,
@@ -118,7 +120,8 @@ class Children(dict[str, Child]):
         directory: Path | None = None,
     ) -> Child:
         log_path = self._logs / f"{name}.log"
-        self[name] = Child(name, list(command), log_path, dict(environment or {}), directory)
+        environment = self._environment | dict(environment or {})
+        self[name] = Child(name, list(command), log_path, environment, directory)
         self[name].start()
         return self[name]
 

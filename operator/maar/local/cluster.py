@@ -11,6 +11,7 @@ from maar.api.kinds import Object, object_key
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.controlplane import ControlPlane
+from maar.local.identity import write_private
 from maar.local.nodes import simulated_node
 from maar.local.tools import Tools
 from maar.runtime.errors import ApiError
@@ -114,8 +115,22 @@ class LocalCluster(ControlPlane):
         kubeconfig = self.service_account_kubeconfig(NAMESPACE, pod["serviceAccountName"])
         # Of two flags with one name, the later counts.
         flags = [f"--kubeconfig={kubeconfig}", f"--healthz-address={LOOPBACK}:{reserve_port()}"]
-        arguments = [*pod["containers"][0]["args"], *flags, *local_flags]
-        self._run_module(component, "maar.cli", arguments)
+        self._run_module(component, "maar.cli", [*self._arguments_of(pod), *flags, *local_flags])
+
+    def _arguments_of(self, pod: Object) -> list[str]:
+        """Writes out the ConfigMaps that the pod mounts, and points its flags at those files."""
+        container = pod["containers"][0]
+        arguments: list[str] = container["args"]
+        volumes = {volume["name"]: volume for volume in pod.get("volumes", ())}
+        for mount in container.get("volumeMounts", ()):
+            if source := volumes[mount["name"]].get("configMap"):
+                config_map = self.kube.get(kinds.CONFIG_MAP, object_key(NAMESPACE, source["name"]))
+                assert config_map
+                for name, text in config_map["data"].items():
+                    local = write_private(self.state / name, text.encode())
+                    mounted = f"={mount['mountPath']}/{name}"
+                    arguments = [each.replace(mounted, f"={local}") for each in arguments]
+        return arguments
 
     def _run_module(self, name: str, module: str, arguments: Sequence[str | Path]) -> None:
         self.children.start(

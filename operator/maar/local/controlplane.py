@@ -14,7 +14,7 @@ from maar.api.crds import definitions
 from maar.api.kinds import Object, object_key
 from maar.local.children import LOOPBACK, Children, reserve_port
 from maar.local.errors import LocalClusterError
-from maar.local.identity import CONTEXT, LIFE, Authority, write_private
+from maar.local.identity import LIFE, Authority, sole_local_server, write_private
 from maar.local.kube import Kube
 from maar.local.tools import Tools
 from maar.runtime.client import path_of
@@ -42,6 +42,7 @@ CONTROLLERS = (
 # users of the machine cannot get around the API server.
 _ETCD_CLIENTS = "unix://clients:0"
 _ETCD_PEERS = "unix://peers:0"
+_STATE_PREFIX = ".maar-state-"
 
 
 class ControlPlane:
@@ -58,9 +59,9 @@ class ControlPlane:
         self.directory = directory.absolute()
         self.tools = tools
         self.kubeconfig = self.directory / "kubeconfig"
-        self.state = self.directory / ".maar-state"
-        """Private, and deleted with the cluster."""
-        self.children = Children(self.directory)
+        self.state = self.directory / f"{_STATE_PREFIX}{uuid.uuid4().hex[:8]}"
+        """Private, and deleted with the cluster. A successor in the directory has its own."""
+        self.children = Children(self.directory, temporary=self.state)
         self._crds = crds
         self._controllers = controllers
         self._authority = Authority()
@@ -104,17 +105,22 @@ class ControlPlane:
 
     def _prepare_directory(self) -> None:
         self.directory.mkdir(parents=True, exist_ok=True)
-        existing = self.kubeconfig.read_bytes() if self.kubeconfig.exists() else b""
-        if existing and CONTEXT.encode() not in existing:
+        if self.kubeconfig.exists() and not sole_local_server(self.kubeconfig):
             raise LocalClusterError(
                 f"{self.kubeconfig} is not from a local cluster: move it, or choose another --dir"
             )
-        shutil.rmtree(self.state, ignore_errors=True)
+        for abandoned in self.directory.glob(f"{_STATE_PREFIX}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
         self.state.mkdir(mode=0o700)
         self._exit.callback(shutil.rmtree, self.state, ignore_errors=True)
         admin = self._authority.user("admin", ["system:masters"])
         write_private(self.kubeconfig, self._authority.kubeconfig(self.server, admin))
-        self._exit.callback(self.kubeconfig.unlink, missing_ok=True)
+        self._exit.callback(self._remove_kubeconfig)
+
+    def _remove_kubeconfig(self) -> None:
+        """Not if the user has added a cluster to it, or it is a successor's."""
+        if sole_local_server(self.kubeconfig) == self.server:
+            self.kubeconfig.unlink()
 
     def _start_etcd(self) -> None:
         flags = [

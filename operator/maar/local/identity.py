@@ -15,7 +15,7 @@ from cryptography.x509.oid import NameOID
 from maar.api.kinds import Object
 from maar.local.children import LOOPBACK
 
-CONTEXT = "maar-local-cluster"
+_CONTEXT = "maar-local-cluster"
 LIFE = timedelta(days=365)
 
 
@@ -45,14 +45,14 @@ class Authority:
 
     def kubeconfig(self, server: str, user: Object, namespace: str = "default") -> bytes:
         cluster = {"server": server, "certificate-authority-data": _base64(self.certificate)}
-        context = {"cluster": CONTEXT, "user": CONTEXT, "namespace": namespace}
+        context = {"cluster": _CONTEXT, "user": _CONTEXT, "namespace": namespace}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": CONTEXT, "cluster": cluster}],
-            "users": [{"name": CONTEXT, "user": user}],
-            "contexts": [{"name": CONTEXT, "context": context}],
-            "current-context": CONTEXT,
+            "clusters": [{"name": _CONTEXT, "cluster": cluster}],
+            "users": [{"name": _CONTEXT, "user": user}],
+            "contexts": [{"name": _CONTEXT, "context": context}],
+            "current-context": _CONTEXT,
         }
         return yaml.safe_dump(config).encode()
 
@@ -72,6 +72,18 @@ class Authority:
             .sign(self._key, hashes.SHA256())
         )
         return certificate.public_bytes(serialization.Encoding.PEM)
+
+
+def sole_local_server(kubeconfig: Path) -> str | None:
+    """The server in a file that names a local cluster and no other."""
+    try:
+        config = yaml.safe_load(kubeconfig.read_bytes())
+    except (FileNotFoundError, yaml.YAMLError):
+        return None
+    match config:
+        case {"clusters": [{"name": name, "cluster": {"server": str(server)}}]} if name == _CONTEXT:
+            return server
+    return None
 
 
 def write_private(path: Path, content: bytes) -> Path:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from maar.local.cluster import COMPONENTS, LocalCluster
 from maar.local.errors import LocalClusterError
-from maar.local.ownership import LOCK, claim
+from maar.local.ownership import claim
 from maar.local.signals import interrupt_on_signals
 from maar.local.tools import install_tools
 
@@ -23,11 +23,11 @@ def own_cluster(
 ) -> None:
     """Runs until a signal, which raises KeyboardInterrupt once everything has stopped."""
     interrupt_on_signals()
-    claim(directory)
+    is_claimed = claim(directory)
     with LocalCluster(directory, install_tools(report), nodes=nodes, report=report) as cluster:
         on_ready()
         # Without the lock's file, `maar down` could not find this cluster any more.
-        while (directory / LOCK).exists():
+        while is_claimed():
             _restart_crashed(cluster, report)
             time.sleep(1)
 

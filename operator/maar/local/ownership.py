@@ -8,6 +8,7 @@ import os
 import shlex
 import struct
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,16 +16,16 @@ import psutil
 
 from maar.local.errors import LocalClusterError
 
-LOCK = ".maar-lock"
-
+_LOCK = ".maar-lock"
 _FLOCK = struct.Struct("hhqqi4x")
 """Linux's `struct flock`: type, whence, start, length and process id."""
 _STOP_SECONDS = 20
 
 
-def claim(directory: Path) -> None:
+def claim(directory: Path) -> Callable[[], bool]:
+    """Returns a check that the claim stands: it ends when the lock's file is deleted."""
     directory.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(directory / LOCK, os.O_CREAT | os.O_WRONLY, 0o600)
+    descriptor = os.open(directory / _LOCK, os.O_CREAT | os.O_WRONLY, 0o600)
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
@@ -32,6 +33,7 @@ def claim(directory: Path) -> None:
             f"a cluster is already running in {directory}. Choose another --dir, or stop it: "
             + down_command(directory)
         ) from None
+    return lambda: os.fstat(descriptor).st_nlink > 0
 
 
 def down_command(directory: Path) -> str:
@@ -56,7 +58,7 @@ def stop_owner(directory: Path) -> bool:
 
 
 def _owner_of(directory: Path) -> psutil.Process | None:
-    with suppress(FileNotFoundError, psutil.NoSuchProcess), (directory / LOCK).open() as lock:
+    with suppress(FileNotFoundError, psutil.NoSuchProcess), (directory / _LOCK).open() as lock:
         answer = fcntl.fcntl(lock, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
         type, *_, pid = _FLOCK.unpack(answer)
         if type != fcntl.F_UNLCK:
