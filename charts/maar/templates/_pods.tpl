@@ -45,8 +45,10 @@ securityContext:
 {{/* It ends inside `args`, for the component to add its own. */}}
 {{- define "maar.container" -}}
 {{- $ := first . -}}
+{{- /* A tag of digits arrives as a float. JSON prints it without an exponent. */ -}}
+{{- $tag := $.Values.image.tag | default $.Chart.AppVersion | toJson | trimAll "\"" -}}
 name: {{ last . }}
-image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+image: "{{ $.Values.image.repository }}:{{ $tag }}"
 imagePullPolicy: {{ $.Values.image.pullPolicy }}
 resources: {{ toJson (get $.Values (last .)).resources }}
 securityContext:
