@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 .PHONY: demo test lint bench crds
 
 demo: .venv/has-local
-	@$(BIN)/python examples/demo/run.py
+	@$(BIN)/python -m examples.demo
 
 test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10
