@@ -20,10 +20,13 @@ def main():
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the cluster's size")
     parser.add_argument("--only", metavar="NAME", help="run one contestant, such as Maar")
+    parser.add_argument("--runs", type=int, default=1, help="repeat, and print the medians")
     parser.add_argument("--dir", type=Path, help="keep the logs here")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload {min(unknown)!r}: choose from {', '.join(WORKLOADS)}")
+    if options.scale <= 0 or options.runs <= 0:
+        parser.error("--scale and --runs must be more than 0")
 
     tools = install_tools(print)
     cores = len(os.sched_getaffinity(0))
@@ -32,7 +35,9 @@ def main():
         for name in options.workloads or WORKLOADS:
             race = importlib.import_module(f"tests.benchmarks.workloads.{name}").race(options.scale)
             print(f"\n{name}: {race.title}\n", flush=True)
-            race.run(tools, (options.dir or Path(scratch)) / name, only=options.only)
+            race.run(
+                tools, (options.dir or Path(scratch)) / name, only=options.only, runs=options.runs
+            )
 
 
 if __name__ == "__main__":

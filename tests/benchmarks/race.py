@@ -1,8 +1,9 @@
 """Runs contestants one after another, and prints how they compare."""
 
 import re
+import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import psutil
@@ -27,24 +28,41 @@ class Race:
     title: str
     contestants: dict[str, Callable[[Path, Tools], Result]]
 
-    def run(self, tools, directory, *, only=None):
-        width = max(map(len, self.contestants))
-        print(f"  {'':{width}}  {'wall':>9}  {'CPU':>8}  {'peak memory':>11}", flush=True)
-        results = {}
-        for name, contestant in self.contestants.items():
-            if only in (None, name):
-                print(f"  {name:{width}}", end="", flush=True)
-                result = contestant(directory / re.sub(r"\W+", "-", name), tools)
-                results[name] = result
-                print(
-                    f"  {result.seconds:7.2f} s  {result.cpu_seconds:6.1f} s"
-                    f"  {result.peak_mib:7.0f} MiB",
-                    flush=True,
-                )
-        if len(results) > 1:
-            (maar, ours), (rival, theirs), *_ = results.items()
+    def run(self, tools, directory, *, only=None, runs=1):
+        """Contestants take turns, so that a change in the machine's speed touches them all."""
+        results = {name: [] for name in self.contestants if only in (None, name)}
+        if not results:
+            raise SystemExit(f"no contestant {only!r}: choose from {', '.join(self.contestants)}")
+        print(f"  {'':{self._width}}  {'wall':>9}  {'CPU':>8}  {'peak memory':>11}", flush=True)
+        for run in range(runs):
+            for name, so_far in results.items():
+                folder = directory / re.sub(r"\W+", "-", f"{name} {run}")
+                so_far.append(self.contestants[name](folder, tools))
+                self._print(name, so_far[-1])
+        medians = {name: _median(each) for name, each in results.items()}
+        if runs > 1:
+            print(f"\n  Medians of {runs} runs:")
+            for name, result in medians.items():
+                self._print(name, result)
+        if len(medians) > 1:
+            (maar, ours), (rival, theirs), *_ = medians.items()
             ratio = theirs.seconds / ours.seconds
             print(f"\n  {maar} runs at {ratio:.2f} times the speed of {rival}.")
+
+    @property
+    def _width(self):
+        return max(map(len, self.contestants))
+
+    def _print(self, name, result):
+        print(
+            f"  {name:{self._width}}  {result.seconds:7.2f} s  {result.cpu_seconds:6.1f} s"
+            f"  {result.peak_mib:7.0f} MiB",
+            flush=True,
+        )
+
+
+def _median(results):
+    return Result(*map(statistics.median, zip(*map(astuple, results), strict=True)))
 
 
 def cpu_seconds(children):
