@@ -170,6 +170,8 @@ def _explained(error: ValidationError, model: type[BaseModel], path: str) -> lis
         if problem["type"] == "extra_forbidden":
             known = _keys_of(model, nested=len(problem["loc"]) > 1)
             faults.append(_unknown_key(where, "argument", str(problem["loc"][-1]), known))
+        elif problem["input"] is None:
+            faults.append(Fault(where, "has no value; give it one, or remove it"))
         elif problem["type"] in ("model_type", "dict_type"):
             faults.append(Fault(where, "should be a mapping, written as `key: value` lines"))
         elif problem["loc"] == ("actions",):

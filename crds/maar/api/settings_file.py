@@ -15,6 +15,11 @@ LARGEST_FILE_BYTES = 1024 * 1024
 _MOST_VALUES = 100_000
 _CONF_KEY = "volcano-scheduler.conf"
 _RESOURCE_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
+_LOOKALIKES = {
+    "\N{NO-BREAK SPACE}": "a no-break space; type a plain space",
+    "\N{LEFT DOUBLE QUOTATION MARK}": 'a curly quote; type a plain "',
+    "\N{EN DASH}": "a long dash; type a plain -",
+}
 
 
 class SettingsError(Exception):
@@ -27,7 +32,22 @@ def read_settings(content: bytes) -> Object:
     """A SchedulerConfig's spec, checked. Raises SettingsError."""
     if len(content) > LARGEST_FILE_BYTES:
         raise SettingsError(Fault("", f"the file exceeds {LARGEST_FILE_BYTES >> 20} MiB"))
-    documents = _documents(content, under="")
+    try:
+        return _spec_in(_documents(content, under=""))
+    except SettingsError as error:
+        raise SettingsError(*error.faults, *_lookalikes(content)) from None
+
+
+def _lookalikes(content: bytes) -> Iterator[Fault]:
+    """Text copied from a web page fails for a cause that cannot be seen."""
+    for character, advice in _LOOKALIKES.items():
+        before, found, _ = content.partition(character.encode())
+        if found:
+            line = before.count(b"\n") + 1
+            yield Fault("", f"line {line} has {advice}")
+
+
+def _spec_in(documents: list[Any]) -> Object:
     if not any(_kind(document) for document in documents):
         return _bare_spec(documents, under="")
     holder = _the_holder(documents)
@@ -48,8 +68,9 @@ def _the_holder(documents: list[Any]) -> Object:
         each for each in objects if _kind(each) == kinds.SCHEDULER_CONFIG.name or _conf_keys(each)
     ]
     if not holders:
-        problem = f"found neither a SchedulerConfig nor a ConfigMap with a {_CONF_KEY} key"
-        raise SettingsError(Fault("", problem))
+        found = ", ".join(sorted({repr(_kind(each))[:100] for each in objects})[:10]) or "none"
+        wanted = f"a SchedulerConfig, or a ConfigMap with a {_CONF_KEY} key under data"
+        raise SettingsError(Fault("kind", f"expected {wanted}; found {found}"))
     if len(holders) > 1:
         raise SettingsError(Fault("", f"{len(holders)} objects hold settings; keep one"))
     return holders[0]
