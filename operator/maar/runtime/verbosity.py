@@ -55,7 +55,8 @@ class SettingsInEffect:
             self._expiry.cancel()
         if until := values["verbosity"].until:
             self._expiry = asyncio.get_running_loop().call_later(
-                min(parse_time(until) - now, _LONGEST_TIMER_SECONDS), self.change, sources
+                min(parse_time(until) - now, _LONGEST_TIMER_SECONDS),
+                lambda: self.change(self.sources),
             )
 
     def _configure_logging(self) -> None:

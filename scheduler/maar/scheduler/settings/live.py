@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,17 +15,19 @@ from maar.api.settings import Sources
 from maar.api.settings_faults import config_faults, spec_faults
 from maar.api.settings_file import SettingsError, read_settings
 from maar.api.times import parse_time
-from maar.runtime.client import JSON_PATCH, Client, path_of
-from maar.runtime.errors import ApiError, ForbiddenError, NotFoundError
-from maar.runtime.events import EventRecorder
+from maar.runtime.client import Client
+from maar.runtime.errors import ApiError, ForbiddenError
 from maar.runtime.logs import Logger
 from maar.runtime.process import FatalError
 from maar.runtime.verbosity import SettingsInEffect, config_informer
 from maar.runtime.workqueue import WorkQueue
 from maar.scheduler.settings.file import Content, changes, read_content
-from maar.scheduler.settings.status import status_of
+from maar.scheduler.settings.status import StatusWriter, status_of
 
 log = Logger(__name__)
+
+# Two schedulers with different names both lead, and must not rewrite status at full speed.
+_RIVAL_PAUSE_SECONDS = 30
 
 
 class LiveSettings:
@@ -47,7 +48,7 @@ class LiveSettings:
         self._file = file
         self._in_effect = SettingsInEffect("scheduler", flags, self._apply)
         self._informer = config_informer(client)
-        self._events = EventRecorder(client, component="maar-scheduler")
+        self._writer = StatusWriter(client)
         self._reports = WorkQueue("settings")
         self._policy: object = None
         self._faults: dict[str, Sequence[Fault]] = {APPLIED: []}
@@ -76,13 +77,17 @@ class LiveSettings:
 
     async def report(self, *, is_leader: Callable[[], bool]) -> None:
         async def write(_: str) -> None:
-            if is_leader() and (body := self._informer.store.get(CONFIG_NAME)):
+            if not is_leader():
+                self._reports.add_after(CONFIG_NAME, 1)
+            elif body := self._informer.store.get(CONFIG_NAME):
                 await self._write_status(body)
+            elif self._file:
+                await self._writer.create_resource()
 
         self._leading = True
         self._reports.add(CONFIG_NAME)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._events.run())
+            tasks.create_task(self._writer.send_events())
             tasks.create_task(self._reports.run(write, workers=1))
 
     async def _wait_for_resource(self) -> None:
@@ -137,11 +142,12 @@ class LiveSettings:
             self._in_effect.change(sources.without_resource())
             self._faults[APPLIED] = []
             return
-        self._reports.add(CONFIG_NAME)
         if not self._leading:
             # The leader may have applied a generation that we never saw.
             sources = sources.recalling(body)
         elif old and old["metadata"]["generation"] == body["metadata"]["generation"]:
+            ours = body.get("status") == self._writer.last_written
+            self._reports.add_after(CONFIG_NAME, 0 if ours else _RIVAL_PAUSE_SECONDS)
             return
         faults = config_faults(body) or self._attempt(sources.with_resource(body))
         if faults:
@@ -182,25 +188,4 @@ class LiveSettings:
         for setting in status.effective.values():
             if setting.until:
                 self._reports.add_after(CONFIG_NAME, parse_time(setting.until) - now)
-        wanted = status.model_dump(exclude_none=True)
-        if wanted == body.get("status"):
-            return
-        uid = body["metadata"]["uid"]
-        for condition in status.conditions:
-            if condition.status == "False":
-                self._events.record(
-                    kinds.SCHEDULER_CONFIG,
-                    CONFIG_NAME,
-                    uid,
-                    reason="SettingsRefused",
-                    message=condition.message,
-                    warning=True,
-                )
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": uid},
-            {"op": "add", "path": "/status", "value": wanted},
-        ]
-        path = path_of(kinds.SCHEDULER_CONFIG, CONFIG_NAME, "status")
-        with suppress(NotFoundError):
-            # Not behind the rate limit: status must show a limit that was set too low.
-            await self._client.send("PATCH", path, patch, content_type=JSON_PATCH, limited=False)
+        await self._writer.write(body, status)

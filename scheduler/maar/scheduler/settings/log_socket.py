@@ -66,7 +66,7 @@ class LogSocket:
             level = _level(request.query.get("level", ""))
             seconds = _seconds(request.query.get("duration", ""))
         except ValueError as error:
-            path = shlex.quote(str(self._folder / SOCKET_NAME))
+            path = shlex.quote(str(self._folder.absolute() / SOCKET_NAME))
             example = f'curl --unix-socket {path} "http://localhost/setlevel?level=5&duration=60s"'
             text = f"Failed to change klog log level: {error}. For example:\n{example}\n"
             return web.Response(status=400, text=text)

@@ -1,12 +1,58 @@
 """The status of the SchedulerConfig."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
+from maar.api import kinds
 from maar.api.faults import Fault
 from maar.api.kinds import Object
-from maar.api.schedulerconfig import APPLIED, Condition, SchedulerConfigStatus, Setting
+from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Condition, SchedulerConfigStatus, Setting
 from maar.api.settings import Sources
 from maar.api.times import format_time
+from maar.runtime.client import JSON_PATCH, Client, path_of
+from maar.runtime.errors import ConflictError, ForbiddenError, NotFoundError
+from maar.runtime.events import EventRecorder
+
+
+class StatusWriter:
+    def __init__(self, client: Client) -> None:
+        self.last_written: Object | None = None
+        self._client = client
+        self._events = EventRecorder(client, component="maar-scheduler")
+
+    async def send_events(self) -> None:
+        await self._events.run()
+
+    async def create_resource(self) -> None:
+        """With no operator to create it, a file's last good content has nowhere to be kept."""
+        with suppress(ConflictError, ForbiddenError, NotFoundError):
+            body = {"metadata": {"name": CONFIG_NAME}, "spec": {}}
+            await self._client.create(kinds.SCHEDULER_CONFIG, body)
+
+    async def write(self, body: Object, status: SchedulerConfigStatus) -> None:
+        wanted = status.model_dump(exclude_none=True)
+        if wanted == body.get("status"):
+            return
+        uid = body["metadata"]["uid"]
+        for condition in status.conditions:
+            if condition.status == "False":
+                self._events.record(
+                    kinds.SCHEDULER_CONFIG,
+                    CONFIG_NAME,
+                    uid,
+                    reason="SettingsRefused",
+                    message=condition.message,
+                    warning=True,
+                )
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": wanted},
+        ]
+        path = path_of(kinds.SCHEDULER_CONFIG, CONFIG_NAME, "status")
+        self.last_written = wanted
+        with suppress(NotFoundError):
+            # Not behind the rate limit: status must show a limit that was set too low.
+            await self._client.send("PATCH", path, patch, content_type=JSON_PATCH, limited=False)
 
 
 def status_of(
