@@ -44,6 +44,12 @@ spec:
             # The API server keeps calling a stopping pod until it sees the endpoint go.
             preStop:
               sleep: {seconds: 5}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # Python loads a TLS key only from a file, and the root file system is read-only.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
 {{- if gt (int .Values.webhook.replicas) 1 }}
 ---
 apiVersion: policy/v1
