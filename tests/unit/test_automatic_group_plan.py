@@ -9,6 +9,7 @@ from maar.operator.podgroup.workloads import DESIRED_REPLICAS, decode_workload
 from tests.support import objects
 
 OWNER = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "rs"}
+BOTH = [keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME]
 MODE, TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier"
 
 
@@ -18,10 +19,11 @@ def pod(*, owners=(), **options):
     return msgspec.convert(body, PodView)
 
 
-def workload(minimum=None, *, desired=None, annotations=None, **spec):
+def workload(minimum=None, *, desired=None, annotations=None, succeeded=0, **spec):
     listed = {keys.GROUP_MIN_MEMBER: minimum, DESIRED_REPLICAS: desired}
     listed = {key: str(value) for key, value in listed.items() if value is not None}
     body = {"metadata": {"annotations": listed | (annotations or {})}, "spec": spec}
+    body["status"] = {"succeeded": succeeded}
     return decode_workload(msgspec.json.encode(body))
 
 
@@ -67,6 +69,20 @@ def test_which_group_a_pod_joins(member, key):
             workload(2, desired=2, replicas=1), 0, 0, 2, "SurgeBelowMinMember", id="no old pod runs"
         ),
         pytest.param(workload(3, desired=2, replicas=2), 0, 0, 3, "TooFewPods", id="few replicas"),
+        pytest.param(
+            workload(3, parallelism=3, completions=2), 0, 0, 3, "TooFewPods", id="few completions"
+        ),
+        pytest.param(
+            workload(3, parallelism=3, completions=9, succeeded=3), 0, 0, 3, "", id="a middle wave"
+        ),
+        pytest.param(
+            workload(3, parallelism=3, completions=5, succeeded=3),
+            0,
+            0,
+            2,
+            "",
+            id="a short last wave",
+        ),
         pytest.param(workload(3, parallelism=2), 0, 0, 3, "TooFewPods", id="low parallelism"),
         pytest.param(
             workload(2, replicas=2, podManagementPolicy="OrderedReady"),
@@ -76,9 +92,29 @@ def test_which_group_a_pod_joins(member, key):
     ],
 )
 def test_minimum(owner, placed, elsewhere, members, reason):
-    minimum = plan.minimum_of(owner, placed=placed, placed_in_other_revisions=elsewhere)
-    assert (minimum.members, minimum.reason) == (members, reason)
-    assert (keys.GROUP_MIN_MEMBER in minimum.message) == bool(reason)
+    minimum = plan.minimum_of(owner, plan.Placed(placed, elsewhere))
+    assert (minimum.members, minimum.problem.reason if minimum.problem else "") == (members, reason)
+    assert not reason or keys.GROUP_MIN_MEMBER in minimum.problem.message
+
+
+def test_adopted_pods_count_toward_the_minimum():
+    assert plan.minimum_of(workload(3, replicas=3), plan.Placed(adopted=2)) == plan.Minimum(1)
+
+
+@pytest.mark.parametrize(
+    ("on_pod", "on_workload", "misplaced"),
+    [
+        pytest.param([keys.QUEUE_NAME], [keys.GROUP_MIN_MEMBER], [], id="each in its place"),
+        pytest.param(BOTH, BOTH, [], id="both in both"),
+        pytest.param([keys.GROUP_MIN_MEMBER], [keys.QUEUE_NAME], BOTH, id="swapped"),
+    ],
+)
+def test_a_misplaced_annotation_is_named(on_pod, on_workload, misplaced):
+    member = pod(annotations=dict.fromkeys(on_pod, "2"))
+    problems = plan.misplaced_annotations(
+        member, workload(annotations=dict.fromkeys(on_workload, "2"))
+    )
+    assert [problem.message.split()[0] for problem in problems] == misplaced
 
 
 def test_a_group_takes_its_settings_from_the_pod_and_the_workload():
@@ -96,7 +132,11 @@ def test_a_group_takes_its_settings_from_the_pod_and_the_workload():
             "namespace": "team",
             "name": "podgroup-rs",
             "labels": {keys.PREEMPTABLE: "true", plan.AUTOMATIC: "true"},
-            "annotations": {"volcano.sh/sla-waiting-time": "1h", keys.COOLDOWN_TIME: "5m"},
+            "annotations": {
+                "volcano.sh/sla-waiting-time": "1h",
+                keys.COOLDOWN_TIME: "5m",
+                keys.QUEUE_NAME: "ml",
+            },
             "ownerReferences": [OWNER | {"controller": True}],
         },
         "spec": {
@@ -128,14 +168,30 @@ def test_a_bare_pod_owns_its_group():
         pytest.param(
             pod(),
             pod(annotations={keys.QUEUE_NAME: "ml", keys.PREEMPTABLE: "false"}),
-            {"metadata": {"annotations": {keys.PREEMPTABLE: "false"}}, "spec": {"queue": "ml"}},
+            {
+                "metadata": {"annotations": {keys.PREEMPTABLE: "false", keys.QUEUE_NAME: "ml"}},
+                "spec": {"queue": "ml"},
+            },
             id="new annotations",
         ),
         pytest.param(
-            pod(annotations={keys.QUEUE_NAME: "ml"}), pod(), {}, id="the namespace's default queue"
+            pod(annotations={keys.QUEUE_NAME: "ml"}),
+            pod(),
+            {
+                "metadata": {"annotations": {keys.QUEUE_NAME: "default"}},
+                "spec": {"queue": "default"},
+            },
+            id="back to the default queue",
         ),
     ],
 )
 def test_changes(before, now, patch):
     group = PodGroup.model_validate(plan.group_for(before, None, 1))
     assert plan.changes(group, plan.group_for(now or before, None, 1)) == patch
+
+
+def test_a_group_stays_in_the_queue_that_admission_chose():
+    wanted = plan.group_for(pod(), None, 1)
+    group = PodGroup.model_validate(wanted)
+    group.spec.queue = "the-namespaces-own"
+    assert plan.changes(group, wanted) == {}

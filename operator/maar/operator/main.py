@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from maar.api import keys, kinds
+from maar.api import kinds
 from maar.api.command import Command
 from maar.api.faults import Fault
 from maar.api.job import Job
@@ -109,8 +109,9 @@ def _stopper() -> Callable[[], object]:
 
 def _pod_of_ours(scheduler_names: frozenset[str], raw: bytes) -> PodView | None:
     pod = _decode_pod(raw)
-    is_ours = pod.spec.scheduler_name in scheduler_names or keys.JOB_NAME in pod.metadata.labels
-    return pod if is_ours else None
+    owner = pod.metadata.controller
+    is_of_a_job = owner and owner.api_version == kinds.JOB.api_version
+    return pod if is_of_a_job or pod.spec.scheduler_name in scheduler_names else None
 
 
 def _report_unreadable(

@@ -59,6 +59,9 @@ def _settings() -> kopf.OperatorSettings:
     settings.networking.request_timeout = 60
     settings.networking.connect_timeout = 10
     settings.networking.error_backoffs = (0.2, 0.5, 1, 2, 3, 5)
+    # A mirror takes each list as whole.
+    settings.watching.chunk_size = None
+    settings.watching.initial_streaming = False
     # The server ends every watch, so one that lasts longer is a stalled connection.
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.inactivity_timeout = WATCH_SECONDS + _STALL_GRACE_SECONDS

@@ -51,6 +51,11 @@ class PodGroupController:
             key=lambda pod: pod.metadata.key,
             groups=lambda pod: filter(None, [plan.joined_group_key(pod)]),
         )
+        self._adopted = Index(
+            caches.pods,
+            key=lambda pod: pod.metadata.key,
+            groups=lambda pod: [plan.own_group_key(pod)] if plan.is_adopted(pod) else [],
+        )
         self._revisions = Index(
             self._workloads[kinds.REPLICA_SET].store,
             key=lambda replica_set: replica_set.metadata.uid,
@@ -80,6 +85,7 @@ class PodGroupController:
             key = plan.joined_group_key(pod)
             if key and not (old and new and _bearing(old) == _bearing(new)):
                 self._work.add(key)
+                self._work.add(plan.own_group_key(pod))
                 for other in self._other_revisions(self._cached_workload(pod)):
                     self._work.add(other)
 
@@ -124,13 +130,14 @@ class PodGroupController:
             # An unknown controller's pods can be of any shape, and none speaks for the rest.
             return True
         others = (self._members[other].values() for other in self._other_revisions(workload))
-        minimum = plan.minimum_of(
-            workload,
-            placed=plan.count_placed(live),
-            placed_in_other_revisions=sum(map(plan.count_placed, others)),
+        placed = plan.Placed(
+            here=plan.count_placed(live),
+            in_other_revisions=sum(map(plan.count_placed, others)),
+            adopted=plan.count_placed(self._adopted[key].values()),
         )
-        if minimum.reason:
-            self._warn(live, minimum.reason, minimum.message)
+        minimum = plan.minimum_of(workload, placed)
+        for problem in filter(None, (minimum.problem, *plan.misplaced_annotations(pod, workload))):
+            self._warn(live, problem.reason, problem.message)
         # Listed before the write, so that a Queue that changes during it is not missed.
         self._refused.add(key)
         try:

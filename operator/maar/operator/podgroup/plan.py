@@ -29,11 +29,27 @@ _COUNT = re.compile(r"\+?[0-9]{1,10}")
 
 
 @dataclass(frozen=True, slots=True)
+class Problem:
+    """Why the pods will not start as the user expects."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Minimum:
     members: int
-    reason: str = ""
-    """With `message`, why the pods will not start as the user expects."""
-    message: str = ""
+    problem: Problem | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A workload's live pods that have a node, by the group that they are in."""
+
+    here: int = 0
+    in_other_revisions: int = 0
+    adopted: int = 0
+    """Those in the group of an earlier owner, as after `kubectl delete --cascade=orphan`."""
 
 
 def group_key(namespace: str, owner_uid: str) -> str:
@@ -53,6 +69,10 @@ def joined_group_key(pod: PodView) -> str | None:
     return object_key(pod.metadata.namespace, named) if named.startswith(_PREFIX) else None
 
 
+def is_adopted(pod: PodView) -> bool:
+    return joined_group_key(pod) not in (None, own_group_key(pod))
+
+
 def is_live(pod: PodView) -> bool:
     return not pod.finished and not pod.metadata.deletion_timestamp
 
@@ -61,9 +81,7 @@ def count_placed(pods: Iterable[PodView]) -> int:
     return sum(1 for pod in pods if pod.spec.node_name and is_live(pod))
 
 
-def minimum_of(
-    workload: Workload | None, *, placed: int, placed_in_other_revisions: int
-) -> Minimum:
+def minimum_of(workload: Workload | None, placed: Placed) -> Minimum:
     """A rolling update may add fewer pods than the minimum, and add no more until they run.
 
     A Deployment's other revisions then count toward the minimum. A revision that is big enough
@@ -75,30 +93,53 @@ def minimum_of(
     members = _count(asked)
     if members is None:
         problem = f"{keys.GROUP_MIN_MEMBER} is {asked[:40]!r}, so 1 is used: give a whole number"
-        return Minimum(1, "InvalidMinMember", problem)
-    if members > 1 and (placed or (workload.size or 0) < members):
-        members = max(members - placed_in_other_revisions, 1)
-    if members > max(placed, 1) and (problem_with_size := _too_few_pods(workload, members)):
-        return Minimum(members, *problem_with_size)
-    return Minimum(members)
+        return Minimum(1, Problem("InvalidMinMember", problem))
+    if members <= 1:
+        return Minimum(members)
+    if placed.here or (workload.size and workload.size[0] < members):
+        members -= placed.in_other_revisions
+    members -= placed.adopted
+    if workload.status.succeeded and workload.spec.completions:
+        # A batch Job's last pods must not wait for finished ones, which may have been deleted.
+        members = min(members, workload.spec.completions - workload.status.succeeded)
+    members = max(members, 1)
+    is_short = members > max(placed.here, 1)
+    return Minimum(members, _too_few_pods(workload, members) if is_short else None)
 
 
-def _too_few_pods(workload: Workload, members: int) -> tuple[str, str] | None:
+def _too_few_pods(workload: Workload, members: int) -> Problem | None:
     needs = f"{keys.GROUP_MIN_MEMBER} needs {members} pods to start together"
-    if workload.size is not None and workload.size < members:
+    if workload.size and workload.size[0] < members:
+        size, field = workload.size
         desired = _count(workload.metadata.annotations.get(DESIRED_REPLICAS, "")) or 0
         if desired >= members:
-            return "SurgeBelowMinMember", (
-                f"{needs}, but the rolling update's maxSurge allows this revision {workload.size}: "
-                "set the Deployment's maxSurge to 100%, or its strategy to Recreate"
+            return Problem(
+                "SurgeBelowMinMember",
+                f"{needs}, but the rolling update's maxSurge allows this revision {size}: "
+                "set the Deployment's maxSurge to 100%, or its strategy to Recreate",
             )
-        field = "parallelism" if workload.spec.replicas is None else "replicas"
-        return "TooFewPods", f"{needs}, but {field} is {workload.size}: make them agree"
+        return Problem("TooFewPods", f"{needs}, but {field} is {size}: make them agree")
     if workload.spec.pod_management_policy == "OrderedReady":
-        return "TooFewPods", (
-            f"{needs}, but the StatefulSet makes one at a time: set podManagementPolicy to Parallel"
-        )
+        fix = "set podManagementPolicy to Parallel"
+        return Problem("TooFewPods", f"{needs}, but the StatefulSet makes one at a time: {fix}")
     return None
+
+
+def misplaced_annotations(pod: PodView, workload: Workload | None) -> list[Problem]:
+    """One annotation goes on the workload and the other on its template, so they get swapped."""
+    on_pod = pod.metadata.annotations.keys()
+    on_workload = workload.metadata.annotations.keys() if workload else set()
+    messages = []
+    if keys.GROUP_MIN_MEMBER in on_pod - on_workload:
+        messages.append(
+            f"{keys.GROUP_MIN_MEMBER} has no effect on a pod: put it on the Deployment, "
+            "StatefulSet, DaemonSet or Job itself, or give the pods a PodGroup"
+        )
+    if keys.QUEUE_NAME in on_workload - on_pod:
+        messages.append(
+            f"{keys.QUEUE_NAME} has no effect on a workload: put it in the pod template"
+        )
+    return [Problem("MisplacedAnnotation", message) for message in messages]
 
 
 def newest(pods: Sequence[PodView]) -> PodView:
@@ -114,10 +155,12 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
         if key.startswith(INHERITED_PREFIX)
     }
     requests = {name: amount * members for name, amount in pod_requests(pod.spec).items()}
+    queue = pod.metadata.annotations.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE
+    copied = _pick(pod.metadata.annotations, _COPIED_ANNOTATIONS) | {keys.QUEUE_NAME: queue}
     spec = {
         "minMember": members,
         "minResources": format_amounts(requests),
-        "queue": pod.metadata.annotations.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE,
+        "queue": queue,
         "priorityClassName": pod.spec.priority_class_name or None,
         "networkTopology": _topology(pod.metadata.annotations),
     }
@@ -126,7 +169,7 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
             "namespace": namespace,
             "name": name,
             "labels": _pick(pod.metadata.labels, _COPIED_LABELS) | {AUTOMATIC: "true"},
-            "annotations": inherited | _pick(pod.metadata.annotations, _COPIED_ANNOTATIONS),
+            "annotations": inherited | copied,
             "ownerReferences": [_owner(pod)],
         },
         "spec": {field: value for field, value in spec.items() if value is not None},
@@ -136,8 +179,8 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
 def changes(group: PodGroup, wanted: Object) -> Object:
     """The merge patch that brings the group up to date. Labels and annotations are only added."""
     spec = dict(wanted["spec"])
-    if spec["queue"] == keys.DEFAULT_QUEUE:
-        # Admission may have put the namespace's own default in its place.
+    if spec["queue"] == group.metadata.annotations.get(keys.QUEUE_NAME):
+        # The pods ask for what they did before. Admission, or an administrator, may have moved it.
         spec["queue"] = group.spec.queue
     current = group.spec.model_dump(exclude_unset=True, exclude={"min_task_member"})
     metadata = {

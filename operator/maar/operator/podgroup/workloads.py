@@ -12,21 +12,31 @@ INHERITED_PREFIX = "volcano.sh/"
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 """On a ReplicaSet: the replicas of its Deployment."""
 
+_KEPT_ANNOTATIONS = (keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME, DESIRED_REPLICAS)
+
 
 class WorkloadSpec(View):
     replicas: int | None = None
     parallelism: int | None = None
+    completions: int | None = None
     pod_management_policy: str = ""
+
+
+class WorkloadStatus(View):
+    succeeded: int = 0
 
 
 class Workload(View):
     metadata: Meta
     spec: WorkloadSpec
+    status: WorkloadStatus = msgspec.field(default_factory=WorkloadStatus)
 
     @property
-    def size(self) -> int | None:
-        """The most pods that it runs at once. A DaemonSet does not say."""
-        return self.spec.parallelism if self.spec.replicas is None else self.spec.replicas
+    def size(self) -> tuple[int, str] | None:
+        """The most pods that it runs at once, and the field that says so. A DaemonSet has none."""
+        fields = ("replicas", "parallelism", "completions")
+        limits = ((getattr(self.spec, name), name) for name in fields)
+        return min((limit for limit in limits if limit[0] is not None), default=None)
 
 
 _decode = msgspec.json.Decoder(Workload).decode
@@ -40,7 +50,7 @@ def decode_workload(raw: bytes) -> Workload:
     workload.metadata.annotations = {
         key: value
         for key, value in workload.metadata.annotations.items()
-        if key.startswith(INHERITED_PREFIX) or key in (keys.GROUP_MIN_MEMBER, DESIRED_REPLICAS)
+        if key.startswith(INHERITED_PREFIX) or key in _KEPT_ANNOTATIONS
     }
     return workload
 

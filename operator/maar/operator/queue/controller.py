@@ -130,8 +130,16 @@ class QueueController:
         """A Command is deleted after it acts. Acting again after a crash changes nothing."""
         for command in sorted(self._commands.values(), key=_order_given):
             await self._obey(command)
-            await self._client.delete(kinds.COMMAND, command.key, uid=command.metadata.uid)
+            await self._discard(command)
             self._commands.pop(command.metadata.uid, None)
+
+    async def _discard(self, command: Command) -> None:
+        try:
+            await self._client.delete(kinds.COMMAND, command.key, uid=command.metadata.uid)
+        except (ForbiddenError, InvalidError) as error:
+            # Retrying would hold up every later Command.
+            message = f"Delete this Command, or it acts again when the operator restarts: {error}"
+            self._report(command, reason="CommandNotDeleted", message=message, warning=True)
 
     async def _obey(self, command: Command) -> None:
         assert command.target
