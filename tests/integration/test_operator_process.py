@@ -1,0 +1,195 @@
+"""The operator's own life: installing, leading, supervising and stopping.
+
+It starts on a cluster that has nothing of Maar's but the chart's RBAC.
+"""
+
+import signal
+import sys
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+
+import psutil
+import pytest
+import yaml
+
+from maar.api import kinds
+from maar.api.crds import definitions
+from maar.local.children import LOOPBACK, Children, reserve_port
+from maar.local.cluster import CHART, NAMESPACE, RELEASE
+from maar.local.controlplane import ControlPlane
+from tests.support import objects
+from tests.support.waiting import wait_until
+
+LEASE = f"{NAMESPACE}/maar-operator"
+LEADING = "Started the controllers"
+
+
+class Operators:
+    def __init__(self, plane):
+        self.plane, self.kube = plane, plane.kube
+        self.children = Children(plane.directory, temporary=plane.state)
+        self._kubeconfig = plane.service_account_kubeconfig(NAMESPACE, f"{RELEASE}-operator")
+
+    def start(self, name, *flags):
+        command = [sys.executable, "-P", "-m", "maar.cli", "operator", f"--namespace={NAMESPACE}"]
+        command += [f"--kubeconfig={self._kubeconfig}", *flags]
+        environment = {"DEBUG_SOCKET_DIR": name}
+        return self.children.start(
+            name, command, environment=environment, directory=self.plane.directory
+        )
+
+    def logs(self):
+        return "\n".join(
+            f"--- {name}\n{child.log()[-3000:]}" for name, child in self.children.items()
+        )
+
+    def wait_until(self, condition):
+        __tracebackhide__ = True
+        return wait_until(condition, describe=self.logs)
+
+    def leader(self):
+        def only_leader():
+            found = [each for each in self.children.values() if each.running and _leads(each)]
+            assert len(found) == 1
+            return found[0]
+
+        return self.wait_until(only_leader)
+
+    def opens_a_queue(self, name):
+        self.kube.create(kinds.QUEUE, objects.queue(name))
+        return self.wait_until(lambda: self.state_of(name) == "Open")
+
+    def state_of(self, queue):
+        return (self.kube.get(kinds.QUEUE, queue) or {}).get("status", {}).get("state")
+
+
+def _leads(operator):
+    return LEADING in operator.log()
+
+
+def scheduler_of(operator):
+    return next(filter(is_alive, psutil.Process(operator.pid).children()), None)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture(scope="module")
+def plane(tools, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("empty"), tools, crds=False) as plane:
+        plane.kube.create(kinds.NAMESPACE, {"metadata": {"name": NAMESPACE}})
+        chart = plane.kube.helm("template", RELEASE, CHART, f"--namespace={NAMESPACE}")
+        rights = [
+            body
+            for body in filter(None, yaml.safe_load_all(chart))
+            if body["kind"] == "ServiceAccount" or body["apiVersion"].startswith("rbac.")
+        ]
+        plane.kube.kubectl("create", "-f", "-", stdin=yaml.safe_dump_all(rights))
+        yield plane
+
+
+@pytest.fixture
+def operators(plane):
+    """Each test starts without CRDs or Leases."""
+    operators = Operators(plane)
+    yield operators
+    operators.children.stop()
+    for child in operators.children.values():
+        child.log_path.unlink()
+    for lease in plane.kube.list(kinds.LEASE, NAMESPACE):
+        plane.kube.delete(kinds.LEASE, kinds.key_of(lease))
+    for definition in plane.kube.list(kinds.CRD):
+        plane.kube.delete(kinds.CRD, kinds.key_of(definition))
+    wait_until(lambda: not plane.kube.list(kinds.CRD))
+
+
+def test_two_replicas_share_an_empty_cluster_and_one_takes_over_from_the_other(operators):
+    kube = operators.kube
+    replicas = [operators.start(name) for name in ("one", "two")]
+    schedulers = {each.name: wait_until(lambda each=each: scheduler_of(each)) for each in replicas}
+    leader = operators.leader()
+    operators.wait_until(lambda: {*map(operators.state_of, ("root", "default"))} == {"Open"})
+    operators.wait_until(lambda: kube.get(kinds.SCHEDULER_CONFIG, "default"))
+    installed = {kinds.key_of(each) for each in kube.list(kinds.CRD)}
+    assert installed == {kinds.key_of(each) for each in definitions()}
+    operators.wait_until(lambda: all("Configured the policy" in each.log() for each in replicas))
+    assert all(each.running for each in replicas), operators.logs()
+    assert all(map(is_alive, schedulers.values())), operators.logs()
+
+    kube.patch(kinds.QUEUE, "default", {"spec": {"weight": 7}})
+    kube.patch(kinds.SCHEDULER_CONFIG, "default", {"spec": {"verbosity": 3}})
+    holder = kube.get(kinds.LEASE, LEASE)["spec"]["holderIdentity"]
+    psutil.Process(leader.pid).terminate()
+    operators.wait_until(lambda: not leader.running)
+    assert kube.get(kinds.LEASE, LEASE)["spec"].get("holderIdentity") != holder
+    assert not is_alive(schedulers[leader.name])
+    assert "Traceback" not in leader.log()
+
+    assert operators.leader() is not leader
+    assert operators.opens_a_queue("after-the-handover")
+    assert kube.get(kinds.QUEUE, "default")["spec"]["weight"] == 7
+    assert kube.get(kinds.SCHEDULER_CONFIG, "default")["spec"]["verbosity"] == 3
+
+    kube.delete(kinds.QUEUE, "default")
+    kube.delete(kinds.SCHEDULER_CONFIG, "default")
+    operators.wait_until(lambda: operators.state_of("default") == "Open")
+    operators.wait_until(lambda: kube.get(kinds.SCHEDULER_CONFIG, "default"))
+
+
+def test_the_scheduler_is_restarted_when_it_dies_and_dies_with_the_operator(operators):
+    operator = operators.start("only")
+    first = wait_until(lambda: scheduler_of(operator))
+    first.send_signal(signal.SIGKILL)
+    second = operators.wait_until(lambda: (now := scheduler_of(operator)) != first and now)
+    assert "The scheduler exited" in operator.log()
+
+    operator.kill()
+    operators.wait_until(lambda: not is_alive(second))
+
+
+def test_an_operator_whose_lease_is_taken_exits_and_stops_its_scheduler(operators):
+    operator = operators.start("only")
+    operators.leader()
+    scheduler = scheduler_of(operator)
+    operators.kube.patch(kinds.LEASE, LEASE, {"spec": {"holderIdentity": "another"}})
+    operators.wait_until(lambda: not operator.running)
+    assert "lost the Lease" in operator.log()
+    assert not is_alive(scheduler)
+    assert operators.kube.get(kinds.LEASE, LEASE)["spec"]["holderIdentity"] == "another"
+
+
+def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators, upstream):
+    kube, address = operators.kube, f"{LOOPBACK}:{reserve_port()}"
+    operator = operators.start("only", "--no-apply-crds", f"--healthz-address={address}")
+    kube.kubectl("create", "-f", upstream / "volcano" / "crds")
+    operators.wait_until(lambda: "Waiting for CRDs" in operator.log())
+    assert "schedulerconfigs.maar.dev" in operator.log()
+    assert probe(address, "/healthz") == 200
+    assert probe(address, "/readyz") == 503
+
+    kube.create(
+        kinds.CRD, next(each for each in definitions() if each["spec"]["group"] == "maar.dev")
+    )
+    operators.wait_until(lambda: operators.state_of("default") == "Open")
+    assert probe(address, "/readyz") == 200
+    assert {each["metadata"]["generation"] for each in kube.list(kinds.CRD)} == {1}
+
+
+def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):
+    kube = operators.kube
+    kube.kubectl("create", "-f", upstream / "volcano" / "crds")
+    kube.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    kube.create(kinds.QUEUE, objects.queue("old", weight=5))
+    operators.start("only")
+    operators.wait_until(lambda: operators.state_of("old") == "Open")
+    operators.wait_until(lambda: "WEIGHT" in kube.kubectl("get", "queue", "old"))
+    assert kube.get(kinds.QUEUE, "old")["spec"]["weight"] == 5
+
+
+def probe(address, path):
+    with closing(HTTPConnection(address, timeout=30)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status
