@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -19,6 +19,8 @@ from maar.runtime.logs import Logger
 from maar.runtime.ratelimit import RateLimit
 
 log = Logger(__name__)
+
+T = TypeVar("T")
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -45,7 +47,7 @@ class Page(msgspec.Struct):
 def path_of(kind: Kind, key: str = "", subresource: str = "") -> str:
     """The key `name` or `namespace/name` is an object, `namespace/` a namespace, and `` all."""
     namespace, name = split_key(key)
-    if {namespace, name} & {".", ".."}:
+    if {namespace, name} & {".", ".."} or "%" in key:
         raise NotFoundError(f"{key!r} cannot name a {kind.name}", code=404)
     steps = ["apis" if kind.group else "api", kind.api_version]
     if namespace:
@@ -81,7 +83,7 @@ class Client:
         query["limit"] = str(_PAGE_SIZE)
         while True:
             reply = await self.send("GET", path_of(kind, f"{namespace}/"), query=query)
-            page = msgspec.json.decode(reply, type=Page)
+            page = decode_reply(reply, Page)
             yield page
             if not page.metadata.next_page:
                 return
@@ -231,8 +233,15 @@ def _typed(kind: Kind, body: Object) -> Object:
     return {"apiVersion": kind.api_version, "kind": kind.name, **body}
 
 
+def decode_reply(reply: bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(reply, type=shape)
+    except msgspec.DecodeError as error:
+        raise UnavailableError(f"the answer is not from an API server: {error}") from None
+
+
 def _decode(reply: bytes | msgspec.Raw) -> Object:
-    return msgspec.json.decode(reply, type=Object)
+    return decode_reply(reply, dict)
 
 
 def _retry_after_seconds(response: aiohttp.ClientResponse) -> int:

@@ -62,6 +62,8 @@ def error_for(code: int, body: bytes) -> ApiError:
         status = msgspec.json.decode(body, type=Object)
     except msgspec.DecodeError:
         status = {}
-    message = status.get("message") or f"HTTP {code}: {body[:200].decode(errors='replace')}"
+    message = status.get("message")
+    if not message or not isinstance(message, str):
+        message = f"HTTP {code}: {body[:200].decode(errors='replace')}"
     error = _BY_CODE.get(code, RefusedError if code < 500 else UnavailableError)
     return error(message.strip(), code=code, status=status)

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Generic, TypeVar
@@ -9,7 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from maar.api.kinds import Kind, object_key
-from maar.runtime.client import Client
+from maar.runtime.client import Client, decode_reply
 from maar.runtime.errors import ApiError, GoneError, NotFoundError, error_for
 from maar.runtime.logs import Logger
 from maar.runtime.store import Store
@@ -21,6 +22,7 @@ T = TypeVar("T")
 # The server ends every watch after this long, so a longer silence is a stalled connection.
 WATCH_SECONDS = 30
 _STALL_GRACE_SECONDS = 10
+_FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 5.0
 _ABSENT_KIND_SECONDS = 10.0
 
@@ -43,7 +45,6 @@ class _Event(msgspec.Struct):
 
 
 _decode_header = msgspec.json.Decoder(_Header).decode
-_decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class Informer(Generic[T]):
@@ -73,13 +74,14 @@ class Informer(Generic[T]):
         self._version = ""
 
     async def run(self) -> None:
-        backoff = 0.1
+        backoff = _FIRST_BACKOFF_SECONDS
         while True:
+            started, watched_from = time.monotonic(), None
             try:
                 if not self._version:
                     await self._list()
+                watched_from = self._version
                 await self._watch()
-                backoff = 0.1
             except GoneError:
                 self._version = ""
             except ApiError as error:
@@ -91,6 +93,11 @@ class Informer(Generic[T]):
                 if "Too large resource version" in str(error):
                     self._version = ""
                 log.warning("Cannot watch; will retry", kind=self._kind.plural, error=error)
+            # However a watch ends, one that brought nothing must not be repeated in a tight loop.
+            advanced = watched_from and self._version not in ("", watched_from)
+            if advanced or time.monotonic() - started > WATCH_SECONDS / 2:
+                backoff = _FIRST_BACKOFF_SECONDS
+            else:
                 await asyncio.sleep(backoff * random.uniform(1, 1.5))
                 backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
 
@@ -121,7 +128,7 @@ class Informer(Generic[T]):
         async with aclosing(stream):
             async for lines in stream:
                 for line in lines:
-                    self._handle(_decode_event(line))
+                    self._handle(decode_reply(line, _Event))
 
     def _handle(self, event: _Event) -> None:
         header = _decode_header(event.object)

@@ -7,12 +7,10 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-import msgspec
-
 from maar.api import kinds
 from maar.api.kinds import Object, object_key
 from maar.api.times import format_time
-from maar.runtime.client import Client, path_of
+from maar.runtime.client import Client, decode_reply, path_of
 from maar.runtime.errors import ApiError, ConflictError, NotFoundError
 from maar.runtime.logs import Logger
 
@@ -60,11 +58,17 @@ class Lease:
             await self._release()
 
     async def _renew(self) -> None:
+        pause = _RENEW_EVERY_SECONDS
         while self.valid:
-            await asyncio.sleep(_RENEW_EVERY_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._valid_until - time.monotonic()):
+            await asyncio.sleep(pause)
+            # One dead connection must leave time for an attempt on another.
+            patience = min(self._valid_until - time.monotonic(), _RENEW_DEADLINE_SECONDS / 2)
+            try:
+                async with asyncio.timeout(patience):
                     await self._try_to_hold()
+                pause = _RENEW_EVERY_SECONDS
+            except TimeoutError:
+                self._observed, pause = {}, 0
         raise LeaseLostError(f"lost the Lease {self._key}")
 
     async def _try_to_hold(self) -> bool:
@@ -127,4 +131,4 @@ class Lease:
     async def _send(self, method: str, key: str, body: Object | None = None) -> Object:
         # A low API rate limit must not cost the leadership.
         reply = await self._client.send(method, path_of(kinds.LEASE, key), body, limited=False)
-        return msgspec.json.decode(reply, type=Object)
+        return decode_reply(reply, dict)

@@ -1,0 +1,142 @@
+import asyncio
+from contextlib import ExitStack
+
+import pytest
+
+from maar.api import kinds
+from maar.runtime import lease
+from maar.runtime.lease import Lease, LeaseLostError
+from maar.runtime.ratelimit import RateLimit
+from tests.support.actions import create_namespace
+from tests.support.background import running
+from tests.support.proxy import FaultProxy
+from tests.support.waiting import stays, wait_until
+
+
+class Candidate:
+    def __init__(self, kube, namespace):
+        self.lease = Lease(kube.client, namespace=namespace, name="leader")
+        self.leading = self.lost = False
+        stack = ExitStack()
+        stack.enter_context(running(kube, self._lead()))
+        self.stop = stack.close
+
+    async def _lead(self):
+        try:
+            async with self.lease.held():
+                self.leading = True
+                try:
+                    await asyncio.Future()
+                finally:
+                    self.leading = False
+        except* LeaseLostError:
+            self.lost = True
+
+
+class Election:
+    def __init__(self, kube, stack):
+        self._kube, self._stack = kube, stack
+        self.namespace = create_namespace(kube)
+        self.key = f"{self.namespace}/leader"
+
+    def enter(self, kube=None):
+        candidate = Candidate(kube or self._kube, self.namespace)
+        self._stack.callback(candidate.stop)
+        return candidate
+
+    def elect(self, kube=None):
+        candidate = self.enter(kube)
+        wait_until(lambda: candidate.leading)
+        return candidate
+
+    def spec(self):
+        return (self._kube.get(kinds.LEASE, self.key) or {}).get("spec", {})
+
+    def wait_for_renewal(self):
+        before = self.spec().get("renewTime")
+        wait_until(lambda: self.spec().get("renewTime") != before)
+
+
+@pytest.fixture(autouse=True)
+def quick_clock(monkeypatch):
+    monkeypatch.setattr(lease, "_DURATION_SECONDS", 4)
+    monkeypatch.setattr(lease, "_RENEW_DEADLINE_SECONDS", 3)
+    monkeypatch.setattr(lease, "_RENEW_EVERY_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "_POLL_SECONDS", 0.05)
+
+
+@pytest.fixture
+def proxy(control_plane):
+    with FaultProxy(control_plane) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def election(control_plane, proxy):
+    with ExitStack() as stack:
+        yield Election(control_plane.kube, stack)
+
+
+def test_one_of_many_leads_and_hands_over_when_it_stops(election, monkeypatch):
+    monkeypatch.setattr(lease, "_DURATION_SECONDS", 3600)
+    candidates = [election.enter() for _ in range(4)]
+
+    def leaders():
+        return [each for each in candidates if each.leading]
+
+    (first,) = wait_until(leaders)
+    election.wait_for_renewal()
+    assert leaders() == [first]
+    first.stop()
+    wait_until(lambda: len(leaders()) == 1)
+    assert not first.lease.valid
+    assert election.spec()["leaseTransitions"] == 1
+
+
+def test_a_leader_that_is_cut_off_stops_before_another_starts(election, proxy):
+    first = election.elect(proxy.kube)
+    with proxy.answering(503):
+        election.elect()
+        assert not first.leading
+        assert not first.lease.valid
+        wait_until(lambda: first.lost)
+
+
+def test_a_leader_stops_when_the_lease_is_given_to_another(control_plane, election):
+    leader = election.elect()
+    control_plane.kube.patch(kinds.LEASE, election.key, {"spec": {"holderIdentity": "another"}})
+    wait_until(lambda: leader.lost)
+    assert election.spec()["holderIdentity"] == "another"
+
+
+def test_a_holder_is_judged_by_our_own_clock(control_plane, election):
+    spec = {"holderIdentity": "slow clock", "leaseDurationSeconds": 3600}
+    spec["renewTime"] = "2001-01-01T00:00:00.000000Z"
+    metadata = {"name": "leader", "namespace": election.namespace}
+    control_plane.kube.create(kinds.LEASE, {"metadata": metadata, "spec": spec})
+    candidate = election.enter()
+    stays(lambda: not candidate.leading, seconds=0.3)
+    spec = {"leaseDurationSeconds": 1, "renewTime": "2999-01-01T00:00:00.000000Z"}
+    control_plane.kube.patch(kinds.LEASE, election.key, {"spec": spec})
+    wait_until(lambda: candidate.leading)
+
+
+def test_one_renewal_that_hangs_does_not_cost_the_leadership(election, proxy):
+    leader = election.elect(proxy.kube)
+    with proxy.holding("put"):
+        wait_until(lambda: proxy.is_open("put"))
+        proxy.stall("put")
+    sent = len(proxy.seen("put"))
+    wait_until(lambda: len(proxy.seen("put")) > sent + 2 or leader.lost)
+    assert leader.leading
+
+
+def test_neither_an_edit_nor_a_spent_rate_limit_costs_the_leadership(
+    control_plane, election, proxy
+):
+    proxy.kube.client.rate_limit = RateLimit(per_second=0.001, burst=0)
+    leader = election.elect(proxy.kube)
+    control_plane.kube.patch(kinds.LEASE, election.key, {"metadata": {"labels": {"a": "b"}}})
+    election.wait_for_renewal()
+    assert leader.leading
+    assert control_plane.kube.get(kinds.LEASE, election.key)["metadata"]["labels"] == {"a": "b"}
