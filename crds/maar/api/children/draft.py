@@ -11,7 +11,7 @@ from maar.api.kinds import Object
 
 @dataclass(frozen=True, slots=True)
 class PodDraft:
-    """Adds to a copy of a template's spec, and never replaces what the template says.
+    """Adds to a copy of a template's spec, and removes nothing from it.
 
     The template is unchecked: admission builds a pod in order to have the API server judge it.
     So additions go after the template's own entries, which keeps the positions in the server's
@@ -44,13 +44,11 @@ class PodDraft:
             _append(self.spec, "initContainers", [container])
 
     def add_env(self, containers: Iterable[Object], values: Mapping[str, str | Object]) -> None:
-        """A value is text, or the source of a `valueFrom`."""
+        """A value is text, or the source of a `valueFrom`. Coming last, it hides the template's."""
         for container in containers:
-            own = _values(_entries(container, "env"), "name")
             added = (
                 {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
                 for name, value in values.items()
-                if name not in own
             )
             _append(container, "env", added)
 
@@ -65,10 +63,18 @@ class PodDraft:
             _append(container, "ports", [port | {"containerPort": number}])
 
     def mount(self, containers: Iterable[Object], volume: str, path: str, **options: str) -> None:
+        """Gives way to what a container mounts there already."""
         for container in containers:
             own = _values(_entries(container, "volumeMounts"), "mountPath")
             if path.rstrip("/") not in {each.rstrip("/") for each in own}:
                 _append(container, "volumeMounts", [{"name": volume, "mountPath": path, **options}])
+
+    def insist_on_mount(self, volume: str, path: str) -> None:
+        """The API server refuses a clash with the template, so data never goes astray."""
+        for container in self.containers:
+            own = _entries(container, "volumeMounts")
+            if not any((each.get("name"), each.get("mountPath")) == (volume, path) for each in own):
+                _append(container, "volumeMounts", [{"name": volume, "mountPath": path}])
 
     def add_volume(self, purpose: str, source: Object) -> str:
         """Returns its name: `<job>-<purpose>`, changed as far as needed to be valid and unused."""

@@ -4,12 +4,19 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from maar.api.faults import Fault, suggestion
 
+
+def _one_word(value: str) -> str:
+    if len(value.split()) > 1:
+        raise ValueError("has a space in its value: write each flag as one item of the list")
+    return value
+
+
 Port = Annotated[int, Field(ge=1, le=65535)]
-Name = Annotated[str, Field(min_length=1, max_length=1024)]
+Name = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_one_word)]
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]{0,39})(?:=(.*))?", re.DOTALL | re.ASCII)
 _MOST_ARGUMENTS = 100
@@ -34,7 +41,9 @@ class Flags(BaseModel):
         except ValidationError as error:
             for problem in error.errors():
                 flag = str(problem["loc"][0])
-                complaint = re.sub(r"^(Input|String) |, unable to .*", "", problem["msg"])
+                complaint = re.sub(
+                    r"^(Input|String|Value error,) |, unable to .*", "", problem["msg"]
+                )
                 faults.append(Fault(paths[flag], f"--{flag} {complaint}"))
                 del values[flag]
         return cls.model_validate(values), faults
@@ -49,7 +58,7 @@ class Flags(BaseModel):
         remaining = enumerate(arguments)
         for position, argument in remaining:
             here = f"{path}[{position}]"
-            if (match := _FLAG.fullmatch(argument.lstrip())) is None:
+            if (match := _FLAG.fullmatch(argument.strip())) is None:
                 if argument.strip():
                     faults.append(Fault(here, _NOT_A_FLAG))
                 continue
@@ -63,5 +72,5 @@ class Flags(BaseModel):
             if value is None:
                 faults.append(Fault(here, f'--{flag} needs a value: write "--{flag}=value"'))
             else:
-                values[flag], paths[flag] = value, here
+                values[flag], paths[flag] = value.strip(), here
         return values, paths, faults

@@ -74,11 +74,12 @@ class PodBuilder:
         pod.set_default("priorityClassName", job.spec.priority_class_name)
         if pod.spec.get("hostNetwork"):
             pod.set_default("dnsPolicy", "ClusterFirstWithHostNet")
-        for position, volume in enumerate(job.spec.volumes):
+        by_path = {volume.mount_path: volume for volume in job.spec.volumes}
+        for position, (path, volume) in enumerate(by_path.items()):
             # Admission builds a pod before the controller has named the Job's own claims.
             claim = volume.volume_claim_name or f"{job.metadata.name}-pvc-{position}"
             name = pod.add_volume("pvc", {"persistentVolumeClaim": {"claimName": claim}})
-            pod.mount(pod.containers, name, volume.mount_path)
+            pod.insist_on_mount(name, path)
         for plugin in self._plugins:
             plugin.change(pod)
 

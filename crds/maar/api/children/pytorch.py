@@ -70,16 +70,25 @@ class PyTorch(JobPlugin[PyTorchFlags]):
             port=self.flags.port,
             timeout=self.flags.wait_master_timeout,
         )
+        first = next(iter(pod.containers), {})
         return {
             "name": "wait-for-master",
             "image": self.flags.wait_master_image,
             "command": ["sh", "-c", script],
-            "resources": _cpu_and_memory(pod.containers[0]) if pod.containers else {},
+            "resources": _cpu_and_memory(first),
             "securityContext": {
+                **_identity(first),
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
             },
         }
+
+
+def _identity(container: Object) -> Object:
+    """With these, a pod that meets its namespace's Pod Security level still does."""
+    context = container.get("securityContext")
+    fields = ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile")
+    return {name: context[name] for name in fields if isinstance(context, dict) and name in context}
 
 
 def _cpu_and_memory(container: Object) -> Object:

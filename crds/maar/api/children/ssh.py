@@ -82,8 +82,8 @@ class Ssh(JobPlugin[SshFlags]):
         if not private:
             private, public = _new_private_key(), ""
         public = public or _public_half(private)
-        if private.endswith("-----"):
-            private += "\n"  # OpenSSH refuses a key without it.
+        # OpenSSH refuses a key with Windows' line breaks, or without the last one.
+        private = "".join(f"{line}\n" for line in private.splitlines())
         files = {"id_rsa": private, "id_rsa.pub": public, "authorized_keys": public}
         return {"data": {name: _encoded(text) for name, text in files.items()} | self._config()}
 
