@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from maar.api.kinds import Kind, Object, object_key
@@ -17,10 +17,19 @@ Timestamp = Annotated[str, WithJsonSchema({"type": "string", "format": "date-tim
 Opaque = Annotated[
     Object, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
 ]
+# A plain union would make two complaints, at paths that end in `.str` and `.int`.
+_ONE_COMPLAINT = GetPydanticSchema(
+    lambda source, schema_of: {
+        **schema_of(source),
+        "custom_error_type": "quantity",
+        "custom_error_message": 'write a quantity like 2, 500m, 16Gi or, in quotes, "0.5"',
+    }
+)
 ResourceList = dict[
     str,
     Annotated[
         str | int,
+        _ONE_COMPLAINT,
         WithJsonSchema(
             {
                 "anyOf": [{"type": "integer"}, {"type": "string"}],

@@ -27,9 +27,10 @@ _QUANTITY = re.compile(QUANTITY_PATTERN)
 
 
 def parse_quantity(quantity: Quantity) -> Fraction:
-    match = _QUANTITY.fullmatch(str(quantity).strip())
+    text = str(quantity).strip()
+    match = _QUANTITY.fullmatch(text)
     if match is None:
-        raise ValueError(f"{quantity!r} is not a quantity: write it like 500m, 2 or 16Gi")
+        raise ValueError(f"{text[:64]!r} is not a quantity: write it like 500m, 2 or 16Gi")
     number, suffix, exponent = match.groups("")
     if suffix in _BINARY:
         return Fraction(number) * (1 << _BINARY[suffix])

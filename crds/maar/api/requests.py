@@ -20,8 +20,9 @@ def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Amounts:
     """With a status, a resize in progress counts at the larger of its old and new sizes."""
     total = pod_total(spec, lambda container: container_requests(container, status))
     if spec.resources:
-        # A pod-level limit stands in for a request only where no container asks.
-        total = _pod_level(amounts_of(spec.resources.limits)) | total
+        # A pod-level limit stands in for its request, unless containers ask for CPU or memory.
+        asked = {name: total[name] for name in (CPU, MEMORY) if name in total}
+        total |= _pod_level(amounts_of(spec.resources.limits)) | asked
         total |= _pod_level(amounts_of(spec.resources.requests))
     add_to(total, amounts_of(spec.overhead))
     return {name: amount for name, amount in total.items() if amount}

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from maar.api.kinds import Object
 from maar.api.views import Taint, Toleration
 
-_INTEGER = re.compile(r"[+-]?[0-9]+")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
 class Requirement(NamedTuple):
@@ -67,7 +67,10 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        and (
+            toleration.operator == "Exists"
+            or (toleration.operator in ("", "Equal") and toleration.value == taint.value)
+        )
         for toleration in tolerations
     )
 

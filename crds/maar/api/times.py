@@ -45,7 +45,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_time(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
+    return datetime.fromisoformat(text.upper()).timestamp()
 
 
 def format_time(seconds: float, *, micros: bool = False) -> str:

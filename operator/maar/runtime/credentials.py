@@ -28,6 +28,7 @@ def load_credentials(kubeconfig: Path | None) -> Credentials:
     This can run an exec plugin, so call it in a thread.
     """
     loaded = Configuration()
+    loaded.host = ""  # Or a kubeconfig without a server would send its token to localhost.
     path = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
     source = path or "the default kubeconfig"
     try:
@@ -39,8 +40,12 @@ def load_credentials(kubeconfig: Path | None) -> Credentials:
     except yaml.YAMLError:
         # The parser's message quotes the file, which may hold a token.
         raise CredentialsError(f"cannot use {source}: it is not valid YAML") from None
+    except (TypeError, AttributeError):
+        raise CredentialsError(f"cannot use {source}: it is not shaped like a kubeconfig") from None
     except (config.ConfigException, OSError, ValueError) as error:
         raise CredentialsError(f"cannot use {source}: {error} Check --kubeconfig.") from error
+    if not loaded.host:
+        raise CredentialsError(f"cannot use {source}: its current cluster has no `server`")
     token = loaded.get_api_key_with_prefix("BearerToken")
     return Credentials(
         server=loaded.host.rstrip("/"),

@@ -1,0 +1,70 @@
+import json
+import sys
+
+import pytest
+
+from maar.runtime.credentials import CredentialsError, load_credentials
+
+KUBECONFIG = """\
+current-context: one
+contexts: [{name: one, context: {cluster: one, user: one}}]
+clusters: [{name: one, cluster: {server: "https://127.0.0.1:1/", tls-server-name: api}}]
+users:
+- name: one
+  user: {token: hush}
+"""
+
+
+def load(tmp_path, content):
+    path = tmp_path / "kubeconfig"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_credentials(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [KUBECONFIG, "\N{BYTE ORDER MARK}" + KUBECONFIG.replace("\n", "\r\n")],
+    ids=["plain", "saved on Windows"],
+)
+def test_a_kubeconfig_gives_the_server_and_a_token_that_is_never_shown(tmp_path, content):
+    credentials = load(tmp_path, content)
+    assert (credentials.server, credentials.server_name) == ("https://127.0.0.1:1", "api")
+    assert credentials.headers == {"Authorization": "Bearer hush"}
+    assert credentials.tls.check_hostname
+    assert "hush" not in repr(credentials)
+
+
+def test_an_exec_plugin_supplies_the_token(tmp_path):
+    version = "client.authentication.k8s.io/v1"
+    reply = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "fresh"}}
+    arguments = ["-c", f"print({json.dumps(reply)!r})"]
+    user = {"exec": {"apiVersion": version, "command": sys.executable, "args": arguments}}
+    credentials = load(tmp_path, KUBECONFIG.replace("{token: hush}", json.dumps(user)))
+    assert credentials.headers == {"Authorization": "Bearer fresh"}
+
+
+BROKEN = {
+    "empty": "",
+    "a bare token": "hush",
+    "a list": "- hush",
+    "not YAML": KUBECONFIG.replace("hush}", "hush"),
+    "UTF-16": KUBECONFIG.encode("utf-16"),
+    "an unknown context": KUBECONFIG.replace("current-context: one", "current-context: two"),
+    "no server": KUBECONFIG.replace("server: ", "sever: "),
+    "a misshapen user": KUBECONFIG.replace("{token: hush}", "5"),
+    "a misshapen list": KUBECONFIG.replace("- name: one", "- 5\n- name: one"),
+    "a spoilt CA": KUBECONFIG.replace("tls-server-name: api", "certificate-authority-data: aHVo"),
+}
+
+
+@pytest.mark.parametrize("content", BROKEN.values(), ids=BROKEN)
+def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, content):
+    with pytest.raises(CredentialsError, match=f"cannot use {tmp_path}/kubeconfig") as error:
+        load(tmp_path, content)
+    assert "hush" not in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["absent", "."])
+def test_a_path_that_is_no_file_is_named(tmp_path, name):
+    with pytest.raises(CredentialsError, match=f"cannot use {tmp_path}"):
+        load_credentials(tmp_path / name)
