@@ -32,10 +32,11 @@ rules:
 
 {{- /*
 A Job's own PodGroup was admitted with the Job. Its controller must be able to create it again
-after a restart, even while the queue is Closing.
+after a restart, even while the queue is Closing. The operator also makes podgroup-<uid> for plain
+pods, with whatever owner they claim, and those are checked.
 */ -}}
 {{- $operator := printf "system:serviceaccount:%s:%s-operator" .Release.Namespace .Release.Name }}
-{{- $ownedByJob := "object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion == 'batch.volcano.sh/v1alpha1' && o.kind == 'Job')" }}
+{{- $ownedByJob := "object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion == 'batch.volcano.sh/v1alpha1' && o.kind == 'Job' && o.name != 'podgroup' && object.metadata.name == o.name + '-' + o.uid)" }}
 {{- $notJobController := printf "request.userInfo.username != '%s' || !%s" $operator $ownedByJob }}
 
 {{- $queueChanged := $specChanged }}

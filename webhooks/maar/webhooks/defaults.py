@@ -1,12 +1,12 @@
 """Defaults, as JSON patches.
 
 They apply to updates too: `kubectl apply` and `replace` send a manifest without them again.
-Mutation comes before the schema check, so what does not fit the model is left for that to refuse.
+Mutation comes before the schema check, so a part of the wrong type is left for that to refuse.
 """
 
 from collections.abc import Iterator
 
-from pydantic import ValidationError
+import jsonpatch
 
 from maar.api import keys
 from maar.api.children.plugins import plugin_names
@@ -14,21 +14,15 @@ from maar.api.job import Job, JobSpec, Task
 from maar.api.kinds import Object
 
 
-def job_defaults(body: Object, old_body: Object | None = None) -> list[Object]:
-    try:
-        job = Job.model_validate(body)
-        old = Job.model_validate(old_body).spec if old_body else None
-    except ValidationError:
-        return []
-    if not job.spec.tasks or "spec" not in body:
+def job_defaults(body: Object, job: Job, old: Job | None = None) -> list[Object]:
+    """`job` is `body` as a model, and so has the plain defaults already."""
+    if not job.spec.tasks:
         return []
     spec, given = job.spec, body["spec"]
     patch: list[Object] = []
     if old:
-        _keep_task_minimums(spec, old)
-        if not given.get("minAvailable") or _has_default_minimum(body, spec, old):
-            spec.min_available = sum(task.minimum for task in spec.tasks)
-        patch += _keep_claim_names(spec, old)
+        spec = _with_kept_minimums(body, spec, old.spec)
+        patch += _keep_claim_names(spec, old.spec)
     filled = {
         "queue": spec.queue,
         "schedulerName": spec.scheduler_name,
@@ -41,6 +35,13 @@ def job_defaults(body: Object, old_body: Object | None = None) -> list[Object]:
     for position, task in enumerate(spec.tasks):
         patch += _task_defaults(f"/spec/tasks/{position}", given["tasks"][position], task)
     return patch
+
+
+def defaulted_job(body: Object) -> Job:
+    """A stored Job lacks the defaults if it was created while there was no webhook."""
+    job = Job.model_validate(body)
+    patch = job_defaults(body, job)
+    return Job.model_validate(jsonpatch.apply_patch(body, patch)) if patch else job
 
 
 def queue_defaults(body: Object) -> list[Object]:
@@ -82,11 +83,16 @@ def _task_defaults(path: str, given: Object, task: Task) -> Iterator[Object]:
         yield _add(f"{path}/template/spec/dnsPolicy", "ClusterFirstWithHostNet")
 
 
-def _keep_task_minimums(spec: JobSpec, old: JobSpec) -> None:
-    """An omitted minimum falls with the replicas. To raise it could break a running gang."""
-    for task, before in zip(spec.tasks, old.tasks, strict=False):
+def _with_kept_minimums(body: Object, spec: JobSpec, old: JobSpec) -> JobSpec:
+    """A task's omitted minimum falls with its replicas, but never rises: that could break a
+    running gang. A Job's minimum that nobody set stays the sum of its tasks'."""
+    tasks = [task.model_copy() for task in spec.tasks]
+    for task, before in zip(tasks, old.tasks, strict=False):
         if task.min_available is None:
             task.min_available = min(before.minimum, task.replicas)
+    is_set = body["spec"].get("minAvailable") and not _has_default_minimum(body, spec, old)
+    minimum = spec.min_available if is_set else sum(task.minimum for task in tasks)
+    return spec.model_copy(update={"tasks": tasks, "min_available": minimum})
 
 
 def _has_default_minimum(body: Object, spec: JobSpec, old: JobSpec) -> bool:

@@ -2,6 +2,8 @@
 
 from http import HTTPStatus
 
+from pydantic import ValidationError
+
 from maar.api import keys, kinds
 from maar.api.command import Command
 from maar.api.faults import Fault
@@ -11,12 +13,12 @@ from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.settings_faults import config_faults
 from maar.runtime.client import Client
-from maar.webhooks.defaults import group_defaults, job_defaults, queue_defaults
+from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
 from maar.webhooks.queues import Queues
 from maar.webhooks.review import Request, User, Verdict, enough
 from maar.webhooks.rules.command import command_faults
-from maar.webhooks.rules.job import job_faults, job_warnings, limit_faults, mutable_faults
-from maar.webhooks.rules.job_update import immutable_faults
+from maar.webhooks.rules.job import job_faults, job_warnings, limit_faults
+from maar.webhooks.rules.job_update import update_faults
 from maar.webhooks.rules.podgroup import group_faults, group_warnings
 from maar.webhooks.rules.queue import deletion_faults, queue_faults
 from maar.webhooks.rules.queue_tree import needs_tree, tree_faults
@@ -47,17 +49,22 @@ class Hooks:
         }
 
     async def _mutate_job(self, request: Request) -> Verdict:
-        return Verdict(patch=job_defaults(request.body, request.old_object))
+        try:
+            job = Job.model_validate(request.body)
+            old = Job.model_validate(request.old_object) if request.old_object else None
+        except ValidationError:
+            # The API server checks the schema next, and says what is wrong in its usual words.
+            return Verdict()
+        if faults := list(limit_faults(job.spec)):
+            return Verdict(faults)
+        return Verdict(patch=job_defaults(request.body, job, old))
 
     async def _validate_job(self, request: Request) -> Verdict:
         job = Job.model_validate(request.body)
         if faults := list(limit_faults(job.spec)):
             return Verdict(faults)
         if request.old_object:
-            old = Job.model_validate(request.old_object)
-            return Verdict(
-                enough(immutable_faults(job.spec, old.spec)) + enough(mutable_faults(job))
-            )
+            return Verdict(enough(update_faults(job, defaulted_job(request.old_object))))
         faults = await self._queues.refusals(
             job.spec.queue, namespace=request.namespace, needs_leaf=True
         )

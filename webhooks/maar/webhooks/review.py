@@ -27,6 +27,12 @@ class _Kind(msgspec.Struct):
     group: str = ""
 
 
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
+    annotations: dict[str, str] | None = None
+    managed_fields: list[Object] | None = None
+
+
 class Request(msgspec.Struct, rename="camel"):
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE"]
@@ -42,6 +48,8 @@ class Request(msgspec.Struct, rename="camel"):
             raise ValueError(f"{self.operation} needs an object")
         if self.operation != "CREATE" and self.old_object is None:
             raise ValueError(f"{self.operation} needs an oldObject")
+        # The API server has always checked metadata, even before it calls a mutating hook.
+        msgspec.convert(self.body.get("metadata", {}), _Metadata)
 
     @property
     def body(self) -> Object:

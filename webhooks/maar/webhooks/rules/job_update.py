@@ -4,20 +4,29 @@ from collections.abc import Iterator
 from typing import Any
 
 from maar.api.faults import Fault
-from maar.api.job import JobSpec
+from maar.api.job import Job, JobSpec
 from maar.api.kinds import Object
 from maar.api.quantity import parse_quantity
+from maar.webhooks.rules.job import mutable_faults
 
 _EMPTY: tuple[object, ...] = (None, "", [])
+# In most other fields of a pod, false or 0 differs from saying nothing.
+_ZERO_BY_DEFAULT = (
+    *(".hostIPC", ".hostNetwork", ".hostPID", ".hostPort", ".initialDelaySeconds"),
+    *(".readOnly", ".stdin", ".stdinOnce", ".tty"),
+)
 _FIX = (
     "cannot change: only minAvailable, priorityClassName and each task's replicas and "
     "minAvailable can. To change anything else, delete the Job and create it again"
 )
 
 
-def immutable_faults(new: JobSpec, old: JobSpec) -> Iterator[Fault]:
-    for path in _differences("spec", _fixed_part(new), _fixed_part(old)):
+def update_faults(new: Job, old: Job) -> Iterator[Fault]:
+    for path in _differences("spec", _fixed_part(new.spec), _fixed_part(old.spec)):
         yield Fault(path, _FIX)
+    # A Job from before Maar may have faults that this update did not cause, and cannot mend.
+    known = set(mutable_faults(old))
+    yield from (fault for fault in mutable_faults(new) if fault not in known)
 
 
 def _fixed_part(spec: JobSpec) -> Object:
@@ -50,6 +59,8 @@ def _means_the_same(path: str, new: Any, old: Any) -> bool:
     """Typed clients also drop empty values, and write each quantity in its canonical form."""
     if new in _EMPTY and old in _EMPTY:
         return True
+    if path.endswith(_ZERO_BY_DEFAULT):
+        return not new and not old
     try:
         return ".resources." in path and parse_quantity(new) == parse_quantity(old)
     except ValueError:

@@ -69,8 +69,8 @@ def needs_tree(queue: Queue, old: Queue | None) -> bool:
 
 
 def tree_faults(queue: Queue, old: Queue | None, stored: Iterable[Queue]) -> Iterator[Fault]:
+    """Judges the tree as it would be, with `queue` in the place of its stored self."""
     name = queue.metadata.name
-    # A create under a name that is taken gets the API server's AlreadyExists, whatever it holds.
     tree = Tree([*stored, queue])
     if not old or hierarchy_of(queue) != hierarchy_of(old):
         yield from _hierarchy_faults(queue, tree)

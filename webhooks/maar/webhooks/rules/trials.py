@@ -1,0 +1,90 @@
+"""The PodTemplates that stand for a Job's raw parts when the API server is asked about them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from maar.api.children.pods import PodBuilder
+from maar.api.faults import Fault
+from maar.api.job import Job, Task
+from maar.api.kinds import Object
+from maar.api.model import Metadata
+from maar.webhooks.rules.fields import is_dns_label
+
+STAND_IN = "maar-dry-run"
+
+_MOST_TASKS_TOGETHER = 16
+_WHOLE_POD_FIELDS = ("apiVersion", "kind", "status")
+"""Clients that put a whole Pod in a template send these, and they do no harm."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    template: Object
+    path_in_job: str
+    path_in_template: str = "template"
+
+    def locate(self, fault: Fault) -> Fault:
+        """The fault, with its path in the Job."""
+        inside = fault.path.startswith(self.path_in_template)
+        rest = fault.path.removeprefix(self.path_in_template) if inside else ""
+        return Fault(self.path_in_job + rest, fault.message)
+
+
+def trials_of(job: Job) -> Iterator[Trial]:
+    for position, task in enumerate(job.spec.tasks):
+        yield Trial(_pod_template(job, task), f"spec.tasks[{position}].template")
+    for position, volume in enumerate(job.spec.volumes):
+        if volume.volume_claim is not None:
+            yield Trial(
+                _claim_template(volume.volume_claim),
+                f"spec.volumes[{position}].volumeClaim",
+                "template.spec.volumes[0].ephemeral.volumeClaimTemplate.spec",
+            )
+
+
+def _claim_template(claim: Object) -> Object:
+    """An ephemeral volume holds a claim's spec, so checking one needs no right to create claims."""
+    volume = {"name": STAND_IN, "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
+    return {"spec": {"containers": [{"name": STAND_IN, "image": STAND_IN}], "volumes": [volume]}}
+
+
+def _pod_template(job: Job, task: Task) -> Object:
+    """The task's first pod, with the Job's volumes and its plugins' changes.
+
+    The names and counts that other rules check are left out, so that a fault in them is reported
+    once, and so that Jobs that differ only in them share a dry run.
+    """
+    # A pod can hold the address of every task, which would make the cost of many tasks quadratic.
+    together = len(job.spec.tasks) <= _MOST_TASKS_TOGETHER
+    tasks = {
+        id(each): Task.model_construct(
+            name=each.name[:40].rstrip("-") if together and is_dns_label(each.name) else STAND_IN,
+            replicas=1,
+            template=each.template,
+        )
+        for each in (job.spec.tasks if together else [task])
+    }
+    neutral = {"tasks": list(tasks.values()), "queue": STAND_IN, "priority_class_name": ""}
+    volumes = [each for each in job.spec.volumes if each.mount_path]
+    spec = job.spec.model_copy(update=neutral | {"volumes": volumes})
+    metadata = Metadata(name=job.metadata.name if _mounts_by_name(job, task) else STAND_IN)
+    stand_in = job.model_copy(update={"metadata": metadata, "spec": spec})
+    pod = PodBuilder(stand_in, group_name=STAND_IN).build(tasks[id(task)], 0)
+
+    # What the builder drops goes back in, so that a misspelt or misplaced field is named.
+    template = {key: part for key, part in task.template.items() if key not in _WHOLE_POD_FIELDS}
+    given = template.get("metadata") or {}
+    if isinstance(given, dict):
+        template["metadata"] = given | {
+            key: pod["metadata"][key] for key in ("labels", "annotations")
+        }
+    return template | {"spec": pod["spec"]}
+
+
+def _mounts_by_name(job: Job, task: Task) -> bool:
+    """Added volumes are named after the Job, and a template may mount them itself."""
+    prefix = job.metadata.name.replace(".", "-")[:50]
+    text = msgspec.json.encode(task.template.get("spec"))
+    return b"volumeMounts" in text and f'"name":"{prefix}'.encode() in text
