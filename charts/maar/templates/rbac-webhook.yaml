@@ -7,6 +7,10 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get, list, watch]
+  # To warn of a guarantee that the cluster cannot keep.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   # A namespace can name the queue of its PodGroups.
   - apiGroups: [""]
     resources: [namespaces]

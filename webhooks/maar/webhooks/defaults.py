@@ -12,6 +12,7 @@ from maar.api import keys
 from maar.api.children.plugins import plugin_names
 from maar.api.job import Job, JobSpec, Task
 from maar.api.kinds import Object
+from maar.api.podgroup import PodGroup
 
 
 def job_defaults(body: Object, job: Job, old: Job | None = None) -> list[Object]:
@@ -64,13 +65,13 @@ def queue_defaults(body: Object) -> list[Object]:
     return patch
 
 
-def group_defaults(body: Object, old_body: Object | None, namespace_queue: str) -> list[Object]:
+def group_defaults(body: Object, old: PodGroup | None, namespace_queue: str) -> list[Object]:
     """A namespace's queue stands in for `default`, but moves no group that exists."""
     given = body.get("spec") or {}
     if not isinstance(given, dict) or given.get("queue") not in (None, "", keys.DEFAULT_QUEUE):
         return []
     queue = namespace_queue or keys.DEFAULT_QUEUE
-    if old_body and old_body.get("spec", {}).get("queue") != queue:
+    if old and old.spec.queue != queue:
         queue = keys.DEFAULT_QUEUE
     return [] if given.get("queue") == queue else [_add("/spec", given | {"queue": queue})]
 

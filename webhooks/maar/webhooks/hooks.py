@@ -14,14 +14,17 @@ from maar.api.queue import Queue
 from maar.api.settings_faults import config_faults
 from maar.runtime.client import Client
 from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
+from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.queues import Queues
 from maar.webhooks.review import Request, User, Verdict, enough
 from maar.webhooks.rules.command import command_faults
-from maar.webhooks.rules.job import job_faults, job_warnings, limit_faults
+from maar.webhooks.rules.job import job_faults, job_warnings
 from maar.webhooks.rules.job_update import update_faults
+from maar.webhooks.rules.limits import limit_faults
 from maar.webhooks.rules.podgroup import group_faults, group_warnings
-from maar.webhooks.rules.queue import deletion_faults, queue_faults
+from maar.webhooks.rules.queue import GUARANTEE, changed_resources, deletion_faults, queue_faults
 from maar.webhooks.rules.queue_tree import needs_tree, tree_faults
+from maar.webhooks.rules.template import UNKNOWN_FIELD
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
 
@@ -55,13 +58,13 @@ class Hooks:
         except ValidationError:
             # The API server checks the schema next, and says what is wrong in its usual words.
             return Verdict()
-        if faults := list(limit_faults(job.spec)):
+        if faults := enough(limit_faults(job.spec)):
             return Verdict(faults)
         return Verdict(patch=job_defaults(request.body, job, old))
 
     async def _validate_job(self, request: Request) -> Verdict:
         job = Job.model_validate(request.body)
-        if faults := list(limit_faults(job.spec)):
+        if faults := enough(limit_faults(job.spec)):
             return Verdict(faults)
         if request.old_object:
             return Verdict(enough(update_faults(job, defaulted_job(request.old_object))))
@@ -69,28 +72,36 @@ class Hooks:
             job.spec.queue, namespace=request.namespace, needs_leaf=True
         )
         faults += enough(job_faults(job))
-        faults += await self._templates.faults(job)
-        return Verdict(faults, warnings=job_warnings(job.spec))
+        warnings = job_warnings(job.spec)
+        for fault in await self._templates.faults(job):
+            # As for any other field: kubectl asks for a refusal, and most libraries do not.
+            if fault.message != UNKNOWN_FIELD or request.field_validation == "Strict":
+                faults.append(fault)
+            elif request.field_validation != "Ignore":
+                warnings.append(str(fault))
+        return Verdict(faults, warnings=warnings)
 
     async def _mutate_queue(self, request: Request) -> Verdict:
         return Verdict(patch=queue_defaults(request.body))
 
     async def _validate_queue(self, request: Request) -> Verdict:
         if request.operation == "DELETE":
-            # When a whole collection is deleted, the request has no name.
-            name = request.body.get("metadata", {}).get("name", "")
-            return Verdict(list(deletion_faults(name, await self._queues.children(name))))
+            children = await self._queues.children(request.name)
+            return Verdict(list(deletion_faults(request.name, children)))
         queue = Queue.model_validate(request.body)
         old = Queue.model_validate(request.old_object) if request.old_object else None
         faults = enough(queue_faults(queue, old))
         if needs_tree(queue, old):
             faults += enough(tree_faults(queue, old, await self._queues.all()))
-        return Verdict(faults)
+        if faults or GUARANTEE not in changed_resources(queue, old):
+            return Verdict(faults)
+        return Verdict(warnings=await guarantee_warnings(self._client, queue, self._queues.cached))
 
     async def _mutate_group(self, request: Request) -> Verdict:
         namespace = await self._client.get(kinds.NAMESPACE, request.namespace) or {}
         queue = namespace.get("metadata", {}).get("annotations", {}).get(keys.QUEUE_NAME, "")
-        return Verdict(patch=group_defaults(request.body, request.old_object, queue))
+        old = PodGroup.model_validate(request.old_object) if request.old_object else None
+        return Verdict(patch=group_defaults(request.body, old, queue))
 
     async def _validate_group(self, request: Request) -> Verdict:
         spec = PodGroup.model_validate(request.body).spec

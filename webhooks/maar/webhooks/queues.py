@@ -30,6 +30,10 @@ class Queues:
     async def run(self) -> None:
         await self._informer.run()
 
+    @property
+    def cached(self) -> list[Queue]:
+        return list(self._informer.store.objects.values())
+
     async def refusals(self, name: str, *, namespace: str, needs_leaf: bool) -> list[Fault]:
         """Why the queue does not take new work from the namespace."""
 

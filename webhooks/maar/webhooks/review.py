@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,6 +12,8 @@ from maar.api.faults import Fault
 from maar.api.kinds import Object
 
 MAX_FAULTS = 100
+MAX_NESTING = 100
+"""Levels of objects and lists. A real Job has under 20, and rules may recurse through them."""
 _LONGEST_TEXT = 600
 
 
@@ -27,34 +29,54 @@ class _Kind(msgspec.Struct):
     group: str = ""
 
 
+class _Options(msgspec.Struct, rename="camel"):
+    field_validation: str = "Warn"
+
+
+class _Manager(msgspec.Struct, rename="camel"):
+    fields_v1: dict[str, Object] = {}
+
+
 class _Metadata(msgspec.Struct, rename="camel"):
     name: str = ""
     annotations: dict[str, str] | None = None
-    managed_fields: list[Object] | None = None
+    managed_fields: list[_Manager] | None = None
 
 
 class Request(msgspec.Struct, rename="camel"):
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE"]
     kind: _Kind = msgspec.field(default_factory=_Kind)
-    name: str = ""
     namespace: str = ""
     user_info: User = msgspec.field(default_factory=User)
     object: Object | None = None
     old_object: Object | None = None
+    options: _Options | None = None
 
     def __post_init__(self) -> None:
         if self.operation != "DELETE" and self.object is None:
             raise ValueError(f"{self.operation} needs an object")
         if self.operation != "CREATE" and self.old_object is None:
             raise ValueError(f"{self.operation} needs an oldObject")
+        if _is_too_deep([self.object, self.old_object]):
+            raise ValueError(f"the object is nested over {MAX_NESTING} levels deep")
         # The API server has always checked metadata, even before it calls a mutating hook.
         msgspec.convert(self.body.get("metadata", {}), _Metadata)
 
     @property
     def body(self) -> Object:
         """The object as it would be stored, or the one that would be deleted."""
-        return self.object or self.old_object or {}
+        return (self.old_object if self.operation == "DELETE" else self.object) or {}
+
+    @property
+    def name(self) -> str:
+        """The request's own is empty for a generated name, and when a collection is deleted."""
+        return str(self.body.get("metadata", {}).get("name", ""))
+
+    @property
+    def field_validation(self) -> str:
+        """What the client wants done about an unknown field: Strict, Warn or Ignore."""
+        return (self.options or _Options()).field_validation
 
 
 class _Review(msgspec.Struct):
@@ -89,9 +111,22 @@ def encode_response(request: Request, verdict: Verdict) -> bytes:
         # msgspec writes bytes as base64, which is what this field holds.
         response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(verdict.patch)}
     if verdict.warnings:
-        response["warnings"] = verdict.warnings
+        response["warnings"] = [_clip(warning) for warning in verdict.warnings[:MAX_FAULTS]]
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
     return msgspec.json.encode(review)
+
+
+def _is_too_deep(level: list[Any]) -> bool:
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent or ())
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return False
+    return True
 
 
 def _refusal(request: Request, verdict: Verdict) -> Object:

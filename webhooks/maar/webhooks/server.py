@@ -40,7 +40,9 @@ def application(hooks: Mapping[str, Hook]) -> web.Application:
 async def serve(
     hooks: Mapping[str, Hook], *, address: str | None, port: int, tls: ssl.SSLContext
 ) -> AsyncIterator[None]:
-    runner = web.AppRunner(application(hooks), access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+    runner = web.AppRunner(
+        application(hooks), access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
+    )
     await runner.setup()
     try:
         try:
@@ -56,7 +58,10 @@ async def _answer(hook: Hook, http: web.Request) -> web.Response:
     try:
         request = decode_request(await http.read())
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}\n") from None
+        return _rejection(HTTPStatus.BAD_REQUEST, f"Maar cannot review this request: {error}")
+    except web.HTTPRequestEntityTooLarge:
+        message = f"Maar reviews no request over {MAX_REVIEW_BYTES >> 20} MiB"
+        return _rejection(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
     verdict = await _decide(hook, request)
     subject = {"hook": http.path, "namespace": request.namespace, "name": request.name}
     if verdict.faults:
@@ -65,6 +70,12 @@ async def _answer(hook: Hook, http: web.Request) -> web.Response:
     else:
         log.detail(4, "Allowed", **subject)
     return web.Response(body=encode_response(request, verdict), content_type="application/json")
+
+
+def _rejection(code: HTTPStatus, message: str) -> web.Response:
+    """The API server passes on the words of a Status, and drops those of any other body."""
+    status = {"apiVersion": "v1", "kind": "Status", "status": "Failure"}
+    return web.json_response(status | {"code": code, "message": message}, status=code)
 
 
 async def _decide(hook: Hook, request: Request) -> Verdict:

@@ -16,7 +16,7 @@ from maar.api.kinds import Object
 from maar.runtime.client import Client, path_of
 from maar.runtime.errors import InvalidError
 from maar.webhooks.review import MAX_FAULTS, enough
-from maar.webhooks.rules.template import has_unknown_fields, template_faults
+from maar.webhooks.rules.template import UNKNOWN_FIELD, has_unknown_fields, template_faults
 from maar.webhooks.rules.trials import STAND_IN, trials_of
 
 _DRY_RUNS_IN_FLIGHT = 16
@@ -32,35 +32,41 @@ class TemplateChecker:
         """The digests of the templates that passed most recently."""
 
     async def faults(self, job: Job) -> list[Fault]:
-        trials = [(trial, _digest(trial.template)) for trial in trials_of(job)]
-        unchecked = {
-            digest: trial.template for trial, digest in trials if digest not in self._valid
-        }
-        found = await self._check_all(unchecked) if unchecked else {}
-        return enough(
-            trial.locate(fault) for trial, digest in trials for fault in found.get(digest, ())
-        )
-
-    async def _check_all(self, templates: dict[bytes, Object]) -> dict[bytes, list[Fault]]:
-        remaining = iter(templates.items())
-        found: dict[bytes, list[Fault]] = {}
+        """Unknown fields are among them, but do not count toward a full refusal."""
+        remaining = enumerate(trials_of(job))
+        found: dict[int, list[Fault]] = {}
+        refusals = 0
 
         async def drain() -> None:
-            for digest, template in remaining:
-                if faults := await self._check(template):
-                    found[digest] = faults
-                else:
-                    self._remember(digest)
-                if len(found) > MAX_FAULTS:
+            nonlocal refusals
+            for position, trial in remaining:
+                faults = await self._faults(trial.template)
+                found[position] = [trial.locate(fault) for fault in faults]
+                refusals += sum(fault.message != UNKNOWN_FIELD for fault in faults)
+                if refusals > MAX_FAULTS:
                     return
 
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(len(templates), _DRY_RUNS_IN_FLIGHT)):
+                for _ in range(min(len(job.spec.tasks) or 1, _DRY_RUNS_IN_FLIGHT)):
                     workers.create_task(drain())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return found
+        return [fault for position in sorted(found) for fault in found[position]]
+
+    async def _faults(self, template: Object) -> list[Fault]:
+        digest = hashlib.sha256(msgspec.json.encode(template)).digest()
+        if digest in self._valid:
+            self._valid.move_to_end(digest)
+            # Other requests get their turn between the tasks of a large Job.
+            await asyncio.sleep(0)
+            return []
+        faults = await self._check(template)
+        if not faults:
+            self._valid[digest] = None
+            if len(self._valid) > _REMEMBERED:
+                self._valid.popitem(last=False)
+        return faults
 
     async def _check(self, template: Object, validation: str = "Strict") -> list[Fault]:
         body = {
@@ -73,7 +79,7 @@ class TemplateChecker:
         try:
             await self._client.send("POST", self._path, body, query=query)
         except InvalidError as error:
-            faults = list(template_faults(error.status, template))
+            faults = enough(template_faults(error.status, template))
             if not faults:
                 # Such as another webhook's objection, which is about PodTemplates and not the Job.
                 raise
@@ -82,12 +88,3 @@ class TemplateChecker:
                 faults += await self._check(template, "Ignore")
             return faults
         return []
-
-    def _remember(self, digest: bytes) -> None:
-        self._valid[digest] = None
-        if len(self._valid) > _REMEMBERED:
-            self._valid.popitem(last=False)
-
-
-def _digest(template: Object) -> bytes:
-    return hashlib.sha256(msgspec.json.encode(template)).digest()

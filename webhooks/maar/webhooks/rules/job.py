@@ -6,7 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from maar.api.children.names import LONGEST_LABEL
 from maar.api.children.plugins import plugin_faults
 from maar.api.faults import Fault, suggestion
-from maar.api.job import MAX_PODS, Job, JobSpec, JobVolume, Task
+from maar.api.job import Job, JobSpec, JobVolume, Task
+from maar.webhooks.rules.budgets import budget_faults
 from maar.webhooks.rules.fields import (
     duration_faults,
     is_dns_label,
@@ -15,20 +16,7 @@ from maar.webhooks.rules.fields import (
 )
 from maar.webhooks.rules.policies import policy_faults
 
-MAX_TASKS = 2_000
 _MOST_TASKS_TO_SUGGEST = 20
-
-
-def limit_faults(spec: JobSpec) -> Iterator[Fault]:
-    """Checked first and alone, since the cost of other rules grows with these numbers."""
-    for count, limit, what in (
-        (len(spec.tasks), MAX_TASKS, "tasks"),
-        (spec.replicas, MAX_PODS, "replicas in all"),
-    ):
-        if count > limit:
-            yield Fault(
-                "spec.tasks", f"has {count} {what}, and the limit is {limit}: split the Job"
-            )
 
 
 def job_faults(job: Job) -> Iterator[Fault]:
@@ -55,6 +43,7 @@ def job_faults(job: Job) -> Iterator[Fault]:
         yield from policy_faults(f"spec.tasks[{position}].policies", task.policies)
     yield from _dependency_faults(spec.tasks)
     yield from _volume_faults(spec.volumes)
+    yield from budget_faults(job)
     yield from _unsupported_faults(spec)
 
 
@@ -80,7 +69,7 @@ def mutable_faults(job: Job) -> Iterator[Fault]:
 
 
 def job_warnings(spec: JobSpec) -> list[str]:
-    if spec.network_topology:
+    if spec.network_topology and spec.network_topology.mode == "soft":
         return ["spec.networkTopology: a soft topology is not supported yet, and has no effect"]
     return []
 

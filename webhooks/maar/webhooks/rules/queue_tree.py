@@ -114,9 +114,14 @@ def _parent_faults(queue: Queue, tree: Tree) -> Iterator[Fault]:
 
 
 def _ceiling_faults(queue: Queue, ancestors: list[Queue]) -> Iterator[Fault]:
+    nearest = {
+        resource: (above, ceiling)
+        for above in reversed(ancestors)
+        for resource, ceiling in amounts(above, CAPABILITY).items()
+    }
     for resource, amount in amounts(queue, CAPABILITY).items():
-        above = next((each for each in ancestors if resource in each.spec.capability), None)
-        if above and amount > amounts(above, CAPABILITY).get(resource, amount):
+        above, ceiling = nearest.get(resource, (queue, amount))
+        if amount > ceiling:
             yield Fault(
                 f"{CAPABILITY}[{resource}]",
                 f"{queue.spec.capability[resource]} is more than the "
@@ -141,9 +146,10 @@ def _floor_faults(queue: Queue, descendants: list[Queue]) -> Iterator[Fault]:
 def _share_faults(queue: Queue, tree: Tree) -> Iterator[Fault]:
     """What children are promised must fit in their parent's promise. Root is exempt."""
     for path in (GUARANTEE, DESERVED):
+        own = amounts(queue, path)
         for parent in tree.ancestors(queue)[:1]:
             for resource, total, has in _overdrawn(parent, path, tree):
-                if amounts(queue, path).get(resource):
+                if own.get(resource):
                     yield Fault(
                         f"{path}[{resource}]",
                         f'the children of queue "{parent.metadata.name}" would total {total}, '

@@ -8,8 +8,10 @@ from maar.api.faults import Fault
 from maar.api.kinds import Object
 from maar.webhooks.rules.fields import quantity_faults
 
+UNKNOWN_FIELD = "unknown field: check its spelling and indentation, or remove it"
+
 _UNDECODABLE = "cannot be handled as a PodTemplate: "
-_UNKNOWN_FIELD = re.compile(r'unknown field "(template\.(?:[^"\\]|\\.)*)"')
+_UNKNOWN_PATH = re.compile(r'unknown field "(template\.(?:[^"\\]|\\.)*)"')
 _WRONG_TYPE = re.compile(r"cannot unmarshal (\w+).* into Go struct field \w*\.(\S+) of type (\S+)")
 _JSON_TYPES = {str: "string", bool: "bool", int: "number", float: "number", list: "array"}
 _RESOURCE_LISTS = [
@@ -31,8 +33,8 @@ def template_faults(status: Object, template: Object) -> Iterator[Fault]:
             yield Fault(path, cause.get("message", "is not valid"))
     _, _, reason = status.get("message", "").partition(_UNDECODABLE)
     if has_unknown_fields(status):
-        for path in _UNKNOWN_FIELD.findall(reason):
-            yield Fault(path, "unknown field: check its spelling and indentation, or remove it")
+        for path in _UNKNOWN_PATH.findall(reason):
+            yield Fault(path, UNKNOWN_FIELD)
     elif reason:
         located = [*_type_faults(reason, template), *_resource_faults(template)]
         yield from located or [Fault("template", reason)]

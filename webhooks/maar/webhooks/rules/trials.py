@@ -80,7 +80,25 @@ def _pod_template(job: Job, task: Task) -> Object:
         template["metadata"] = given | {
             key: pod["metadata"][key] for key in ("labels", "annotations")
         }
+    _blank_free_text(pod["spec"])
     return template | {"spec": pod["spec"]}
+
+
+def _blank_free_text(pod: object) -> None:
+    """Kubernetes takes any text in commands and variables, and a sweep's Jobs differ only there."""
+    for container in _entries(pod, "containers") + _entries(pod, "initContainers"):
+        for field in ("command", "args"):
+            words = container.get(field)
+            if isinstance(words, list) and all(isinstance(word, str) for word in words):
+                del container[field]
+        for variable in _entries(container, "env"):
+            if isinstance(value := variable.get("value"), str) and value:
+                variable["value"] = STAND_IN
+
+
+def _entries(parent: object, field: str) -> list[Object]:
+    found = parent.get(field) if isinstance(parent, dict) else None
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
 def _mounts_by_name(job: Job, task: Task) -> bool:
