@@ -33,8 +33,8 @@ class Trial:
 
 
 def trials_of(job: Job) -> Iterator[Trial]:
-    for position, task in enumerate(job.spec.tasks):
-        yield Trial(_pod_template(job, task), f"spec.tasks[{position}].template")
+    for position, template in enumerate(_pod_templates(job)):
+        yield Trial(template, f"spec.tasks[{position}].template")
     for position, volume in enumerate(job.spec.volumes):
         if volume.volume_claim is not None:
             yield Trial(
@@ -50,29 +50,40 @@ def _claim_template(claim: Object) -> Object:
     return {"spec": {"containers": [{"name": STAND_IN, "image": STAND_IN}], "volumes": [volume]}}
 
 
-def _pod_template(job: Job, task: Task) -> Object:
-    """The task's first pod, with the Job's volumes and its plugins' changes.
-
-    The names and counts that other rules check are left out, so that a fault in them is reported
-    once, and so that Jobs that differ only in them share a dry run.
-    """
+def _pod_templates(job: Job) -> Iterator[Object]:
+    """Each task's first pod, with the Job's volumes and its plugins' changes."""
+    tasks = job.spec.tasks
     # A pod can hold the address of every task, which would make the cost of many tasks quadratic.
-    together = len(job.spec.tasks) <= _MOST_TASKS_TOGETHER
-    tasks = {
-        id(each): Task.model_construct(
-            name=each.name[:40].rstrip("-") if together and is_dns_label(each.name) else STAND_IN,
+    for together in [tasks] if len(tasks) <= _MOST_TASKS_TOGETHER else ([each] for each in tasks):
+        stand_in = _stand_in(job, together)
+        builder = PodBuilder(stand_in, group_name=STAND_IN)
+        for task in stand_in.spec.tasks:
+            yield _as_template(builder.build(task, 0), task)
+
+
+def _stand_in(job: Job, tasks: list[Task]) -> Job:
+    """The Job without the names and counts that other rules check, so that a fault in them is
+    reported once, and so that Jobs that differ only in them share a dry run."""
+    keeps_roles = len(tasks) == len(job.spec.tasks)
+    single = [
+        Task(
+            name=task.name[:40].rstrip("-")
+            if keeps_roles and is_dns_label(task.name)
+            else STAND_IN,
             replicas=1,
-            template=each.template,
+            template=task.template,
         )
-        for each in (job.spec.tasks if together else [task])
-    }
-    neutral = {"tasks": list(tasks.values()), "queue": STAND_IN, "priority_class_name": ""}
+        for task in tasks
+    ]
+    neutral = {"tasks": single, "queue": STAND_IN, "priority_class_name": ""}
     volumes = [each for each in job.spec.volumes if each.mount_path]
     spec = job.spec.model_copy(update=neutral | {"volumes": volumes})
-    metadata = Metadata(name=job.metadata.name if _mounts_by_name(job, task) else STAND_IN)
-    stand_in = job.model_copy(update={"metadata": metadata, "spec": spec})
-    pod = PodBuilder(stand_in, group_name=STAND_IN).build(tasks[id(task)], 0)
+    keeps_name = any(_mounts_by_name(job, task) for task in tasks)
+    metadata = Metadata(name=job.metadata.name if keeps_name else STAND_IN)
+    return job.model_copy(update={"metadata": metadata, "spec": spec})
 
+
+def _as_template(pod: Object, task: Task) -> Object:
     # What the builder drops goes back in, so that a misspelt or misplaced field is named.
     template = {key: part for key, part in task.template.items() if key not in _WHOLE_POD_FIELDS}
     given = template.get("metadata") or {}
