@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Python compiles what it imports anyway; compiling all the rest doubles the time to install.
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
-	--constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+# uv installs several times faster than pip, but does not read pip's choice of index.
+PIP_INDEX = $(PIP) config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1
 
 .PHONY: demo test lint bench crds
 
@@ -30,5 +30,7 @@ crds: $(if $(wildcard $(BIN)/maar),,.venv/has-local)
 		{ echo "Maar needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 1; }
 	@echo "Installing maar[$*] and its dependencies into .venv"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(INSTALL) '.[$*]'
+	@test -x $(BIN)/uv || $(PIP) install --quiet --constraint constraints.txt uv
+	@index=$$($(PIP_INDEX)); env $${index:+UV_DEFAULT_INDEX="$$index"} $(BIN)/uv pip install --quiet \
+		--system-certs --python $(BIN)/python --constraint constraints.txt --editable '.[$*]'
 	@touch $@
