@@ -53,7 +53,7 @@ class Latency:
     title: str
     creates: int
 
-    def run(self, tools, directory, *, only=None):
+    def run(self, tools, directory, *, only=None, runs=1):
         width = max(map(len, _CREATES))
         print(f"  {'':{width}}  {'without':>9}  {'with':>9}  {'added':>9}  {'p95 with':>9}")
         with ControlPlane(directory, tools) as plane:
@@ -61,7 +61,7 @@ class Latency:
             _exempt(plane)
             names = (f"timed-{number}" for number in itertools.count())
             for label, (kind, build) in _CREATES.items():
-                timed = itertools.islice(names, _WARM_UP + self.creates)
+                timed = itertools.islice(names, _WARM_UP + self.creates * runs)
                 times = plane.kube.run(_time_creates(plane.kube.client, kind, build, timed))
                 without, checked = map(statistics.median, (times[_EXEMPT], times[_CHECKED]))
                 slow = statistics.quantiles(times[_CHECKED], n=20)[-1]
@@ -73,7 +73,7 @@ class Latency:
 
 def race(scale):
     creates = max(round(300 * scale), 20)
-    return Latency(f"the median of {creates} creates, one at a time", creates)
+    return Latency(f"medians, from {creates} creates a run, one at a time", creates)
 
 
 def _exempt(plane):

@@ -1,11 +1,11 @@
 """Keeps the Secret, the webhook configurations and this replica's TLS context in step."""
 
 import asyncio
-import os
 import ssl
+import tempfile
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from maar.api import kinds
@@ -116,21 +116,11 @@ class Trust:
         log.detail(1, "Published the CA bundle", kind=kind.name, name=self._name)
 
     def _serve(self, pair: KeyPair) -> None:
-        with _piped(pair.certificate_pem) as certificate, _piped(pair.key_pem) as key:
-            self.tls.load_cert_chain(certificate, key)
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(pair.certificate_pem + pair.key_pem)
+            file.flush()
+            self.tls.load_cert_chain(file.name)
         log.detail(1, "Serving a certificate", expires=pair.certificate.not_valid_after_utc)
-
-
-@contextmanager
-def _piped(content: bytes) -> Iterator[str]:
-    """A path to a few bytes. `ssl` loads only from paths, and the pod has no writable folder."""
-    reader, writer = os.pipe()
-    os.write(writer, content)
-    os.close(writer)
-    try:
-        yield f"/dev/fd/{reader}"
-    finally:
-        os.close(reader)
 
 
 def _lacking(configuration: Object | None, bundle: str) -> list[str]:
