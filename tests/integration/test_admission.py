@@ -386,10 +386,15 @@ def test_the_log_holds_no_value_from_a_template(control_plane, kube):
     assert "hunter2" not in log()
 
 
-def test_a_deeply_nested_job_is_told_the_limit(kube):
-    nested = json.loads("[" * 200 + "]" * 200)
-    with pytest.raises(ApiError, match="nested over 100 levels"):
-        kube.create(kinds.JOB, job("deep", tasks=[task(pod_template=template(extra=nested))]))
+def test_nesting_is_served_up_to_its_limit(kube):
+    def nested(levels):
+        value = json.loads('{"a":' * levels + "0" + "}" * levels)
+        return job("deep", tasks=[task(pod_template=template(extra=value))])
+
+    with pytest.raises(ApiError, match="nested over 200 levels"):
+        kube.create(kinds.JOB, nested(195))
+    kube.create(kinds.JOB, nested(194))
+    assert kube.patch(kinds.JOB, "default/deep", {"spec": {"priorityClassName": "high"}})
 
 
 @pytest.fixture(scope="module")

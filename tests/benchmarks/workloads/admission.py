@@ -7,6 +7,7 @@ import itertools
 import statistics
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from maar.api import kinds
 from maar.local.controlplane import ControlPlane
@@ -42,7 +43,8 @@ _CREATES = {
     "Job": (kinds.JOB, _job),
     "PyTorch Job of two tasks": (kinds.JOB, _pytorch_job),
     "Job with a template never seen": (kinds.JOB, lambda name, where: _job(name, where, tag=name)),
-    "PodGroup": (kinds.POD_GROUP, objects.pod_group),
+    "PodGroup that names its queue": (kinds.POD_GROUP, partial(objects.pod_group, queue="team")),
+    "PodGroup in its namespace's queue": (kinds.POD_GROUP, objects.pod_group),
 }
 
 
@@ -58,6 +60,7 @@ class Latency:
         print(f"  {'':{width}}  {'without':>9}  {'with':>9}  {'added':>9}  {'p95 with':>9}")
         with ControlPlane(directory, tools) as plane:
             start_admission(plane)
+            plane.kube.create(kinds.QUEUE, objects.queue("team"))
             _exempt(plane)
             names = (f"timed-{number}" for number in itertools.count())
             for label, (kind, build) in _CREATES.items():

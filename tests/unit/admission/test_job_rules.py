@@ -77,6 +77,7 @@ FAULTY = {
     "too many successes": ({"minSuccess": 2}, "spec.minSuccess", "never complete"),
     "a queue too long for a label": ({"queue": "q" * 64}, "spec.queue", "63"),
     "a priority class": ({"priorityClassName": "High"}, "spec.priorityClassName", "lower-case"),
+    "a scheduler": ({"schedulerName": "my scheduler"}, "spec.schedulerName", "lower-case"),
     "an estimate in words": ({"runningEstimate": "soon"}, "spec.runningEstimate", "soon"),
     "an unknown plugin": ({"plugins": {"pytorh": []}}, "spec.plugins.pytorh", '"pytorch"'),
     "mpi without a master": ({"plugins": {"mpi": []}}, "spec.plugins.mpi", "master"),

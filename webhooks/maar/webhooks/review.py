@@ -12,7 +12,7 @@ from maar.api.faults import Fault
 from maar.api.kinds import Object
 
 MAX_FAULTS = 100
-MAX_NESTING = 100
+MAX_NESTING = 200
 """Levels of objects and lists. A real Job has under 20, and rules may recurse through them."""
 _LONGEST_TEXT = 600
 
@@ -58,8 +58,6 @@ class Request(msgspec.Struct, rename="camel"):
             raise ValueError(f"{self.operation} needs an object")
         if self.operation != "CREATE" and self.old_object is None:
             raise ValueError(f"{self.operation} needs an oldObject")
-        if _is_too_deep([self.object, self.old_object]):
-            raise ValueError(f"the object is nested over {MAX_NESTING} levels deep")
         # The API server has always checked metadata, even before it calls a mutating hook.
         msgspec.convert(self.body.get("metadata", {}), _Metadata)
 
@@ -100,7 +98,12 @@ def enough(faults: Iterable[Fault]) -> list[Fault]:
 
 
 def decode_request(data: bytes) -> Request:
-    return msgspec.json.decode(data, type=_Review).request
+    request = msgspec.json.decode(data, type=_Review).request
+    # Most reviews have too few brackets to be worth the walk.
+    brackets = data.count(b"{") + data.count(b"[")
+    if brackets > MAX_NESTING and _is_too_deep([request.object, request.old_object]):
+        raise msgspec.ValidationError(f"the object is nested over {MAX_NESTING} levels deep")
+    return request
 
 
 def encode_response(request: Request, verdict: Verdict) -> bytes:

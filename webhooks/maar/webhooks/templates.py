@@ -4,10 +4,7 @@ A dry run of the Pod itself would be refused by a full quota, which is no fault 
 """
 
 import asyncio
-import hashlib
 from collections import OrderedDict
-
-import msgspec
 
 from maar.api import kinds
 from maar.api.faults import Fault
@@ -17,7 +14,7 @@ from maar.runtime.client import Client, path_of
 from maar.runtime.errors import InvalidError
 from maar.webhooks.review import MAX_FAULTS, enough
 from maar.webhooks.rules.template import UNKNOWN_FIELD, has_unknown_fields, template_faults
-from maar.webhooks.rules.trials import STAND_IN, trials_of
+from maar.webhooks.rules.trials import STAND_IN, Trial, trials_of
 
 _DRY_RUNS_IN_FLIGHT = 16
 _REMEMBERED = 10_000
@@ -32,41 +29,33 @@ class TemplateChecker:
         """The digests of the templates that passed most recently."""
 
     async def faults(self, job: Job) -> list[Fault]:
-        """Unknown fields are among them, but do not count toward a full refusal."""
-        remaining = enumerate(trials_of(job))
-        found: dict[int, list[Fault]] = {}
+        trials = [trial for trial in trials_of(job) if trial.digest not in self._valid]
+        found = await self._check_all({each.digest: each for each in trials}) if trials else {}
+        return [trial.locate(fault) for trial in trials for fault in found.get(trial.digest, ())]
+
+    async def _check_all(self, trials: dict[bytes, Trial]) -> dict[bytes, list[Fault]]:
+        """Stops once a refusal is full. Unknown fields do not count, as they may not refuse."""
+        remaining = iter(trials.values())
+        found: dict[bytes, list[Fault]] = {}
         refusals = 0
 
         async def drain() -> None:
             nonlocal refusals
-            for position, trial in remaining:
-                faults = await self._faults(trial.template)
-                found[position] = [trial.locate(fault) for fault in faults]
+            for trial in remaining:
+                faults = found[trial.digest] = await self._check(trial.build())
+                if not faults:
+                    self._remember(trial.digest)
                 refusals += sum(fault.message != UNKNOWN_FIELD for fault in faults)
                 if refusals > MAX_FAULTS:
                     return
 
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(len(job.spec.tasks) or 1, _DRY_RUNS_IN_FLIGHT)):
+                for _ in range(min(len(trials), _DRY_RUNS_IN_FLIGHT)):
                     workers.create_task(drain())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return [fault for position in sorted(found) for fault in found[position]]
-
-    async def _faults(self, template: Object) -> list[Fault]:
-        digest = hashlib.sha256(msgspec.json.encode(template)).digest()
-        if digest in self._valid:
-            self._valid.move_to_end(digest)
-            # Other requests get their turn between the tasks of a large Job.
-            await asyncio.sleep(0)
-            return []
-        faults = await self._check(template)
-        if not faults:
-            self._valid[digest] = None
-            if len(self._valid) > _REMEMBERED:
-                self._valid.popitem(last=False)
-        return faults
+        return found
 
     async def _check(self, template: Object, validation: str = "Strict") -> list[Fault]:
         body = {
@@ -88,3 +77,8 @@ class TemplateChecker:
                 faults += await self._check(template, "Ignore")
             return faults
         return []
+
+    def _remember(self, digest: bytes) -> None:
+        self._valid[digest] = None
+        if len(self._valid) > _REMEMBERED:
+            self._valid.popitem(last=False)

@@ -37,6 +37,7 @@ def job_faults(job: Job) -> Iterator[Fault]:
             f"becomes a label of each pod, so it can have only {LONGEST_LABEL} characters: "
             "use a queue with a shorter name",
         )
+    yield from object_name_faults("spec.schedulerName", spec.scheduler_name)
     yield from duration_faults("spec.runningEstimate", spec.running_estimate)
     yield from policy_faults("spec.policies", spec.policies)
     for position, task in enumerate(spec.tasks):

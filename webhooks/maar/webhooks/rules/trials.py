@@ -1,7 +1,13 @@
-"""The PodTemplates that stand for a Job's raw parts when the API server is asked about them."""
+"""The PodTemplates that stand for a Job's raw parts when the API server is asked about them.
 
-from collections.abc import Iterator
+They leave out the names and counts that other rules check, so that a fault in those is reported
+once, and so that Jobs that differ only in them share a dry run.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
@@ -21,7 +27,9 @@ _WHOLE_POD_FIELDS = ("apiVersion", "kind", "status")
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    template: Object
+    digest: bytes
+    """Trials with one digest have one outcome."""
+    build: Callable[[], Object]
     path_in_job: str
     path_in_template: str = "template"
 
@@ -33,12 +41,26 @@ class Trial:
 
 
 def trials_of(job: Job) -> Iterator[Trial]:
-    for position, template in enumerate(_pod_templates(job)):
-        yield Trial(template, f"spec.tasks[{position}].template")
-    for position, volume in enumerate(job.spec.volumes):
+    spec = job.spec
+    # A pod can hold the address of every task, which would make the cost of many tasks quadratic.
+    together = len(spec.tasks) <= _MOST_TASKS_TOGETHER
+    roles = [_role(task) for task in spec.tasks] if together else [STAND_IN]
+    volumes = [(each.mount_path, each.volume_claim_name) for each in spec.volumes]
+    shared = _digest(roles, volumes, spec.plugins)
+    for position, task in enumerate(spec.tasks):
+        template = _without_free_text(task.template)
+        name = job.metadata.name if _may_name_added_volume(job, template) else STAND_IN
+        own = position if together else 0
+        yield Trial(
+            _digest(shared, name, own, template),
+            partial(_pod_template, job, name, roles, own, template),
+            f"spec.tasks[{position}].template",
+        )
+    for position, volume in enumerate(spec.volumes):
         if volume.volume_claim is not None:
             yield Trial(
-                _claim_template(volume.volume_claim),
+                _digest(volume.volume_claim),
+                partial(_claim_template, volume.volume_claim),
                 f"spec.volumes[{position}].volumeClaim",
                 "template.spec.volumes[0].ephemeral.volumeClaimTemplate.spec",
             )
@@ -50,53 +72,32 @@ def _claim_template(claim: Object) -> Object:
     return {"spec": {"containers": [{"name": STAND_IN, "image": STAND_IN}], "volumes": [volume]}}
 
 
-def _pod_templates(job: Job) -> Iterator[Object]:
-    """Each task's first pod, with the Job's volumes and its plugins' changes."""
-    tasks = job.spec.tasks
-    # A pod can hold the address of every task, which would make the cost of many tasks quadratic.
-    for together in [tasks] if len(tasks) <= _MOST_TASKS_TOGETHER else ([each] for each in tasks):
-        stand_in = _stand_in(job, together)
-        builder = PodBuilder(stand_in, group_name=STAND_IN)
-        for task in stand_in.spec.tasks:
-            yield _as_template(builder.build(task, 0), task)
-
-
-def _stand_in(job: Job, tasks: list[Task]) -> Job:
-    """The Job without the names and counts that other rules check, so that a fault in them is
-    reported once, and so that Jobs that differ only in them share a dry run."""
-    keeps_roles = len(tasks) == len(job.spec.tasks)
-    single = [
-        Task(
-            name=task.name[:40].rstrip("-")
-            if keeps_roles and is_dns_label(task.name)
-            else STAND_IN,
-            replicas=1,
-            template=task.template,
-        )
-        for task in tasks
-    ]
-    neutral = {"tasks": single, "queue": STAND_IN, "priority_class_name": ""}
+def _pod_template(job: Job, name: str, roles: list[str], own: int, template: Object) -> Object:
+    """The first pod of the task at `roles[own]`, with the Job's volumes and plugins' changes."""
+    tasks = [Task(name=role, replicas=1, template=template) for role in roles]
+    neutral = {"queue": STAND_IN, "scheduler_name": STAND_IN, "priority_class_name": ""}
     volumes = [each for each in job.spec.volumes if each.mount_path]
-    spec = job.spec.model_copy(update=neutral | {"volumes": volumes})
-    keeps_name = any(_mounts_by_name(job, task) for task in tasks)
-    metadata = Metadata(name=job.metadata.name if keeps_name else STAND_IN)
-    return job.model_copy(update={"metadata": metadata, "spec": spec})
+    spec = job.spec.model_copy(update=neutral | {"tasks": tasks, "volumes": volumes})
+    stand_in = job.model_copy(update={"metadata": Metadata(name=name), "spec": spec})
+    pod = PodBuilder(stand_in, group_name=STAND_IN).build(tasks[own], 0)
 
-
-def _as_template(pod: Object, task: Task) -> Object:
     # What the builder drops goes back in, so that a misspelt or misplaced field is named.
-    template = {key: part for key, part in task.template.items() if key not in _WHOLE_POD_FIELDS}
-    given = template.get("metadata") or {}
+    whole = {key: part for key, part in template.items() if key not in _WHOLE_POD_FIELDS}
+    given = whole.get("metadata") or {}
     if isinstance(given, dict):
-        template["metadata"] = given | {
-            key: pod["metadata"][key] for key in ("labels", "annotations")
-        }
-    _blank_free_text(pod["spec"])
-    return template | {"spec": pod["spec"]}
+        whole["metadata"] = given | {key: pod["metadata"][key] for key in ("labels", "annotations")}
+    return whole | {"spec": pod["spec"]}
 
 
-def _blank_free_text(pod: object) -> None:
+def _role(task: Task) -> str:
+    """Plugins treat a task according to its name. This one leaves room for the stand-in Job's."""
+    return task.name[:40].rstrip("-") if is_dns_label(task.name) else STAND_IN
+
+
+def _without_free_text(template: Object) -> Object:
     """Kubernetes takes any text in commands and variables, and a sweep's Jobs differ only there."""
+    copy = msgspec.json.decode(msgspec.json.encode(template), type=Object)
+    pod = copy.get("spec")
     for container in _entries(pod, "containers") + _entries(pod, "initContainers"):
         for field in ("command", "args"):
             words = container.get(field)
@@ -105,6 +106,7 @@ def _blank_free_text(pod: object) -> None:
         for variable in _entries(container, "env"):
             if isinstance(value := variable.get("value"), str) and value:
                 variable["value"] = STAND_IN
+    return copy
 
 
 def _entries(parent: object, field: str) -> list[Object]:
@@ -112,8 +114,12 @@ def _entries(parent: object, field: str) -> list[Object]:
     return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
-def _mounts_by_name(job: Job, task: Task) -> bool:
+def _may_name_added_volume(job: Job, template: Object) -> bool:
     """Added volumes are named after the Job, and a template may mount them itself."""
     prefix = job.metadata.name.replace(".", "-")[:50]
-    text = msgspec.json.encode(task.template.get("spec"))
+    text = msgspec.json.encode(template.get("spec"))
     return b"volumeMounts" in text and f'"name":"{prefix}'.encode() in text
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(parts)).digest()
