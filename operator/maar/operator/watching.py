@@ -2,15 +2,15 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
 import aiohttp
 import kopf
 import msgspec
 
 from maar.api.kinds import Object
+from maar.operator.definitions import ensure_definitions
 from maar.operator.mirror import Mirror
 from maar.runtime.client import Client, path_of
 from maar.runtime.informer import WATCH_SECONDS
@@ -18,7 +18,7 @@ from maar.runtime.logs import Logger
 
 log = Logger(__name__)
 
-_LOGIN_LIFE = timedelta(minutes=5)
+_AGENT = "maar-operator"
 _RETRY_SECONDS = 1.0
 _STALL_GRACE_SECONDS = 10
 
@@ -34,6 +34,8 @@ async def run_kopf(
             settings=_settings(),
             clusterwide=True,
             standalone=True,
+            # Kopf would look up the user, and the image has no name for its user.
+            identity=cast(Any, _AGENT),
         )
         # Kopf has just taken these for itself.
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -41,12 +43,20 @@ async def run_kopf(
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for task in tasks:
-                task.cancel()
-            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+            outcomes = await _stop(tasks)
         errors = [str(outcome) for outcome in outcomes if isinstance(outcome, Exception)]
         log.warning("Kopf stopped; will start it again", errors=errors)
         await asyncio.sleep(_RETRY_SECONDS)
+        await ensure_definitions(client, apply=False)
+
+
+async def _stop(tasks: Iterable[asyncio.Task[Any]]) -> list[Any]:
+    """When one watcher fails Kopf abandons the rest, which would keep the process from exiting."""
+    watchers = (task for task in asyncio.all_tasks() if task.get_name().startswith("watcher for "))
+    stopping = [*tasks, *watchers]
+    for task in stopping:
+        task.cancel()
+    return await asyncio.gather(*stopping, return_exceptions=True)
 
 
 def _settings() -> kopf.OperatorSettings:
@@ -100,31 +110,30 @@ def _handler(mirror: Mirror[Any]) -> Callable[..., Any]:
 
 
 class _Login:
-    """Gives Kopf a session with the client's credentials, anew as they expire or are refused."""
+    """Gives Kopf a session with the client's credentials, anew when they are refused."""
 
     def __init__(self, client: Client, mirrors: Sequence[Mirror[Any]]) -> None:
         self._client = client
         self._mirrors = mirrors
-        self._expires = datetime.now(UTC)
+        self._is_first = True
 
     async def log_in(self, **_: Any) -> kopf.AiohttpSession:
-        if datetime.now(UTC) < self._expires:
+        if not self._is_first:
             # The last login was refused, and Kopf would ask again without a pause.
             await asyncio.sleep(_RETRY_SECONDS)
-        self._expires = datetime.now(UTC) + _LOGIN_LIFE
+        self._is_first = False
         credentials = await self._client.credentials()
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
-            headers={"User-Agent": "maar-operator", "Accept-Encoding": "identity"},
+            headers={"User-Agent": _AGENT, "Accept-Encoding": "identity"},
             middlewares=(self._authenticate, self._share_lists),
         )
-        return kopf.AiohttpSession(
-            server=credentials.server, aiohttp_session=session, expiration=self._expires
-        )
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
 
     async def _authenticate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        """Tokens rotate within a session's life."""
         credentials = await self._client.credentials()
         request.headers.update(credentials.headers)
         request.server_hostname = credentials.server_name
