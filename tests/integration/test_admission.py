@@ -1,6 +1,7 @@
 """Admission as a client meets it: through the API server, with the chart's hooks and roles."""
 
 import base64
+import itertools
 import json
 import ssl
 import subprocess
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maar.api import keys, kinds
+from maar.api.kinds import Kind
 from maar.local.children import LOOPBACK
 from maar.local.cluster import NAMESPACE
 from maar.local.errors import LocalClusterError
@@ -384,6 +386,26 @@ def test_the_log_holds_no_value_from_a_template(control_plane, kube):
     )
     wait_until(lambda: 'name="loud"' in log())
     assert "hunter2" not in log()
+
+
+def test_a_check_that_cannot_be_made_is_not_blamed_on_the_job(kube):
+    role = Kind("rbac.authorization.k8s.io/v1", "Role", "roles")
+    key = f"{NAMESPACE}/{WEBHOOK}"
+    rules = kube.get(role, key)["rules"]
+    images = (f"unseen:{number}" for number in itertools.count())
+
+    def answer():
+        pod = with_container(image=next(images))
+        return refusal_text(kube, job("unlucky", tasks=[task(pod_template=pod)]))
+
+    kube.patch(role, key, {"rules": [r for r in rules if r["resources"] != ["podtemplates"]]})
+    try:
+        text = wait_until(answer)
+    finally:
+        kube.patch(role, key, {"rules": rules})
+        wait_until(lambda: not answer())
+    assert "podtemplates is forbidden" in text
+    assert "not a fault in what you sent" in text
 
 
 def test_nesting_is_served_up_to_its_limit(kube):

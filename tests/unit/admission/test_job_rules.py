@@ -179,6 +179,13 @@ def test_a_fault_is_named_once_with_its_fix(spec, path, words):
     assert_faults(faults(**spec), {path: words})
 
 
+def test_a_job_may_have_both_budgets_but_no_faulty_one():
+    body = job("train")
+    body["metadata"]["annotations"] = {keys.JDB_MIN_AVAILABLE: "1", keys.JDB_MAX_UNAVAILABLE: "0"}
+    expected = {f"metadata.annotations[{keys.JDB_MAX_UNAVAILABLE}]": "positive"}
+    assert_faults(job_faults(Job.model_validate(body)), expected)
+
+
 def on(action="RestartJob", **trigger):
     return {"action": action, **trigger}
 

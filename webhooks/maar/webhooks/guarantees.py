@@ -8,7 +8,7 @@ from maar.api import keys, kinds
 from maar.api.quantity import Amounts, add_to, amounts_of, format_amount
 from maar.api.queue import Queue
 from maar.runtime.client import Client
-from maar.webhooks.rules.queue import GUARANTEE
+from maar.webhooks.rules.queue import GUARANTEE, amounts
 
 
 class _NodeStatus(msgspec.Struct):
@@ -44,6 +44,12 @@ def _promised(queue: Queue, stored: Iterable[Queue]) -> Amounts:
     total: Amounts = {}
     for each in {each.key: each for each in (*stored, queue)}.values():
         if each.parent == keys.ROOT_QUEUE:
-            add_to(total, amounts_of(each.spec.guarantee.resource))
-    own = amounts_of(queue.spec.guarantee.resource)
+            add_to(total, _guarantee(each))
+    own = _guarantee(queue)
     return {name: max(amount, total.get(name, 0)) for name, amount in own.items() if amount}
+
+
+def _guarantee(queue: Queue) -> Amounts:
+    """Without the faulty entries that a queue from before Maar may have."""
+    given = queue.spec.guarantee.resource
+    return amounts_of({name: given[name] for name in amounts(queue, GUARANTEE)})
