@@ -140,7 +140,7 @@ class FaultProxy:
         async with self._session.request(
             request.method,
             url,
-            data=await request.content.read(),
+            data=await request.content.read() or None,
             headers=headers | credentials.headers,
             ssl=credentials.tls,
         ) as reply:
