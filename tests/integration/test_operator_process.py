@@ -18,6 +18,7 @@ from maar.local.children import LOOPBACK, Children, reserve_port
 from maar.local.cluster import CHART, NAMESPACE, RELEASE
 from maar.local.controlplane import ControlPlane
 from tests.support import objects
+from tests.support.proxy import FaultProxy
 from tests.support.waiting import wait_until
 
 LEASE = f"{NAMESPACE}/maar-operator"
@@ -30,9 +31,9 @@ class Operators:
         self.children = Children(plane.directory, temporary=plane.state)
         self._kubeconfig = plane.service_account_kubeconfig(NAMESPACE, f"{RELEASE}-operator")
 
-    def start(self, name, *flags):
+    def start(self, name, *flags, kubeconfig=None):
         command = [sys.executable, "-P", "-m", "maar.cli", "operator", f"--namespace={NAMESPACE}"]
-        command += [f"--kubeconfig={self._kubeconfig}", *flags]
+        command += [f"--kubeconfig={kubeconfig or self._kubeconfig}", *flags]
         environment = {"DEBUG_SOCKET_DIR": name}
         return self.children.start(
             name, command, environment=environment, directory=self.plane.directory
@@ -150,15 +151,45 @@ def test_the_scheduler_is_restarted_when_it_dies_and_dies_with_the_operator(oper
     operators.wait_until(lambda: not is_alive(second))
 
 
-def test_an_operator_whose_lease_is_taken_exits_and_stops_its_scheduler(operators):
+def test_a_leader_outlasts_the_loss_of_a_crd_but_not_of_its_lease(operators):
     operator = operators.start("only")
     operators.leader()
+    definition = next(each for each in definitions() if each["spec"]["names"]["kind"] == "Queue")
+    operators.kube.delete(kinds.CRD, kinds.key_of(definition))
+    operators.wait_until(lambda: "Waiting for CRDs" in operator.log())
+    operators.kube.create(kinds.CRD, definition)
+    operators.wait_until(lambda: operators.state_of("default") == "Open")
+
     scheduler = scheduler_of(operator)
     operators.kube.patch(kinds.LEASE, LEASE, {"spec": {"holderIdentity": "another"}})
     operators.wait_until(lambda: not operator.running)
     assert "lost the Lease" in operator.log()
     assert not is_alive(scheduler)
     assert operators.kube.get(kinds.LEASE, LEASE)["spec"]["holderIdentity"] == "another"
+
+
+def test_it_notices_a_deletion_that_its_watch_missed_and_takes_up_a_new_token(operators):
+    kube = operators.kube
+
+    def pending():
+        return kube.get(kinds.QUEUE, "default")["status"]["pending"]
+
+    with FaultProxy(operators.plane) as proxy:
+        operators.start("only", kubeconfig=proxy.kubeconfig)
+        operators.wait_until(lambda: operators.state_of("default") == "Open")
+        kube.patch(kinds.QUEUE, "default", {"spec": {"capability": {"cpu": "1"}}})
+        kube.create(kinds.POD_GROUP, objects.pod_group("big", minResources={"cpu": "2"}))
+        operators.wait_until(lambda: pending() == 1)
+
+        proxy.stall("watch", "podgroups")
+        kube.delete(kinds.POD_GROUP, "default/big")
+        with proxy.answering(410, "watch", "podgroups", times=1):
+            proxy.cut("watch", "podgroups")
+            operators.wait_until(lambda: pending() == 0)
+
+        proxy.rotate_token()
+        proxy.cut("watch")
+        assert operators.opens_a_queue("after-the-rotation")
 
 
 def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators, upstream):

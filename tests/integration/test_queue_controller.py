@@ -1,10 +1,12 @@
-"""Queue states, the tree, counters and Commands. No scheduler is needed for any of them."""
+"""Queue states, the tree, counters and Commands."""
 
 import uuid
 
 import pytest
 
 from maar.api import keys, kinds
+from maar.api.kinds import Kind
+from maar.runtime.errors import RefusedError
 from tests.support import objects
 from tests.support.events import wait_for_event
 from tests.support.queues import Queues
@@ -88,6 +90,57 @@ def test_a_command_that_cannot_act_is_deleted_and_says_why(
     assert why in wait_for_event(cluster.kube, "default", reported_on or command, "CommandRefused")
     wait_until(lambda: not cluster.kube.get(kinds.COMMAND, f"default/{command}"))
     queues.wait_for({"root": "Open", "default": "Open"})
+
+
+@pytest.fixture
+def undeletable_commands(cluster, namespace):
+    """A policy that keeps the Commands of one namespace."""
+    kube, api = cluster.kube, "admissionregistration.k8s.io/v1"
+    policy = Kind(api, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
+    binding = Kind(api, f"{policy.name}Binding", "validatingadmissionpolicybindings", False)
+    rule = {
+        "apiGroups": ["*"],
+        "apiVersions": ["*"],
+        "resources": ["commands"],
+        "operations": ["DELETE"],
+    }
+    specs = {
+        policy: {
+            "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": f"request.namespace != '{namespace}'"}],
+        },
+        binding: {"policyName": namespace, "validationActions": ["Deny"]},
+    }
+    for kind, spec in specs.items():
+        kube.create(kind, {"metadata": {"name": namespace}, "spec": spec})
+
+    def is_in_force():
+        target = {"apiVersion": kinds.JOB.api_version, "kind": "Job", "name": "none", "uid": "none"}
+        metadata = {"namespace": namespace, "generateName": "probe-"}
+        probe = kube.create(
+            kinds.COMMAND, {"metadata": metadata, "action": "AbortJob", "target": target}
+        )
+        try:
+            kube.delete(kinds.COMMAND, kinds.key_of(probe))
+        except RefusedError:
+            return True
+        return False
+
+    wait_until(is_in_force)
+    yield
+    for kind in specs:
+        kube.delete(kind, namespace)
+
+
+def test_a_command_that_cannot_be_deleted_holds_up_no_other(
+    cluster, namespace, queues, undeletable_commands
+):
+    name = queues.add("kept")
+    command = queues.command(name, "CloseQueue", namespace=namespace)
+    wait_for_event(cluster.kube, namespace, command, "CommandNotDeleted")
+    queues.wait_for({name: "Closed"})
+    queues.command(name, "OpenQueue")
+    queues.wait_for({name: "Open"})
 
 
 def test_counters_follow_groups_and_add_up_the_tree(cluster, namespace, queues):

@@ -31,11 +31,11 @@ class Queues:
         wait_until(lambda: self.states().get(name))
         return name
 
-    def command(self, queue, action):
+    def command(self, queue, action, *, namespace="default"):
         """As vcctl sends it. Returns the Command's name."""
         uid = (self._kube.get(kinds.QUEUE, queue) or {}).get("metadata", {}).get("uid", "unknown")
         target = {"apiVersion": kinds.QUEUE.api_version, "kind": "Queue", "name": queue, "uid": uid}
-        metadata = {"namespace": "default", "generateName": f"{queue}-{action.lower()}-"}
+        metadata = {"namespace": namespace, "generateName": f"{queue}-{action.lower()}-"}
         if uid != "unknown":
             metadata["ownerReferences"] = [target]
         body = {"metadata": metadata, "action": action, "target": target}
