@@ -3,9 +3,19 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from maar.api.times import parse_duration
+
+
+def _seconds(given: object) -> float:
+    if not isinstance(given, str):
+        raise ValueError("write a duration with its unit, like 90s, 5m or 1h30m")
+    return parse_duration(given)
+
 
 Weight = Annotated[int, Field(ge=0, le=1_000_000)]
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 
 
 class Arguments(BaseModel):
@@ -17,6 +27,40 @@ class Arguments(BaseModel):
 class ActionArguments(Arguments):
     # Accepted for compatibility: pods of one shape always share their answers.
     error_cache: bool = Field(True, alias="predicateErrorCacheEnable")
+
+
+class AllocateArguments(ActionArguments):
+    claim_seconds: Seconds = Field(60, alias="claim.timeout")
+    repair_seconds: Seconds = Field(300, alias="repair.timeout")
+    reserve: bool = Field(True, alias="reservation.enable")
+    reservation_wait_seconds: Seconds = Field(60, alias="reservation.wait")
+    reservation_seconds: Seconds = Field(1800, gt=0, alias="reservation.timeout")
+    reservations: int = Field(4, ge=1, le=100, alias="reservation.gangs")
+
+
+class PreemptArguments(ActionArguments):
+    # Accepted for compatibility: every node is considered, under every placement rule.
+    topology_aware: bool = Field(False, alias="enableTopologyAwarePreemption")
+    workers: int = Field(16, alias="topologyAwarePreemptWorkerNum")
+    least_nodes_percent: int = Field(10, alias="minCandidateNodesPercentage")
+    least_nodes: int = Field(1, alias="minCandidateNodesAbsolute")
+    most_nodes: int = Field(100, alias="maxCandidateNodesAbsolute")
+
+
+class GangEvictionArguments(Arguments):
+    whole_gangs: bool = Field(True, alias="allowWholeBundle")
+    domains: int = Field(8, ge=1, alias="maxDomains")
+
+
+class SlaArguments(Arguments):
+    waiting_seconds: Seconds = Field(0, alias="sla-waiting-time")
+
+
+class CapacityArguments(Arguments):
+    ancestor_reclaim_level: int = Field(0, ge=0, alias="ancestorReclaimLevel")
+    # Accepted for compatibility: a pod with resource claims waits.
+    resource_claims: bool = Field(False, alias="capacity.DynamicResourceAllocationEnable")
+    consumable_capacity: bool = Field(False, alias="capacity.DRAConsumableCapacityEnable")
 
 
 class OvercommitArguments(Arguments):
@@ -72,8 +116,12 @@ class BinpackArguments(Arguments):
 
 ACTIONS: Mapping[str, type[Arguments]] = {
     "enqueue": Arguments,
-    "allocate": ActionArguments,
+    "allocate": AllocateArguments,
     "backfill": ActionArguments,
+    "preempt": PreemptArguments,
+    "reclaim": ActionArguments,
+    "gangpreempt": GangEvictionArguments,
+    "gangreclaim": GangEvictionArguments,
 }
 
 PLUGINS: Mapping[str, type[Arguments]] = {
@@ -86,4 +134,9 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "proportion": Arguments,
     "nodeorder": NodeOrderArguments,
     "binpack": BinpackArguments,
+    "capacity": CapacityArguments,
+    "cdp": Arguments,
+    "pdb": Arguments,
+    "resourcequota": Arguments,
+    "sla": SlaArguments,
 }

@@ -38,6 +38,14 @@ SUCCEEDED_MEMBERS = "maar.dev/succeeded"
 """A JSON map from task to the number of its members that succeeded and whose pods are gone.
 They still count toward the gang's minimum."""
 
+SLA_WAITING_TIME = "volcano.sh/sla-waiting-time"
+
+REQUIRED_TOPOLOGY = "maar.dev/required-topology"
+PREFERRED_TOPOLOGY = "maar.dev/preferred-topology"
+"""A node label, such as a rack's or a zone's. The gang's pods all get the same value of it."""
+
+PLACEMENT = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)
+
 # On a pod's owner.
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 

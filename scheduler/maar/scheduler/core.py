@@ -1,1 +1,254 @@
-"""The pure core: changes and the time go in, decisions come out."""
+"""The scheduler's pure core: changes and the time go in, and decisions come out."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable
+
+from maar.api import kinds
+from maar.api.policy import Policy, default_policy
+from maar.api.times import format_duration
+from maar.scheduler.actions.agenda import Agenda
+from maar.scheduler.actions.books import keep_books
+from maar.scheduler.actions.repair import hold_for_replacement
+from maar.scheduler.actions.turn import Turns
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.holds import Purpose
+from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.decisions import Decision, Faulted, Released, Waiting, Warned
+from maar.scheduler.plugins.rules import Rules
+
+_FIRST_BACKOFF_SECONDS = 2
+_LONGEST_BACKOFF_SECONDS = 300
+# These free something, so sleepers must have their turn before anyone behind them. The other
+# changes come with every placement, and wait for the end of the round.
+_PRESSING = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES
+# After this many vain turns in a round, the rest of the round goes first.
+_MOST_VAIN_TURNS = 256
+
+
+class Core:
+    """Feed changes to `cluster`, then call `step` until it returns None."""
+
+    def __init__(self, scheduler_names: Collection[str]) -> None:
+        self.cluster = Cluster(frozenset(scheduler_names))
+        self._decisions: list[Decision] = []
+        self._deferred = Change.NONE
+        self._vain_turns = 0
+        self._warned: set[tuple[str, str]] = set()
+        self.configure(default_policy())
+
+    @property
+    def next_alarm(self) -> float:
+        """When `step` has work again, if nothing changes before."""
+        return self._agenda.next_alarm
+
+    def configure(self, policy: Policy) -> None:
+        """Raises before anything changes, or not at all."""
+        self.rules = Rules(policy, self.cluster)
+        self._agenda = Agenda(self.cluster, self.rules)
+        self._turns = Turns(self.cluster, self.rules, self._decisions)
+        self.cluster.apply_minimums(self.rules.minimums_apply)
+        self.cluster.touched.update(dict.fromkeys(self.cluster.gangs.values()))
+
+    def step(self, now: float) -> list[Decision] | None:
+        """Gives one gang its turn."""
+        self.cluster.now = now
+        self._absorb_changes()
+        if gang := self._agenda.pop():
+            self._give_turn(gang)
+        elif not self._decisions:
+            return None
+        decisions = self._decisions.copy()
+        self._decisions.clear()
+        return decisions
+
+    def tidy(self) -> None:
+        """In place of `step`, on a standby: lets go of what no later step will need."""
+        cluster = self.cluster
+        cluster.losses.clear()
+        for gang in [each for each in cluster.touched if each.group is None and not each.pods]:
+            del cluster.touched[gang]
+            cluster.forget(gang)
+
+    def unplace(self, gang: Gang, pods: Iterable[Pod]) -> None:
+        """Takes back placements that were not carried out."""
+        for pod in pods:
+            self.cluster.revert(pod)
+        self._touch(gang)
+
+    def bind_refused(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
+        """The gang backs off, and gives up its other members if they are too few."""
+        self.unplace(gang, pods)
+        self._set_back(gang, message, now)
+        if gang.missing:
+            self._release(gang, message)
+
+    def bound(self, gang: Gang) -> None:
+        gang.failures, gang.setback = 0, None
+
+    def eviction_refused(
+        self, gang: Gang, refused: Pod | None, spared: Iterable[Pod], message: str, now: float
+    ) -> None:
+        """The plan is off. After a pause the gang makes another, without the `refused` victim."""
+        for pod in spared:
+            self.cluster.revert(pod)
+        self._set_back(gang, message, now, keep_hold=True)
+        if refused and gang.setback:
+            refused.spared_until = now + 4 * (gang.setback.retry_at - now)
+
+    def _absorb_changes(self) -> None:
+        cluster = self.cluster
+        if cluster.changes & (Change.NODES | Change.QUEUES):
+            self._arrange_queues()
+        while cluster.losses:
+            hold_for_replacement(cluster, *cluster.losses.pop())
+        for gang in cluster.touched:
+            self._extend_claim(gang)
+        cluster.touched.update(dict.fromkeys(self._agenda.ring(cluster.now)))
+        while cluster.touched:
+            self._review(cluster.touched.popitem()[0])
+        self._deferred |= cluster.changes
+        cluster.changes = Change.NONE
+        due = self._deferred
+        if not self._agenda:
+            self._vain_turns = 0
+        else:
+            due &= _PRESSING if self._vain_turns < _MOST_VAIN_TURNS else Change.NONE
+        if due:
+            self._deferred &= ~due
+            self._agenda.wake_for(due)
+
+    def _arrange_queues(self) -> None:
+        faults = self.cluster.queues.arrange(self.cluster.capacity)
+        self.cluster.books_version += 1
+        known, self._warned = self._warned, {(queue.name, message) for queue, message in faults}
+        for queue, message in dict.fromkeys(faults):
+            if queue.resource and (queue.name, message) not in known:
+                self._decisions.append(Warned(kinds.QUEUE, queue.resource, message))
+
+    def _extend_claim(self, gang: Gang) -> None:
+        """Quota is kept while pods keep coming, also for a gang that was admitted earlier."""
+        now = self.cluster.now
+        claims = gang.admitted and "enqueue" in self.rules.actions
+        if claims and (not gang.expected_until or now < gang.expected_until):
+            gang.expected_until = now + self.rules.timing.claim_seconds
+
+    def _review(self, gang: Gang) -> None:
+        """Follows a change to the gang itself."""
+        while gang.group and gang.complaints:
+            self._decisions.append(Warned(kinds.POD_GROUP, gang.group, gang.complaints.pop()))
+        if gang.wait is None and gang.missing:
+            # Pods may have been evicted for it before this scheduler took over.
+            waiting = gang.waiting.values()
+            gang.nominated = any(pod.view.status.nominated_node_name for pod in waiting)
+        self._end_stale_hold(gang)
+        self._mind_repair(gang)
+        if gang.waiting or (gang.group and not gang.admitted) or gang in gang.queue.line:
+            keep_books(self.cluster, gang)
+            self._agenda.wake(gang)
+        else:
+            self._conclude(gang, None)
+        if gang.group is None and not gang.pods:
+            self._agenda.dismiss(gang)
+            self._agenda.set_alarm(gang, math.inf)
+            self._turns.drop_hold(gang)
+            self.cluster.forget(gang)
+
+    def _end_stale_hold(self, gang: Gang) -> None:
+        hold = self.cluster.holds.by_gang.get(gang)
+        if hold is None:
+            return
+        if hold.purpose is Purpose.REPLACEMENT:
+            stale = not gang.placed or self.cluster.now >= hold.expires_at
+        else:
+            stale = not gang.waiting and gang not in gang.queue.line
+        if stale or gang.group is None or not gang.missing:
+            self._turns.drop_hold(gang)
+
+    def _mind_repair(self, gang: Gang) -> None:
+        if not (gang.group and gang.is_broken):
+            gang.broken_since = math.inf
+            return
+        now, deadline = self.cluster.now, self.rules.timing.repair_seconds
+        gang.broken_since = min(gang.broken_since, now)
+        # It gets one turn at least, whatever the deadline.
+        if gang.wait and now >= gang.broken_since + deadline:
+            why = f"the gang has been below its minimum for {format_duration(deadline)}"
+            self._release(gang, f"{why}: {gang.wait.message}")
+
+    def _give_turn(self, gang: Gang) -> None:
+        try:
+            wait = None
+            if gang.waiting or not gang.admitted or not gang.has_members:
+                wait = self._turns.take(gang, has_rivals=bool(self._agenda))
+        except Exception as error:
+            # A faulty plugin costs only the gang that it was looking at.
+            self._decisions.append(Faulted(gang, error))
+            self._set_back(gang, f"the scheduler failed on this gang: {error!r}", self.cluster.now)
+            wait = gang.setback
+        self._vain_turns += wait is not None
+        self._conclude(gang, wait)
+        if wait is None and gang.waiting:
+            self._agenda.wake(gang)
+
+    def _conclude(self, gang: Gang, wait: Wait | None) -> None:
+        self._note_wait(gang, wait)
+        if not gang.is_broken:
+            gang.broken_since = math.inf
+        if wait is None:
+            self._agenda.dismiss(gang)
+        else:
+            for follower in self._agenda.sleep(gang, wait, self._likeness(gang, wait)):
+                self._note_wait(follower, wait)
+        hold = self.cluster.holds.by_gang.get(gang)
+        moments = (
+            wait.retry_at if wait else math.inf,
+            hold.expires_at if hold else math.inf,
+            gang.expected_until if not gang.has_run and not gang.has_members else math.inf,
+        )
+        alarm = min((each for each in moments if each > self.cluster.now), default=math.inf)
+        release_at = gang.broken_since + self.rules.timing.repair_seconds
+        self._agenda.set_alarm(gang, min(alarm, release_at))
+
+    def _note_wait(self, gang: Gang, wait: Wait | None) -> None:
+        old, gang.wait = gang.wait, wait
+        if wait and (old is None or old.blocker is not wait.blocker):
+            gang.wait_since = self.cluster.now
+        if wait and (old is None or old.message != wait.message or old.blocker != wait.blocker):
+            self._decisions.append(Waiting(gang, wait))
+        keep_books(self.cluster, gang)
+
+    def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
+        """Equal for gangs that would wait for the same reason."""
+        special = gang.placed or gang.setback or gang.lapses or gang in self.cluster.holds.by_gang
+        if special or not wait.wakes_on or wait.wakes_on & (Change.PEERS | Change.STORAGE):
+            return gang
+        pods = Counter(
+            (pod.shape, pod.task, pod.view.spec.preemption_policy) for pod in gang.waiting.values()
+        )
+        standing = gang.queue, gang.namespace, gang.priority, gang.admitted, gang.missing
+        return *standing, repr(gang.terms), frozenset(pods.items())
+
+    def _set_back(self, gang: Gang, message: str, now: float, *, keep_hold: bool = False) -> None:
+        backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(gang.failures, 16)
+        retry_at = now + min(backoff, _LONGEST_BACKOFF_SECONDS)
+        gang.failures += 1
+        gang.setback = Wait(Blocker.ERROR, message, retry_at=retry_at)
+        if not keep_hold:
+            self._turns.drop_hold(gang)
+        self._touch(gang)
+
+    def _release(self, gang: Gang, why: str) -> None:
+        pods = list(gang.placed.values())
+        for pod in pods:
+            self.cluster.move(pod, PodState.LEAVING, pod.node)
+        gang.broken_since = math.inf
+        if pods:
+            self._turns.drop_hold(gang)
+            self._decisions.append(Released(gang, pods, why))
+
+    def _touch(self, gang: Gang) -> None:
+        if self.cluster.gangs.get(gang.key) is gang:
+            self.cluster.touched[gang] = None

@@ -1,11 +1,35 @@
 """The core, connected to a cluster."""
 
 import asyncio
+import gc
+import math
+import time
+import traceback
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import assert_never
 
+from maar.api.podgroup import PodGroup
 from maar.api.policy import Policy
+from maar.api.views import PodView
 from maar.runtime.client import Client
+from maar.runtime.events import EventRecorder
+from maar.runtime.logs import Logger
+from maar.scheduler import decisions
+from maar.scheduler.core import Core
 from maar.scheduler.recorder import FlightRecorder
+from maar.scheduler.shell.binder import Binder
+from maar.scheduler.shell.context import Context
+from maar.scheduler.shell.remover import Remover
+from maar.scheduler.shell.reporter import Reporter
+from maar.scheduler.shell.sources import Sources
+
+log = Logger(__name__)
+
+# The longest that binds, watches and the Lease wait for the core, unless one gang takes longer.
+_SLICE_SECONDS = 0.005
+_STANDBY_TIDY_SECONDS = 5
+_COMPONENT = "maar-scheduler"
 
 
 class LiveScheduler:
@@ -14,15 +38,133 @@ class LiveScheduler:
     ) -> None:
         self.synced = asyncio.Event()
         """Set once every cache is loaded."""
+        self._client = client
+        self._recorder = recorder
+        self._core = Core(scheduler_names)
+        self._news = asyncio.Event()
+        self._leading = False
+        self._sources = Sources(
+            client, self._core.cluster, scheduler_names, on_change=self._news.set
+        )
 
     def configure(self, policy: Policy) -> None:
         """Applies a checked policy between two gangs, whole or, when this raises, not at all."""
+        self._core.configure(policy)
+        self._news.set()
 
     async def watch(self) -> None:
         """Keeps the caches warm, on leaders and standbys alike."""
-        self.synced.set()
-        await asyncio.Future()
+        # The caches are many long-lived objects, which the default would walk again and again.
+        gc.set_threshold(50_000, 20, 20)
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self._sources.informers:
+                tasks.create_task(informer.run())
+            for informer in self._sources.informers:
+                await informer.store.synced.wait()
+            cluster = self._core.cluster
+            log.detail(1, "Caches loaded", nodes=len(cluster.nodes.by_name), pods=len(cluster.pods))
+            self.synced.set()
+            while not self._leading:
+                self._core.tidy()
+                await asyncio.sleep(_STANDBY_TIDY_SECONDS)
 
     async def lead(self, *, is_leader: Callable[[], bool]) -> None:
         """Schedules, once `synced` is set and a policy is configured."""
-        await asyncio.Future()
+        self._leading = True
+        context = Context(
+            self._client,
+            self._core,
+            self._recorder,
+            events=EventRecorder(self._client, component=_COMPONENT),
+            routine_events=EventRecorder(self._client, component=_COMPONENT),
+            wake=self._news.set,
+            is_leader=is_leader,
+        )
+        async with asyncio.TaskGroup() as tasks:
+            hands = _Hands(context, tasks)
+            self._sources.pods.subscribe(hands.on_pod)
+            self._sources.groups.subscribe(hands.on_group)
+            self._sources.queues.subscribe(lambda *_: hands.reporter.changed())
+            while True:
+                await hands.binder.room()
+                await context.while_leading()
+                if self._decide(hands):
+                    await asyncio.sleep(0)
+                else:
+                    await self._await_news()
+
+    def _decide(self, hands: "_Hands") -> bool:
+        """Returns whether there may be more to decide."""
+        self._news.clear()
+        until = time.monotonic() + _SLICE_SECONDS
+        while (made := self._core.step(time.time())) is not None:
+            for decision in made:
+                hands.carry_out(decision)
+            if time.monotonic() > until or hands.binder.is_full:
+                return True
+        return False
+
+    async def _await_news(self) -> None:
+        alarm = self._core.next_alarm
+        with suppress(TimeoutError):
+            # The loop's timers count whole milliseconds, and must not ring early.
+            async with asyncio.timeout(None if alarm == math.inf else alarm - time.time() + 0.002):
+                await self._news.wait()
+
+
+class _Hands:
+    """Passes each decision to the part of the shell that makes it true."""
+
+    def __init__(self, context: Context, tasks: asyncio.TaskGroup) -> None:
+        self._context = context
+        self._tasks = tasks
+        self.binder = Binder(context, tasks)
+        self.reporter = Reporter(context, lull=self.binder.lull)
+        self._remover = Remover(context)
+        tasks.create_task(self.reporter.run())
+        tasks.create_task(context.events.run())
+        tasks.create_task(context.routine_events.run(behind=self.binder.lull))
+
+    def on_pod(self, old: PodView | None, new: PodView | None) -> None:
+        for view in filter(None, (old, new)):
+            if key := self._context.core.cluster.gang_key(view):
+                self.reporter.changed(key)
+
+    def on_group(self, _: PodGroup | None, new: PodGroup | None) -> None:
+        self.reporter.changed(new.key if new else None)
+
+    def carry_out(self, decision: decisions.Decision) -> None:
+        record = self._context.record
+        match decision:
+            case decisions.Admitted(gang):
+                record("Admitted", gang, queue=gang.queue.name, priority=gang.priority)
+                if not gang.placed:
+                    self.reporter.admitted(gang)
+            case decisions.Placed(gang, placements):
+                record("Placed", gang, nodes={pod.key: node.name for pod, node in placements})
+                self.binder.submit(gang, placements)
+            case decisions.Waiting(gang, wait):
+                record("Waiting", gang, reason=wait.blocker.value, message=wait.message)
+                self.reporter.changed(gang.key)
+            case decisions.Evicted(gang, placements, victims):
+                nodes = {pod.key: node.name for pod, node in placements}
+                record("Nominated", gang, nodes=nodes, victims=[pod.key for pod in victims])
+                self._tasks.create_task(self._remover.evict(decision))
+            case decisions.Released(gang, pods, why):
+                record("Released", gang, pods=[pod.key for pod in pods], reason=why)
+                self._tasks.create_task(self._remover.release(decision))
+            case decisions.Warned(kind, resource, message):
+                log.warning("Ignoring a setting", kind=kind.name, key=resource.key, fault=message)
+                self._context.events.record(
+                    kind,
+                    resource.key,
+                    resource.metadata.uid,
+                    reason="Inconsistent",
+                    message=message,
+                    warning=True,
+                )
+            case decisions.Faulted(gang, error):
+                trace = "".join(traceback.format_exception(error))
+                log.error("Failed to schedule a gang", gang=gang.key, traceback=trace)
+            case _:
+                assert_never(decision)

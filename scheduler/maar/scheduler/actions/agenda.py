@@ -1,0 +1,136 @@
+"""Whose turn it is, and who sleeps until what."""
+
+import heapq
+import math
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeAlias
+
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Change, Wait
+from maar.scheduler.plugins.rules import Rules
+
+_Turn: TypeAlias = tuple[tuple[Any, ...], int, Gang]
+
+
+@dataclass(slots=True)
+class _Alike:
+    """Sleeping gangs that would get the same answer. Only the first is woken to ask."""
+
+    wait: Wait
+    gangs: list[tuple[tuple[Any, ...], Gang]] = field(default_factory=list)
+
+
+class Agenda:
+    """Gangs that pods were evicted for go first, then repairs, then each queue by its share."""
+
+    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+        self._cluster = cluster
+        self._rules = rules
+        self._tickets = count()
+        self._awake: dict[Gang, int] = {}
+        """Each one's latest ticket. Turns with older tickets are skipped."""
+        self._lines: dict[Queue | None, list[_Turn]] = {}
+        """Heaps. The one under None is for the urgent."""
+        self._asleep: dict[Hashable, _Alike] = {}
+        self._beds: dict[Gang, tuple[Hashable, tuple[Any, ...]]] = {}
+        self._alarms: list[tuple[float, int, Gang]] = []
+        self._due: dict[Gang, float] = {}
+        self._shares: dict[Queue, tuple[int, int, float]] = {}
+
+    def __len__(self) -> int:
+        return len(self._awake)
+
+    @property
+    def next_alarm(self) -> float:
+        while self._alarms and self._due.get(self._alarms[0][2]) != self._alarms[0][0]:
+            heapq.heappop(self._alarms)
+        return self._alarms[0][0] if self._alarms else math.inf
+
+    def wake(self, gang: Gang) -> None:
+        gang.rank = self._rules.gang_rank(gang)
+        ticket = self._awake[gang] = next(self._tickets)
+        urgent = gang.nominated or gang.is_broken
+        rank = (not gang.nominated, *gang.rank) if urgent else gang.rank
+        line = self._lines.setdefault(None if urgent else gang.queue, [])
+        heapq.heappush(line, (rank, ticket, gang))
+
+    def wake_for(self, changes: Change) -> None:
+        for alike in self._asleep.values():
+            if alike.wait.wakes_on & changes and alike.gangs[0][1] not in self._awake:
+                self.wake(alike.gangs[0][1])
+
+    def ring(self, now: float) -> Iterator[Gang]:
+        while self.next_alarm <= now:
+            gang = heapq.heappop(self._alarms)[2]
+            del self._due[gang]
+            yield gang
+
+    def set_alarm(self, gang: Gang, at: float) -> None:
+        if at == math.inf:
+            self._due.pop(gang, None)
+        elif self._due.get(gang) != at:
+            self._due[gang] = at
+            heapq.heappush(self._alarms, (at, next(self._tickets), gang))
+
+    def pop(self) -> Gang | None:
+        while self._lines:
+            queue = self._next_queue()
+            line = self._lines[queue]
+            _, ticket, gang = heapq.heappop(line)
+            if not line:
+                del self._lines[queue]
+            if self._awake.get(gang) == ticket:
+                del self._awake[gang]
+                return gang
+        self._shares.clear()
+        return None
+
+    def sleep(self, gang: Gang, wait: Wait, likeness: Hashable) -> list[Gang]:
+        """Returns the gangs behind it for which this is a new reason."""
+        if self._beds.get(gang) != (likeness, gang.rank):
+            self._get_up(gang)
+            self._beds[gang] = (likeness, gang.rank)
+            insort(self._asleep.setdefault(likeness, _Alike(wait)).gangs, (gang.rank, gang))
+        alike = self._asleep[likeness]
+        if alike.gangs[0][1] is not gang:
+            return []
+        old, alike.wait = alike.wait, wait
+        return [] if old.substance == wait.substance else [each for _, each in alike.gangs[1:]]
+
+    def dismiss(self, gang: Gang) -> None:
+        """It waits for nothing."""
+        self._awake.pop(gang, None)
+        self._get_up(gang)
+
+    def _get_up(self, gang: Gang) -> None:
+        if bed := self._beds.pop(gang, None):
+            likeness, rank = bed
+            gangs = self._asleep[likeness].gangs
+            place = bisect_left(gangs, (rank,))
+            del gangs[place]
+            if not gangs:
+                del self._asleep[likeness]
+            elif place == 0:
+                self.wake(gangs[0][1])
+
+    def _next_queue(self) -> Queue | None:
+        if None in self._lines:
+            return None
+        queues = [queue for queue in self._lines if queue]
+        return queues[0] if len(queues) == 1 else min(queues, key=self._queue_rank)
+
+    def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
+        shares = [self._share(each) for each in reversed(queue.path[:-1])]
+        return -queue.spec.priority, shares, queue.created, queue.name
+
+    def _share(self, queue: Queue) -> float:
+        known = self._shares.get(queue)
+        if known is None or known[:2] != (self._cluster.books_version, queue.revision):
+            known = self._cluster.books_version, queue.revision, self._rules.share(queue)
+            self._shares[queue] = known
+        return known[2]

@@ -1,0 +1,115 @@
+"""Whether a gang may have its turn, and whether it is admitted, so that its pods get made."""
+
+from dataclasses import replace
+
+from maar.api import keys
+from maar.api.quantity import Amounts
+from maar.api.queue import QueueState
+from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import PodState
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.plugins.rules import Rules
+
+
+def obstacle(gang: Gang) -> Wait | None:
+    """What keeps the gang waiting however much room there is."""
+    if gang.group is None:
+        message = f'PodGroup "{gang.key}" does not exist; create it'
+        return Wait(Blocker.GROUP, message, hopeless=True)
+    if unsupported := gang.terms.unsupported or _resource_claims(gang):
+        return Wait(Blocker.UNSUPPORTED, unsupported, hopeless=True)
+    if fault := _queue_fault(gang):
+        message = f'queue "{gang.queue.name}" {fault}'
+        return Wait(Blocker.QUEUE, message, Change.QUEUES, hopeless=True)
+    line = gang.queue.line
+    in_turn = gang.queue.spec.dequeue_strategy == "fifo" and gang in line and not gang.nominated
+    if in_turn and any(other.rank < gang.rank for other in line):
+        message = f'queue "{gang.queue.name}" is first in, first out, and a gang ahead waits'
+        return Wait(Blocker.TURN, message, Change.QUOTA | Change.QUEUES)
+    return None
+
+
+def missing_members(gang: Gang) -> Wait:
+    short = [
+        f'{count - gang.waiting_by_task[task]} of task "{task}"'
+        for task, count in gang.missing_by_task.items()
+        if count > gang.waiting_by_task[task]
+    ]
+    count = max(gang.missing - len(gang.waiting), 0)
+    message = f"the minimum of {gang.terms.minimum} lacks pods: {', '.join(short[:8]) or count}"
+    if gated := sum(pod.state is PodState.GATED for pod in gang.pods.values()):
+        message += f"; {gated} have scheduling gates"
+    return Wait(Blocker.MEMBERS, message, gist=("gates" if gated else "members",))
+
+
+class Admission:
+    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+        self._cluster = cluster
+        self._rules = rules
+
+    def refusal(self, gang: Gang) -> Wait | None:
+        need = gang.to_come
+        if "enqueue" not in self._rules.actions or not need:
+            return None
+        if wait := self.veto(gang) or budget_of(self._cluster, self._rules, gang).refusal(need):
+            return wait
+        # A gang that has its pods was tried just now, so it is known not to fit.
+        if not gang.has_members and not self.shortage(need):
+            return None
+        budget = budget_of(self._cluster, self._rules, gang, behind_queued=True)
+        if wait := budget.refusal(need):
+            return replace(wait, message=f"{wait.message} after the admitted gangs")
+        return None if self._is_first(gang) else self._vote(gang, need)
+
+    def veto(self, gang: Gang) -> Wait | None:
+        return next(filter(None, (each.veto(gang) for each in self._rules.vetoes)), None)
+
+    def shortage(self, need: Amounts) -> Amounts:
+        """What the idle nodes lack, added up, beside what others were promised."""
+        cluster, shortage = self._cluster, {}
+        for name, amount in need.items():
+            promised = cluster.queues.root.claimed.get(name, 0)
+            promised += sum(hold.quota.get(name, 0) for hold in cluster.holds.in_force)
+            if (short := amount + promised - cluster.nodes.idle(name)) > 0:
+                shortage[name] = short
+        return shortage
+
+    def _is_first(self, gang: Gang) -> bool:
+        """A queue's first waiting gang gets its pods, so that an autoscaler sees them."""
+        return not any(other.admitted and other.rank < gang.rank for other in gang.queue.line)
+
+    def _vote(self, gang: Gang, need: Amounts) -> Wait | None:
+        for tier in self._rules.gates:
+            votes = [gate.vote(gang, need) for gate in tier]
+            if refusal := next((vote for vote in votes if isinstance(vote, Wait)), None):
+                if self._rules.sla and self._rules.sla.deadline(gang) > self._cluster.now:
+                    return replace(refusal, retry_at=self._rules.sla.deadline(gang))
+                return refusal
+            if any(votes):
+                break
+        return None
+
+
+def _resource_claims(gang: Gang) -> str:
+    for pod in gang.waiting.values():
+        if pod.view.spec.resource_claims:
+            return (
+                f'pod "{pod.view.metadata.name}" has resourceClaims, and Dynamic Resource'
+                " Allocation is unsupported: ask for an extended resource instead"
+            )
+    return ""
+
+
+def _queue_fault(gang: Gang) -> str:
+    resource = gang.queue.resource
+    if resource is None:
+        return "does not exist; create it"
+    # Closing a queue lets its work finish, which a broken gang could not.
+    if resource.state is not QueueState.OPEN and not gang.is_broken:
+        return f"is {resource.state}; open it"
+    allowed = resource.allowed_namespaces
+    if allowed is not None and gang.namespace not in allowed:
+        return f'does not list namespace "{gang.namespace}" in {keys.ALLOWED_NAMESPACES}'
+    return ""

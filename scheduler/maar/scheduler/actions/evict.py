@@ -1,0 +1,144 @@
+"""Preemption and reclaim: evict only when the whole incoming gang then fits."""
+
+import math
+from dataclasses import replace
+
+from maar.api import kinds
+from maar.api.quantity import Amounts, raise_to
+from maar.api.times import parse_time
+from maar.scheduler.actions import members
+from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.eviction_plan import EvictionPlan, Placements
+from maar.scheduler.actions.victims import Bundle, Victims
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.holds import Hold, Purpose
+from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.decisions import Decision, Evicted
+from maar.scheduler.plugins.rules import Rules
+
+# A pod that outstays its grace period by this long is on a dead node, or has a finalizer.
+_STUCK_SECONDS = 120
+# A search that finds nothing is not repeated for about ten times as long as it took.
+_PAUSE_SECONDS_PER_CANDIDATE = 2e-4
+_HELPS = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.VICTIMS
+
+
+class Evictor:
+    def __init__(
+        self, cluster: Cluster, rules: Rules, allocator: Allocator, decisions: list[Decision]
+    ) -> None:
+        self._cluster = cluster
+        self._rules = rules
+        self._allocator = allocator
+        self._decisions = decisions
+        self._actions = [name for name in rules.actions if name.endswith(("preempt", "reclaim"))]
+
+    def could_make_room(self, gang: Gang, shortage: Amounts, wait: Wait) -> Wait | None:
+        """For a gang without pods: None if victims add up to what it lacks. Nobody is evicted."""
+        if not self._may_evict(gang):
+            return wait
+        victims = Victims(self._cluster, self._rules, gang, gang.to_come, self._actions)
+        if victims.gangs:
+            with Trial(self._cluster) as trial:
+                plan = EvictionPlan(self._cluster, self._rules, gang, victims, trial)
+                if plan.relieve(gang.to_come, shortage):
+                    return None
+        return _until_victims_change(wait, victims.retry_at)
+
+    def make_room(self, gang: Gang, wait: Wait) -> Wait:
+        """Afterwards the gang is `nominated` if, and only if, room is on its way."""
+        cluster = self._cluster
+        if wait.hopeless or not (gang.nominated or self._may_evict(gang)):
+            return self._give_up(gang, wait)
+        if cluster.now < gang.may_evict_at:
+            return _until_victims_change(wait, gang.may_evict_at)
+        need = self._allocator.need(gang, self._allocator.batches(gang))
+        actions = self._actions if self._may_evict(gang) else []
+        victims = Victims(cluster, self._rules, gang, need, actions)
+        retry_at = math.inf
+        if victims.gangs or gang.nominated:
+            with Trial(cluster) as trial:
+                retry_at = self._count_leaving_as_gone(trial)
+                placements, bundles = self._plan(gang, victims, trial)
+            if placements and (bundles or gang.nominated):
+                return self._nominate(gang, placements, bundles, need)
+            gang.may_evict_at = cluster.now + _PAUSE_SECONDS_PER_CANDIDATE * len(victims.pods)
+        return self._give_up(gang, _until_victims_change(wait, min(retry_at, victims.retry_at)))
+
+    def _may_evict(self, gang: Gang) -> bool:
+        classes = self._cluster.objects[kinds.PRIORITY_CLASS]
+        return bool(self._actions) and not (
+            classes.get(gang.terms.priority_class, {}).get("preemptionPolicy") == "Never"
+            or any(pod.view.spec.preemption_policy == "Never" for pod in gang.waiting.values())
+        )
+
+    def _count_leaving_as_gone(self, trial: Trial) -> float:
+        """Returns when the first of them is to be taken for stuck."""
+        soonest = math.inf
+        for pod in list(self._cluster.leaving.values()):
+            deadline = pod.view.metadata.deletion_timestamp
+            stuck_at = (parse_time(deadline) if deadline else self._cluster.now) + _STUCK_SECONDS
+            if stuck_at > self._cluster.now:
+                trial.remove(pod)
+                soonest = min(soonest, stuck_at)
+        return soonest
+
+    def _plan(self, gang: Gang, victims: Victims, trial: Trial) -> tuple[Placements, list[Bundle]]:
+        before = len(trial)
+        if before and self._allocator.start(gang, trial) is None:
+            return trial.placements(since=before), []
+        plan = EvictionPlan(self._cluster, self._rules, gang, victims, trial)
+        return plan.find(self._allocator, None) or [], plan.bundles
+
+    def _nominate(
+        self, gang: Gang, placements: Placements, bundles: list[Bundle], need: Amounts
+    ) -> Wait:
+        cluster = self._cluster
+        spots = [(pod, node, pod.shape.requests) for pod, node in placements]
+        quota = members.total_of([pod] for pod, _ in placements)
+        raise_to(quota, need)
+        old = cluster.holds.by_gang.get(gang)
+        if old and old.spots != spots:
+            cluster.changes |= Change.ROOM
+        cluster.holds.put(Hold(gang, Purpose.EVICTION, spots, quota, math.inf))
+        gang.nominated = True
+        # Whole gangs last: if the API refuses midway, fewer of them are left broken.
+        bundles.sort(key=lambda bundle: bundle.is_whole)
+        victims = {pod: _why(gang, bundle) for bundle in bundles for pod in bundle.pods}
+        for pod in victims:
+            self._mark(pod)
+        if victims:
+            self._decisions.append(Evicted(gang, placements, victims))
+        message = "room is being made for it: the pods that were evicted have not all ended"
+        return Wait(Blocker.EVICTIONS, message, _HELPS, retry_at=cluster.now + _STUCK_SECONDS / 2)
+
+    def _mark(self, victim: Pod) -> None:
+        self._cluster.move(victim, PodState.LEAVING, victim.node)
+        if victim.gang:
+            self._cluster.touched[victim.gang] = None
+
+    def _give_up(self, gang: Gang, wait: Wait) -> Wait:
+        if gang.nominated:
+            gang.nominated = False
+            if self._cluster.holds.drop(gang):
+                self._cluster.changes |= Change.ROOM
+        return wait
+
+
+def _until_victims_change(wait: Wait, retry_at: float) -> Wait:
+    return replace(wait, wakes_on=wait.wakes_on | _HELPS, retry_at=min(wait.retry_at, retry_at))
+
+
+def _why(gang: Gang, bundle: Bundle) -> str:
+    victim, who = bundle.gang, gang.job or gang.key
+    if victim.queue is not gang.queue:
+        ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
+    elif gang.priority > victim.priority:
+        ground = f"its priority {gang.priority} is above {victim.priority}"
+    else:
+        ground = "it has a smaller share of the cluster"
+    part = "The whole gang leaves" if bundle.is_whole else "The pod was above its gang's minimum"
+    return f"Evicted for {who}: {ground}. {part}."

@@ -1,0 +1,123 @@
+"""Finds the cheapest victims whose leaving lets a whole gang start, and proves that it does."""
+
+from maar.api.quantity import Amounts, add_to, raise_to
+from maar.scheduler.actions import members
+from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.members import Batch
+from maar.scheduler.actions.offers import Offers
+from maar.scheduler.actions.placer import Search
+from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.victims import Bundle, Victims
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Mask, Node
+from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.plugins.rules import Rules
+
+Placements = list[tuple[Pod, Node]]
+
+# Bounds the pods that are placed in trying to spare victims.
+_MOST_TRIAL_PLACEMENTS = 30_000
+
+
+class EvictionPlan:
+    """All of it happens in the caller's trial."""
+
+    def __init__(
+        self, cluster: Cluster, rules: Rules, gang: Gang, victims: Victims, trial: Trial
+    ) -> None:
+        self.bundles: list[Bundle] = []
+        self._cluster = cluster
+        self._rules = rules
+        self._gang = gang
+        self._victims = victims
+        self._trial = trial
+        self._homes: dict[Pod, Node] = {}
+
+    def find(self, allocator: Allocator, within: Mask | None) -> Placements | None:
+        """Returns where the gang's minimum goes once `bundles` have left."""
+        gang, search = self._gang, Search(within=within)
+        batches = allocator.batches(gang)
+        cheapest = members.cheapest_first(batches, self._cluster.nodes.total)
+        # The dearest first: on full nodes, no batch has more places than another.
+        chosen = list(filter(None, members.choose_members(gang, cheapest)))[::-1]
+        before = len(self._trial)
+        if not all(self._clear_nodes(allocator, batch, search) for batch in chosen):
+            return None
+        placements = self._trial.placements(since=before)
+        for pod, _ in placements:
+            self._trial.move(pod, PodState.WAITING, None)
+        need = allocator.need(gang, batches)
+        raise_to(need, members.total_of(chosen))
+        if not self.relieve(need, {}):
+            return None
+        return self._spare(allocator, chosen, search) or placements
+
+    def relieve(self, need: Amounts, shortage: Amounts) -> bool:
+        """Takes victims until the quota allows `need`, and they add up to the `shortage`."""
+        shortage, candidates = dict(shortage), iter(self._victims.pods)
+        while True:
+            exceeded = budget_of(self._cluster, self._rules, self._gang).exceeded_by(need)
+            wanted = [(limit.resource, limit.queue) for limit in exceeded]
+            root = self._cluster.queues.root
+            wanted += [(name, root) for name, amount in shortage.items() if amount > 0]
+            if not wanted:
+                return True
+            helpful = (
+                pod
+                for pod in candidates
+                if pod.gang
+                and any(n in pod.shape.requests and q in pod.gang.queue.path for n, q in wanted)
+            )
+            bundle = next(filter(None, map(self._victims.bundle, helpful)), None)
+            if bundle is None:
+                return False
+            self._take(bundle)
+            add_to(shortage, bundle.amounts, -1)
+
+    def _clear_nodes(self, allocator: Allocator, batch: Batch, search: Search) -> bool:
+        placer, offers = allocator.placer, None
+        rest = batch[placer.place(batch, self._trial, search) :]
+        while rest:
+            offers = offers or Offers(self._cluster, placer, self._victims, rest[0], search.within)
+            if not (bundles := offers.take_cheapest()):
+                return False
+            for bundle in bundles:
+                self._take(bundle)
+            rest = rest[placer.place(rest, self._trial, search) :]
+            if rest:
+                freed = (self._homes[pod] for bundle in bundles for pod in bundle.pods)
+                offers.renew(dict.fromkeys(freed), rest[0])
+        return True
+
+    def _take(self, bundle: Bundle) -> None:
+        self._victims.take(bundle)
+        self.bundles.append(bundle)
+        for pod in bundle.pods:
+            if pod.node:
+                self._homes[pod] = pod.node
+            self._trial.remove(pod)
+
+    def _spare(self, allocator: Allocator, chosen: list[Batch], search: Search) -> Placements:
+        """Puts back each victim that the gang can do without, the dearest first."""
+        trial, placements, work = self._trial, [], 0
+        cost, spared = self._victims.cost, set()
+        gone_whole = {bundle.gang for bundle in self.bundles if bundle.is_whole}
+        for bundle in sorted(self.bundles, key=lambda b: (b.is_whole, cost([b])), reverse=True):
+            # Surplus pods must not stay behind when the rest of their gang goes.
+            if work > _MOST_TRIAL_PLACEMENTS or (bundle.gang in gone_whole and not bundle.is_whole):
+                continue
+            gone = len(trial)
+            for pod in bundle.pods:
+                trial.move(pod, PodState.PLACED, self._homes[pod])
+            back = len(trial)
+            if all(allocator.places(batch, search) >= len(batch) for batch in chosen):
+                work += self._gang.missing
+                if allocator.start(self._gang, trial, search=search) is None:
+                    placements = trial.placements(since=back)
+                    spared.add(bundle)
+                    gone_whole.discard(bundle.gang)
+            trial.undo(to=back if bundle in spared else gone)
+        self.bundles = [bundle for bundle in self.bundles if bundle not in spared]
+        return placements

@@ -1,0 +1,178 @@
+"""Puts interchangeable pods on the best nodes."""
+
+import heapq
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from maar.scheduler.actions.ranking import NO_FIT, Ranking, Suitability
+from maar.scheduler.cluster.nodes import Columns, Ints, Mask, Node
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.plugins.base import Constraint, LoadScorer, PeerScorer, Verdict
+from maar.scheduler.plugins.rules import Rules
+
+_CACHED_SHAPES = 128
+# Bounds the table of nodes by pods that one step scores.
+_PODS_PER_STEP = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """How to look for nodes, when not in the usual way."""
+
+    within: Mask | None = None
+    scorer: LoadScorer | None = None
+    """Takes the place of every plugin's preferences."""
+    credit: Columns | None = None
+    """Room to count as free although it is not."""
+
+
+USUAL = Search()
+
+
+class Placer:
+    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+        self._nodes = cluster.nodes
+        self._rules = rules
+        self._version = -1
+        self._suitabilities: dict[bytes, Suitability] = {}
+        self._usual_ranking = lru_cache(_CACHED_SHAPES)(self._new_usual_ranking)
+
+    def batches(self, pods: Iterable[Pod]) -> list[list[Pod]]:
+        """Groups the pods that are interchangeable, keeping their order."""
+        batches: dict[Hashable, list[Pod]] = {}
+        for pod in pods:
+            concerns = [each.concern(pod) for each in self._rules.constraints]
+            interests = [each.interest(pod) for each in self._rules.peer_scorers]
+            batches.setdefault((pod.shape, pod.task, *concerns, *interests), []).append(pod)
+        return list(batches.values())
+
+    def place(self, batch: Sequence[Pod], trial: Trial, search: Search = USUAL) -> int:
+        """Places pods from the front of the batch while they fit. Returns how many."""
+        if not batch:
+            return 0
+        ranking = self.ranking(batch[0].shape, search)
+        constraints = self.constraints(batch[0])
+        scorers = [each for each in self._rules.peer_scorers if each.interest(batch[0]) is not None]
+        if constraints or scorers:
+            scorers = [] if search.scorer else scorers
+            choices = self._one_by_one(batch, ranking, search, constraints, scorers)
+        else:
+            choices = self._together(len(batch), ranking, search)
+        before = len(trial)
+        for pod, index in zip(batch, choices, strict=False):
+            trial.place(pod, self._nodes.by_index[index])
+        return len(trial) - before
+
+    def fits(self, pod: Pod, node: Node) -> bool:
+        """Whether it could be placed there now."""
+        if node.view is None or not self.suitability(pod.shape).allowed[node.index]:
+            return False
+        free = self._nodes.free_on(node, pod.shape.requests)
+        roomy = all(free[name] >= amount for name, amount in pod.shape.requests.items())
+        return roomy and all(verdict.allowed[node.index] for verdict in self.verdicts(pod))
+
+    def constraints(self, pod: Pod) -> list[Constraint]:
+        return [each for each in self._rules.constraints if each.concern(pod) is not None]
+
+    def verdicts(self, pod: Pod) -> Iterator[Verdict]:
+        for constraint in self.constraints(pod):
+            yield from constraint.constrain(pod)
+
+    def ranking(self, shape: Shape, search: Search = USUAL) -> Ranking:
+        self._follow_nodes()
+        if search.scorer is None and search.credit is None:
+            return self._usual_ranking(shape)
+        suitability, scorers = self.suitability(shape), self._rules.load_scorers
+        if search.scorer:
+            suitability = Suitability([], suitability.allowed, np.zeros(self._nodes.size))
+            scorers = [search.scorer]
+        return Ranking(self._nodes, shape, suitability, scorers, search.credit)
+
+    def suitability(self, shape: Shape) -> Suitability:
+        self._follow_nodes()
+        if shape.node_terms not in self._suitabilities:
+            if len(self._suitabilities) >= _CACHED_SHAPES:
+                del self._suitabilities[next(iter(self._suitabilities))]
+            self._suitabilities[shape.node_terms] = self._judge(shape)
+        return self._suitabilities[shape.node_terms]
+
+    def _judge(self, shape: Shape) -> Suitability:
+        verdicts = [each for plugin in self._rules.filters for each in plugin.filter_nodes(shape)]
+        allowed = np.logical_and.reduce([self._nodes.present, *(v.allowed for v in verdicts)])
+        score = np.zeros(self._nodes.size)
+        for plugin in self._rules.node_scorers:
+            score += plugin.score_nodes(shape, allowed)
+        return Suitability(verdicts, allowed, score)
+
+    def _new_usual_ranking(self, shape: Shape) -> Ranking:
+        return Ranking(self._nodes, shape, self.suitability(shape), self._rules.load_scorers)
+
+    def _follow_nodes(self) -> None:
+        if self._version != self._nodes.version:
+            self._version = self._nodes.version
+            self._suitabilities.clear()
+            self._usual_ranking.cache_clear()
+
+    def _together(self, count: int, ranking: Ranking, search: Search) -> Iterator[int]:
+        """The choices of placing pods one by one, worked out on the few best nodes alone."""
+        for done in range(0, count, _PODS_PER_STEP):
+            wanted = min(count - done, _PODS_PER_STEP)
+            chosen = _best_slots(_merits_within(ranking, search), wanted, ranking)
+            yield from chosen
+            if len(chosen) < wanted:
+                return
+
+    def _one_by_one(
+        self,
+        batch: Sequence[Pod],
+        ranking: Ranking,
+        search: Search,
+        constraints: list[Constraint],
+        scorers: list[PeerScorer],
+    ) -> Iterator[int]:
+        for pod in batch:
+            merits = _merits_within(ranking, search)
+            feasible = merits > NO_FIT
+            for constraint in constraints:
+                for verdict in constraint.constrain(pod):
+                    feasible &= verdict.allowed
+            if not feasible.any():
+                return
+            for scorer in scorers:
+                merits = merits + ranking.merit_of(scorer.score_peers(pod, feasible))
+            yield int(np.where(feasible, merits, NO_FIT).argmax())
+
+
+def _merits_within(ranking: Ranking, search: Search) -> Ints:
+    merits = ranking.merits()
+    return merits if search.within is None else np.where(search.within, merits, NO_FIT)
+
+
+def _best_slots(merits: Ints, count: int, ranking: Ranking) -> list[int]:
+    best = np.flatnonzero(merits > NO_FIT)
+    if not len(best):
+        return []
+    if count == 1:
+        return [int(merits.argmax())]
+    if len(best) > count:
+        best = best[np.argpartition(merits[best], -count)[-count:]]
+    slots = np.minimum(ranking.slots(best), count)
+    outlook = (-ranking.outlook(best, np.arange(1, slots.max() + 1))).tolist()
+    indexes, limits = best.tolist(), slots.tolist()
+    heap = [(row[0], place, 1) for place, row in enumerate(outlook)]
+    heapq.heapify(heap)
+    chosen: list[int] = []
+    while heap and len(chosen) < count:
+        _, place, taken = heap[0]
+        chosen.append(indexes[place])
+        if taken < limits[place]:
+            heapq.heapreplace(heap, (outlook[place][taken], place, taken + 1))
+        else:
+            heapq.heappop(heap)
+    return chosen

@@ -1,0 +1,114 @@
+"""How much more a gang's queue, and the queues above it, may take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from maar.api.quantity import Amounts, format_amount
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.plugins.proportion import Proportion
+from maar.scheduler.plugins.rules import Rules
+
+_HELPS = Change.ROOM | Change.QUOTA | Change.QUEUES | Change.NODES
+
+
+class Limit(NamedTuple):
+    resource: str
+    room: int
+    queue: Queue
+    """Pods that leave this queue, or one below it, make more room."""
+    cause: str
+    ceiling: int | None = None
+    """The cap, when that is the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    limits: list[Limit]
+
+    @property
+    def room(self) -> Amounts:
+        """A resource that is not listed is unlimited."""
+        room: Amounts = {}
+        for limit in self.limits:
+            room[limit.resource] = min(limit.room, room.get(limit.resource, limit.room))
+        return room
+
+    def exceeded_by(self, need: Amounts) -> list[Limit]:
+        return [each for each in self.limits if need.get(each.resource, 0) > max(each.room, 0)]
+
+    def refusal(self, need: Amounts) -> Wait | None:
+        exceeded = self.exceeded_by(need)
+        if not exceeded:
+            return None
+        never = [each for each in exceeded if each.ceiling is not None]
+        never = [each for each in never if need[each.resource] > (each.ceiling or 0)]
+        name, room, _, cause, _ = (never or exceeded)[0]
+        message = f"{cause}; the gang needs {format_amount(name, need[name])} {name}"
+        if not never:
+            message += f", and {format_amount(name, max(room, 0))} is left"
+        return Wait(Blocker.QUOTA, message, _HELPS, gist=(name, cause), hopeless=bool(never))
+
+
+def budget_of(cluster: Cluster, rules: Rules, gang: Gang, *, behind_queued: bool = False) -> Budget:
+    """With `behind_queued`, the admitted gangs that do not fit yet count as well."""
+    if rules.quota_shares is None:
+        return Budget([])
+    books = _Books(cluster, gang, behind_queued)
+    limits = [*books.caps(), *books.guarantees()]
+    if isinstance(rules.quota_shares, Proportion):
+        limits += books.shares(rules.quota_shares)
+    return Budget(limits)
+
+
+class _Books:
+    def __init__(self, cluster: Cluster, gang: Gang, behind_queued: bool) -> None:
+        self._cluster = cluster
+        self._path = gang.queue.path
+        self._own = gang.queue.entries[gang]
+        self._behind_queued = behind_queued
+
+    def caps(self) -> Iterator[Limit]:
+        for queue in self._path:
+            for name, cap in queue.capability.items():
+                cause = f'queue "{queue.name}" is capped at {format_amount(name, cap)} {name}'
+                yield Limit(name, cap - self._taken(queue, name), queue, cause, cap)
+
+    def guarantees(self) -> Iterator[Limit]:
+        """What other queues are guaranteed and do not use is closed to this one."""
+        for name in sorted(self._cluster.queues.guaranteed):
+            aside, mine = 0, self._path[0].unused_guarantee(name)
+            for child, parent in pairwise(self._path):
+                others = (each for each in parent.guarded if each is not child)
+                aside += sum(each.unused_guarantee(name) for each in others)
+                mine = max(mine, child.unused_guarantee(name) - aside) if parent.path[1:] else mine
+                size = parent.capability.get(name)
+                if parent is self._cluster.queues.root:
+                    capacity = self._cluster.capacity.get(name, 0)
+                    size = capacity if size is None else min(size, capacity)
+                if aside and size is not None:
+                    room = max(size - self._taken(parent, name) - aside, mine)
+                    yield Limit(name, room, parent, f"other queues are guaranteed the idle {name}")
+
+    def shares(self, shares: Proportion) -> Iterator[Limit]:
+        """Beyond its share, a queue may not take what others were admitted for."""
+        queue, root = self._path[0], self._path[-1]
+        for name, claimed in root.claimed.items():
+            if (others := claimed - queue.claimed.get(name, 0)) > 0:
+                spare = self._cluster.capacity.get(name, 0) - root.allocated.get(name, 0) - others
+                share = shares.deserved(queue).get(name)
+                if share is not None:
+                    room = max(share - queue.allocated.get(name, 0), spare)
+                    yield Limit(name, room, root, f'queue "{queue.name}" has its share of {name}')
+
+    def _taken(self, queue: Queue, name: str) -> int:
+        taken = queue.allocated.get(name, 0) + queue.claimed.get(name, 0)
+        taken -= self._own.claimed.get(name, 0)
+        if self._behind_queued:
+            taken += queue.queued.get(name, 0) - self._own.queued.get(name, 0)
+        holds = (hold for hold in self._cluster.holds.in_force if queue in hold.gang.queue.path)
+        return taken + sum(hold.quota.get(name, 0) for hold in holds)

@@ -1,0 +1,88 @@
+"""How well each node suits one shape, kept current as loads change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from maar.scheduler.cluster.nodes import Columns, Floats, Ints, Mask, Nodes
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.plugins.base import Load, LoadScorer, Score, Verdict
+
+NO_FIT = np.iinfo(np.int64).min
+
+# Scores closer than this are equal, so that names break the tie and rounding errors do not.
+_STEPS_PER_POINT = 1024
+_ONE_POD = np.ones(1, np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class Suitability:
+    """What the nodes are to a shape, whatever their load."""
+
+    verdicts: list[Verdict]
+    allowed: Mask
+    score: Floats
+
+
+class Ranking:
+    """A merit is a node's score and the order of its name in one integer. Higher is better."""
+
+    def __init__(
+        self,
+        nodes: Nodes,
+        shape: Shape,
+        suitability: Suitability,
+        scorers: Sequence[LoadScorer],
+        credit: Columns | None = None,
+    ) -> None:
+        self._nodes = nodes
+        self._shape = shape
+        self._suitability = suitability
+        self._scorers = scorers
+        self._credit = credit
+        self._merits = np.full(nodes.size, NO_FIT)
+        self._tick = -1
+
+    def merits(self) -> Ints:
+        """For the next pod, by node. Only nodes whose load changed are scored again."""
+        nodes = self._nodes
+        if self._tick != nodes.tick:
+            stale = np.flatnonzero((nodes.changed_at > self._tick) & self._suitability.allowed)
+            self._tick = nodes.tick
+            self._merits[stale] = NO_FIT
+            roomy = stale[self.slots(stale) > 0]
+            if len(roomy):
+                self._merits[roomy] = self.outlook(roomy, _ONE_POD)[:, 0]
+        return self._merits
+
+    def slots(self, at: Ints) -> Ints:
+        """How many pods fit on each of these nodes. It can be negative."""
+        counts = [
+            (self._nodes.free(name, at) + (self._credit[name][at] if self._credit else 0)) // amount
+            for name, amount in self._shape.requests.items()
+        ]
+        slots: Ints = np.minimum.reduce(counts)
+        return slots
+
+    def outlook(self, at: Ints, counts: Ints) -> Ints:
+        """For each of these nodes, a row with its merit for the pod that makes each count."""
+        nodes, requests = self._nodes, self._shape.requests
+
+        @cache
+        def part_in_use(name: str) -> Floats:
+            size = nodes.allocatable[name][at, None]
+            taken = (nodes.used[name][at] + nodes.held[name][at])[:, None]
+            after = taken + counts * float(requests.get(name, 0))
+            return np.divide(after, size, out=np.zeros(after.shape), where=size > 0)
+
+        load = Load(part_in_use, lambda name: nodes.allocatable[name][at, None] > 0)
+        score = self._suitability.score[at, None] + np.zeros(len(counts))
+        for scorer in self._scorers:
+            score += scorer.score_load(self._shape, load)
+        return self.merit_of(score) - nodes.name_ranks[at, None]
+
+    def merit_of(self, score: Score) -> Ints:
+        merit: Ints = np.rint(score * _STEPS_PER_POINT).astype(np.int64) * self._nodes.size
+        return merit

@@ -1,0 +1,240 @@
+"""Which pods a gang may evict, and what taking one of them entails."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from maar.api import keys, kinds
+from maar.api.quantity import Amounts, add_to
+from maar.api.selectors import Selector, matches, selector_of
+from maar.scheduler.actions.members import total_of
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.plugins.capacity import Capacity
+from maar.scheduler.plugins.rules import Rules, is_within_share
+
+# The spellings of true that Go accepts. Volcano reads any other value as false.
+_TRUE = ("1", "t", "T", "true", "TRUE", "True")
+_BIND_SECONDS = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bundle:
+    """Pods that leave together: one above its gang's minimum, or all of the gang."""
+
+    gang: Gang
+    pods: Collection[Pod]
+    amounts: Amounts
+    is_whole: bool
+
+
+class Victims:
+    """One action's victims for one gang. Judgements follow the cluster as a trial changes it."""
+
+    def __init__(
+        self, cluster: Cluster, rules: Rules, gang: Gang, need: Amounts, actions: list[str]
+    ) -> None:
+        self.retry_at = math.inf
+        """When a protection that was in the way ends."""
+        self._cluster = cluster
+        self._rules = rules
+        self._gang = gang
+        self._need = need
+        self._budgets = _DisruptionBudgets(cluster)
+        self._entitled = self._is_entitled()
+        # By whether the victim is in another queue: whether whole gangs may go, and the shields.
+        self._whole: dict[bool, bool] = {}
+        for action in actions:
+            reclaims = action.endswith("reclaim")
+            if self._entitled if reclaims else rules.grounds:
+                self._whole[reclaims] = self._whole.get(reclaims) or rules.takes_whole_gangs(action)
+        self._shields = {
+            False: rules.shields("enablePreemptable"),
+            True: rules.shields("enableReclaimable"),
+        }
+        self._is_evictable = cache(self._judge_pod)
+        self._all_evictable = cache(self._judge_gang)
+        self._all_of = cache(lambda gang, _size: _rest_of(gang, []))
+        self._ranks = cache(rules.pod_rank)
+
+    @cached_property
+    def gangs(self) -> list[Gang]:
+        """Those that could lose a pod, the cheapest first."""
+        running = self._cluster.running if self._whole else ()
+        return sorted(filter(self._is_candidate, running), key=_cheapness)
+
+    @cached_property
+    def pods(self) -> list[Pod]:
+        """Surplus pods before whole gangs of the same priority, and the last members first."""
+        keyed: list[tuple[tuple[Any, ...], Pod]] = []
+        for place, gang in enumerate(self.gangs):
+            is_whole = gang.surplus <= 0
+            if is_whole and not self._may_go_whole(gang):
+                continue
+            pods = list(filter(self._is_evictable, gang.placed.values()))
+            pods.sort(key=self._ranks, reverse=True)
+            cost = (*_cheapness(gang)[:2], len(pods) if is_whole else 0, place)
+            keyed += [(cost, pod) for pod in pods]
+        keyed.sort(key=lambda each: each[0])
+        return [pod for _, pod in keyed]
+
+    def bundle(self, pod: Pod, besides: Iterable[Bundle] = ()) -> Bundle | None:
+        """What must go for the pod to go, if that is allowed. `besides` are about to go too."""
+        gang = pod.gang
+        if gang is None or pod.key not in gang.placed:
+            return None
+        besides = list(besides)
+        going = [each for bundle in besides if bundle.gang is gang for each in bundle.pods]
+        same_task = sum(each.task == pod.task for each in going)
+        if gang.surplus > len(going) and gang.task_surplus(pod.task) > same_task:
+            bundle = Bundle(gang, (pod,), pod.shape.requests, is_whole=False)
+        elif self._may_go_whole(gang):
+            bundle = _rest_of(gang, going) if going else self._all_of(gang, len(gang.placed))
+        else:
+            return None
+        allowed = self._has_grounds(bundle, besides) and self._budgets.allow([*besides, bundle])
+        return bundle if allowed else None
+
+    def take(self, bundle: Bundle) -> None:
+        self._budgets.spend(bundle.pods)
+
+    def cost(self, bundles: Collection[Bundle]) -> tuple[Any, ...]:
+        """Lower is cheaper: priority, then whole gangs, then pods, then the work that is lost."""
+        now = self._cluster.now
+        return (
+            max(_cheapness(bundle.gang)[:2] for bundle in bundles),
+            any(bundle.is_whole for bundle in bundles),
+            sum(len(bundle.pods) for bundle in bundles),
+            sum(len(bundle.pods) * (now - bundle.gang.started_at) for bundle in bundles),
+        )
+
+    def _is_entitled(self) -> bool:
+        shares, queue, extra = self._rules.reclaim_shares, self._gang.queue, dict(self._need)
+        for hold in self._cluster.holds.in_force:
+            if hold.gang.queue is queue and hold.gang.nominated:
+                add_to(extra, hold.quota)
+        return bool(shares and is_within_share(shares, queue, self._need, extra))
+
+    def _is_candidate(self, gang: Gang) -> bool:
+        if gang is self._gang or gang.group is None or not gang.placed or gang.nominated:
+            return False
+        if gang.queue is self._gang.queue:
+            grounds = self._rules.grounds
+            return False in self._whole and all(
+                each.may_preempt(self._gang, self._need, gang, {}) for each in grounds
+            )
+        return True in self._whole and gang.queue.spec.reclaimable and self._borrows(gang, {})
+
+    def _has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
+        gang, queue = bundle.gang, bundle.gang.queue
+        if queue is self._gang.queue:
+            loss = _total(each for each in (*besides, bundle) if each.gang is gang)
+            grounds = self._rules.grounds
+            return all(each.may_preempt(self._gang, self._need, gang, loss) for each in grounds)
+        gone = _total(each for each in besides if each.gang.queue is queue)
+        return self._borrows(gang, gone) and all(
+            above.allocated.get(name, 0) - gone.get(name, 0) - bundle.amounts[name] >= guarantee
+            for above in self._apart(queue)
+            for name, guarantee in above.guarantee.items()
+            if name in bundle.amounts
+        )
+
+    def _borrows(self, gang: Gang, gone: Amounts) -> bool:
+        shares = self._rules.reclaim_shares
+        levels = shares.ancestor_levels if isinstance(shares, Capacity) else 0
+        less = {name: -amount for name, amount in gone.items()}
+        return shares is not None and not any(
+            is_within_share(shares, queue, gang.allocated, less)
+            for queue in self._apart(gang.queue)[: levels + 1]
+        )
+
+    def _apart(self, queue: Queue) -> list[Queue]:
+        """The queue and those of its ancestors that are not the evicting gang's too."""
+        return [queue, *(each for each in queue.path[1:] if each not in self._gang.queue.path)]
+
+    def _may_go_whole(self, gang: Gang) -> bool:
+        return self._whole[gang.queue is not self._gang.queue] and self._all_evictable(gang)
+
+    def _judge_gang(self, gang: Gang) -> bool:
+        return all(map(self._is_evictable, gang.placed.values()))
+
+    def _judge_pod(self, pod: Pod) -> bool:
+        now, gang = self._cluster.now, pod.gang
+        if not (gang and gang.group and _is_preemptable(pod, gang)):
+            return False
+        shields = self._shields[gang.queue is not self._gang.queue]
+        until = max((pod.spared_until, *(shield.shields_until(pod) for shield in shields)))
+        if not pod.is_bound:
+            until = max(until, now + _BIND_SECONDS)
+        if until > now:
+            self.retry_at = min(self.retry_at, until)
+        return until <= now
+
+
+class _DisruptionBudgets:
+    """The Eviction API checks one pod at a time, so each budget is totalled here first."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._left: Counter[str] = Counter()
+        self._selectors: dict[str, list[tuple[str, Selector]]] = {}
+        self._covering = cache(self._find)
+        for key, budget in cluster.objects[kinds.DISRUPTION_BUDGET].items():
+            metadata, status = budget["metadata"], budget.get("status", {})
+            is_current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
+            self._left[key] = status.get("disruptionsAllowed", 0) if is_current else 0
+            selector = selector_of(budget.get("spec", {}).get("selector"))
+            self._selectors.setdefault(metadata["namespace"], []).append((key, selector))
+        # The budgets' status does not show the evictions that are under way.
+        self.spend(
+            pod for pod in cluster.leaving.values() if not pod.view.metadata.deletion_timestamp
+        )
+
+    def allow(self, bundles: list[Bundle]) -> bool:
+        if not self._selectors:
+            return True
+        covering = [self._covering(pod) for bundle in bundles for pod in bundle.pods]
+        wanted = Counter(key for budgets in covering for key in budgets)
+        # The API refuses to evict a pod that has two budgets.
+        return all(len(budgets) < 2 for budgets in covering) and all(
+            count <= self._left[key] for key, count in wanted.items()
+        )
+
+    def spend(self, pods: Iterable[Pod]) -> None:
+        if self._selectors:
+            self._left.subtract(key for pod in pods for key in self._covering(pod))
+
+    def _find(self, pod: Pod) -> list[str]:
+        metadata = pod.view.metadata
+        selectors = self._selectors.get(metadata.namespace, ())
+        return [key for key, selector in selectors if matches(selector, metadata.labels)]
+
+
+def _rest_of(gang: Gang, going: list[Pod]) -> Bundle:
+    pods = [pod for pod in gang.placed.values() if pod not in going]
+    return Bundle(gang, pods, total_of([pod] for pod in pods), is_whole=True)
+
+
+def _is_preemptable(pod: Pod, gang: Gang) -> bool:
+    def marks() -> Iterator[str | None]:
+        for metadata in (pod.view.metadata, gang.group and gang.group.metadata):
+            if metadata:
+                yield metadata.annotations.get(keys.PREEMPTABLE)
+                yield metadata.labels.get(keys.PREEMPTABLE)
+
+    return next((mark for mark in marks() if mark is not None), "true") in _TRUE
+
+
+def _cheapness(gang: Gang) -> tuple[Any, ...]:
+    return gang.queue.spec.priority, gang.priority, -gang.started_at, -gang.created, gang.key
+
+
+def _total(bundles: Iterable[Bundle]) -> Amounts:
+    total: Amounts = {}
+    for bundle in bundles:
+        add_to(total, bundle.amounts)
+    return total

@@ -1,0 +1,150 @@
+"""A gang: a PodGroup and the pods that name it."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from maar.api.kinds import object_key, split_key
+from maar.api.podgroup import PodGroup
+from maar.api.quantity import Amounts, add_to
+from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.terms import Terms
+from maar.scheduler.cluster.waits import Wait
+
+if TYPE_CHECKING:
+    from maar.scheduler.cluster.queues import Queue
+
+
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class Gang:
+    """It lives while its PodGroup or any of its pods does."""
+
+    key: str
+    queue: "Queue"
+    group: PodGroup | None = None
+    terms: Terms = field(default_factory=Terms)
+    complaints: list[str] = field(default_factory=list)
+    """About its annotations, and not reported yet."""
+    created: float = 0.0
+    priority: int = 0
+    rank: tuple[Any, ...] = ()
+    """Its place in its queue's line, lowest first, as of its last turn."""
+
+    pods: dict[str, Pod] = field(default_factory=dict)
+    waiting: dict[str, Pod] = field(default_factory=dict)
+    placed: dict[str, Pod] = field(default_factory=dict)
+    counted: Counter[str] = field(default_factory=Counter)
+    """By task, the pods that count toward the minimum: those placed, and those that succeeded."""
+    waiting_by_task: Counter[str] = field(default_factory=Counter)
+    allocated: Amounts = field(default_factory=dict)
+    """What its pods take on nodes."""
+    asked: Amounts = field(default_factory=dict)
+    """What its waiting pods ask for."""
+    spent: Amounts = field(default_factory=dict)
+    """What its finished pods took."""
+
+    admitted: bool = False
+    has_run: bool = False
+    started_at: float = 0.0
+    expected_until: float = 0.0
+    """Until then, quota is kept for pods that do not exist yet."""
+    wait: Wait | None = None
+    wait_since: float = 0.0
+    """When the wait got its present blocker."""
+    blocked_since: float = math.inf
+    broken_since: float = math.inf
+    failures: int = 0
+    """Starts or evictions that failed in a row."""
+    setback: Wait | None = None
+    """The last such failure. The gang is left alone until its `retry_at`."""
+    lapses: int = 0
+    """Reservations that ran out in a row."""
+    may_reserve_at: float = 0.0
+    may_evict_at: float = 0.0
+    nominated: bool = False
+    """Pods were evicted for it, and it has not started yet."""
+
+    @property
+    def namespace(self) -> str:
+        return split_key(self.key)[0]
+
+    @property
+    def job(self) -> str:
+        """The key of the PodGroup's owner, if it has one."""
+        owners = self.group.metadata.owner_references if self.group else []
+        return object_key(self.namespace, owners[0].name) if owners else ""
+
+    @property
+    def surplus(self) -> int:
+        """How far it is above its minimum, or below when negative."""
+        return self.counted.total() + sum(self.terms.succeeded.values()) - self.terms.minimum
+
+    def task_surplus(self, task: str) -> int:
+        counted = self.counted[task] + self.terms.succeeded.get(task, 0)
+        return counted - self.terms.task_minimums.get(task, 0)
+
+    @property
+    def missing_by_task(self) -> dict[str, int]:
+        surpluses = ((task, self.task_surplus(task)) for task in self.terms.task_minimums)
+        return {task: -surplus for task, surplus in surpluses if surplus < 0}
+
+    @property
+    def missing(self) -> int:
+        """The pods that must still be placed, together, to reach the minimum."""
+        return max(-self.surplus, sum(self.missing_by_task.values()))
+
+    @property
+    def has_members(self) -> bool:
+        """Whether enough pods exist to reach the minimum."""
+        return len(self.waiting) >= -self.surplus and all(
+            self.waiting_by_task[task] >= count for task, count in self.missing_by_task.items()
+        )
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.placed and self.waiting and self.missing)
+
+    @property
+    def to_come(self) -> Amounts:
+        """The part of minResources that no pod has taken yet."""
+        rest = (
+            (name, amount - self.allocated.get(name, 0) - self.spent.get(name, 0))
+            for name, amount in self.terms.resources.items()
+        )
+        return {name: amount for name, amount in rest if amount > 0}
+
+    @property
+    def next_need(self) -> Amounts:
+        """Roughly what it would take next: its minimum, or else one more pod."""
+        missing = self.missing
+        if missing and self.to_come:
+            return self.to_come
+        need: Amounts = {}
+        for pod in islice(self.waiting.values(), missing or 1):
+            add_to(need, pod.shape.requests)
+        return need
+
+    def count(self, pod: Pod, sign: int) -> None:
+        """Adds the pod's present state to the tallies, or takes it out."""
+        state = pod.state
+        if state is PodState.WAITING:
+            _include(self.waiting, pod, sign)
+            self.waiting_by_task[pod.task] += sign
+            add_to(self.asked, pod.shape.requests, sign)
+        elif state is PodState.PLACED:
+            _include(self.placed, pod, sign)
+        elif state is PodState.SUCCEEDED or state is PodState.FAILED:
+            add_to(self.spent, pod.shape.requests, sign)
+        if state is PodState.PLACED or state is PodState.SUCCEEDED:
+            self.counted[pod.task] += sign
+        if pod.node:
+            add_to(self.allocated, pod.shape.requests, sign)
+
+
+def _include(pods: dict[str, Pod], pod: Pod, sign: int) -> None:
+    if sign > 0:
+        pods[pod.key] = pod
+    else:
+        del pods[pod.key]

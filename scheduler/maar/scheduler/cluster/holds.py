@@ -1,0 +1,56 @@
+"""Room and quota that are kept for a gang that cannot start yet."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from maar.api.quantity import Amounts
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Node, Nodes
+from maar.scheduler.cluster.pods import Pod
+
+
+class Purpose(Enum):
+    EVICTION = "which pods were evicted for"
+    REPLACEMENT = "which is replacing a member"
+    RESERVATION = "which has reserved it"
+
+
+@dataclass(slots=True, eq=False)
+class Hold:
+    gang: Gang
+    purpose: Purpose
+    spots: list[tuple[Pod, Node, Amounts]]
+    """Where each pod would go, and what it asks for. Empty while the pods do not exist."""
+    quota: Amounts
+    expires_at: float
+    needed_at: float = math.inf
+    """When the gang is predicted to start."""
+    shortage: float = math.inf
+    """The least that was ever still missing, to tell whether a reservation makes progress."""
+
+
+class Holds:
+    """A hold binds only some gangs, so the nodes' `held` columns follow whose turn it is."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.by_gang: dict[Gang, Hold] = {}
+        self.in_force: list[Hold] = []
+        self._nodes = nodes
+
+    def enforce(self, holds: Iterable[Hold]) -> None:
+        old, self.in_force = self.in_force, list(holds)
+        for some, others, sign in ((old, self.in_force, -1), (self.in_force, old, 1)):
+            for hold in some:
+                for _, node, amounts in hold.spots if hold not in others else ():
+                    self._nodes.hold(node.index, amounts, sign)
+
+    def put(self, hold: Hold) -> None:
+        self.drop(hold.gang)
+        self.by_gang[hold.gang] = hold
+
+    def drop(self, gang: Gang) -> Hold | None:
+        if hold := self.by_gang.pop(gang, None):
+            self.enforce(each for each in self.in_force if each is not hold)
+        return hold

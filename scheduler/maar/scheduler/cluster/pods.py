@@ -1,0 +1,67 @@
+"""A pod, as the scheduler keeps it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from maar.api.views import PodView
+from maar.scheduler.cluster.shapes import Shape
+
+if TYPE_CHECKING:
+    from maar.scheduler.cluster.gangs import Gang
+    from maar.scheduler.cluster.nodes import Node
+
+_SERVICE_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
+
+
+class PodState(Enum):
+    """GATED → WAITING → PLACED → LEAVING → GONE; a placed pod may also succeed or fail."""
+
+    GATED = auto()
+    WAITING = auto()
+    PLACED = auto()
+    """On a node: bound, or about to be."""
+    LEAVING = auto()
+    """Still takes room, but no longer counts toward its gang's minimum."""
+    SUCCEEDED = auto()
+    FAILED = auto()
+    GONE = auto()
+
+
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class Pod:
+    key: str
+    view: PodView
+    shape: Shape
+    gang: "Gang | None"
+    """None for another scheduler's pod."""
+    task: str
+    state: PodState = PodState.GONE
+    node: "Node | None" = None
+    """Set while it is PLACED or LEAVING. Only `Cluster.move` changes the state and the node."""
+    placed_at: float = 0.0
+    spared_until: float = 0.0
+    """Its eviction was refused, so other victims are tried until then."""
+
+    @property
+    def is_bound(self) -> bool:
+        """As far as the API server has told."""
+        return bool(self.view.spec.node_name)
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether nobody should wait for it to end."""
+        if self.gang is None:
+            return True
+        owner = self.view.metadata.controller
+        return owner is not None and owner.kind in _SERVICE_OWNERS
+
+
+def reported_state(view: PodView) -> PodState:
+    if view.finished:
+        return PodState.SUCCEEDED if view.status.phase == "Succeeded" else PodState.FAILED
+    if view.metadata.deletion_timestamp:
+        return PodState.LEAVING if view.spec.node_name else PodState.GONE
+    if view.spec.node_name:
+        return PodState.PLACED
+    return PodState.GATED if view.spec.scheduling_gates else PodState.WAITING

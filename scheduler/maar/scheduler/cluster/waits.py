@@ -1,0 +1,56 @@
+"""Why a gang waits, and what could end the wait."""
+
+import math
+from dataclasses import dataclass
+from enum import Flag, StrEnum, auto
+
+
+class Change(Flag):
+    """The kinds of change that can help a waiting gang. Its own changes always wake it."""
+
+    NONE = 0
+    ROOM = auto()
+    """A pod left its node, or a hold ended or moved."""
+    QUOTA = auto()
+    """A claim shrank, or a gang left the line."""
+    NODES = auto()
+    """A node came, went or changed, or another scheduler's pod left it."""
+    QUEUES = auto()
+    PEERS = auto()
+    """A pod was placed or relabelled, or a namespace was."""
+    STORAGE = auto()
+    VICTIMS = auto()
+    """Shares or protections changed, so that other pods may be evicted."""
+
+
+class Blocker(StrEnum):
+    """The reason in a waiting pod's PodScheduled condition."""
+
+    GROUP = "NoPodGroup"
+    MEMBERS = "WaitingForMembers"
+    UNSUPPORTED = "Unsupported"
+    QUEUE = "QueueUnavailable"
+    TURN = "WaitingForTurn"
+    QUOTA = "OverQuota"
+    ADMISSION = "NotAdmitted"
+    NODES = "Unschedulable"
+    """The only one that autoscalers act on."""
+    VOLUMES = "WaitingForVolumes"
+    EVICTIONS = "WaitingForEvictions"
+    ERROR = "SchedulerError"
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    blocker: Blocker
+    message: str
+    wakes_on: Change = Change.NONE
+    gist: tuple[str, ...] = ()
+    """The substance of a message that has amounts in it."""
+    hopeless: bool = False
+    """It would not start even if all other gangs ended."""
+    retry_at: float = math.inf
+
+    @property
+    def substance(self) -> tuple[object, ...]:
+        return self.blocker, self.gist or self.message, self.hopeless

@@ -1,0 +1,67 @@
+"""What the core decides. It has acted on each already; the shell makes it true in the cluster."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from maar.api.kinds import Kind
+from maar.api.model import Resource
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.waits import Wait
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    gang: Gang
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    gang: Gang
+    placements: list[tuple[Pod, Node]]
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """The gang waits for a new reason."""
+
+    gang: Gang
+    wait: Wait
+
+
+@dataclass(frozen=True, slots=True)
+class Evicted:
+    """The victims leave, so that `gang` can take these placements."""
+
+    gang: Gang
+    placements: list[tuple[Pod, Node]]
+    victims: dict[Pod, str]
+    """Each with what it is told."""
+
+
+@dataclass(frozen=True, slots=True)
+class Released:
+    """These members of a gang that cannot be completed give their nodes back."""
+
+    gang: Gang
+    pods: list[Pod]
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Warned:
+    kind: Kind
+    resource: Resource
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Faulted:
+    """Something raised during the gang's turn. Nothing that the turn did was kept."""
+
+    gang: Gang
+    error: Exception
+
+
+Decision: TypeAlias = Admitted | Placed | Waiting | Evicted | Released | Warned | Faulted

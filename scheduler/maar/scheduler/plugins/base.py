@@ -1,0 +1,119 @@
+"""What a plugin can do. It takes part in each decision whose protocol it follows."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+from maar.api.quantity import Amounts
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Floats, Mask
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+
+MAX_SCORE = 100.0
+
+
+class Verdict(NamedTuple):
+    allowed: Mask
+    reason: str
+    """What is wrong with the other nodes. It completes "3 nodes: …"."""
+    blocker: Blocker = Blocker.NODES
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """How full some nodes would be with the pod. The arrays may have any number of dimensions."""
+
+    of: Callable[[str], Floats]
+    """From a resource to the part of it that would be in use; 0 where a node has none."""
+    has: Callable[[str], Mask]
+
+
+Score: TypeAlias = Floats | float
+
+
+@runtime_checkable
+class GangOrder(Protocol):
+    def gang_rank(self, gang: Gang) -> float:
+        """Lower goes first."""
+
+
+@runtime_checkable
+class PodOrder(Protocol):
+    def pod_rank(self, pod: Pod) -> float:
+        """Lower goes first, and is evicted last."""
+
+
+@runtime_checkable
+class Gate(Protocol):
+    def vote(self, gang: Gang, need: Amounts) -> Wait | bool:
+        """On a gang that does not fit now. A Wait refuses, True admits, and False abstains."""
+
+
+@runtime_checkable
+class Veto(Protocol):
+    def veto(self, gang: Gang) -> Wait | None:
+        """Keeps a gang from being admitted, even when it fits."""
+
+
+@runtime_checkable
+class NodeFilter(Protocol):
+    def filter_nodes(self, shape: Shape) -> Iterable[Verdict]:
+        """From the nodes and `shape.node_terms` alone: it is cached until a node changes."""
+
+
+@runtime_checkable
+class Constraint(Protocol):
+    """A hard rule that depends on other pods or on other objects."""
+
+    wakes_on: Change
+
+    def concern(self, pod: Pod) -> Hashable | None:
+        """None if the rule has no bearing on the pod. Equal for pods that are interchangeable."""
+
+    def constrain(self, pod: Pod) -> Iterable[Verdict]:
+        """As things stand. It is asked again for each pod, after the last one was placed."""
+
+
+@runtime_checkable
+class LoadScorer(Protocol):
+    def score_load(self, shape: Shape, load: Load) -> Score:
+        """Higher is better. A node's score may depend on its own load only."""
+
+
+@runtime_checkable
+class NodeScorer(Protocol):
+    def score_nodes(self, shape: Shape, allowed: Mask) -> Score:
+        """From the nodes and `shape.node_terms` alone: it is cached until a node changes."""
+
+
+@runtime_checkable
+class PeerScorer(Protocol):
+    """A preference that depends on other pods."""
+
+    def interest(self, pod: Pod) -> Hashable | None:
+        """As `Constraint.concern`."""
+
+    def score_peers(self, pod: Pod, feasible: Mask) -> Score: ...
+
+
+@runtime_checkable
+class Shares(Protocol):
+    """Divides the cluster among queues. With one of these, caps and guarantees are enforced."""
+
+    def deserved(self, queue: Queue) -> Amounts:
+        """A queue may use more while it lies idle. A resource that is not listed is free."""
+
+
+@runtime_checkable
+class Shield(Protocol):
+    def shields_until(self, pod: Pod) -> float:
+        """Until when the pod must not be evicted: 0 for not at all, infinity for ever."""
+
+
+@runtime_checkable
+class Ground(Protocol):
+    def may_preempt(self, gang: Gang, need: Amounts, victim: Gang, loss: Amounts) -> bool:
+        """Whether `victim` should give up `loss`, so that a gang of its queue gets `need`."""

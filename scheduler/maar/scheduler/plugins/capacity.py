@@ -1,0 +1,30 @@
+"""Each queue deserves what its spec says."""
+
+from maar.api.arguments import CapacityArguments
+from maar.api.quantity import Amounts, amounts_of, raise_to
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.state import Cluster
+
+
+class Capacity:
+    def __init__(self, cluster: Cluster, arguments: CapacityArguments) -> None:
+        self.ancestor_levels = arguments.ancestor_reclaim_level
+        self._cluster = cluster
+        self._version = -1
+        self._deserved: dict[Queue, Amounts] = {}
+
+    def deserved(self, queue: Queue) -> Amounts:
+        if self._version != self._cluster.books_version:
+            self._version = self._cluster.books_version
+            self._deserved = self._read()
+        return self._deserved.get(queue, {})
+
+    def _read(self) -> dict[Queue, Amounts]:
+        queues = self._cluster.queues
+        listed = {queue: amounts_of(queue.spec.deserved) for queue in queues.by_name.values()}
+        del listed[queues.root]
+        for queue, amounts in listed.items():
+            raise_to(amounts, queue.guarantee)
+        # A device that some queue deserves is borrowed by every queue that does not list it.
+        devices = {name: 0 for amounts in listed.values() for name in amounts if "/" in name}
+        return {queue: devices | amounts for queue, amounts in listed.items()}

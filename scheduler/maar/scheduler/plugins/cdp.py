@@ -1,0 +1,17 @@
+"""A pod is not evicted during its cooldown time."""
+
+from maar.api import keys
+from maar.api.times import parse_duration
+from maar.scheduler.cluster.pods import Pod
+
+
+class Cooldown:
+    def shields_until(self, pod: Pod) -> float:
+        metadata = pod.view.metadata
+        text = metadata.labels.get(keys.COOLDOWN_TIME) or metadata.annotations.get(
+            keys.COOLDOWN_TIME
+        )
+        try:
+            return pod.placed_at + parse_duration(text) if text else 0
+        except ValueError:
+            return 0

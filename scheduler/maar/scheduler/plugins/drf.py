@@ -1,0 +1,26 @@
+"""Dominant resource fairness: the gang with the smallest share of the cluster goes first."""
+
+from maar.api.quantity import PODS, Amounts, add_to
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.state import Cluster
+
+
+class DominantShare:
+    def __init__(self, cluster: Cluster) -> None:
+        self._nodes = cluster.nodes
+
+    def gang_rank(self, gang: Gang) -> float:
+        return self._share(gang.allocated)
+
+    def may_preempt(self, gang: Gang, need: Amounts, victim: Gang, loss: Amounts) -> bool:
+        gained, left = dict(gang.allocated), dict(victim.allocated)
+        add_to(gained, need)
+        add_to(left, loss, -1)
+        return victim.priority <= gang.priority and 0 < self._share(gained) <= self._share(left)
+
+    def _share(self, amounts: Amounts) -> float:
+        total = self._nodes.total
+        shares = (
+            n / total[name] for name, n in amounts.items() if name != PODS and total.get(name)
+        )
+        return max(shares, default=0.0)

@@ -1,0 +1,43 @@
+"""Node selectors and required node affinity."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from maar.api.kinds import Object
+from maar.api.selectors import equal_to, requirements_of
+from maar.scheduler.cluster.nodes import Mask, Nodes
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.plugins.base import Verdict
+
+
+class NodeAffinity:
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+
+    def filter_nodes(self, shape: Shape) -> Iterator[Verdict]:
+        for wanted in equal_to(shape.spec.node_selector):
+            reason = f"no label {wanted.key}={wanted.values[0]} for the nodeSelector"
+            yield Verdict(self._nodes.matching((wanted,)), reason)
+        affinity = (shape.spec.affinity or {}).get("nodeAffinity") or {}
+        if (required := affinity.get("requiredDuringSchedulingIgnoredDuringExecution")) is not None:
+            allowed = matching_any(self._nodes, required.get("nodeSelectorTerms") or ())
+            yield Verdict(allowed, "outside the required node affinity")
+
+
+def matching_any(nodes: Nodes, terms: Iterable[Object]) -> Mask:
+    """The nodes that match at least one NodeSelectorTerm. An empty term matches none."""
+    allowed = np.zeros(nodes.size, np.bool_)
+    for term in terms:
+        labels = requirements_of(term.get("matchExpressions"))
+        names = requirements_of(term.get("matchFields"))
+        if labels or names:
+            mask = nodes.matching(labels)
+            for requirement in names:
+                named = np.zeros(nodes.size, np.bool_)
+                named[
+                    [nodes.by_name[n].index for n in requirement.values if n in nodes.by_name]
+                ] = 1
+                mask &= named if requirement.operator == "In" else ~named
+            allowed |= mask
+    return allowed

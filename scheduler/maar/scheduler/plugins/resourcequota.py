@@ -1,0 +1,61 @@
+"""A gang is not admitted while its namespace's quota would refuse a part of its pods."""
+
+from collections.abc import Iterator
+
+from maar.api import kinds
+from maar.api.kinds import Object
+from maar.api.quantity import Amounts, add_to, amounts_of, format_amount
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+
+
+class NamespaceQuota:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def veto(self, gang: Gang) -> Wait | None:
+        # Pods that exist have passed the quota, and are counted in its use.
+        if gang.has_members:
+            return None
+        need = _quota_need(gang)
+        for quota in self._quotas(gang.namespace):
+            status = quota.get("status", {})
+            used = amounts_of(status.get("used"))
+            for other in self._expected(gang.namespace):
+                add_to(used, _quota_need(other))
+            for name, hard in amounts_of(status.get("hard")).items():
+                left = max(hard - used.get(name, 0), 0)
+                if need.get(name, 0) > left:
+                    return Wait(
+                        Blocker.QUOTA,
+                        f'ResourceQuota "{quota["metadata"]["name"]}" has'
+                        f" {format_amount(name, left)} {name} left, and the gang needs"
+                        f" {format_amount(name, need[name])}",
+                        Change.QUEUES | Change.QUOTA,
+                        gist=(quota["metadata"]["name"], name),
+                        hopeless=need[name] > hard,
+                    )
+        return None
+
+    def _quotas(self, namespace: str) -> Iterator[Object]:
+        """A quota with scopes covers only some pods, and the pods do not exist yet."""
+        for quota in self._cluster.objects[kinds.RESOURCE_QUOTA].values():
+            spec = quota.get("spec", {})
+            scoped = spec.get("scopes") or spec.get("scopeSelector")
+            if quota["metadata"]["namespace"] == namespace and not scoped:
+                yield quota
+
+    def _expected(self, namespace: str) -> Iterator[Gang]:
+        for queue in self._cluster.queues.by_name.values():
+            for gang in queue.line:
+                if gang.admitted and not gang.has_members and gang.namespace == namespace:
+                    yield gang
+
+
+def _quota_need(gang: Gang) -> Amounts:
+    """Quotas know a request under two names. The pods that exist already are left out."""
+    need = amounts_of(gang.group.spec.min_resources if gang.group else None)
+    for name, amount in gang.terms.resources.items():
+        need[name] = need[f"requests.{name}"] = amount - gang.asked.get(name, 0)
+    return need

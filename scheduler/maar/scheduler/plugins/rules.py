@@ -1,0 +1,138 @@
+"""A policy, turned into the plugins that take part in each decision."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
+from maar.api.policy import Policy
+from maar.api.quantity import PODS, Amounts
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.plugins import base
+from maar.scheduler.plugins.binpack import Binpack
+from maar.scheduler.plugins.capacity import Capacity
+from maar.scheduler.plugins.cdp import Cooldown
+from maar.scheduler.plugins.conformance import Conformance
+from maar.scheduler.plugins.drf import DominantShare
+from maar.scheduler.plugins.gang import MinimumFirst
+from maar.scheduler.plugins.nodeorder import node_order
+from maar.scheduler.plugins.overcommit import Overcommit
+from maar.scheduler.plugins.predicates import predicates
+from maar.scheduler.plugins.priority import Priority
+from maar.scheduler.plugins.proportion import Proportion
+from maar.scheduler.plugins.resourcequota import NamespaceQuota
+from maar.scheduler.plugins.sla import Sla
+
+_PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
+    "binpack": lambda _, arguments: [Binpack(arguments)],
+    "capacity": lambda cluster, arguments: [Capacity(cluster, arguments)],
+    "cdp": lambda *_: [Cooldown()],
+    "conformance": lambda *_: [Conformance()],
+    "drf": lambda cluster, _: [DominantShare(cluster)],
+    "gang": lambda *_: [MinimumFirst()],
+    "nodeorder": node_order,
+    "overcommit": lambda cluster, arguments: [Overcommit(cluster, arguments)],
+    # The Eviction API enforces disruption budgets, so they are honoured with or without it.
+    "pdb": lambda *_: [],
+    "predicates": predicates,
+    "priority": lambda *_: [Priority()],
+    "proportion": lambda cluster, _: [Proportion(cluster)],
+    "resourcequota": lambda cluster, _: [NamespaceQuota(cluster)],
+    "sla": lambda cluster, arguments: [Sla(cluster, arguments)],
+}
+
+
+class Rules:
+    def __init__(self, policy: Policy, cluster: Cluster) -> None:
+        self.actions = policy.action_names
+        self._given = {each.name: each.arguments or {} for each in policy.configurations}
+        self._options = {each.name: each for tier in policy.tiers for each in tier.plugins}
+        self._tiers = [
+            [
+                (option, part)
+                for option in tier.plugins
+                for part in _PARTS[option.name](
+                    cluster, PLUGINS[option.name].model_validate(option.arguments or {})
+                )
+            ]
+            for tier in policy.tiers
+        ]
+        self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))
+        self.minimums_apply = self._is_on("gang", "enableJobReady")
+
+        self.gang_orders: list[base.GangOrder] = self._all(base.GangOrder, "enableJobOrder")
+        self.pod_orders: list[base.PodOrder] = self._all(base.PodOrder, "enableTaskOrder")
+        self.gates: list[list[base.Gate]] = list(self._by_tier(base.Gate, "enableJobEnqueued"))
+        self.vetoes: list[base.Veto] = self._all(base.Veto, "enableJobEnqueued")
+        self.sla: Sla | None = next(iter(self._all(Sla, "enableJobPipelined")), None)
+
+        self.filters: list[base.NodeFilter] = self._all(base.NodeFilter, "enablePredicate")
+        self.constraints: list[base.Constraint] = self._all(base.Constraint, "enablePredicate")
+        self.load_scorers: list[base.LoadScorer] = self._all(base.LoadScorer, "enableNodeOrder")
+        self.node_scorers: list[base.NodeScorer] = self._all(base.NodeScorer, "enableNodeOrder")
+        self.peer_scorers: list[base.PeerScorer] = self._all(base.PeerScorer, "enableNodeOrder")
+
+        self.quota_shares = self._shares("enabledAllocatable")
+        self.order_shares = self._shares("enableQueueOrder")
+        self.reclaim_shares = self._shares("enableReclaimable")
+        self.grounds: list[base.Ground] = next(self._by_tier(base.Ground, "enablePreemptable"), [])
+        """As in Volcano, the first tier that has an opinion decides."""
+
+    def gang_rank(self, gang: Gang) -> tuple[Any, ...]:
+        return (*[order.gang_rank(gang) for order in self.gang_orders], gang.created, gang.key)
+
+    def pod_rank(self, pod: Pod) -> tuple[Any, ...]:
+        suffix = pod.key.rpartition("-")[2]
+        index = int(suffix) if suffix.isdecimal() else 0
+        created = pod.view.metadata.creation_timestamp or ""
+        return (*[order.pod_rank(pod) for order in self.pod_orders], index, created, pod.key)
+
+    def share(self, queue: Queue) -> float:
+        """The largest part of what it deserves that it uses or has claimed."""
+        deserved = self.order_shares.deserved(queue) if self.order_shares else {}
+        parts = [
+            (queue.allocated.get(name, 0) + queue.claimed.get(name, 0)) / amount
+            for name, amount in deserved.items()
+            if amount > 0 and name != PODS
+        ]
+        # A queue that deserves nothing goes after those that have not had their share.
+        return max(parts, default=1.0)
+
+    def shields(self, switch: str) -> list[base.Shield]:
+        return self._all(base.Shield, switch)
+
+    def takes_whole_gangs(self, action: str) -> bool:
+        if ACTIONS[action] is GangEvictionArguments:
+            return GangEvictionArguments.model_validate(self._given.get(action, {})).whole_gangs
+        switch = "enablePreemptable" if action == "preempt" else "enableReclaimable"
+        return not self._is_on("gang", switch)
+
+    def _shares(self, switch: str) -> base.Shares | None:
+        return next(iter(self._all(base.Shares, switch)), None)
+
+    def _is_on(self, plugin: str, switch: str) -> bool:
+        return plugin in self._options and self._options[plugin].is_on(switch)
+
+    def _all(self, protocol: type, switch: str) -> list[Any]:
+        return [part for tier in self._by_tier(protocol, switch) for part in tier]
+
+    def _by_tier(self, protocol: type, switch: str) -> Iterator[list[Any]]:
+        for tier in self._tiers:
+            parts = [part for option, part in tier if option.is_on(switch)]
+            if parts := [part for part in parts if isinstance(part, protocol)]:
+                yield parts
+
+
+def is_within_share(shares: base.Shares, queue: Queue, used: Amounts, extra: Amounts) -> bool:
+    """Whether the queue, with `extra` added, deserves all that it has of the `used` resources.
+
+    A gang may reclaim only if this holds, and be reclaimed only if it does not. So no two queues
+    take turns at evicting each other.
+    """
+    deserved = shares.deserved(queue)
+    listed = [name for name, amount in used.items() if amount and name in deserved]
+    return bool(listed) and all(
+        queue.allocated.get(name, 0) + extra.get(name, 0) <= deserved[name] for name in listed
+    )

@@ -1,0 +1,171 @@
+"""Binds the pods that the core placed, and tells it of those that could not be bound."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+
+from maar.api import kinds
+from maar.runtime.client import path_of
+from maar.runtime.errors import ApiError, RefusedError, ThrottledError
+from maar.runtime.logs import Logger
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.shell.context import Context
+
+log = Logger(__name__)
+
+Placements = list[tuple[Pod, Node]]
+
+_IN_FLIGHT = 32
+# Deciding further ahead of the binds than this would only make an urgent gang wait behind them.
+_LONGEST_BACKLOG = 256
+_REFUSALS = 3
+_UNKNOWN_SECONDS = 15
+_LONGEST_PAUSE_SECONDS = 2.0
+_LONGEST_DEFERENCE_SECONDS = 10
+
+
+class Binder:
+    """A gang's placements are bound in order, by one task; different gangs' go side by side."""
+
+    def __init__(self, context: Context, tasks: asyncio.TaskGroup) -> None:
+        self._context = context
+        self._tasks = tasks
+        self._pending: dict[Gang, Placements] = {}
+        self._slots = asyncio.Semaphore(_IN_FLIGHT)
+        self._backlog = 0
+        self._has_room, self._idle = asyncio.Event(), asyncio.Event()
+        self._count(0)
+
+    def submit(self, gang: Gang, placements: Placements) -> None:
+        if gang not in self._pending:
+            self._pending[gang] = []
+            self._tasks.create_task(self._serve(gang))
+        self._pending[gang] += placements
+        self._count(len(placements))
+
+    @property
+    def is_full(self) -> bool:
+        return not self._has_room.is_set()
+
+    async def room(self) -> None:
+        await self._has_room.wait()
+
+    async def lull(self) -> None:
+        """Lets the binds go first, but not for ever."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_DEFERENCE_SECONDS):
+                await self._idle.wait()
+
+    def _count(self, pods: int) -> None:
+        self._backlog += pods
+        for event, state in (
+            (self._has_room, self._backlog < _LONGEST_BACKLOG),
+            (self._idle, not self._backlog),
+        ):
+            event.set() if state else event.clear()
+
+    async def _serve(self, gang: Gang) -> None:
+        core = self._context.core
+        while placements := self._pending[gang]:
+            self._pending[gang] = []
+            unbound = dict(placements)
+            refusal = await self._refresh(gang) or await self._bind_all(gang, unbound)
+            self._count(-len(placements))
+            if unbound:
+                later, self._pending[gang] = self._pending[gang], []
+                self._count(-len(later))
+                self._take_back(gang, [*unbound, *(pod for pod, _ in later)], refusal)
+            else:
+                core.bound(gang)
+                self._context.record("Bound", gang, pods=len(placements))
+        del self._pending[gang]
+
+    def _take_back(self, gang: Gang, pods: list[Pod], refusal: str) -> None:
+        self._context.record("Unplaced", gang, pods=[pod.key for pod in pods], reason=refusal)
+        if refusal:
+            log.warning("A gang could not be bound", gang=gang.key, error=refusal)
+            self._context.core.bind_refused(gang, pods, refusal, time.time())
+        else:
+            self._context.core.unplace(gang, pods)
+        self._context.wake()
+
+    async def _refresh(self, gang: Gang) -> str:
+        """A running gang's minimum may have been raised for these very pods."""
+        if any(pod.is_bound for pod in gang.placed.values()):
+            try:
+                body = await self._context.client.get(kinds.POD_GROUP, gang.key)
+            except ApiError as error:
+                return f"the PodGroup could not be read: {error}"
+            if body:
+                self._context.learn(gang, body)
+        return ""
+
+    async def _bind_all(self, gang: Gang, unbound: dict[Pod, Node]) -> str:
+        """Takes each pod that it binds out of `unbound`. Returns the refusal that stopped it."""
+        refusals: list[str] = []
+
+        async def work(remaining: Iterator[tuple[Pod, Node]]) -> None:
+            for pod, node in remaining:
+                async with self._slots:
+                    if refusals or gang.missing or gang.group is None or node.view is None:
+                        return
+                    is_current = pod.state is PodState.PLACED and not pod.is_bound
+                    refusal = await self._bind(pod, node) if is_current else ""
+                if refusal:
+                    refusals.append(f'binding pod "{pod.view.metadata.name}" failed: {refusal}')
+                else:
+                    del unbound[pod]
+
+        remaining = iter(list(unbound.items()))
+        await asyncio.gather(*(work(remaining) for _ in range(min(len(unbound), _IN_FLIGHT))))
+        return refusals[0] if refusals else ""
+
+    async def _bind(self, pod: Pod, node: Node) -> str:
+        """A bind without an answer may have happened, so only the pod itself can say it failed."""
+        metadata, client = pod.view.metadata, self._context.client
+        body = {
+            "metadata": {"name": metadata.name, "uid": metadata.uid},
+            "target": {"kind": "Node", "name": node.name},
+        }
+        began, refusals = time.monotonic(), 0
+        for attempt in count():
+            await self._context.while_leading()
+            try:
+                await client.send("POST", path_of(kinds.POD, pod.key, "binding"), body)
+            except ApiError as error:
+                refusals += isinstance(error, RefusedError) and not isinstance(
+                    error, ThrottledError
+                )
+                settled = await self._is_settled(pod)
+                overdue = refusals >= _REFUSALS or time.monotonic() - began > _UNKNOWN_SECONDS
+                if settled or (overdue and settled is not None):
+                    return "" if settled else str(error)
+                await asyncio.sleep(min(0.1 * 2 ** min(attempt, 8), _LONGEST_PAUSE_SECONDS))
+            else:
+                break
+        message = f"Successfully assigned {pod.key} to {node.name}"
+        self._context.routine_events.record(
+            kinds.POD, pod.key, metadata.uid, reason="Scheduled", message=message
+        )
+        return ""
+
+    async def _is_settled(self, pod: Pod) -> bool | None:
+        """Whether it is bound or gone after all. None when the API server does not say."""
+        try:
+            body = await self._context.client.get(kinds.POD, pod.key)
+        except ApiError:
+            return None
+        if body and body["metadata"]["uid"] == pod.view.metadata.uid:
+            if body["spec"].get("nodeName"):
+                return True
+            if not body["metadata"].get("deletionTimestamp"):
+                return False
+        cluster = self._context.core.cluster
+        if cluster.pods.get(pod.key) is pod:
+            cluster.put_pod(pod.key, None)
+            self._context.wake()
+        return True

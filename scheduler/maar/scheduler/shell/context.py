@@ -1,0 +1,55 @@
+"""What the parts of the shell share."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from maar.api.kinds import Object
+from maar.api.podgroup import PodGroup
+from maar.runtime.client import Client
+from maar.runtime.events import EventRecorder
+from maar.runtime.logs import Logger
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.core import Core
+from maar.scheduler.recorder import FlightRecorder
+
+log = Logger(__name__)
+
+_LEASE_CHECK_SECONDS = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    client: Client
+    core: Core
+    recorder: FlightRecorder
+    events: EventRecorder
+    routine_events: EventRecorder
+    """For the Events that every pod gets, so that a burst of them crowds out no other."""
+    wake: Callable[[], None]
+    """Tells the scheduling loop that the core has news."""
+    is_leader: Callable[[], bool]
+
+    async def while_leading(self) -> None:
+        """Comes before every write, so that a leader that was frozen past its Lease makes none."""
+        while not self.is_leader():
+            await asyncio.sleep(_LEASE_CHECK_SECONDS)
+
+    def record(self, decision: str, gang: Gang, **details: object) -> None:
+        """Details that list pods go to the log from level 4, and to the flight recorder always."""
+        self.recorder.record(time.time(), decision, gang=gang.key, job=gang.job, **details)
+        if log.shows(3):
+            if not log.shows(4):
+                details = {
+                    k: len(v) if isinstance(v, dict | list) else v for k, v in details.items()
+                }
+            log.detail(3, decision, gang=gang.key, **details)
+
+    def learn(self, gang: Gang, body: Object) -> None:
+        """Takes a PodGroup from a reply, if that is ahead of the watch."""
+        known, metadata = gang.group, body["metadata"]
+        same = known and known.metadata.uid == metadata["uid"]
+        if known and same and known.metadata.generation < metadata["generation"]:
+            self.core.cluster.put_group(gang.key, PodGroup.model_validate(body))
+            self.wake()

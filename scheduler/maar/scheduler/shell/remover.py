@@ -1,0 +1,111 @@
+"""Takes pods off their nodes: victims of an eviction, and members of a gang that is given up."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+from maar.api import keys, kinds
+from maar.runtime.client import path_of
+from maar.runtime.errors import ApiError, ConflictError, InvalidError, NotFoundError
+from maar.runtime.logs import Logger
+from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.decisions import Evicted, Released
+from maar.scheduler.shell.context import Context
+
+log = Logger(__name__)
+
+_IN_FLIGHT = 16
+_RETRY_SECONDS = 2
+
+_Failure = tuple[Pod, ApiError]
+
+
+class Remover:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._client = context.client
+
+    async def evict(self, decision: Evicted) -> None:
+        gang, nodes = decision.gang, dict(decision.placements)
+        remaining = dict(decision.victims)
+
+        async def evict_one(pod: Pod) -> None:
+            await self._evict(pod)
+            self._announce(pod, "Evict", remaining.pop(pod))
+            if pod.gang:
+                self._context.record("Evicted", pod.gang, pod=pod.key, reason=decision.victims[pod])
+
+        # The nominations come first: they tell the next scheduler whose the freed room is.
+        failure = await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
+        failure = failure or await self._for_each(list(remaining), evict_one)
+        if failure:
+            pod, error = failure
+            message = f"making room failed, and will be planned again: {error}"
+            log.warning("An eviction stopped midway", gang=gang.key, pod=pod.key, error=error)
+            refused = pod if pod in remaining else None
+            self._context.core.eviction_refused(gang, refused, remaining, message, time.time())
+            self._context.wake()
+
+    async def release(self, decision: Released) -> None:
+        remaining = set(decision.pods)
+
+        async def release_one(pod: Pod) -> None:
+            uid = pod.view.metadata.uid
+            mark = {"metadata": {"uid": uid, "annotations": {keys.RELEASED: "true"}}}
+            with suppress(NotFoundError, ConflictError, InvalidError):
+                await self._client.patch(kinds.POD, pod.key, mark)
+            await self._client.delete(kinds.POD, pod.key, uid=uid)
+            remaining.discard(pod)
+            self._announce(pod, "Released", f"Released, so as not to hold its node: {decision.why}")
+
+        while failure := await self._for_each(list(remaining), release_one, stop=False):
+            log.warning("Cannot release a pod; will retry", pod=failure[0].key, error=failure[1])
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _for_each(
+        self, pods: Iterable[Pod], act: Callable[[Pod], Awaitable[None]], *, stop: bool = True
+    ) -> _Failure | None:
+        """Returns the first failure. With `stop`, nothing is begun after it."""
+        remaining = iter(pods)
+        failures: list[_Failure] = []
+
+        async def work() -> None:
+            for pod in remaining:
+                await self._context.while_leading()
+                if failures and stop:
+                    return
+                try:
+                    await act(pod)
+                except ApiError as error:
+                    failures.append((pod, error))
+
+        await asyncio.gather(*(work() for _ in range(_IN_FLIGHT)))
+        return failures[0] if failures else None
+
+    async def _nominate(self, pod: Pod, node: Node) -> None:
+        """It fails if the pod is gone, and then nobody is evicted for it."""
+        patch = {
+            "metadata": {"uid": pod.view.metadata.uid},
+            "status": {"nominatedNodeName": node.name},
+        }
+        await self._client.patch(kinds.POD, pod.key, patch, subresource="status")
+
+    async def _evict(self, pod: Pod) -> None:
+        metadata = pod.view.metadata
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": metadata.name, "namespace": metadata.namespace},
+            "deleteOptions": {"preconditions": {"uid": metadata.uid}},
+        }
+        with suppress(NotFoundError):
+            await self._client.send(
+                "POST", path_of(kinds.POD, pod.key, "eviction"), body, attempts=1
+            )
+
+    def _announce(self, pod: Pod, reason: str, message: str) -> None:
+        self._context.events.record(
+            kinds.POD, pod.key, pod.view.metadata.uid, reason=reason, message=message, warning=True
+        )

@@ -1,0 +1,165 @@
+"""Writes down how each gang stands: behind the binds, only on a change, and at a bounded rate."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from itertools import islice
+from weakref import WeakKeyDictionary
+
+from maar.api import kinds
+from maar.api.kinds import Object
+from maar.api.podgroup import PodGroupStatus
+from maar.api.times import format_time
+from maar.runtime.client import STRATEGIC_PATCH
+from maar.runtime.errors import NotFoundError
+from maar.runtime.ratelimit import RateLimit
+from maar.runtime.workqueue import WorkQueue
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.waits import Blocker, Wait
+from maar.scheduler.shell.context import Context
+from maar.scheduler.shell.status import allocation_patch, group_status
+
+_GATHER_SECONDS = 0.25
+_QUEUE_SECONDS = 1
+# A group and its pods are made one after the other, and that is not worth a write to each.
+_ARRIVAL_SECONDS = 3
+_ARRIVING = (Blocker.MEMBERS, Blocker.GROUP)
+# How often a PodGroup's reason is rewritten when only its amounts changed.
+_AMOUNTS_SECONDS = 15
+_PODS_PER_TURN = 20
+
+
+class Reporter:
+    def __init__(self, context: Context, *, lull: Callable[[], Awaitable[None]]) -> None:
+        self._context = context
+        self._cluster = context.core.cluster
+        self._lull = lull
+        self._admissions = WorkQueue("admissions")
+        self._groups = WorkQueue("PodGroup status")
+        self._pods = WorkQueue("pod conditions")
+        self._queues = WorkQueue("Queue status")
+        self._pod_rate = RateLimit(per_second=100, burst=200)
+        self._stale: dict[str, None] = dict.fromkeys(self._cluster.gangs)
+        self._news = asyncio.Event()
+        self._news.set()
+        self._told_groups: WeakKeyDictionary[Gang, tuple[object, float]] = WeakKeyDictionary()
+        self._told_pods: WeakKeyDictionary[Pod, object] = WeakKeyDictionary()
+
+    def admitted(self, gang: Gang) -> None:
+        """Its controller waits for this before it makes pods, so it does not trail."""
+        self._admissions.add(gang.key)
+
+    def changed(self, gang_key: str | None = None) -> None:
+        if gang_key:
+            self._stale[gang_key] = None
+        self._news.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._admissions.run(self._write_group, workers=8))
+            tasks.create_task(self._groups.run(self._write_group, workers=8))
+            tasks.create_task(self._pods.run(self._write_pods, workers=4))
+            tasks.create_task(self._queues.run(self._write_queue, workers=2))
+            while True:
+                await self._news.wait()
+                await asyncio.sleep(_GATHER_SECONDS)
+                await self._lull()
+                self._news.clear()
+                stale, self._stale = self._stale, {}
+                for key in stale:
+                    self._groups.add(key)
+                    self._pods.add(key)
+                for name in self._cluster.queues.by_name:
+                    self._queues.add_after(name, _QUEUE_SECONDS)
+
+    def _reportable(self, gang: Gang, work: WorkQueue) -> Wait | None:
+        quiet = gang.wait_since + _ARRIVAL_SECONDS - time.time()
+        if gang.wait and gang.wait.blocker in _ARRIVING and quiet > 0:
+            work.add_after(gang.key, quiet)
+            return None
+        return gang.wait
+
+    async def _write_group(self, key: str) -> None:
+        await self._context.while_leading()
+        gang = self._cluster.gangs.get(key)
+        if gang is None or gang.group is None:
+            return
+        group, now = gang.group, time.time()
+        wait = self._reportable(gang, self._groups)
+        status = group_status(gang, group.status, wait, now)
+        if status == group.status:
+            return
+        substance = wait and wait.substance
+        told, told_at = self._told_groups.get(gang, (None, 0.0))
+        news = told != substance or _without_messages(status) != _without_messages(group.status)
+        if not news and now < told_at + _AMOUNTS_SECONDS:
+            self._groups.add_after(key, told_at + _AMOUNTS_SECONDS - now)
+            return
+        patch = {
+            "metadata": {"resourceVersion": group.metadata.resource_version},
+            "status": status.model_dump(mode="json", exclude_none=True),
+        }
+        if reply := await self._patch(kinds.POD_GROUP, key, patch):
+            self._told_groups[gang] = (substance, now)
+            self._context.learn(gang, reply)
+            if wait and gang.missing and told != substance:
+                self._warn(kinds.POD_GROUP, key, group.metadata.uid, "Unschedulable", wait)
+
+    async def _write_pods(self, key: str) -> None:
+        gang = self._cluster.gangs.get(key)
+        if gang is None or not self._reportable(gang, self._pods):
+            return
+        untold = (pod for pod in gang.waiting.values() if self._is_untold(pod, gang))
+        pods = list(islice(untold, _PODS_PER_TURN))
+        for pod in pods:
+            await self._pod_rate.wait()
+            await self._context.while_leading()
+            if gang.wait and gang.waiting.get(pod.key) is pod:
+                await self._write_pod(pod, gang, gang.wait)
+        if len(pods) == _PODS_PER_TURN:
+            self._pods.add(key)
+
+    def _is_untold(self, pod: Pod, gang: Gang) -> bool:
+        wait, condition = gang.wait, pod.view.status.condition("PodScheduled")
+        if wait is None:
+            return False
+        if condition and (condition.reason, condition.message) == (wait.blocker, wait.message):
+            self._told_pods[pod] = wait.substance
+        return self._told_pods.get(pod) != wait.substance
+
+    async def _write_pod(self, pod: Pod, gang: Gang, wait: Wait) -> None:
+        view = pod.view
+        condition = {"type": "PodScheduled", "status": "False", "reason": wait.blocker.value}
+        condition["message"] = wait.message
+        if view.status.condition("PodScheduled") is None:
+            condition["lastTransitionTime"] = format_time(time.time())
+        status: Object = {"conditions": [condition]}
+        if view.status.nominated_node_name and not gang.nominated:
+            status["nominatedNodeName"] = None
+        # The version keeps this from landing after a bind, and undoing the condition that it set.
+        patch = {"metadata": {"resourceVersion": view.metadata.resource_version}, "status": status}
+        await self._patch(kinds.POD, pod.key, patch, subresource="status", type=STRATEGIC_PATCH)
+        self._told_pods[pod] = wait.substance
+        self._warn(kinds.POD, pod.key, view.metadata.uid, "FailedScheduling", wait)
+
+    async def _write_queue(self, name: str) -> None:
+        await self._context.while_leading()
+        queue = self._cluster.queues.by_name.get(name)
+        if queue and (patch := allocation_patch(queue)):
+            await self._patch(kinds.QUEUE, name, patch, subresource="status")
+
+    async def _patch(self, kind: kinds.Kind, key: str, patch: Object, **how: str) -> Object | None:
+        try:
+            return await self._context.client.patch(kind, key, patch, **how)
+        except NotFoundError:
+            return None
+
+    def _warn(self, kind: kinds.Kind, key: str, uid: str, reason: str, wait: Wait) -> None:
+        self._context.routine_events.record(
+            kind, key, uid, reason=reason, message=wait.message, warning=True
+        )
+
+
+def _without_messages(status: PodGroupStatus) -> object:
+    return status.model_dump(exclude={"conditions": {"__all__": {"message"}}})

@@ -1,0 +1,72 @@
+"""What the status of a PodGroup and of a Queue should say."""
+
+from collections import Counter
+
+from maar.api.kinds import Object
+from maar.api.podgroup import GroupCondition, GroupPhase, PodGroupStatus
+from maar.api.quantity import amounts_of, format_amounts
+from maar.api.times import format_time
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.waits import Wait
+
+# Volcano's words, which clients and dashboards match.
+_UNSCHEDULABLE = ("Unschedulable", "NotEnoughResources")
+_SCHEDULED = ("Scheduled", "tasks in gang are ready to be scheduled")
+
+
+def group_status(gang: Gang, old: PodGroupStatus, wait: Wait | None, now: float) -> PodGroupStatus:
+    phases = Counter(pod.view.status.phase for pod in gang.pods.values())
+    phase = _phase(gang, finished=phases["Succeeded"] + phases["Failed"])
+    message = None
+    if wait and gang.missing:
+        total = max(len(gang.pods), gang.terms.minimum)
+        message = f"{gang.missing}/{total} tasks in gang unschedulable: {wait.message}"
+    scheduled = phase in (GroupPhase.RUNNING, GroupPhase.COMPLETED)
+    conditions = {condition.type: condition for condition in old.conditions}
+    _set(conditions, *_UNSCHEDULABLE, message, now)
+    _set(conditions, *_SCHEDULED, "" if scheduled else None, now)
+    return PodGroupStatus(
+        phase=phase,
+        running=phases["Running"],
+        succeeded=phases["Succeeded"],
+        failed=phases["Failed"],
+        conditions=list(conditions.values()),
+    )
+
+
+def allocation_patch(queue: Queue) -> Object | None:
+    old = queue.resource.status.allocated if queue.resource else {}
+    new = {name: amount for name, amount in queue.allocated.items() if amount}
+    if queue.resource is None or amounts_of(old) == new:
+        return None
+    return {"status": {"allocated": dict.fromkeys(old) | format_amounts(new)}}
+
+
+def _phase(gang: Gang, *, finished: int) -> GroupPhase:
+    if finished == len(gang.pods) and (finished or gang.terms.succeeded) and gang.has_run:
+        return GroupPhase.COMPLETED
+    if gang.missing and gang.placed:
+        return GroupPhase.UNKNOWN
+    bound = sum(pod.is_bound for pod in gang.pods.values()) + sum(gang.terms.succeeded.values())
+    if bound >= gang.terms.minimum and not (gang.missing and gang.waiting):
+        return GroupPhase.RUNNING
+    return GroupPhase.INQUEUE if gang.admitted else GroupPhase.PENDING
+
+
+def _set(
+    conditions: dict[str, GroupCondition], type: str, reason: str, message: str | None, now: float
+) -> None:
+    """No message means that it is not so. A condition that never was so is left out."""
+    old, status = conditions.get(type), "False" if message is None else "True"
+    if old and old.status == status:
+        conditions[type] = old.model_copy(update={"message": message or ""})
+    elif old or message is not None:
+        conditions[type] = GroupCondition(
+            type=type,
+            status=status,
+            transitionID=format_time(now, micros=True),
+            last_transition_time=format_time(now),
+            reason="" if message is None else reason,
+            message=message or "",
+        )

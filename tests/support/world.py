@@ -1,0 +1,284 @@
+"""The scheduler's core, in virtual time, with just enough of a cluster played around it."""
+
+import math
+from collections import Counter
+from itertools import count
+
+import msgspec
+import yaml
+
+from maar.api import keys, kinds
+from maar.api.podgroup import PodGroup
+from maar.api.policy import Policy, default_policy
+from maar.api.quantity import add_to, format_amounts
+from maar.api.queue import Queue
+from maar.api.requests import pod_requests, template_spec
+from maar.api.times import format_time
+from maar.api.views import NodeView, PodView
+from maar.scheduler import decisions
+from maar.scheduler.core import Core
+from tests.support import objects
+
+START = 1_000_000_000.0
+_MOST_STEPS = 200_000
+
+
+def policy(actions=None, *, without=(), swap=None, add=(), allocate=None, **options):
+    """The default, changed. `options` are switches and arguments by plugin: `gang={...}`."""
+    body = default_policy().model_dump(exclude_none=True)
+    body["actions"] = actions or body["actions"]
+    body["tiers"][0]["plugins"] += [{"name": name} for name in add]
+    for tier in body["tiers"]:
+        kept = [each for each in tier["plugins"] if each["name"] not in without]
+        renamed = [each | {"name": (swap or {}).get(each["name"], each["name"])} for each in kept]
+        tier["plugins"] = [each | options.get(each["name"], {}) for each in renamed]
+    body["configurations"] = [{"name": "allocate", "arguments": allocate or {}}]
+    return Policy.model_validate(body)
+
+
+def policy_file(policy):
+    return yaml.safe_dump(policy.model_dump(exclude_none=True))
+
+
+class World:
+    """Names are in the namespace `default` unless they are keys. `settle` runs the scheduler."""
+
+    def __init__(self, *nodes, policy=None):
+        self.now = START
+        self.decisions = []
+        self.pods, self.groups = {}, {}
+        self.grace_seconds = 0
+        """How long an evicted pod takes to end."""
+        self._others = {}
+        self._unmade = {}
+        self._run_seconds = {}
+        self._ends = {}
+        self._uids = count()
+        self._policy = policy or default_policy()
+        self.restart()
+        self.queue("default")
+        for node in nodes:
+            self.put(kinds.NODE, node)
+
+    def restart(self):
+        """A new scheduler, which knows only what the API server would tell it."""
+        self.core = Core([keys.SCHEDULER_NAME])
+        self.cluster = self.core.cluster
+        self.core.configure(self._policy)
+        for (kind, key), body in self._others.items():
+            self._tell(kind, key, body)
+        for kind, bodies in ((kinds.POD_GROUP, self.groups), (kinds.POD, self.pods)):
+            for key, body in bodies.items():
+                self._tell(kind, key, body)
+
+    def configure(self, policy):
+        self._policy = policy
+        self.core.configure(policy)
+
+    def put(self, kind, body):
+        metadata = body["metadata"]
+        metadata.setdefault("uid", f"uid-{next(self._uids)}")
+        metadata.setdefault("creationTimestamp", format_time(self.now))
+        key = kinds.key_of(body)
+        store, name = self._store(kind, key)
+        store[name] = body
+        self._tell(kind, key, body)
+        return body
+
+    def delete(self, kind, name):
+        key = _key(name) if kind.namespaced else name
+        store, name = self._store(kind, key)
+        del store[name]
+        self._ends.pop(key, None)
+        self._tell(kind, key, None)
+
+    def node(self, name, **options):
+        self.put(kinds.NODE, objects.node(name, **options))
+
+    def queue(self, name, **spec):
+        self.put(kinds.QUEUE, objects.queue(name, **spec))
+
+    def pod(self, name, **options):
+        namespace, name = kinds.split_key(_key(name))
+        return self.put(kinds.POD, objects.pod(name, namespace, **options))
+
+    def gang(self, name, size=1, *, minimum=None, group=None, **options):
+        """A PodGroup and its pods, which exist from the start. `group` is more of its spec."""
+        self._submit(name, {"": (size, options)}, minimum, group or {}, is_job=False)
+
+    def job(self, name, size=1, *, minimum=None, group=None, **options):
+        """As `gang`, but it has minResources, and its pods are made once it is admitted."""
+        self._submit(name, {"": (size, options)}, minimum, group or {}, is_job=True)
+
+    def mixed(self, name, tasks, *, minimum=None, **group):
+        """`tasks` maps each name to its size and its pods' options."""
+        self._submit(name, tasks, minimum, group, is_job=False)
+
+    def end(self, name, phase="Succeeded"):
+        """Ends a pod, or all bound pods of a gang."""
+        key = _key(name)
+        for body in [self.pods[key]] if key in self.pods else self.members(name):
+            if body["spec"].get("nodeName"):
+                self.put(kinds.POD, body | {"status": {"phase": phase}})
+                self._ends.pop(kinds.key_of(body), None)
+
+    def remove(self, name):
+        """Deletes a gang and its pods."""
+        self._unmade.pop(_key(name), None)
+        for body in self.members(name):
+            self.delete(kinds.POD, kinds.key_of(body))
+        self.delete(kinds.POD_GROUP, name)
+
+    def settle(self):
+        """Returns the decisions made."""
+        before = len(self.decisions)
+        for _ in range(_MOST_STEPS):
+            made = self.core.step(self.now)
+            if made is None:
+                return self.decisions[before:]
+            self.decisions += made
+            for decision in made:
+                self._carry_out(decision)
+        raise AssertionError("the scheduler does not come to rest")
+
+    def advance(self, seconds):
+        until = self.now + seconds
+        self.settle()
+        while (moment := self.next_event()) <= until:
+            self.now = max(self.now, moment)
+            for key in [key for key, at in self._ends.items() if at <= self.now]:
+                if "deletionTimestamp" in self.pods[key]["metadata"]:
+                    self.delete(kinds.POD, key)
+                else:
+                    self.end(key)
+            self.settle()
+        self.now = until
+
+    def next_event(self):
+        return min(self.core.next_alarm, min(self._ends.values(), default=math.inf))
+
+    def members(self, name):
+        gang = self.cluster.gangs.get(_key(name))
+        return [self.pods[key] for key in gang.pods] if gang else []
+
+    def running(self, name):
+        """The names of the nodes of the gang's running pods, after settling."""
+        self.settle()
+        return sorted(body["spec"]["nodeName"] for body in self.members(name) if _runs(body))
+
+    def counts(self):
+        """The number of running pods of each gang that has any, after settling."""
+        self.settle()
+        annotations = (
+            body["metadata"]["annotations"] for body in self.pods.values() if _runs(body)
+        )
+        return dict(Counter(filter(None, (each.get(keys.GROUP_NAME) for each in annotations))))
+
+    def wait(self, name):
+        self.settle()
+        return self.cluster.gangs[_key(name)].wait
+
+    def is_admitted(self, name):
+        self.settle()
+        return self.cluster.gangs[_key(name)].admitted
+
+    def evicted(self):
+        """The names of all victims so far, after settling."""
+        self.settle()
+        evictions = (each for each in self.decisions if isinstance(each, decisions.Evicted))
+        return sorted(pod.view.metadata.name for each in evictions for pod in each.victims)
+
+    def _submit(self, name, tasks, minimum, spec, *, is_job):
+        namespace, name = kinds.split_key(_key(name))
+        spec, pods = dict(spec), []
+        self._run_seconds[f"{namespace}/{name}"] = spec.pop("runs", math.inf)
+        annotations = spec.pop("annotations", {})
+        if estimate := spec.pop("estimate", None):
+            annotations = annotations | {keys.RUNNING_ESTIMATE: f"{estimate}s"}
+        if priority := spec.pop("priority", None):
+            spec["priorityClassName"] = f"p{priority}"
+            if f"p{priority}" not in self.cluster.objects[kinds.PRIORITY_CLASS]:
+                body = {"metadata": {"name": f"p{priority}"}, "value": priority}
+                self.put(kinds.PRIORITY_CLASS, body)
+        for task, (size, options) in tasks.items():
+            names = ("-".join(filter(None, (name, task, str(index)))) for index in range(size))
+            options = {"cpu": 1} | options
+            pods += [
+                objects.pod(each, namespace, group=name, task=task, **options) for each in names
+            ]
+        minimum = len(pods) if minimum is None else minimum
+        if is_job:
+            total = {}
+            for pod in pods[:minimum]:
+                add_to(total, pod_requests(template_spec(pod)))
+            spec.setdefault("minResources", format_amounts(total))
+            self._unmade[f"{namespace}/{name}"] = pods
+        body = objects.pod_group(name, namespace, min_member=minimum, **spec)
+        body["metadata"]["annotations"] = annotations
+        self.put(kinds.POD_GROUP, body)
+        for pod in () if is_job else pods:
+            self.put(kinds.POD, pod)
+
+    def _carry_out(self, decision):
+        match decision:
+            case decisions.Admitted(gang):
+                self.put(kinds.POD_GROUP, self.groups[gang.key] | {"status": {"phase": "Inqueue"}})
+                for pod in self._unmade.pop(gang.key, ()):
+                    self.put(kinds.POD, pod)
+            case decisions.Placed(gang, placements):
+                for pod, node in placements:
+                    self._bind(self.pods[pod.key], node.name)
+                    if (seconds := self._run_seconds.get(gang.key, math.inf)) < math.inf:
+                        self._ends[pod.key] = self.now + seconds
+                self.core.bound(gang)
+            case decisions.Evicted(_, placements, victims):
+                for pod, node in placements:
+                    status = {"nominatedNodeName": node.name}
+                    self.put(kinds.POD, self.pods[pod.key] | {"status": status})
+                self._terminate(victims)
+            case decisions.Released(_, pods, _):
+                self._terminate(pods)
+            case decisions.Faulted(_, error):
+                raise error
+
+    def _bind(self, body, node):
+        since = {"type": "PodScheduled", "lastTransitionTime": format_time(self.now, micros=True)}
+        status = {"phase": "Running", "conditions": [since]}
+        self.put(kinds.POD, body | {"spec": body["spec"] | {"nodeName": node}, "status": status})
+
+    def _terminate(self, pods):
+        for pod in pods:
+            body, end = self.pods[pod.key], self.now + self.grace_seconds
+            metadata = body["metadata"] | {"deletionTimestamp": format_time(end)}
+            self.put(kinds.POD, body | {"metadata": metadata})
+            if self.grace_seconds:
+                self._ends[pod.key] = end
+            else:
+                self.delete(kinds.POD, pod.key)
+
+    def _store(self, kind, key):
+        store = {kinds.POD: self.pods, kinds.POD_GROUP: self.groups}.get(kind)
+        return (self._others, (kind, key)) if store is None else (store, key)
+
+    def _tell(self, kind, key, body):
+        self.cluster.now = self.now
+        match kind:
+            case kinds.POD:
+                self.cluster.put_pod(key, body and msgspec.convert(body, PodView))
+            case kinds.NODE:
+                self.cluster.put_node(key, body and msgspec.convert(body, NodeView))
+            case kinds.POD_GROUP:
+                self.cluster.put_group(key, body and PodGroup.model_validate(body))
+            case kinds.QUEUE:
+                self.cluster.put_queue(key, body and Queue.model_validate(body))
+            case _:
+                self.cluster.put_object(kind, key, body)
+
+
+def _key(name):
+    return name if "/" in name else f"default/{name}"
+
+
+def _runs(body):
+    alive = body.get("status", {}).get("phase", "Pending") in ("Pending", "Running")
+    return alive and body["spec"].get("nodeName") and "deletionTimestamp" not in body["metadata"]
