@@ -5,7 +5,7 @@ metadata:
   name: {{ .Release.Name }}-scheduler
 rules:
   - apiGroups: [""]
-    resources: [nodes, resourcequotas]
+    resources: [namespaces, nodes, resourcequotas]
     verbs: [list, watch]
   # Members of a gang that cannot be completed are annotated, then deleted.
   - apiGroups: [""]

@@ -136,6 +136,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "binpack": BinpackArguments,
     "capacity": CapacityArguments,
     "cdp": Arguments,
+    "hwameistor": Arguments,
     "pdb": Arguments,
     "resourcequota": Arguments,
     "sla": SlaArguments,

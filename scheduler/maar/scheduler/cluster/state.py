@@ -16,16 +16,10 @@ from maar.scheduler.cluster.holds import Holds
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod, PodState, reported_state
 from maar.scheduler.cluster.queues import NO_ENTRY, Queues
+from maar.scheduler.cluster.references import REFERENCE_KINDS
 from maar.scheduler.cluster.shapes import Shapes
 from maar.scheduler.cluster.terms import Terms, terms_of
 from maar.scheduler.cluster.waits import Change
-
-REFERENCE_KINDS = {
-    kinds.PRIORITY_CLASS: Change.NONE,
-    kinds.DISRUPTION_BUDGET: Change.VICTIMS,
-    kinds.RESOURCE_QUOTA: Change.QUEUES,
-}
-"""The kinds that are kept as plain objects, and whom a change to one may help."""
 
 
 class Tracker(Protocol):

@@ -1,6 +1,6 @@
 """What a plugin can do. It takes part in each decision whose protocol it follows."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -75,6 +75,16 @@ class Constraint(Protocol):
 
     def constrain(self, pod: Pod) -> Iterable[Verdict]:
         """As things stand. It is asked again for each pod, after the last one was placed."""
+
+
+@runtime_checkable
+class Cohesion(Protocol):
+    def shared_labels(self, pods: Sequence[Pod]) -> Iterable[str]:
+        """Node labels whose value the first of these pods settles for others among them.
+
+        Where the first goes then decides whether the rest fit, so each value is tried in turn.
+        `pods` has one pod of each batch of a gang.
+        """
 
 
 @runtime_checkable

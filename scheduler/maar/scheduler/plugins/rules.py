@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
-from maar.api.policy import Policy
+from maar.api.policy import PluginOption, Policy
 from maar.api.quantity import PODS, Amounts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
@@ -17,6 +17,7 @@ from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
+from maar.scheduler.plugins.hwameistor import hwameistor
 from maar.scheduler.plugins.nodeorder import node_order
 from maar.scheduler.plugins.overcommit import Overcommit
 from maar.scheduler.plugins.predicates import predicates
@@ -32,6 +33,7 @@ _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "conformance": lambda *_: [Conformance()],
     "drf": lambda cluster, _: [DominantShare(cluster)],
     "gang": lambda *_: [MinimumFirst()],
+    "hwameistor": hwameistor,
     "nodeorder": node_order,
     "overcommit": lambda cluster, arguments: [Overcommit(cluster, arguments)],
     # The Eviction API enforces disruption budgets, so they are honoured with or without it.
@@ -49,15 +51,19 @@ class Rules:
         self.actions = policy.action_names
         self._given = {each.name: each.arguments or {} for each in policy.configurations}
         self._options = {each.name: each for tier in policy.tiers for each in tier.plugins}
+        tiers = [tier.plugins for tier in policy.tiers]
+        if self._is_on("predicates", "enablePredicate") and "hwameistor" not in self._options:
+            # Its rules are as hard as Kubernetes' own, and it does nothing without its CRDs.
+            tiers.append([PluginOption(name="hwameistor")])
         self._tiers = [
             [
                 (option, part)
-                for option in tier.plugins
+                for option in tier
                 for part in _PARTS[option.name](
                     cluster, PLUGINS[option.name].model_validate(option.arguments or {})
                 )
             ]
-            for tier in policy.tiers
+            for tier in tiers
         ]
         self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))
         self.minimums_apply = self._is_on("gang", "enableJobReady")
@@ -70,6 +76,7 @@ class Rules:
 
         self.filters: list[base.NodeFilter] = self._all(base.NodeFilter, "enablePredicate")
         self.constraints: list[base.Constraint] = self._all(base.Constraint, "enablePredicate")
+        self.cohesions: list[base.Cohesion] = self._all(base.Cohesion, "enablePredicate")
         self.load_scorers: list[base.LoadScorer] = self._all(base.LoadScorer, "enableNodeOrder")
         self.node_scorers: list[base.NodeScorer] = self._all(base.NodeScorer, "enableNodeOrder")
         self.peer_scorers: list[base.PeerScorer] = self._all(base.PeerScorer, "enableNodeOrder")

@@ -13,7 +13,8 @@ from maar.api.queue import Queue
 from maar.api.views import NodeView, PodView
 from maar.runtime.client import Client
 from maar.runtime.informer import Informer
-from maar.scheduler.cluster.state import REFERENCE_KINDS, Cluster
+from maar.scheduler.cluster.references import REFERENCE_KINDS
+from maar.scheduler.cluster.state import Cluster
 
 T = TypeVar("T")
 
