@@ -1,6 +1,5 @@
 """A control plane with simulated nodes, and Maar installed from its chart."""
 
-import importlib
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -34,20 +33,6 @@ _TRIAL_JOB = {
 }
 
 
-def _has(command: str) -> bool:
-    return bool(importlib.import_module(f"maar.cli.{command}").app.registered_commands)
-
-
-def _is_built(what: str) -> bool:
-    sources = "".join(path.read_text() for path in (_HERE.parent / "operator").rglob("*.py"))
-    return {
-        "the default Queue": any(_HERE.parent.glob("operator/queue*")),
-        "the SchedulerConfig": "CONFIG_NAME" in sources,
-        "the scheduler": (CHART / "templates/rbac-scheduler.yaml").exists(),
-        "the webhook": _has("webhook") and "ROOT_QUEUE" in sources,
-    }.get(what, True)
-
-
 class LocalCluster(ControlPlane):
     """Entering it returns once a Job would be accepted and scheduled.
 
@@ -78,8 +63,6 @@ class LocalCluster(ControlPlane):
             "the webhook": self._accepts_jobs,
             "the default ServiceAccount": self._accepts_pods,
         }.items():
-            if not _is_built(what):
-                continue
             self.children.wait_for(what, condition)
 
     def _start(self) -> None:
@@ -105,8 +88,6 @@ class LocalCluster(ControlPlane):
         )
 
     def _run_deployment(self, component: str, *local_flags: str) -> None:
-        if not _has(component):
-            return
         deployment = self.kube.get(
             kinds.DEPLOYMENT, object_key(NAMESPACE, f"{RELEASE}-{component}")
         )
