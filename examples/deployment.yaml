@@ -15,8 +15,8 @@ metadata:
 spec:
   replicas: 2
   strategy:
-    # A rollout must add a whole gang at once.
-    rollingUpdate: {maxSurge: 2}
+    # So that each revision starts as a whole gang.
+    rollingUpdate: {maxSurge: 100%}
   selector:
     matchLabels: {app: web}
   template:

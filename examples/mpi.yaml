@@ -21,7 +21,7 @@ spec:
         metadata:
           annotations:
             # Only the local cluster's simulated nodes read this.
-            maar.dev/simulated-run-time: 5s
+            maar.dev/simulated-run-time: 2s
         spec:
           restartPolicy: OnFailure
           containers:
