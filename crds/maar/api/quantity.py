@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from decimal import ROUND_05UP, Context
 from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
@@ -18,12 +19,16 @@ PODS = "pods"
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 
-# The digit counts are bounded so that no input makes the arithmetic slow.
+# For the CRDs, which bound the digits. Kubernetes' own kinds do not, and must be read as well.
 QUANTITY_PATTERN = (
     r"^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
     r"(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,2}))?$"
 )
-_QUANTITY = re.compile(QUANTITY_PATTERN)
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++))(?:([KMGTPE]i|[numkMGTPE])|([eE][+-]?[0-9]++))?"
+)
+# No input makes the arithmetic slow: a number stops short of 1e100, and never rounds to zero.
+_BOUNDED = Context(prec=80, Emin=-99, Emax=99, rounding=ROUND_05UP, traps=[])
 
 
 def parse_quantity(quantity: Quantity) -> Fraction:
@@ -32,9 +37,8 @@ def parse_quantity(quantity: Quantity) -> Fraction:
     if match is None:
         raise ValueError(f"{text[:64]!r} is not a quantity: write it like 500m, 2 or 16Gi")
     number, suffix, exponent = match.groups("")
-    if suffix in _BINARY:
-        return Fraction(number) * (1 << _BINARY[suffix])
-    return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _DECIMAL[suffix])
+    unit = 1 << _BINARY[suffix] if suffix in _BINARY else Fraction(10) ** _DECIMAL[suffix]
+    return Fraction(_BOUNDED.create_decimal(number + exponent)) * unit
 
 
 @lru_cache(maxsize=8192)

@@ -32,16 +32,30 @@ def test_an_amount_is_exact_and_rounded_up(resource, quantity, amount):
 
 @pytest.mark.parametrize(
     "quantity",
-    ["", "1 Gi", "1GB", "1gi", "1K", "1,5", "1_000", "1/2", "nan", "1e3Gi", "٣", "1e999999999"],
+    ["", "1 Gi", "1GB", "1gi", "1K", "1,5", "1_000", "1/2", "nan", "1e3Gi", "٣"],
 )
 def test_a_mistyped_quantity_is_refused_with_an_example(quantity):
     with pytest.raises(ValueError, match="is not a quantity: write it like 500m"):
         amount_of("memory", quantity)
 
 
+@pytest.mark.parametrize(
+    "quantity", ["1e300", "1e" + "9" * 30, "9" * 10**6], ids=lambda text: text[:6]
+)
+def test_an_absurd_quantity_is_more_than_any_cluster_has(quantity):
+    assert 10**99 < amount_of("memory", quantity) < 10**100
+
+
+@pytest.mark.parametrize(
+    "quantity", ["1e-300", "1e-" + "9" * 30, "." + "0" * 10**6 + "1"], ids=lambda text: text[:6]
+)
+def test_a_tiny_quantity_is_still_something(quantity):
+    assert amount_of("memory", quantity) == 1
+
+
 def test_a_refusal_does_not_repeat_a_long_input():
     with pytest.raises(ValueError, match="is not a quantity") as refusal:
-        amount_of("memory", "9" * 1_000_000)
+        amount_of("memory", "9" * 1_000_000 + "B")
     assert len(str(refusal.value)) < 200
 
 
