@@ -1,0 +1,63 @@
+"""Many small Jobs, through admission, the Job controller and the scheduler."""
+
+from functools import partial
+from math import ceil
+
+from maar.api import kinds
+from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.controlplane import ControlPlane
+from tests.benchmarks import schedulers
+from tests.benchmarks.burst import GANG_SIZE, create_nodes
+from tests.benchmarks.race import Race, cpu_seconds, result_of
+from tests.benchmarks.referee import check_placement, time_binds
+from tests.support import objects
+
+TEMPLATE = objects.template(cpu=1, memory="1Gi")
+
+
+def race(scale):
+    nodes, jobs = ceil(1000 * scale), ceil(300 * scale)
+    return Race(
+        f"{jobs:,} Jobs of {GANG_SIZE} pods on {nodes:,} nodes,"
+        " from the first create to the last bind",
+        {
+            "Maar": partial(run_maar, nodes, jobs),
+            "Kubernetes": partial(run_kubernetes, nodes, jobs),
+        },
+    )
+
+
+def run_maar(nodes, jobs, directory, tools):
+    def job(name):
+        return objects.job(name, tasks=[objects.task("worker", GANG_SIZE, TEMPLATE)])
+
+    with LocalCluster(directory, tools, nodes=0) as cluster:
+        cluster.children["simulator"].stop()
+        create_nodes(cluster.kube, nodes)
+        contestant = [cluster.children[name] for name in COMPONENTS]
+        return submit(cluster, contestant, kinds.JOB, job, jobs)
+
+
+def run_kubernetes(nodes, jobs, directory, tools):
+    """Its own Job controller, and kube-scheduler."""
+
+    def job(name):
+        spec = {"completions": GANG_SIZE, "parallelism": GANG_SIZE, "template": TEMPLATE}
+        return {"metadata": {"name": name, "namespace": "default"}, "spec": spec}
+
+    with ControlPlane(directory, tools, controllers=True) as plane:
+        create_nodes(plane.kube, nodes)
+        scheduler = schedulers.start_kube_scheduler(plane)
+        contestant = [plane.children["kube-controller-manager"], scheduler]
+        return submit(plane, contestant, kinds.BATCH_JOB, job, jobs)
+
+
+def submit(plane, contestant, kind, job, count):
+    """One Job goes first, untimed, to show that every component is up."""
+    time_binds(plane, GANG_SIZE, partial(plane.kube.create, kind, job("first")))
+    bodies = [job(f"job-{index:04}") for index in range(count)]
+    cpu_before = cpu_seconds(contestant)
+    seconds = time_binds(plane, count * GANG_SIZE, partial(plane.kube.create_all, kind, bodies))
+    result = result_of(contestant, seconds, cpu_before=cpu_before)
+    check_placement(plane.kube, (count + 1) * GANG_SIZE)
+    return result
