@@ -1,0 +1,99 @@
+"""What Jobs make of an outage of the operator. One outage serves every test."""
+
+import time
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from maar.api import kinds
+from maar.api.times import parse_time
+from tests.support import objects
+from tests.support.actions import create_namespace
+from tests.support.jobs import SubmittedJob
+from tests.support.objects import task, template
+from tests.support.waiting import stays, wait_until
+
+TIMEOUT_SECONDS = 3
+
+
+@pytest.fixture(scope="module")
+def after(private_cluster):
+    kube = private_cluster.kube
+    submit = partial(SubmittedJob, kube, create_namespace(kube))
+
+    def running(name, event=None, action="RestartJob", **policy):
+        policies = [{"event": event, "action": action, **policy}] if event else []
+        job = submit(task("w"), name=name, policies=policies)
+        job.wait_for("Running", running=1)
+        return job
+
+    jobs = SimpleNamespace(
+        finished=running("finished"),
+        failing=running("failing", "PodFailed"),
+        evicted=running("evicted", "PodEvicted"),
+        commanded=running("commanded"),
+        timed=running("timed", "PodFailed", timeout=f"{TIMEOUT_SECONDS}s"),
+        half_done=half_done_job(kube, submit),
+    )
+    jobs.finished.end("w-0")
+    jobs.result = jobs.finished.wait_for("Completed")
+    wait_until(lambda: "created-w" in jobs.evicted.status().get("controlledResources", {}))
+    jobs.timed.end("w-0", exit_code=1)
+    jobs.timed.wait_for("Running", failed=1)
+
+    private_cluster.children["operator"].stop()
+    jobs.failing.end("w-0", exit_code=1)
+    jobs.evicted.delete_pod("w-0")
+    jobs.commanded.command("RestartJob")
+    jobs.finished.delete_pod("w-0")
+    jobs.legacy = submit(task("w", 2), name="legacy")
+    group = objects.pod_group("legacy", jobs.legacy.namespace, min_member=2)
+    group["metadata"]["ownerReferences"] = [jobs.legacy.owner | {"controller": True}]
+    kube.create(kinds.POD_GROUP, group | {"status": {"phase": "Inqueue"}})
+    # Long enough for a duration that was measured again to differ.
+    wait_until(lambda: time.time() > parse_time(jobs.result["state"]["lastTransitionTime"]) + 1)
+    private_cluster.children["operator"].start()
+    jobs.legacy.wait_for("Running", running=2)
+    return jobs
+
+
+def half_done_job(kube, submit):
+    """Two of its four pods have succeeded, and have gone with their node."""
+    kube.create(kinds.NODE, objects.node("spot", labels={"pool": "spot"}, simulated=True))
+    early = template(run_time="0s", nodeSelector={"pool": "spot"})
+    late = template(nodeSelector={"kubernetes.io/hostname": "node-0"})
+    job = submit(task("early", 2, early), task("late", 2, late), name="half", minAvailable=1)
+    job.wait_for("Running", succeeded=2, running=2)
+    kube.delete(kinds.NODE, "spot")
+    job.delete_pod("early-0")
+    job.delete_pod("early-1")
+    return job
+
+
+@pytest.mark.parametrize("name", ["failing", "evicted", "commanded", "timed"])
+def test_a_restart_that_fell_due_meanwhile_happens_exactly_once(after, name):
+    job = getattr(after, name)
+    status = job.wait_for("Running", running=1, retryCount=1)
+    stays(lambda: job.status()["version"] == status["version"] == 1, seconds=0.3)
+
+
+def test_successes_outlast_their_pods_and_their_node(after):
+    job = after.half_done
+    assert job.pods().keys() == {"late-0", "late-1"}
+    job.end("late-0")
+    job.end("late-1")
+    job.wait_for("Completed", succeeded=4)
+    assert job.pods().keys() == {"late-0", "late-1"}
+
+
+def test_a_finished_job_keeps_its_duration_and_counters(after):
+    assert after.result["runningDuration"]
+    stays(lambda: after.finished.status() == after.result, seconds=0.3)
+    assert not after.finished.pods()
+
+
+def test_a_group_with_the_jobs_own_name_is_adopted(after, private_cluster):
+    assert not after.legacy.group()
+    group = private_cluster.kube.get(kinds.POD_GROUP, after.legacy.key)
+    assert group["spec"]["minTaskMember"] == {"w": 2}

@@ -1,0 +1,58 @@
+"""The real TorchX client, which speaks Volcano's Job API."""
+
+import subprocess
+import sys
+
+import pytest
+
+from maar.api import kinds
+from tests.support.waiting import wait_until
+
+# It pins an old urllib3, so it cannot share Maar's environment.
+PACKAGES = ("torchx[kubernetes]==0.7.0", "kubernetes==25.3.0", "setuptools")
+
+
+@pytest.fixture
+def torchx(cluster, cache, tmp_path):
+    installed = cache.mkdir("torchx-0.7.0")
+    if not (installed / "bin").exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade"]
+        subprocess.run([*pip, f"--target={installed}", *PACKAGES], check=True)
+    environment = {
+        "PYTHONPATH": str(installed),
+        "KUBECONFIG": str(cluster.kubeconfig),
+        "HOME": str(tmp_path),
+        # It builds no image here, and must not find the user's Docker.
+        "DOCKER_HOST": f"unix://{tmp_path}/none",
+    }
+
+    def run(arguments):
+        command = [sys.executable, "-S", "-m", "torchx.cli.main", *arguments.split()]
+        done = subprocess.run(
+            command, env=environment, cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_torchx_runs_reads_lists_and_cancels_a_job(cluster, torchx):
+    kube = cluster.kube
+    handle = torchx(
+        "run -s kubernetes -cfg queue=default --workspace= dist.ddp -j 2x1 --image busybox -m train"
+    ).strip()
+    # `torchx list` looks only in the kubeconfig's own namespace.
+    key = "default/" + handle.rpartition(":")[2]
+    try:
+        wait_until(lambda: kube.get(kinds.JOB, key).get("status", {}).get("running") == 2)
+        environment = kube.get(kinds.POD, f"{key}-train-1-0")["spec"]["containers"][0]["env"]
+        assert "VC_TRAIN_0_HOSTS" in {variable["name"] for variable in environment}
+        status = torchx(f"status {handle}")
+        assert "State: RUNNING" in status
+        assert status.count(":RUNNING") == 2
+        assert [handle, "RUNNING"] in map(str.split, torchx("list -s kubernetes").splitlines())
+        torchx(f"cancel {handle}")
+        wait_until(lambda: not kube.get(kinds.POD, f"{key}-train-1-0"))
+    finally:
+        kube.delete(kinds.JOB, key)
