@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeAlias
 
+from maar.scheduler.actions.shares import ranked_path, share_of
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Change, Wait
+from maar.scheduler.plugins.base import Shares
 from maar.scheduler.plugins.rules import Rules
 
 _Turn: TypeAlias = tuple[tuple[Any, ...], int, Gang]
@@ -125,12 +127,13 @@ class Agenda:
         return queues[0] if len(queues) == 1 else min(queues, key=self._queue_rank)
 
     def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
-        shares = [self._share(each) for each in reversed(queue.path[:-1])]
-        return -queue.spec.priority, shares, queue.created, queue.name
+        shares = self._rules.order_shares
+        parts = [self._share(shares, each) for each in ranked_path(shares, queue)] if shares else []
+        return -queue.spec.priority, parts, queue.created, queue.name
 
-    def _share(self, queue: Queue) -> float:
-        known = self._shares.get(queue)
-        if known is None or known[:2] != (self._cluster.books_version, queue.revision):
-            known = self._cluster.books_version, queue.revision, self._rules.share(queue)
+    def _share(self, shares: Shares, queue: Queue) -> float:
+        known, version = self._shares.get(queue), self._cluster.books_version
+        if known is None or known[:2] != (version, queue.revision):
+            known = version, queue.revision, share_of(shares, queue, self._cluster.nodes.total)
             self._shares[queue] = known
         return known[2]

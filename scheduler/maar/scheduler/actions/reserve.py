@@ -14,6 +14,7 @@ from maar.api.times import format_time
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.placer import Search
 from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.nodes import Columns, Node
@@ -23,7 +24,7 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Change, Wait
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
-from maar.scheduler.plugins.rules import Rules, is_within_share
+from maar.scheduler.plugins.rules import Rules
 
 _Spots = list[tuple[Pod, Node, Amounts]]
 
@@ -53,6 +54,8 @@ class Reserver:
             return False
         if hold.purpose is Purpose.REPLACEMENT:
             return not gang.is_broken
+        if _needs_more_to_end(gang):
+            return False
         ends_at = self._cluster.now + gang.terms.estimate_seconds
         if "backfill" in self._rules.actions and ends_at <= hold.needed_at < math.inf:
             return False
@@ -244,6 +247,16 @@ class _Ends:
 
 def _end(gang: Gang) -> float:
     return gang.started_at + gang.terms.estimate_seconds if gang.placed else math.inf
+
+
+def _needs_more_to_end(gang: Gang) -> bool:
+    """A driver never ends without executors, and the holder may be waiting for it to end."""
+    if not (gang.placed and gang.waiting) or gang.missing:
+        return False
+    shape = next(iter(gang.waiting.values())).shape
+    return bool(gang.to_come) or all(
+        pod.shape.requests != shape.requests for pod in gang.placed.values()
+    )
 
 
 def _is_service(gang: Gang) -> bool:

@@ -11,12 +11,13 @@ from maar.api import keys, kinds
 from maar.api.quantity import Amounts, add_to
 from maar.api.selectors import Selector, matches, selector_of
 from maar.scheduler.actions.members import total_of
+from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.capacity import Capacity
-from maar.scheduler.plugins.rules import Rules, is_within_share
+from maar.scheduler.plugins.rules import Rules
 
 # The spellings of true that Go accepts. Volcano reads any other value as false.
 _TRUE = ("1", "t", "T", "true", "TRUE", "True")

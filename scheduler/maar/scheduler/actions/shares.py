@@ -1,0 +1,39 @@
+"""How a queue's use compares with what it deserves."""
+
+from maar.api.quantity import PODS, Amounts
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.plugins.base import Shares
+from maar.scheduler.plugins.capacity import Capacity
+
+
+def ranked_path(shares: Shares, queue: Queue) -> tuple[Queue, ...]:
+    """The queues whose shares decide its turn, in order. Weights know no tree."""
+    return queue.path[-2::-1] if isinstance(shares, Capacity) else (queue,)
+
+
+def share_of(shares: Shares, queue: Queue, total: Amounts) -> float:
+    """The largest part of what it deserves that it uses or has claimed.
+
+    A queue that deserves nothing goes after those that have not had their share, by its part of
+    the cluster's `total`.
+    """
+    deserved = {name: amount for name, amount in shares.deserved(queue).items() if amount}
+    parts = (
+        (queue.allocated.get(name, 0) + queue.claimed.get(name, 0)) / amount
+        for name, amount in (deserved or total).items()
+        if amount and name != PODS
+    )
+    return max(parts, default=0.0) + (not deserved)
+
+
+def is_within_share(shares: Shares, queue: Queue, used: Amounts, extra: Amounts) -> bool:
+    """Whether the queue, with `extra` added, deserves all that it has of the `used` resources.
+
+    A gang may reclaim only if this holds, and be reclaimed only if it does not. So no two queues
+    take turns at evicting each other.
+    """
+    deserved = shares.deserved(queue)
+    listed = [name for name, amount in used.items() if amount and name in deserved]
+    return bool(listed) and all(
+        queue.allocated.get(name, 0) + extra.get(name, 0) <= deserved[name] for name in listed
+    )

@@ -1,0 +1,384 @@
+"""Preemption and reclaim."""
+
+import pytest
+
+from maar.api import keys, kinds
+from maar.scheduler import decisions
+from maar.scheduler.cluster.waits import Blocker
+from tests.support.objects import GPU, node
+from tests.support.world import World, policy
+
+ACTIONS = "enqueue, allocate, backfill, preempt, reclaim"
+WHOLE = {"enablePreemptable": False, "enableReclaimable": False}
+EVICTING = policy(ACTIONS, gang=WHOLE, add=["cdp"])
+CAPACITY = policy(ACTIONS, gang=WHOLE, swap={"proportion": "capacity"})
+SURPLUS_ONLY = policy(ACTIONS, gang={"enablePreemptable": True})
+LOW, MIDDLE, HIGH = ({"priority": value} for value in (1, 5, 9))
+either_kind = pytest.mark.parametrize("submit", [World.gang, World.job], ids=["pods", "job"])
+
+
+def budget(world, allowed, labels, name="budget"):
+    metadata = {"name": name, "namespace": "default"}
+    spec, status = {"selector": {"matchLabels": labels}}, {"disruptionsAllowed": allowed}
+    world.put(kinds.DISRUPTION_BUDGET, {"metadata": metadata, "spec": spec, "status": status})
+
+
+def full(size=4, *, settings=EVICTING, minimum=None, group=LOW, **options):
+    """One node, filled by the gang `low`."""
+    world = World(node("n", cpu=size), policy=settings)
+    world.gang("low", size, minimum=minimum, group=group, **options)
+    world.settle()
+    return world
+
+
+@either_kind
+def test_a_full_queue_on_a_roomy_cluster_loses_one_victim(submit):
+    world = World(node("n", cpu=16), policy=EVICTING)
+    world.grace_seconds = 30
+    world.queue("default", capability={"cpu": 4})
+    for index in range(6):
+        submit(world, f"low-{index}", group=LOW)
+    world.settle()
+    submit(world, "high", group=HIGH)
+    assert len(world.evicted()) == 1
+    assert world.wait("high").blocker is Blocker.EVICTIONS
+    world.advance(30)
+    assert world.running("high") == ["n"]
+    assert sum(world.counts().values()) == 4
+    assert len(world.evicted()) == 1
+
+
+@either_kind
+def test_nobody_is_evicted_for_a_gang_that_still_would_not_fit(submit):
+    world = World(node("a", gpu=4), node("b", gpu=4), policy=CAPACITY)
+    world.queue("fixed", reclaimable=False)
+    world.queue("borrower")
+    world.queue("owner", deserved={GPU: 8})
+    for name in ("fixed", "borrower"):
+        world.gang(name, gpu=4, group={"queue": name})
+    world.settle()
+    submit(world, "owner", 2, gpu=4, group={"queue": "owner"})
+    world.advance(600)
+    assert world.evicted() == []
+
+
+@either_kind
+def test_one_surplus_pod_is_enough(submit):
+    world = World(node("n", cpu=11), policy=policy("enqueue, allocate, gangreclaim"))
+    world.queue("small", weight=1)
+    world.queue("large", weight=10)
+    world.gang("elastic", 11, minimum=1, group={"queue": "small"})
+    world.settle()
+    submit(world, "new", group={"queue": "large"})
+    assert world.evicted() == ["elastic-10"]
+    assert world.counts() == {"elastic": 10, "new": 1}
+
+
+@either_kind
+@pytest.mark.parametrize("other", [{}, {GPU: 2}])
+def test_resources_that_deserved_does_not_list_do_not_prevent_reclaim(submit, other):
+    world = World(node("n", cpu=16, gpu=4), policy=CAPACITY)
+    world.queue("q1", deserved={GPU: 2})
+    world.queue("q2", deserved=other)
+    for name in ("x", "y"):
+        world.gang(name, gpu=2, memory="1Gi", group={"queue": "q2"})
+    world.settle()
+    submit(world, "owner", gpu=2, memory="1Gi", group={"queue": "q1"})
+    assert len(world.evicted()) == 1
+    assert world.running("owner") == ["n"]
+
+
+def test_free_and_freed_room_are_used_together():
+    world = World(node("a", cpu=2), policy=EVICTING)
+    world.gang("x", group=LOW)
+    world.gang("y", group=LOW)
+    world.settle()
+    world.node("b", cpu=2)
+    world.gang("high", 3, group=HIGH)
+    assert len(world.evicted()) == 1
+    assert world.running("high") == ["a", "b", "b"]
+
+
+def test_surplus_goes_before_a_whole_gang():
+    world = World(node("n", cpu=5), policy=EVICTING)
+    world.gang("elastic", 4, minimum=2, group=LOW)
+    world.gang("single", group=LOW)
+    world.settle()
+    world.gang("high", 2, group=HIGH)
+    assert world.evicted() == ["elastic-2", "elastic-3"]
+
+
+def test_a_minimum_leaves_whole_or_not_at_all():
+    world = full(4, minimum=3)
+    world.gang("high", 2, group=HIGH)
+    assert world.counts() == {"high": 2}
+
+
+def test_a_tasks_own_minimum_is_no_surplus():
+    world = World(node("n", cpu=4), policy=SURPLUS_ONLY)
+    tasks = {"a": (3, {}), "z": (1, {})}
+    world.mixed("low", tasks, minimum=2, minTaskMember={"a": 1, "z": 1}, **LOW)
+    world.settle()
+    world.gang("high", 2, group=HIGH)
+    assert world.evicted() == ["low-a-1", "low-a-2"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "evicted"),
+    [
+        pytest.param(SURPLUS_ONLY, 0, id="the gang plugin protects"),
+        pytest.param(EVICTING, 4, id="its switch is off"),
+        pytest.param(policy("allocate, gangpreempt", gang={"enablePreemptable": True}), 4),
+        pytest.param(policy(), 0, id="no action evicts"),
+        pytest.param(policy(ACTIONS, priority={"enablePreemptable": False}), 0, id="no grounds"),
+    ],
+)
+def test_whether_whole_gangs_are_victims(settings, evicted):
+    world = full(settings=settings)
+    world.gang("high", group=HIGH)
+    assert len(world.evicted()) == evicted
+
+
+def test_gangpreempt_can_be_held_to_surplus():
+    settings = policy("allocate, gangpreempt")
+    option = type(settings.configurations[0])
+    settings.configurations.append(
+        option(name="gangpreempt", arguments={"allowWholeBundle": False})
+    )
+    world = full(settings=settings)
+    world.gang("high", group=HIGH)
+    assert world.evicted() == []
+
+
+def test_the_lowest_priority_then_the_fewest_then_the_youngest_are_cheapest():
+    world = World(node("n", cpu=8), policy=EVICTING)
+    for name, size, cpu, group in (
+        ("old", 1, 2, LOW),
+        ("young", 1, 2, LOW),
+        ("pair", 2, 1, LOW),
+        ("middle", 1, 2, MIDDLE),
+    ):
+        world.gang(name, size, cpu=cpu, group=group)
+        world.advance(10)
+    order = []
+    for index in range(4):
+        before = set(world.counts())
+        world.gang(f"high-{index}", cpu=2, group=HIGH)
+        order += before - set(world.counts())
+    assert order == ["young", "old", "pair", "middle"]
+
+
+def test_small_victims_are_spared_when_a_large_one_must_go_anyway():
+    world = World(*(node(f"n{index}", cpu=1) for index in range(7)), policy=EVICTING)
+    world.gang("four", 4, group=LOW)
+    for name in "xyz":
+        world.gang(name, group=LOW)
+    world.settle()
+    world.gang("high", 4, group=HIGH)
+    assert world.counts() == {"high": 4, "x": 1, "y": 1, "z": 1}
+
+
+def test_victims_are_taken_only_where_the_gang_may_run():
+    world = World(node("a", cpu=1), node("b", cpu=1, labels={"pool": "b"}), policy=EVICTING)
+    world.gang("on-b", group=MIDDLE, nodeSelector={"pool": "b"})
+    world.gang("on-a", group=LOW)
+    world.settle()
+    world.gang("high", group=HIGH, nodeSelector={"pool": "b"})
+    assert world.evicted() == ["on-b-0"]
+
+
+@pytest.mark.parametrize(
+    "protection",
+    [
+        {"annotations": {keys.PREEMPTABLE: "false"}},
+        {"labels": {keys.PREEMPTABLE: "false"}},
+        {"annotations": {keys.PREEMPTABLE: "maybe"}},
+        {"group": LOW | {"annotations": {keys.PREEMPTABLE: "false"}}},
+        {"priorityClassName": "system-node-critical"},
+        {"group": HIGH},
+    ],
+    ids=str,
+)
+def test_a_protected_job_stays(protection):
+    world = full(minimum=1, **protection)
+    world.gang("high", group=HIGH)
+    world.advance(600)
+    assert world.evicted() == []
+
+
+def test_one_protected_member_protects_its_gangs_minimum():
+    world = World(node("n", cpu=2), policy=EVICTING)
+    safe = {"annotations": {keys.PREEMPTABLE: "false"}}
+    world.mixed("low", {"a": (1, {}), "b": (1, safe)}, **LOW)
+    world.settle()
+    world.gang("high", group=HIGH)
+    assert world.evicted() == []
+
+
+def test_the_system_namespace_and_other_schedulers_pods_stay():
+    world = World(node("n", cpu=2), policy=EVICTING)
+    world.gang("kube-system/dns", group=LOW)
+    world.pod("other", cpu=1, schedulerName="default-scheduler", nodeName="n")
+    world.settle()
+    world.gang("high", group=HIGH)
+    assert world.evicted() == []
+
+
+def test_a_gang_that_never_preempts_waits():
+    world = full()
+    world.gang("high", group=HIGH, preemptionPolicy="Never")
+    assert world.evicted() == []
+
+
+def test_a_pod_is_evicted_when_its_cooldown_ends():
+    world = full(1, annotations={keys.COOLDOWN_TIME: "10m"})
+    world.gang("high", group=HIGH)
+    world.advance(599)
+    assert world.evicted() == []
+    world.advance(2)
+    assert world.counts() == {"high": 1}
+
+
+def test_a_disruption_budget_is_totalled_over_all_victims():
+    world = full(minimum=1, labels={"app": "low"})
+    budget(world, 1, {"app": "low"})
+    world.gang("high", 2, group=HIGH)
+    assert world.evicted() == []
+    budget(world, 2, {"app": "low"})
+    world.advance(1)
+    assert world.counts() == {"low": 2, "high": 2}
+
+
+def test_a_pod_under_two_budgets_cannot_be_evicted():
+    world = full(1, labels={"app": "low"})
+    budget(world, 5, {"app": "low"}, name="one")
+    budget(world, 5, {}, name="two")
+    world.gang("high", group=HIGH)
+    assert world.evicted() == []
+
+
+def test_a_queue_keeps_its_guarantee():
+    world = World(node("n", cpu=4), policy=CAPACITY)
+    world.queue("owner", deserved={"cpu": 4})
+    world.queue("other", guarantee={"resource": {"cpu": 2}})
+    world.gang("other", 4, minimum=3, group={"queue": "other"})
+    world.settle()
+    world.gang("two", 2, group={"queue": "owner"})
+    assert world.evicted() == []
+    world.remove("two")
+    world.gang("one", group={"queue": "owner"})
+    assert world.counts() == {"other": 3, "one": 1}
+
+
+def test_priority_gives_no_right_to_another_queues_share():
+    world = World(node("n", cpu=4), policy=EVICTING)
+    for name, group in (("a", LOW), ("b", HIGH)):
+        world.queue(name)
+        world.gang(name, 2, group=group | {"queue": name})
+    world.settle()
+    world.gang("more", 2, group=HIGH | {"queue": "b"})
+    assert world.evicted() == []
+
+
+def test_a_queue_reclaims_no_more_than_it_deserves_while_its_victims_leave():
+    world = World(node("n", cpu=8), policy=CAPACITY)
+    world.grace_seconds = 30
+    world.queue("owner", deserved={"cpu": 2})
+    world.gang("borrower", 8, minimum=1)
+    world.settle()
+    for index in range(5):
+        world.gang(f"owner-{index}", group={"queue": "owner"})
+    world.advance(100)
+    assert len(world.evicted()) == 2
+
+
+@pytest.mark.parametrize("settings", [EVICTING, CAPACITY], ids=["weights", "tree"])
+@pytest.mark.parametrize("deserved", [({GPU: 2}, {GPU: 2}), ({GPU: 4}, {"cpu": 4})], ids=str)
+def test_two_queues_do_not_take_turns_at_evicting(settings, deserved):
+    world = World(node("n", cpu=4, gpu=4), policy=settings)
+    sizes = {"b": 3, "a": 2}
+    for name, amounts in zip("ab", deserved, strict=True):
+        world.queue(name, deserved=amounts)
+    for _ in range(5):
+        for name, size in sizes.items():
+            if not world.members(name):
+                world.gang(name, size, gpu=1, group={"queue": name})
+            world.advance(100)
+    assert len(world.evicted()) == 3
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_freed_room_goes_to_the_gang_that_it_was_freed_for(restarts):
+    world = World(node("n", cpu=2), policy=EVICTING)
+    world.grace_seconds = 30
+    world.gang("x", group=LOW)
+    world.gang("y", group=LOW)
+    world.settle()
+    world.gang("middle", 2, group=MIDDLE)
+    assert world.evicted() == ["x-0", "y-0"]
+    world.delete(kinds.POD, "x-0")
+    world.gang("high", group=HIGH, preemptionPolicy="Never")
+    if restarts:
+        world.restart()
+    assert world.counts() == {}
+    world.advance(30)
+    assert world.counts() == {"middle": 2}
+
+
+def test_held_room_is_given_up_with_the_gang():
+    world = full(2)
+    world.grace_seconds = 30
+    world.gang("high", 2, group=HIGH)
+    world.gang("next", group=LOW)
+    world.settle()
+    world.remove("high")
+    world.advance(30)
+    assert world.counts() == {"next": 1}
+
+
+def test_pods_that_are_leaving_anyway_spare_others_until_they_are_stuck():
+    world = World(node("n", cpu=2), policy=EVICTING)
+    world.gang("x", group=LOW)
+    world.gang("y", group=LOW)
+    world.settle()
+    world.pods["default/x-0"]["metadata"]["deletionTimestamp"] = "2001-09-09T01:47:00Z"
+    world.put(kinds.POD, world.pods["default/x-0"])
+    world.gang("high", group=HIGH)
+    world.advance(130)
+    assert world.evicted() == []
+    world.advance(20)
+    assert world.evicted() == ["y-0"]
+
+
+def test_after_a_refused_eviction_another_victim_is_tried():
+    world = World(node("n", cpu=2), policy=EVICTING)
+    world.gang("x", group=LOW)
+    world.gang("y", group=LOW)
+    world.settle()
+    world.gang("high", group=HIGH)
+    steps = iter(lambda: world.core.step(world.now), None)
+    [eviction] = next(filter(None, ([d for d in s if type(d) is decisions.Evicted] for s in steps)))
+    [refused] = eviction.victims
+    world.core.eviction_refused(eviction.gang, refused, [refused], "429", world.now)
+    assert world.wait("high").message == "429"
+    world.advance(3)
+    assert world.counts() == {refused.gang.group.metadata.name: 1, "high": 1}
+
+
+def test_each_victim_is_told_for_whom_and_why():
+    world = full(1)
+    world.gang("high", group=HIGH)
+    [eviction] = [each for each in world.settle() if isinstance(each, decisions.Evicted)]
+    assert list(eviction.victims.values()) == [
+        "Evicted for default/high: its priority 9 is above 1. The whole gang leaves."
+    ]
+
+
+def test_without_priorities_the_larger_share_yields_surplus_to_the_smaller():
+    settings = policy(ACTIONS, without=["priority"], drf={"enablePreemptable": True})
+    world = full(8, settings=settings, minimum=1)
+    world.gang("too-large", 5, group=LOW)
+    assert world.evicted() == []
+    world.gang("fair", 3, group=LOW)
+    world.advance(1)
+    assert world.counts() == {"low": 5, "fair": 3}

@@ -1,0 +1,103 @@
+"""A gang that is below its minimum is completed first, or given up."""
+
+from maar.api import kinds
+from maar.scheduler import decisions
+from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.plugins.binpack import Binpack
+from tests.support.objects import node
+from tests.support.world import World
+
+
+def pair():
+    world = World(node("a", cpu=1), node("b", cpu=1))
+    world.gang("pair", 2)
+    assert world.running("pair") == ["a", "b"]
+    return world
+
+
+def drain_b(world):
+    world.node("b", cpu=1, unschedulable=True)
+    world.delete(kinds.POD, "pair-1")
+    world.pod("pair-1", group="pair", cpu=1)
+
+
+def first_placement(world):
+    """The decision, before anything is done about it."""
+    made = (each for step in iter(lambda: world.core.step(world.now), None) for each in step)
+    return next(each for each in made if isinstance(each, decisions.Placed))
+
+
+def test_a_replacement_goes_before_older_and_more_urgent_work():
+    world = pair()
+    world.gang("newcomer", group={"priority": 9})
+    world.advance(100)
+    drain_b(world)
+    world.advance(100)
+    world.node("b", cpu=1)
+    assert world.counts() == {"pair": 2}
+
+
+def test_a_lost_members_room_waits_a_moment_for_its_replacement():
+    world = pair()
+    world.gang("newcomer")
+    world.end("pair-1", "Failed")
+    world.advance(5)
+    assert world.counts() == {"pair": 1}
+    world.pod("pair-2", group="pair", cpu=1)
+    assert world.counts() == {"pair": 2}
+    world.end("pair-2", "Failed")
+    world.advance(11)
+    assert world.counts() == {"pair": 1, "newcomer": 1}
+
+
+def test_a_gang_that_cannot_be_repaired_is_released_after_the_deadline():
+    world = pair()
+    drain_b(world)
+    world.gang("newcomer")
+    world.advance(299)
+    assert world.counts() == {"pair": 1}
+    world.advance(2)
+    assert world.counts() == {"newcomer": 1}
+
+
+def test_a_gang_that_is_finishing_is_not_broken():
+    world = pair()
+    world.end("pair-0")
+    world.gang("newcomer")
+    world.advance(1000)
+    assert world.counts() == {"pair": 1, "newcomer": 1}
+
+
+def test_a_gang_whose_binds_are_refused_backs_off_and_lets_the_next_run():
+    world = World(node("n", gpu=8))
+    world.gang("a", gpu=8)
+    world.gang("b", gpu=8)
+    placed = first_placement(world)
+    world.core.bind_refused(placed.gang, dict(placed.placements), "denied by policy", world.now)
+    assert world.counts() == {"b": 1}
+    assert (world.wait("a").blocker, world.wait("a").message) == (Blocker.ERROR, "denied by policy")
+
+
+def test_one_refused_member_releases_the_others():
+    world = World(node("n"))
+    world.gang("a", 3)
+    placed = first_placement(world)
+    world.core.bind_refused(placed.gang, [placed.placements[0][0]], "denied", world.now)
+    [release] = [each for each in world.settle() if isinstance(each, decisions.Released)]
+    assert [pod.key for pod in release.pods] == ["default/a-1", "default/a-2"]
+
+
+def test_a_plugin_that_raises_costs_only_the_gang_that_it_looked_at(monkeypatch):
+    score = Binpack.score_load
+    monkeypatch.setattr(
+        Binpack, "score_load", lambda *a: 1 / 0 if a[1].requests["cpu"] == 500 else score(*a)
+    )
+    world = World(node("n", cpu=4))
+    world.mixed("a", {"first": (2, {}), "second": (1, {"cpu": "500m"})})
+    world.gang("b", 4)
+    made = [each for step in iter(lambda: world.core.step(world.now), None) for each in step]
+    outcomes = [each for each in made if isinstance(each, decisions.Faulted | decisions.Placed)]
+    assert [(type(each), each.gang.key) for each in outcomes] == [
+        (decisions.Faulted, "default/a"),
+        (decisions.Placed, "default/b"),
+    ]
