@@ -1,23 +1,32 @@
 """The real TorchX client, which speaks Volcano's Job API."""
 
+import hashlib
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from maar.api import kinds
 from tests.support.waiting import wait_until
 
-# It pins an old urllib3, so it cannot share Maar's environment.
-PACKAGES = ("torchx[kubernetes]==0.7.0", "kubernetes==25.3.0", "setuptools")
+REQUIREMENTS = Path(__file__).with_name("torchx-requirements.txt")
 
 
 @pytest.fixture
-def torchx(cluster, cache, tmp_path):
-    installed = cache.mkdir("torchx-0.7.0")
-    if not (installed / "bin").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade"]
-        subprocess.run([*pip, f"--target={installed}", *PACKAGES], check=True)
+def installed(cache):
+    """It pins an old urllib3, so it gets a folder of its own, which pytest keeps between runs."""
+    digest = hashlib.sha256(REQUIREMENTS.read_bytes() + sys.version.encode()).hexdigest()
+    folder = cache.mkdir(f"torchx-{digest[:8]}")
+    if not (folder / "complete").exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
+        subprocess.run([*pip, "--upgrade", f"--target={folder}", "-r", REQUIREMENTS], check=True)
+        (folder / "complete").touch()
+    return folder
+
+
+@pytest.fixture
+def torchx(cluster, installed, tmp_path):
     environment = {
         "PYTHONPATH": str(installed),
         "KUBECONFIG": str(cluster.kubeconfig),
