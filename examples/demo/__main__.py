@@ -17,7 +17,7 @@ from maar.api.schedulerconfig import CONFIG_NAME
 from maar.local.cluster import LocalCluster
 from maar.local.errors import LocalClusterError
 from maar.local.nodes import RUN_TIME
-from maar.local.signals import interrupt_on_signals
+from maar.local.signals import interrupted_by_signals
 from maar.local.tools import install_tools
 
 _PATIENCE_SECONDS = 60
@@ -80,8 +80,8 @@ def say(text: str) -> None:
     console.out(f"\n{text}", style="bold")
 
 
+@interrupted_by_signals()
 def main() -> None:
-    interrupt_on_signals()
     began = time.monotonic()
     directory = Path(tempfile.mkdtemp(prefix="maar-demo-"))
     try:

@@ -44,7 +44,7 @@ class Board:
         placed = [pod for pod in pods if pod["spec"].get("nodeName")]
         counts = Counter(map(_job_of, placed))
         reasons = {_job_of(group): _reason_of(group) for group in groups}
-        for job in jobs:
+        for job in sorted(jobs, key=lambda job: job["metadata"]["creationTimestamp"]):
             name = job["metadata"]["name"]
             row = Row(
                 queue=job["spec"]["queue"],

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from maar.local.errors import LocalClusterError
-from maar.local.signals import interrupt_on_signals
+from maar.local.signals import interrupted_by_signals
 
 
+@interrupted_by_signals()
 def start_detached(directory: Path, *, nodes: int, report: Callable[[str], object]) -> None:
     """If the start fails or is interrupted, nothing is left running."""
-    interrupt_on_signals()
     directory.mkdir(parents=True, exist_ok=True)
     log_path = directory / "up.log"
     with log_path.open("ab") as log:

@@ -14,15 +14,15 @@ from pathlib import Path
 from maar.local.cluster import COMPONENTS, LocalCluster
 from maar.local.errors import LocalClusterError
 from maar.local.ownership import claim
-from maar.local.signals import interrupt_on_signals
+from maar.local.signals import interrupted_by_signals
 from maar.local.tools import install_tools
 
 
+@interrupted_by_signals()
 def own_cluster(
     directory: Path, *, nodes: int, report: Callable[[str], object], on_ready: Callable[[], object]
 ) -> None:
     """Runs until a signal, which raises KeyboardInterrupt once everything has stopped."""
-    interrupt_on_signals()
     is_claimed = claim(directory)
     with LocalCluster(directory, install_tools(report), nodes=nodes, report=report) as cluster:
         on_ready()
