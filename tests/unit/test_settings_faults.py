@@ -1,10 +1,14 @@
+from itertools import product
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maar.api.arguments import ACTIONS, PLUGINS
 from maar.api.policy import Policy, default_policy
 from maar.api.settings import Sources
 from maar.api.settings_faults import config_faults, spec_faults
+from maar.scheduler.core import Core
 
 
 def plugins(*options):
@@ -22,6 +26,9 @@ GOOD = {
     "the default policy": default_policy().model_dump(exclude_none=True),
     "a trailing comma": {"actions": "enqueue,allocate,"},
     "a switch spelled enabled": plugins({"name": "proportion", "enabledOverused": False}),
+    "hierarchical capacity": plugins(
+        {"name": "drf", "enableHierarchy": False}, {"name": "capacity", "enableHierarchy": True}
+    ),
     "empty arguments": plugins({"name": "gang", "arguments": None}),
     "a quoted number": binpack(**{"binpack.weight": "10"}),
     "a weight for a resource": binpack(
@@ -55,6 +62,16 @@ BAD = {
         plugins({"name": "gang", "enablePreemptable": "false"}),
         f"{PLUGIN}.enablePreemptable",
         "without quotes",
+    ),
+    "hierarchical drf": (
+        plugins({"name": "drf", "enableHierarchy": True}),
+        f"{PLUGIN}.enableHierarchy",
+        "use the capacity plugin",
+    ),
+    "two ways to share": (
+        plugins({"name": "proportion"}, {"name": "capacity"}),
+        "tiers",
+        "keep one",
     ),
     "argument beside the name": (
         plugins({"name": "binpack", "binpack.weight": 2}),
@@ -126,6 +143,20 @@ def test_a_resource_has_all_its_faults_listed_under_spec():
     faults = config_faults({"metadata": {"name": "mine"}, "spec": spec})
     paths = ["metadata.name", "spec.actions", f"spec.{PLUGIN}.name"]
     assert [fault.path for fault in faults] == paths
+
+
+@pytest.mark.parametrize("name", [*ACTIONS, *PLUGINS])
+def test_any_value_of_an_argument_is_either_refused_by_name_or_applied(name):
+    values = (None, True, -1, 0, 0.5, 10**30, "", "-1s", "0s", "5m", "nan", "x", [1], {"a": 1})
+    for field, value in product((ACTIONS | PLUGINS)[name].model_fields.values(), values):
+        key = field.alias.replace("<name>", "example.com/fpga")
+        option = {"name": name, "arguments": {key: value}}
+        spec = plugins(option) if name in PLUGINS else {"configurations": [option]}
+        if faults := spec_faults(spec):
+            assert key in faults[0].path
+        else:
+            policy = {"actions": ",".join(ACTIONS), "tiers": []} | spec
+            Core(["volcano"]).configure(Policy.model_validate(policy))
 
 
 WORDS = st.sampled_from(

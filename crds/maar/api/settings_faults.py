@@ -132,6 +132,9 @@ def _plugin_faults(plugin: PluginOption, path: str) -> Iterator[Fault]:
             yield _unknown_key(f"{path}.{key}", "switch", key, (*_SWITCHES, "arguments"))
         elif not isinstance(value, bool):
             yield Fault(f"{path}.{key}", "write true or false, without quotes")
+        elif value and (plugin.name, key) == ("drf", "enableHierarchy"):
+            why = "is unsupported for drf; use the capacity plugin, with spec.parent on the Queues"
+            yield Fault(f"{path}.{key}", why)
     yield from _arguments_faults(model, plugin.arguments or {}, f"{path}.arguments")
 
 
