@@ -1,0 +1,69 @@
+"""The flight recorder's share of a burst.
+
+Two bursts differ by more than the recorder costs, so one is run and its records are made again.
+"""
+
+import time
+import tracemalloc
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+import msgspec
+
+from maar.local.controlplane import ControlPlane
+from maar.scheduler.recorder import CAPACITY_BYTES, Decision, FlightRecorder
+from maar.scheduler.settings.dump import fetch_dump
+from maar.scheduler.settings.sockets import SOCKET_NAME
+from tests.benchmarks.burst import GANG_SIZE, Burst, create_nodes
+from tests.benchmarks.race import cpu_seconds
+from tests.benchmarks.referee import time_binds
+
+
+@dataclass(frozen=True)
+class RecordedBurst(Burst):
+    @property
+    def title(self):
+        return f"what it costs to record {self.size}"
+
+    def run(self, tools, directory, *, only=None, runs=1):
+        if only in (None, "Maar"):
+            for number in range(runs):
+                self._measure(tools, directory / str(number))
+
+    def _measure(self, tools, directory):
+        with ControlPlane(directory, tools) as plane:
+            start = self._prepare_maar(plane, create_nodes(plane.kube, self.nodes))
+            scheduler = []
+            wall = time_binds(plane, self.gangs * GANG_SIZE, lambda: scheduler.append(start()))
+            cpu = cpu_seconds(scheduler)
+            lines = fetch_dump(plane.state / "socks" / SOCKET_NAME, job="").lines
+        records = [msgspec.json.decode(line, type=Decision) for line in lines]
+        size = sum(map(len, lines))
+
+        began = time.perf_counter()
+        _record_again(records, times=1)
+        seconds = time.perf_counter() - began
+        tracemalloc.start()
+        _record_again(records, times=2 * CAPACITY_BYTES // size + 1)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+
+        print(f"  {len(records):,} records of {size / 1024:,.0f} KiB take {seconds * 1000:.1f} ms:")
+        print(f"  {seconds / wall:.2%} of the burst's {wall:.2f} s,")
+        print(f"  {seconds / cpu:.2%} of the scheduler's {cpu:.1f} s of CPU.")
+        held = CAPACITY_BYTES * self.gangs // size
+        print(f"  Full, it holds {held:,} such gangs in {peak / 2**20:.1f} MiB.")
+
+
+def _record_again(records, *, times):
+    recorder = FlightRecorder()
+    for each in chain.from_iterable(repeat(records, times)):
+        recorder.record(time.time(), each.decision, gang=each.gang, job=each.job, **each.details)
+
+
+def race(scale):
+    return RecordedBurst(
+        nodes=round(1000 * scale),
+        gangs=round(500 * scale),
+        pod_options=lambda gang: {"cpu": 1, "memory": "1Gi"},
+    )
