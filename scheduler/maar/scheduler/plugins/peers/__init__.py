@@ -4,11 +4,22 @@ from collections.abc import Iterator
 
 from maar.api.arguments import NodeOrderArguments, PredicatesArguments
 from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.plugins.peers.affinity import PodAffinity, PreferredPodAffinity
+from maar.scheduler.plugins.peers.ports import HostPorts
+from maar.scheduler.plugins.peers.spread import PreferredSpread, Spread
 
 
 def peer_rules(cluster: Cluster, arguments: PredicatesArguments) -> Iterator[object]:
-    yield from ()
+    if arguments.node_ports:
+        yield HostPorts(cluster)
+    if arguments.pod_affinity:
+        yield PodAffinity(cluster)
+    if arguments.topology_spread:
+        yield Spread(cluster)
 
 
 def peer_preferences(cluster: Cluster, arguments: NodeOrderArguments) -> Iterator[object]:
-    yield from ()
+    if arguments.pod_affinity:
+        yield PreferredPodAffinity(cluster, arguments.pod_affinity)
+    if arguments.topology_spread:
+        yield PreferredSpread(cluster, arguments.topology_spread)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from maar.api.arguments import PredicatesArguments
 from maar.scheduler.cluster.state import Cluster
-from maar.scheduler.plugins.peers import peer_rules
+
+# As modules, because they import this package's rules about nodes in turn.
+from maar.scheduler.plugins import peers, volumes
 from maar.scheduler.plugins.predicates.node_affinity import NodeAffinity
 from maar.scheduler.plugins.predicates.taints import Cordons, Taints
-from maar.scheduler.plugins.volumes import volume_rules
 
 
 def predicates(cluster: Cluster, arguments: PredicatesArguments) -> Iterator[object]:
@@ -16,5 +17,5 @@ def predicates(cluster: Cluster, arguments: PredicatesArguments) -> Iterator[obj
         yield NodeAffinity(cluster.nodes)
     if arguments.taints:
         yield Taints(cluster.nodes)
-    yield from peer_rules(cluster, arguments)
-    yield from volume_rules(cluster, arguments)
+    yield from peers.peer_rules(cluster, arguments)
+    yield from volumes.volume_rules(cluster, arguments)
