@@ -85,6 +85,11 @@ class Core:
         if gang.missing:
             self._release(gang, message)
 
+    def volumes_failed(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
+        """The gang backs off. Members that run already stay until its repair deadline."""
+        self.unplace(gang, pods)
+        self._set_back(gang, message, now, blocker=Blocker.VOLUMES)
+
     def bound(self, gang: Gang) -> None:
         gang.failures, gang.setback = 0, None
 
@@ -145,7 +150,7 @@ class Core:
             gang.nominated = any(pod.view.status.nominated_node_name for pod in waiting)
         self._end_stale_hold(gang)
         self._mind_repair(gang)
-        if gang.waiting or (gang.group and not gang.admitted) or gang in gang.queue.line:
+        if gang.waiting or (gang.group and gang.missing and not gang.has_run):
             keep_books(self.cluster, gang)
             self._agenda.wake(gang)
         else:
@@ -181,7 +186,7 @@ class Core:
     def _give_turn(self, gang: Gang) -> None:
         try:
             wait = None
-            if gang.waiting or not gang.admitted or not gang.has_members:
+            if gang.waiting or gang.missing:
                 wait = self._turns.take(gang, has_rivals=bool(self._agenda))
         except Exception as error:
             # A faulty plugin costs only the gang that it was looking at.
@@ -231,11 +236,19 @@ class Core:
         standing = gang.queue, gang.namespace, gang.priority, gang.admitted, gang.missing
         return *standing, repr(gang.terms), frozenset(pods.items())
 
-    def _set_back(self, gang: Gang, message: str, now: float, *, keep_hold: bool = False) -> None:
+    def _set_back(
+        self,
+        gang: Gang,
+        message: str,
+        now: float,
+        *,
+        blocker: Blocker = Blocker.ERROR,
+        keep_hold: bool = False,
+    ) -> None:
         backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(gang.failures, 16)
         retry_at = now + min(backoff, _LONGEST_BACKOFF_SECONDS)
         gang.failures += 1
-        gang.setback = Wait(Blocker.ERROR, message, retry_at=retry_at)
+        gang.setback = Wait(blocker, message, retry_at=retry_at)
         if not keep_hold:
             self._turns.drop_hold(gang)
         self._touch(gang)

@@ -170,7 +170,7 @@ class Victims:
             return False
         shields = self._shields[gang.queue is not self._gang.queue]
         until = max((pod.spared_until, *(shield.shields_until(pod) for shield in shields)))
-        if not pod.is_bound:
+        if not pod.is_bound and not gang.volume_wait:
             until = max(until, now + _BIND_SECONDS)
         if until > now:
             self.retry_at = min(self.retry_at, until)

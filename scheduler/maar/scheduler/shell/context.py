@@ -29,6 +29,8 @@ class Context:
     """For the Events that every pod gets, so that a burst of them crowds out no other."""
     wake: Callable[[], None]
     """Tells the scheduling loop that the core has news."""
+    report: Callable[[str], None]
+    """Has the status of the gang with this key written again."""
     is_leader: Callable[[], bool]
 
     async def while_leading(self) -> None:

@@ -78,6 +78,7 @@ class LiveScheduler:
             events=EventRecorder(self._client, component=_COMPONENT),
             routine_events=EventRecorder(self._client, component=_COMPONENT),
             wake=self._news.set,
+            report=lambda key: hands.reporter.changed(key),
             is_leader=is_leader,
         )
         async with asyncio.TaskGroup() as tasks:

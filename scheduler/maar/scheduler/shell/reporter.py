@@ -76,6 +76,10 @@ class Reporter:
     def _reportable(self, gang: Gang, work: WorkQueue) -> Wait | None:
         quiet = gang.wait_since + _ARRIVAL_SECONDS - time.time()
         if gang.wait and gang.wait.blocker in _ARRIVING and quiet > 0:
+            # An earlier scheduler may have said so already.
+            said = gang.group.status.conditions if gang.group else ()
+            if any(each.message.endswith(gang.wait.message) for each in said):
+                return gang.wait
             work.add_after(gang.key, quiet)
             return None
         return gang.wait
@@ -86,7 +90,7 @@ class Reporter:
         if gang is None or gang.group is None:
             return
         group, now = gang.group, time.time()
-        wait = self._reportable(gang, self._groups)
+        wait = gang.volume_wait or self._reportable(gang, self._groups)
         status = group_status(gang, group.status, wait, now)
         if status == group.status:
             return

@@ -18,10 +18,16 @@ _SCHEDULED = ("Scheduled", "tasks in gang are ready to be scheduled")
 def group_status(gang: Gang, old: PodGroupStatus, wait: Wait | None, now: float) -> PodGroupStatus:
     phases = Counter(pod.view.status.phase for pod in gang.pods.values())
     phase = _phase(gang, finished=phases["Succeeded"] + phases["Failed"])
+    if old.phase is GroupPhase.COMPLETED and not gang.pods:
+        # Some groups outlive their pods, and have no more work to come.
+        phase = old.phase
     message = None
-    if wait and gang.missing:
+    missing = gang.missing
+    if gang.volume_wait:
+        missing = sum(not pod.is_bound for pod in gang.placed.values())
+    if wait and missing and phase is not GroupPhase.COMPLETED:
         total = max(len(gang.pods), gang.terms.minimum)
-        message = f"{gang.missing}/{total} tasks in gang unschedulable: {wait.message}"
+        message = f"{missing}/{total} tasks in gang unschedulable: {wait.message}"
     scheduled = phase in (GroupPhase.RUNNING, GroupPhase.COMPLETED)
     conditions = {condition.type: condition for condition in old.conditions}
     _set(conditions, *_UNSCHEDULABLE, message, now)
