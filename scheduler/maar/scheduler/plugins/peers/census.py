@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from typing import TypeAlias, TypeVar
 
 from maar.api import kinds
 from maar.api.kinds import Kind, Object
@@ -16,7 +17,8 @@ from maar.scheduler.plugins.peers.terms import Term, terms_of
 
 _FOLLOWED_SETS = 256
 
-Placements = Callable[[], Iterable[tuple[Pod, Node]]]
+K = TypeVar("K")
+Placements: TypeAlias = Callable[[], Iterable[tuple[Pod, Node]]]
 
 
 class Members:
@@ -51,8 +53,9 @@ class Members:
             return
         _file(self._holders, pod, index, sign)
         for pods in self._index.having(pod):
-            self.tallies[pods].add(index, sign)
-            if not self.tallies[pods].by_node:
+            tally = self.tallies[pods]
+            tally.add(index, sign)
+            if not tally.by_node:
                 self._forget(pods)
 
     def follow_namespaces(self) -> None:
@@ -80,13 +83,10 @@ class Bearers:
 
     def track(self, terms: Iterable[Term], index: int, sign: int) -> None:
         for term in terms:
-            if term.pods not in self.tallies:
-                self.tallies[term.pods] = {}
+            if (tallies := self.tallies.get(term.pods)) is None:
+                tallies = self.tallies[term.pods] = {}
                 self.index.add(term.pods)
-            tallies = self.tallies[term.pods]
-            tallies.setdefault(term, Tally()).add(index, sign)
-            if not tallies[term].by_node:
-                del tallies[term]
+            _count(tallies, term, index, sign)
             if not tallies:
                 del self.tallies[term.pods]
                 self.index.remove(term.pods)
@@ -112,9 +112,7 @@ class Census:
             self.pulls.track(terms.pulls, node.index, sign)
         for number, protocol, address in pod.shape.host_ports:
             tallies = self.ports.setdefault((number, protocol), {})
-            tallies.setdefault(address, Tally()).add(node.index, sign)
-            if not tallies[address].by_node:
-                del tallies[address]
+            _count(tallies, address, node.index, sign)
             if not tallies:
                 del self.ports[number, protocol]
 
@@ -164,6 +162,14 @@ class Peers:
 
     def _promises(self) -> Iterator[tuple[Pod, Node]]:
         return (spot for spots in self._spots.values() for spot in spots)
+
+
+def _count(tallies: dict[K, Tally], key: K, index: int, sign: int) -> None:
+    if (tally := tallies.get(key)) is None:
+        tally = tallies[key] = Tally()
+    tally.add(index, sign)
+    if not tally.by_node:
+        del tallies[key]
 
 
 def _file(holders: dict[Trait, dict[Pod, int]], pod: Pod, index: int, sign: int) -> None:

@@ -51,12 +51,15 @@ class PodSet:
         return any(scope.selector not in (NOTHING, ()) for scope in self.scopes)
 
     def has(self, pod: Pod, namespaces: Namespaces) -> bool:
+        # Plain loops: this runs several times for each pod that is placed.
         metadata = pod.view.metadata
-        return (
-            (self.with_leaving or pod.state is not PodState.LEAVING)
-            and matches(self.selector, metadata.labels)
-            and all(scope.covers(metadata.namespace, namespaces) for scope in self.scopes)
-        )
+        for requirement in self.selector:
+            if not requirement.accepts(metadata.labels.get(requirement.key)):
+                return False
+        for scope in self.scopes:
+            if not scope.covers(metadata.namespace, namespaces):
+                return False
+        return self.with_leaving or pod.state is not PodState.LEAVING
 
     def handles(self) -> Iterator[list[Trait]]:
         """Ways to find its pods. Each of them has exactly one trait of every list."""
@@ -72,8 +75,7 @@ class PodSet:
 
 def traits_of(pod: Pod) -> list[Trait]:
     labels = pod.view.metadata.labels
-    keys = [(key,) for key in labels]
-    return [_ANY_POD, (_NAMESPACE, pod.view.metadata.namespace), *keys, *labels.items()]
+    return [_ANY_POD, (_NAMESPACE, pod.view.metadata.namespace), *zip(labels), *labels.items()]
 
 
 class SetIndex:
@@ -104,5 +106,7 @@ class SetIndex:
         filed = self._filed
         if not filed:
             return []
-        near = (pods for trait in traits_of(pod) if trait in filed for pods in filed[trait])
-        return [pods for pods in near if pods.has(pod, self._namespaces)]
+        traits = filter(filed.__contains__, traits_of(pod))
+        return [
+            each for trait in traits for each in filed[trait] if each.has(pod, self._namespaces)
+        ]

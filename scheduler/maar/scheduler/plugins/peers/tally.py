@@ -70,6 +70,6 @@ def each_node_alone(size: int) -> Ints:
 def _add_up(indexes: list[int], counts: list[int], codes: Ints) -> Ints:
     sums = np.zeros(len(codes) + 1, np.int64)
     if indexes:
-        np.add.at(sums, codes[indexes], counts)
+        np.add.at(sums, codes.take(indexes), np.array(counts))
         sums[-1] = 0
     return sums

@@ -36,6 +36,8 @@ class SpreadTerm(NamedTuple):
     label_keys: tuple[str, ...]
 
     def peers_of(self, pod: Pod) -> PodSet:
+        if not self.label_keys:
+            return self.pods
         labels = pod.view.metadata.labels
         own = equal_to({key: labels[key] for key in self.label_keys if key in labels})
         # From Kubernetes 1.34 on, the API server has added them already.
