@@ -29,6 +29,7 @@ class World:
         body = objects.job("j", tasks=list(tasks), **spec)
         body["metadata"] |= {"uid": "uid", "creationTimestamp": format_time(START)}
         self.job = Job.model_validate(body)
+        self._blueprint = Blueprint.of(self.job)
         self.now = START
         self.pods = {}
         self.group = None
@@ -59,7 +60,7 @@ class World:
             self._observe(name)
 
     def plan(self):
-        return plan(self.job, Blueprint.of(self.job), self._observed(), self.now)
+        return plan(self.job, self._blueprint, self._observed(), self.now)
 
     def step(self, *, crash_after=None):
         """Makes one plan's writes, or only the first few. Returns whether there were any."""
@@ -140,6 +141,7 @@ class World:
         task = next(task for task in spec.tasks if task.name == name)
         task.replicas, task.min_available = replicas, minimum
         spec.min_available = sum(task.minimum for task in spec.tasks)
+        self._blueprint = Blueprint.of(self.job)
         return self
 
     def judge_group(self, phase, *, unschedulable=None):

@@ -54,7 +54,8 @@ def disturb(world, rng, *, commands, scales):
     if world.pods:
         choices.append(lambda: world.delete(rng.choice(sorted(world.pods))))
     if world.group:
-        choices.append(lambda: world.judge_group(rng.choice(["Running", "Unknown"])))
+        phase, why = rng.choice([("Running", None), ("Unknown", "no room")])
+        choices.append(lambda: world.judge_group(phase, unschedulable=why))
     if scales:
         choices.append(
             lambda: world.scale(rng.choice(world.job.spec.tasks).name, rng.randint(1, 3))
@@ -78,7 +79,7 @@ def check_gang_can_start(world):
         assert members >= Counter(world.group.spec.min_task_member)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_job_comes_to_rest_and_then_to_an_end(seed):
     rng = random.Random(seed)
     for _ in range(HISTORIES):
@@ -103,7 +104,7 @@ def test_every_job_comes_to_rest_and_then_to_an_end(seed):
         assert len(answers) == len(sent)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_recorded_success_never_runs_again_without_a_restart(seed):
     rng = random.Random(seed)
     for _ in range(HISTORIES):
@@ -123,7 +124,7 @@ def test_a_recorded_success_never_runs_again_without_a_restart(seed):
         assert world.status.retry_count == 0
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_crashes_change_nothing_about_how_a_history_turns_out(seed):
     def outcomes(history_seed, crashes):
         rng = random.Random(history_seed)

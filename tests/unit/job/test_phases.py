@@ -106,6 +106,11 @@ def test_growing_again_before_the_surplus_has_gone_is_no_eviction():
     assert (world.status.retry_count, world.replaced()) == (0, {"w-1"})
 
 
+def test_a_stop_does_not_wait_for_a_finished_pod_beyond_the_replicas():
+    world = World(task("w", 2)).start().end("w-1").scale("w", 1).command("AbortJob").settle()
+    assert (world.phase, list(world.pods)) == ("Aborted", ["w-1"])
+
+
 def test_a_job_scaled_to_nothing_waits_to_grow_again():
     world = World(task("w", 2)).start().scale("w", 0).settle()
     assert (world.phase, world.pods, world.status.task_status_count) == ("Running", {}, {})

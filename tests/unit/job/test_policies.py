@@ -13,7 +13,7 @@ EVENTS = {
     "PodEvicted": lambda world: world.delete("a-0"),
     "TaskCompleted": lambda world: world.end("a-0", "a-1"),
     "TaskFailed": lambda world: world.run("a-0", restarts=2).run("a-1", restarts=1),
-    "Unknown": lambda world: world.judge_group("Unknown"),
+    "Unknown": lambda world: world.judge_group("Unknown", unschedulable="no room"),
 }
 
 
@@ -127,6 +127,11 @@ def test_pods_that_the_scheduler_released_come_back_for_free():
     world = running(policy("*", "RestartJob"), reaps=False).release(*EVERY_POD).settle()
     world.fail("a-0").reap().restart_controller()
     assert (world.start().replaced(), world.status.retry_count) == (EVERY_POD, 0)
+
+
+def test_a_gang_that_is_only_growing_raises_no_event():
+    world = running(policy("*", "RestartJob")).scale("a", 3).settle().judge_group("Unknown")
+    assert world.start().status.retry_count == 0
 
 
 def test_deleting_a_finished_pod_is_no_eviction():

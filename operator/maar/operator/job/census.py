@@ -113,8 +113,9 @@ def take_census(draft: Draft, members: Collection[Member]) -> Census:
     for member in members:
         each = census.tasks.get(member.task)
         if each is None or not 0 <= member.index < each.task.replicas:
-            census.surplus.append(member)
-            census.unwanted.append(member)
+            if active or not member.finished:
+                census.surplus.append(member)
+                census.unwanted.append(member)
             continue
         each.taken.add(member.index)
         current = member.version >= version and member.name not in replaced

@@ -12,6 +12,7 @@ from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
 from maar.operator.job.blueprint import Blueprint
 from maar.operator.job.census import Census, TaskCensus
+from maar.operator.job.draft import Cause
 from maar.operator.job.members import PENDING
 
 _MANAGED_ANNOTATIONS = (keys.RUNNING_ESTIMATE, keys.SUCCEEDED_MEMBERS)
@@ -60,6 +61,13 @@ def is_outdated(group: PodGroup, version: int) -> bool:
     """Whether it belongs to an earlier attempt. A group that Volcano made does not say."""
     made_at = group.metadata.annotations.get(keys.JOB_VERSION, "")
     return made_at.isdecimal() and len(made_at) <= 10 and int(made_at) < version
+
+
+def waiting_cause(group: PodGroup | None) -> Cause | None:
+    for condition in group.status.conditions if group else ():
+        if condition.type == "Unschedulable" and condition.status == "True":
+            return Cause(condition.reason, condition.message)
+    return None
 
 
 def group_write(

@@ -17,7 +17,14 @@ from maar.operator.job import commands, policies, progress
 from maar.operator.job.blueprint import Blueprint
 from maar.operator.job.census import Census, take_census
 from maar.operator.job.draft import FINAL, LIVE, Cause, Draft, Notice
-from maar.operator.job.group import DeleteGroup, GroupWrite, group_write, is_admitted, is_outdated
+from maar.operator.job.group import (
+    DeleteGroup,
+    GroupWrite,
+    group_write,
+    is_admitted,
+    is_outdated,
+    waiting_cause,
+)
 from maar.operator.job.members import Member, Presence
 from maar.operator.job.status import status_of
 
@@ -166,7 +173,7 @@ def _missing_pods(job: Job, census: Census) -> list[tuple[Task, int]]:
 
 
 def _dismantle(draft: Draft, census: Census, observed: Observed, writes: Plan) -> None:
-    writes.delete_pods = [member for member in census.doomed if not member.finished]
+    writes.delete_pods = census.doomed
     if observed.group and observed.group.metadata.owner_references:
         writes.group = DeleteGroup(observed.group)
     objects = draft.record.objects
@@ -183,7 +190,7 @@ def _explain(draft: Draft, census: Census, blueprint: Blueprint, observed: Obser
         draft.cause = Cause("InvalidJob", str(blueprint.fault))
     elif observed.obstacle:
         draft.cause = observed.obstacle.cause
-    elif draft.phase is JobPhase.PENDING and (unschedulable := _unschedulable(observed.group)):
+    elif draft.phase is JobPhase.PENDING and (unschedulable := waiting_cause(observed.group)):
         draft.cause = unschedulable
         if unschedulable.reason != before.reason:
             draft.notices.append(Notice("PodGroupPending", unschedulable.message, warning=True))
@@ -193,13 +200,6 @@ def _explain(draft: Draft, census: Census, blueprint: Blueprint, observed: Obser
         return
     if draft.cause.reason and draft.cause != before:
         draft.notices.append(Notice(*draft.cause, warning=True))
-
-
-def _unschedulable(group: PodGroup | None) -> Cause | None:
-    for condition in group.status.conditions if group else ():
-        if condition.type == "Unschedulable" and condition.status == "True":
-            return Cause(condition.reason, condition.message)
-    return None
 
 
 def _expire(job: Job, now: float, writes: Plan) -> None:

@@ -14,6 +14,7 @@ from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.times import parse_duration
 from maar.operator.job.census import Census, TaskCensus
 from maar.operator.job.draft import Cause, Draft, Notice
+from maar.operator.job.group import waiting_cause
 from maar.operator.job.members import PENDING, RUNNING, Presence
 from maar.operator.job.record import Timer, no_indexes
 
@@ -36,7 +37,8 @@ def owed_actions(draft: Draft, census: Census, group: PodGroup | None) -> Timers
         task = census.tasks[member.task].task
         if timer := _timer(draft, task, JobEvent.POD_FAILED, exit_code=member.exit_code):
             draft.record.timers.setdefault(timer, set()).add(member.index)
-    unknown = group is not None and group.status.phase is GroupPhase.UNKNOWN
+    # A gang that grows is below its minimum for a moment, before the scheduler has even tried.
+    unknown = bool(group and group.status.phase is GroupPhase.UNKNOWN and waiting_cause(group))
     _follow_state(draft, None, JobEvent.UNKNOWN, holds=unknown)
     pending: Timers = {}
     for each in census.tasks.values():
