@@ -1,41 +1,39 @@
 """Places a gang's minimum, whole or not at all, and then the pods above it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from maar.api.quantity import PODS, Amounts, add_to, raise_to
+from maar.api.quantity import Amounts, add_to, raise_to
 from maar.scheduler.actions import members
-from maar.scheduler.actions.members import Batch
+from maar.scheduler.actions.domains import Domains
+from maar.scheduler.actions.filling import Filling
+from maar.scheduler.actions.members import Batch, PodOrders
+from maar.scheduler.actions.minimum import Minimum
 from maar.scheduler.actions.placer import USUAL, Placer, Search
 from maar.scheduler.actions.quota import Budget, budget_of
-from maar.scheduler.actions.shortfall import explain_shortfall, is_hopeless
+from maar.scheduler.actions.room import Demand
+from maar.scheduler.actions.shortfall import explain_shortfall
+from maar.scheduler.actions.topology import Topology, preferred_label, required_label
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.pods import Pod, PodState
-from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.nodes import Mask
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Change, Wait
-from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 from maar.scheduler.plugins.rules import Rules
 
 
-class TightestFit:
-    def score_load(self, shape: Shape, load: Load) -> Score:
-        return MAX_SCORE * sum((load.of(name) for name in shape.requests if name != PODS), 0.0)
-
-
 class Allocator:
-    """Each method either places pods in the trial, or leaves it as it was and returns why."""
+    """`start` and `extend` either place pods in the trial, or leave it as it was and say why."""
 
     def __init__(self, cluster: Cluster, rules: Rules) -> None:
         self.placer = Placer(cluster, rules)
         self._cluster = cluster
         self._rules = rules
+        self._orders = PodOrders(rules.pod_rank)
+        self._domains = Domains(cluster.nodes, self.placer)
+        self._topology = Topology(cluster.nodes, self._domains)
 
     def batches(self, gang: Gang) -> list[Batch]:
-        return self.placer.batches(sorted(gang.waiting.values(), key=self._rules.pod_rank))
+        return self.placer.batches(self._orders.of(gang))
 
     def need(self, gang: Gang, batches: list[Batch]) -> Amounts:
         """The quota that its minimum takes. Starting a driver commits to its executors."""
@@ -44,6 +42,20 @@ class Allocator:
             raise_to(need, gang.to_come)
         return need
 
+    def places(self, batch: Batch, search: Search) -> int:
+        return self.placer.places(batch, search)
+
+    def domains(self, gang: Gang) -> list[Mask] | None:
+        """The domains that could hold the gang if other work ended, the nearest to free first.
+
+        None if its annotations require none.
+        """
+        if not required_label(gang):
+            return None
+        partition, demand = self._topology.open_to(gang), Demand.of(gang, self.batches(gang))
+        order = self._domains.nearest_first(partition, demand)
+        return partition.masks(order[self._domains.possible(partition, demand)[order]])
+
     def start(
         self, gang: Gang, trial: Trial, *, budget: Budget | None = None, search: Search = USUAL
     ) -> Wait | None:
@@ -51,49 +63,52 @@ class Allocator:
         budget = budget or budget_of(self._cluster, self._rules, gang)
         if refusal := budget.refusal(self.need(gang, batches)):
             return refusal
-        before, missing = len(trial), gang.missing
-        if search is USUAL and self._follow_hold(gang, trial, budget):
+        minimum = Minimum(
+            self._cluster.nodes, self.placer, self._domains, gang, batches, trial, budget.room
+        )
+
+        def by_search() -> bool:
+            return any(map(minimum.place, self._topology.searches(gang, batches, search)))
+
+        def by_hold() -> bool:
+            return search is USUAL and self._follow_hold(gang, trial, budget)
+
+        # A hold knows nothing of a preferred domain, which may have room by now.
+        first, second = (by_search, by_hold) if preferred_label(gang) else (by_hold, by_search)
+        if first() or second():
             return None
-        for order, way in self._attempts(gang, batches, budget, search):
-            trial.undo(to=before)
-            room = budget.room
-            stuck = self._place_minimum(gang, order, trial, room, way)
-            if stuck is None:
-                return None
-        assert stuck, "there is always a first attempt"
-        placed = trial.placements(since=before)
-        taken = members.total_of([pod] for pod, _ in placed)
-        add_to(taken, stuck.shape.requests)
-        summary = f"{len(placed)} of the {missing} pods that must start together fit"
-        wait = budget.refusal(taken) or self._explain(gang, stuck, summary, way)
-        trial.undo(to=before)
-        return self._assess(gang, batches, wait)
+        wait = self._explain_start(gang, batches, trial, minimum, budget, search)
+        return wait and self._assess(gang, batches, wait)
 
     def extend(self, gang: Gang, trial: Trial, *, most: int) -> Wait | None:
         """Places up to `most` pods above the minimum."""
-        batches = self.batches(gang)
         budget = budget_of(self._cluster, self._rules, gang)
-        room, left = budget.room, most
-        for batch in batches:
-            left -= self._take(batch[:left], trial, room, USUAL)
-        if left < most:
-            return None
-        pod = batches[0][0]
-        summary = "the gang has its minimum, and no further pod fits"
-        wait = budget.refusal(pod.shape.requests) or self._explain(gang, pod, summary, USUAL)
+        filling, pods = Filling(self.placer, gang, trial, budget.room), self._orders.of(gang)
+        # The pods next in line usually fit, and then the others need no look.
+        for candidates in (pods[:most], pods) if most < len(pods) else (pods,):
+            batches = self.placer.batches(candidates)
+            for search in self._topology.searches(gang, batches, USUAL):
+                left = most
+                for batch in batches:
+                    left -= filling.take(batch[:left], search)
+                if left < most:
+                    return None
+        wait = budget.refusal(pods[0].shape.requests) or explain_shortfall(
+            self._cluster,
+            self.placer,
+            gang,
+            pods[0],
+            summary="the gang has its minimum, and no further pod fits",
+            confinement=self._topology.confinement(gang, batches, USUAL),
+        )
         return self._assess(gang, batches, wait)
-
-    def places(self, batch: Batch, search: Search) -> int:
-        """How many of its pods the nodes have room for. The fewer, the harder the batch."""
-        shape = batch[0].shape
-        allowed = self.placer.suitability(shape).allowed
-        at = np.flatnonzero(allowed if search.within is None else allowed & search.within)
-        return int(self.placer.ranking(shape, search).slots(at).clip(0).sum())
 
     def _follow_hold(self, gang: Gang, trial: Trial, budget: Budget) -> bool:
         """A hold is a proven placement, which a fresh search might not find again."""
         hold, before = self._cluster.holds.by_gang.get(gang), len(trial)
         if hold is None or budget.exceeded_by(hold.quota):
+            return False
+        if not self._topology.allows(gang, (node for _, node, _ in hold.spots)):
             return False
         for pod, node, _ in hold.spots:
             if gang.waiting.get(pod.key) is not pod or not self.placer.fits(pod, node):
@@ -103,61 +118,35 @@ class Allocator:
             trial.undo(to=before)
         return not gang.missing
 
-    def _attempts(
-        self, gang: Gang, batches: list[Batch], budget: Budget, search: Search
-    ) -> Iterator[tuple[list[Batch], Search]]:
-        """Orders of preference among the members, each with a way to search for nodes."""
-        yield batches, search
-        if len(batches) > 1:
-            cheapest = members.cheapest_first(batches, self._cluster.nodes.total | budget.room)
-            if len(gang.pods) > gang.terms.minimum and cheapest != batches:
-                yield cheapest, search
-            yield cheapest, replace(search, scorer=TightestFit())
-
-    def _place_minimum(
-        self, gang: Gang, batches: list[Batch], trial: Trial, room: Amounts, search: Search
-    ) -> Pod | None:
-        """Returns a pod that was wanted and did not fit, unless the minimum was reached."""
-        chosen = list(filter(None, members.choose_members(gang, batches)))
-        if len(chosen) > 1:
-            chosen.sort(key=lambda batch: self.places(batch, search))
-        for batch in chosen:
-            self._take(batch, trial, room, search)
-        # Others may stand in for those that did not fit, or fit now that their peers are placed.
-        progress = len(batches) > 1
-        while gang.missing and progress:
-            before = len(trial)
-            for batch in batches:
-                if rest := [pod for pod in batch if pod.state is PodState.WAITING]:
-                    wanted = members.still_wanted(gang, batch[0].task)
-                    self._take(rest[:wanted], trial, room, search)
-            progress = len(trial) > before
-        if not gang.missing:
+    def _explain_start(
+        self,
+        gang: Gang,
+        batches: list[Batch],
+        trial: Trial,
+        minimum: Minimum,
+        budget: Budget,
+        search: Search,
+    ) -> Wait | None:
+        """From a last try. That can succeed, in a domain that the search did not get to."""
+        before, missing = len(trial), gang.missing
+        confinement = self._topology.confinement(gang, batches, search)
+        within = confinement.nodes if confinement else search.within
+        stuck = minimum.place_what_fits(replace(search, within=within))
+        if stuck is None:
             return None
-        waiting = (pod for batch in chosen for pod in batch if pod.state is PodState.WAITING)
-        return next(waiting)
-
-    def _take(self, batch: Batch, trial: Trial, room: Amounts, search: Search) -> int:
-        if not batch:
-            return 0
-        requests = batch[0].shape.requests
-        limited = [name for name in requests if name in room]
-        allowed = min(
-            (max(room[name], 0) // requests[name] for name in limited), default=len(batch)
+        placed = trial.placements(since=before)
+        taken = members.total_of([pod] for pod, _ in placed)
+        add_to(taken, stuck.shape.requests)
+        summary = f"{len(placed)} of the {missing} pods that must start together fit"
+        wait = budget.refusal(taken) or explain_shortfall(
+            self._cluster, self.placer, gang, stuck, summary=summary, confinement=confinement
         )
-        count = self.placer.place(batch[:allowed], trial, search)
-        for name in limited:
-            room[name] -= requests[name] * count
-        return count
-
-    def _explain(self, gang: Gang, pod: Pod, summary: str, search: Search) -> Wait:
-        return explain_shortfall(
-            self._cluster, self.placer, gang, pod, summary=summary, search=search
-        )
+        trial.undo(to=before)
+        return wait
 
     def _assess(self, gang: Gang, batches: list[Batch], wait: Wait) -> Wait:
         """Adds what could help the gang as a whole."""
-        if is_hopeless(self._cluster.nodes, self.placer, gang, batches):
+        if not self._domains.possible(self._topology.open_to(gang), Demand.of(gang, batches)).any():
             return replace(wait, wakes_on=Change.NODES | Change.QUEUES, hopeless=True)
         wakes_on = wait.wakes_on
         if len(batches) > 1:

@@ -1,14 +1,65 @@
 """Which of a gang's waiting pods make up its minimum."""
 
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 from maar.api.quantity import Amounts, add_to
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.pods import Pod, PodState
 
 Batch: TypeAlias = list[Pod]
 """Interchangeable pods of one task."""
+
+_MANY_PODS = 64
+_MOST_ORDERS = 64
+
+
+class PodOrders:
+    """Each gang's waiting pods, by rank. A large gang takes many turns, and is sorted once."""
+
+    def __init__(self, rank: Callable[[Pod], Any]) -> None:
+        self._rank = rank
+        self._known: dict[Gang, list[Pod]] = {}
+
+    def of(self, gang: Gang) -> list[Pod]:
+        pods = [pod for pod in waiting(self._known.pop(gang, [])) if pod.gang is gang]
+        if len(pods) != len(gang.waiting):
+            pods = sorted(gang.waiting.values(), key=self._rank)
+        if len(pods) > _MANY_PODS:
+            self._known[gang] = pods
+            if len(self._known) > _MOST_ORDERS:
+                del self._known[next(iter(self._known))]
+        return pods
+
+
+class Lack:
+    """What a gang is short of its minimum."""
+
+    def __init__(self, gang: Gang) -> None:
+        self.by_task = gang.missing_by_task
+        self.total = gang.missing
+        self._of_any_task = self.total - sum(self.by_task.values())
+
+    def wanted(self, task: str) -> int:
+        """How many more pods of the task would each bring the gang closer to its minimum."""
+        return self.by_task.get(task, 0) + self._of_any_task
+
+    def reduce(self, task: str, count: int) -> None:
+        own = min(count, self.by_task.get(task, 0))
+        self.by_task[task] = self.by_task.get(task, 0) - own
+        self._of_any_task -= count - own
+        self.total -= count
+
+
+def waiting(pods: list[Pod]) -> list[Pod]:
+    state = PodState.WAITING
+    return [pod for pod in pods if pod.state is state]
+
+
+def affordable(batch: Batch, quota: Amounts) -> int:
+    """How many of its pods the quota allows. A resource that it does not list is unlimited."""
+    requests = batch[0].shape.requests.items()
+    return min([len(batch), *(max(quota[name], 0) // n for name, n in requests if name in quota)])
 
 
 def choose_members(gang: Gang, batches: list[Batch]) -> list[Batch]:
@@ -26,18 +77,14 @@ def choose_members(gang: Gang, batches: list[Batch]) -> list[Batch]:
     return [batch[:count] for batch, count in zip(batches, counts, strict=True)]
 
 
-def still_wanted(gang: Gang, task: str) -> int:
-    """How many more pods of the task would each bring the gang closer to its minimum."""
-    by_task = gang.missing_by_task
-    return by_task.get(task, 0) + gang.missing - sum(by_task.values())
-
-
-def cheapest_first(batches: list[Batch], available: Amounts) -> list[Batch]:
+def cheapest_first(
+    batches: list[Batch], available: Amounts, *, reverse: bool = False
+) -> list[Batch]:
     def price(batch: Batch) -> float:
         requests = batch[0].shape.requests.items()
         return sum(amount / max(available.get(name, 0), 1e-9) for name, amount in requests)
 
-    return sorted(batches, key=price)
+    return sorted(batches, key=price, reverse=reverse)
 
 
 def least_need(gang: Gang, batches: list[Batch]) -> Amounts:

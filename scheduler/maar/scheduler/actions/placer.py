@@ -7,7 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from maar.scheduler.actions.ranking import NO_FIT, Ranking, Suitability
+from maar.api.quantity import Amounts
+from maar.scheduler.actions.ranking import NO_FIT, Ranking, Suitability, slots_for
 from maar.scheduler.cluster.nodes import Columns, Ints, Mask, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
@@ -43,6 +44,10 @@ class Placer:
         self._suitabilities: dict[bytes, Suitability] = {}
         self._usual_ranking = lru_cache(_CACHED_SHAPES)(self._new_usual_ranking)
 
+    @property
+    def capacity(self) -> Amounts:
+        return self._nodes.total
+
     def batches(self, pods: Iterable[Pod]) -> list[list[Pod]]:
         """Groups the pods that are interchangeable, keeping their order."""
         batches: dict[Hashable, list[Pod]] = {}
@@ -76,6 +81,27 @@ class Placer:
         free = self._nodes.free_on(node, pod.shape.requests)
         roomy = all(free[name] >= amount for name, amount in pod.shape.requests.items())
         return roomy and all(verdict.allowed[node.index] for verdict in self.verdicts(pod))
+
+    def places(self, batch: Sequence[Pod], search: Search) -> int:
+        """How many of its pods the nodes have room for. The fewer, the harder the batch."""
+        shape = batch[0].shape
+        allowed = self.suitability(shape).allowed
+        allowed = allowed if search.within is None else allowed & search.within
+        slots = slots_for(self._nodes, shape, slice(None), search.credit)
+        return int(slots.sum(where=allowed & (slots > 0), dtype=np.float64))
+
+    def allowed_now(self, pod: Pod) -> Mask:
+        """The nodes that every rule allows, whether or not they have room."""
+        allowed = self.suitability(pod.shape).allowed
+        for verdict in self.verdicts(pod):
+            allowed = allowed & verdict.allowed
+        return allowed
+
+    def shared_labels(self, batches: Iterable[Sequence[Pod]]) -> list[str]:
+        pods = [batch[0] for batch in batches]
+        return sorted(
+            {label for each in self._rules.cohesions for label in each.shared_labels(pods)}
+        )
 
     def constraints(self, pod: Pod) -> list[Constraint]:
         return [each for each in self._rules.constraints if each.concern(pod) is not None]
@@ -123,7 +149,7 @@ class Placer:
         """The choices of placing pods one by one, worked out on the few best nodes alone."""
         for done in range(0, count, _PODS_PER_STEP):
             wanted = min(count - done, _PODS_PER_STEP)
-            chosen = _best_slots(_merits_within(ranking, search), wanted, ranking)
+            chosen = _best_slots(ranking.merits(search.within), wanted, ranking)
             yield from chosen
             if len(chosen) < wanted:
                 return
@@ -137,7 +163,7 @@ class Placer:
         scorers: list[PeerScorer],
     ) -> Iterator[int]:
         for pod in batch:
-            merits = _merits_within(ranking, search)
+            merits = ranking.merits(search.within)
             feasible = merits > NO_FIT
             for constraint in constraints:
                 for verdict in constraint.constrain(pod):
@@ -149,17 +175,13 @@ class Placer:
             yield int(np.where(feasible, merits, NO_FIT).argmax())
 
 
-def _merits_within(ranking: Ranking, search: Search) -> Ints:
-    merits = ranking.merits()
-    return merits if search.within is None else np.where(search.within, merits, NO_FIT)
-
-
 def _best_slots(merits: Ints, count: int, ranking: Ranking) -> list[int]:
+    if count == 1:
+        first = int(merits.argmax())
+        return [first] if merits[first] > NO_FIT else []
     best = np.flatnonzero(merits > NO_FIT)
     if not len(best):
         return []
-    if count == 1:
-        return [int(merits.argmax())]
     if len(best) > count:
         best = best[np.argpartition(merits[best], -count)[-count:]]
     slots = np.minimum(ranking.slots(best), count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import reduce
 
 import numpy as np
 
@@ -26,6 +26,15 @@ class Suitability:
     score: Floats
 
 
+def slots_for(nodes: Nodes, shape: Shape, at: Ints | slice, credit: Columns | None) -> Ints:
+    """How many pods fit on each of these nodes. It can be negative."""
+    counts = (
+        (nodes.free(name, at) + credit[name][at] if credit else nodes.free(name, at)) // amount
+        for name, amount in shape.requests.items()
+    )
+    return reduce(np.minimum, counts)
+
+
 class Ranking:
     """A merit is a node's score and the order of its name in one integer. Higher is better."""
 
@@ -43,45 +52,31 @@ class Ranking:
         self._scorers = scorers
         self._credit = credit
         self._merits = np.full(nodes.size, NO_FIT)
-        self._tick = -1
+        self._scored_at = np.full(nodes.size, -1)
 
-    def merits(self) -> Ints:
+    def merits(self, within: Mask | None = None) -> Ints:
         """For the next pod, by node. Only nodes whose load changed are scored again."""
         nodes = self._nodes
-        if self._tick != nodes.tick:
-            stale = np.flatnonzero((nodes.changed_at > self._tick) & self._suitability.allowed)
-            self._tick = nodes.tick
+        wanted = (nodes.changed_at > self._scored_at) & self._suitability.allowed
+        stale = (wanted if within is None else wanted & within).nonzero()[0]
+        if len(stale):
+            self._scored_at[stale] = nodes.tick
             self._merits[stale] = NO_FIT
             roomy = stale[self.slots(stale) > 0]
             if len(roomy):
                 self._merits[roomy] = self.outlook(roomy, _ONE_POD)[:, 0]
-        return self._merits
+        return self._merits if within is None else np.where(within, self._merits, NO_FIT)
 
     def slots(self, at: Ints) -> Ints:
-        """How many pods fit on each of these nodes. It can be negative."""
-        counts = [
-            (self._nodes.free(name, at) + (self._credit[name][at] if self._credit else 0)) // amount
-            for name, amount in self._shape.requests.items()
-        ]
-        slots: Ints = np.minimum.reduce(counts)
-        return slots
+        return slots_for(self._nodes, self._shape, at, self._credit)
 
     def outlook(self, at: Ints, counts: Ints) -> Ints:
         """For each of these nodes, a row with its merit for the pod that makes each count."""
-        nodes, requests = self._nodes, self._shape.requests
-
-        @cache
-        def part_in_use(name: str) -> Floats:
-            size = nodes.allocatable[name][at, None]
-            taken = (nodes.used[name][at] + nodes.held[name][at])[:, None]
-            after = taken + counts * float(requests.get(name, 0))
-            return np.divide(after, size, out=np.zeros(after.shape), where=size > 0)
-
-        load = Load(part_in_use, lambda name: nodes.allocatable[name][at, None] > 0)
+        load = Load(self._nodes, self._shape, at, counts)
         score = self._suitability.score[at, None] + np.zeros(len(counts))
         for scorer in self._scorers:
             score += scorer.score_load(self._shape, load)
-        return self.merit_of(score) - nodes.name_ranks[at, None]
+        return self.merit_of(score) - self._nodes.name_ranks[at, None]
 
     def merit_of(self, score: Score) -> Ints:
         merit: Ints = np.rint(score * _STEPS_PER_POINT).astype(np.int64) * self._nodes.size

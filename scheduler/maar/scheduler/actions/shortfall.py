@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from maar.api.quantity import PODS, format_amount
-from maar.scheduler.actions.members import Batch
-from maar.scheduler.actions.placer import Placer, Search
+from maar.scheduler.actions.placer import Placer
+from maar.scheduler.actions.topology import Confinement
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Nodes
 from maar.scheduler.cluster.pods import Pod
@@ -24,14 +24,14 @@ def explain_shortfall(
     pod: Pod,
     *,
     summary: str,
-    search: Search,
+    confinement: Confinement | None,
 ) -> Wait:
     """Call it while the pods that did fit are still placed. Each node gets one reason."""
     nodes = cluster.nodes
     left = nodes.present.copy()
     counts: dict[str, int] = {}
     blocker = Blocker.NODES
-    for verdict in _verdicts(cluster, placer, gang, pod, search):
+    for verdict in _verdicts(cluster, placer, gang, pod, confinement):
         if count := int(np.count_nonzero(left & ~verdict.allowed)):
             counts[verdict.reason] = counts.get(verdict.reason, 0) + count
             left &= verdict.allowed
@@ -43,39 +43,22 @@ def explain_shortfall(
     elif too_large := _too_large(nodes, pod):
         details = f"no node is large enough for {too_large}"
         reasons = [details]
+    if confinement:
+        summary = f"{confinement.preface} {summary}"
     task = f' of task "{pod.task}"' if pod.task else ""
     message = f"{summary}. For the next pod{task}: {details}"
     return Wait(blocker, message, Change.ROOM | Change.NODES, (pod.task, *sorted(reasons)))
 
 
-def is_hopeless(nodes: Nodes, placer: Placer, gang: Gang, batches: list[Batch]) -> bool:
-    """Whether the minimum would be too much even if every other gang ended."""
-    possible: dict[str, int] = {}
-    for batch in batches:
-        shape = batch[0].shape
-        at = np.flatnonzero(placer.suitability(shape).allowed)
-        slots = np.minimum.reduce(
-            [
-                (nodes.allocatable[name][at] - nodes.foreign[name][at]) // amount
-                for name, amount in shape.requests.items()
-            ]
-        )
-        count = min(int(slots.clip(0, len(batch)).sum()), len(batch))
-        possible[batch[0].task] = possible.get(batch[0].task, 0) + count
-    return sum(possible.values()) < (gang.missing or 1) or any(
-        possible.get(task, 0) < count for task, count in gang.missing_by_task.items()
-    )
-
-
 def _verdicts(
-    cluster: Cluster, placer: Placer, gang: Gang, pod: Pod, search: Search
+    cluster: Cluster, placer: Placer, gang: Gang, pod: Pod, confinement: Confinement | None
 ) -> Iterator[Verdict]:
     nodes = cluster.nodes
     requests = sorted(pod.shape.requests.items(), key=lambda each: ("/" not in each[0], each))
+    if confinement:
+        yield Verdict(confinement.nodes, confinement.elsewhere)
     yield from placer.suitability(pod.shape).verdicts
     yield from placer.verdicts(pod)
-    if search.within is not None:
-        yield Verdict(search.within, "outside the gang's topology domain")
     for name, amount in requests:
         roomy = nodes.allocatable[name] - nodes.used[name] >= amount
         short = f"less than {format_amount(name, amount)} {name} free"

@@ -1,12 +1,13 @@
 """What a plugin can do. It takes part in each decision whose protocol it follows."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
 
 from maar.api.quantity import Amounts
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Floats, Mask
+from maar.scheduler.cluster.nodes import Floats, Ints, Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
@@ -22,13 +23,34 @@ class Verdict(NamedTuple):
     blocker: Blocker = Blocker.NODES
 
 
-@dataclass(frozen=True, slots=True)
 class Load:
-    """How full some nodes would be with the pod. The arrays may have any number of dimensions."""
+    """How full some nodes would be: a row for each node, and a column for each count of pods."""
 
-    of: Callable[[str], Floats]
-    """From a resource to the part of it that would be in use; 0 where a node has none."""
-    has: Callable[[str], Mask]
+    def __init__(self, nodes: Nodes, shape: Shape, at: Ints, counts: Ints) -> None:
+        self.at = at
+        self.counts = counts
+        self._nodes = nodes
+        self._requests = shape.requests
+        self._parts: dict[str, Floats] = {}
+        self._scales: dict[str, Floats] = {}
+
+    def of(self, resource: str) -> Floats:
+        """The part of the resource that would be in use; 0 where a node has none."""
+        if resource not in self._parts:
+            taken = self._nodes.used[resource][self.at] + self._nodes.held[resource][self.at]
+            after = taken[:, None] + self.counts * float(self._requests.get(resource, 0))
+            self._parts[resource] = after * self.per_unit(resource)
+        return self._parts[resource]
+
+    def per_unit(self, resource: str) -> Floats:
+        """The part that one unit of the resource is; 0 where a node has none."""
+        if resource not in self._scales:
+            size = self._nodes.allocatable[resource][self.at]
+            self._scales[resource] = ((size > 0) / np.maximum(size, 1))[:, None]
+        return self._scales[resource]
+
+    def has(self, resource: str) -> Mask:
+        return self.per_unit(resource) > 0
 
 
 Score: TypeAlias = Floats | float

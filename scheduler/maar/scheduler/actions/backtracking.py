@@ -1,0 +1,93 @@
+"""The thorough way to place a small gang: takes a pod back when the rest do not fit after it."""
+
+from collections import Counter
+
+import numpy as np
+
+from maar.api.quantity import Amounts
+from maar.scheduler.actions import members
+from maar.scheduler.actions.members import Batch, Lack
+from maar.scheduler.actions.placer import Placer, Search
+from maar.scheduler.actions.ranking import slots_for
+from maar.scheduler.actions.room import free_now
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
+from maar.scheduler.cluster.trial import Trial
+
+_MOST_PODS = 32
+_MOST_BATCHES = 8
+_MOST_STEPS = 128
+
+
+class Backtracking:
+    """Its steps are counted over all calls, which bounds one turn of the gang."""
+
+    def __init__(
+        self, nodes: Nodes, placer: Placer, gang: Gang, batches: list[Batch], trial: Trial
+    ) -> None:
+        self._nodes = nodes
+        self._placer = placer
+        self._gang = gang
+        self._batches = batches
+        self._trial = trial
+        self._steps = _MOST_STEPS * (gang.missing <= _MOST_PODS and len(batches) <= _MOST_BATCHES)
+
+    def reach_minimum(self, quota: Amounts, search: Search) -> bool:
+        """Leaves the trial as it was if it fails."""
+        if not self._steps:
+            return False
+        within = self._nodes.present if search.within is None else search.within
+        suitable = [self._placer.suitability(batch[0].shape).allowed for batch in self._batches]
+        return self._descend(np.array(suitable) & within, quota, search)
+
+    def _descend(self, untried: Mask, quota: Amounts, search: Search) -> bool:
+        """`untried` has a row for each batch: the nodes that may still get a pod of it."""
+        lack = Lack(self._gang)
+        if not lack.total:
+            return True
+        rests = [members.waiting(batch)[: lack.wanted(batch[0].task)] for batch in self._batches]
+        rests = [rest[: members.affordable(rest, quota)] if rest else rest for rest in rests]
+        slots, allowed = np.zeros(untried.shape, np.int64), np.zeros_like(untried)
+        for row, rest in enumerate(rests):
+            if rest:
+                fitting = slots_for(self._nodes, rest[0].shape, slice(None), search.credit)
+                slots[row] = fitting.clip(0, _MOST_PODS)
+                allowed[row] = self._placer.allowed_now(rest[0])
+        untried, before = untried & (slots > 0), len(self._trial)
+        while self._steps and _adds_up(lack, rests, (slots * untried).sum(axis=1)):
+            choices = untried & allowed
+            rows = np.flatnonzero(choices.any(axis=1))
+            if not len(rows):
+                break
+            self._steps -= 1
+            # The batch with the fewest places, on the node where it leaves the least unused.
+            row = rows[(slots * choices).sum(axis=1)[rows].argmin()]
+            at = np.flatnonzero(choices[row])
+            index = int(
+                at[(slots[row, at] * self._nodes.size + self._nodes.name_ranks[at]).argmin()]
+            )
+            pod = rests[row][0]
+            left = {name: n - pod.shape.requests.get(name, 0) for name, n in quota.items()}
+            self._trial.place(pod, self._nodes.by_index[index])
+            if self._descend(untried, left, search):
+                return True
+            self._trial.undo(to=before)
+            untried[row] &= ~self._twins(index, untried, search)
+        return False
+
+    def _twins(self, index: int, untried: Mask, search: Search) -> Mask:
+        """The nodes that would fare as this one did, itself included."""
+        if any(self._placer.constraints(batch[0]) for batch in self._batches):
+            return np.arange(self._nodes.size) == index
+        twins = (untried == untried[:, index, None]).all(axis=0)
+        for free in map(free_now(self._nodes, search.credit), self._gang.asked):
+            twins &= free == free[index]
+        return np.asarray(twins)
+
+
+def _adds_up(lack: Lack, rests: list[Batch], places: Ints) -> bool:
+    possible: Counter[str] = Counter()
+    for rest, count in zip(rests, places.tolist(), strict=True):
+        if rest:
+            possible[rest[0].task] += min(count, len(rest))
+    return possible.total() >= lack.total and all(possible[t] >= n for t, n in lack.by_task.items())

@@ -1,0 +1,112 @@
+"""The nodes, divided by their values of some labels, and which parts suit a demand best."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from maar.scheduler.actions.placer import Placer, Search
+from maar.scheduler.actions.room import Demand, Free, Room, free_now, free_when_empty, measure
+from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
+
+_CACHED_PARTITIONS = 32
+# Bounds the pods that are placed in domains that had room by the numbers and then did not fit.
+_MOST_VAIN_PLACEMENTS = 512
+_FEWEST_TRIES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    codes: Ints
+    """Each node's domain, or -1. Domains are numbered in the order of their names."""
+    count: int
+
+    def within(self, nodes: Mask | None) -> "Partition":
+        return self if nodes is None else Partition(np.where(nodes, self.codes, -1), self.count)
+
+    def mask(self, code: int) -> Mask:
+        mask: Mask = self.codes == code
+        return mask
+
+    def masks(self, codes: Ints) -> list[Mask]:
+        # The code -1 and the domains that are left out share a last row, which is dropped.
+        rows = np.full(self.count + 1, len(codes))
+        rows[codes] = np.arange(len(codes))
+        table = np.zeros((len(codes) + 1, len(self.codes)), np.bool_)
+        table[rows[self.codes], np.arange(len(self.codes))] = True
+        return list(table[:-1])
+
+
+class Domains:
+    def __init__(self, nodes: Nodes, placer: Placer) -> None:
+        self._nodes = nodes
+        self._placer = placer
+        self._partition = lru_cache(_CACHED_PARTITIONS)(self._divide)
+
+    def by(self, *labels: str) -> Partition:
+        """A node that lacks one of the labels is in no domain."""
+        return self._partition(labels, self._nodes.version)
+
+    def tightest_first(
+        self, partition: Partition, demand: Demand, search: Search
+    ) -> Iterator[Mask]:
+        """The domains that are worth a try. Those that hold all the pods go before the rest."""
+        partition, free = partition.within(search.within), free_now(self._nodes, search.credit)
+        room = forecast = self._measure(partition, demand, free)
+        if not room.holds.any():
+            return
+        constrained = any(self._placer.constraints(batch[0]) for batch in demand.batches)
+        if constrained:
+            forecast = self._measure(partition, demand, free, as_is=True)
+        keys = [np.abs(forecast.copies - 1), forecast.copies < 1, -forecast.pods]
+        if search.credit is not None:
+            # A reservation goes where the least must still end, and so it stays there.
+            now = self._measure(partition, demand, free_now(self._nodes))
+            keys += [-np.minimum(now.copies, 1), -now.pods]
+        order = np.lexsort([*keys, ~forecast.holds])
+        order = order[room.holds[order]]
+        half = max(_MOST_VAIN_PLACEMENTS // demand.count, _FEWEST_TRIES) // 2
+        yield from map(partition.mask, order[:half])
+        # The numbers promise too much for this gang, so the roomiest are its best chance.
+        rest, size = order[half:], forecast.nodes if constrained else forecast.copies
+        roomiest = rest[np.lexsort([-size[rest], ~forecast.holds[rest]])]
+        yield from map(partition.mask, roomiest[:half])
+
+    def fewest(self, partition: Partition, demand: Demand, within: Mask | None) -> Mask | None:
+        """The roomiest domains, as many as it takes to hold all the pods."""
+        partition = partition.within(within)
+        copies = self._measure(partition, demand, free_now(self._nodes)).copies
+        order = np.argsort(-copies, kind="stable")
+        enough = np.flatnonzero(np.cumsum(copies[order]).round(9) >= 1)
+        return np.isin(partition.codes, order[: enough[0] + 1]) if len(enough) else None
+
+    def possible(self, partition: Partition, demand: Demand) -> Mask:
+        """By domain, whether it could hold the demand if all other gangs ended."""
+        return self._measure(partition, demand, free_when_empty(self._nodes)).holds
+
+    def nearest_first(self, partition: Partition, demand: Demand) -> Ints:
+        """All domains that have nodes: the possible ones first, and then by what fits now."""
+        now = self._measure(partition, demand, free_now(self._nodes), as_is=True)
+        empty = self._measure(partition, demand, free_when_empty(self._nodes), as_is=True)
+        impossible = ~self.possible(partition, demand)
+        keys = [-empty.pods, -np.minimum(now.copies, 1), -now.pods, ~empty.holds, impossible]
+        order: Ints = np.lexsort(keys)
+        return order[np.isin(order, partition.codes)]
+
+    def _measure(
+        self, partition: Partition, demand: Demand, free: Free, *, as_is: bool = False
+    ) -> Room:
+        return measure(self._placer, demand, free, partition.codes, partition.count, as_is=as_is)
+
+    def _divide(self, labels: tuple[str, ...], _version: int) -> Partition:
+        labelled, combined = self._nodes.present.copy(), np.zeros(self._nodes.size, np.int64)
+        for label in labels:
+            codes, values = self._nodes.domains(label)
+            ranks = np.zeros(len(values) + 1, np.int64)
+            ranks[sorted(range(len(values)), key=values.__getitem__)] = np.arange(len(values))
+            combined = combined * len(values) + ranks[codes]
+            labelled &= codes >= 0
+        codes = np.full(self._nodes.size, -1)
+        distinct, codes[labelled] = np.unique(combined[labelled], return_inverse=True)
+        return Partition(codes, len(distinct))
