@@ -1,9 +1,9 @@
 """The actions and plugins that Maar has, and the arguments that each one takes."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from maar.api.times import parse_duration
 
@@ -12,6 +12,10 @@ def _seconds(given: object) -> float:
     if not isinstance(given, str):
         raise ValueError("write a duration with its unit, like 90s, 5m or 1h30m")
     return parse_duration(given)
+
+
+def _listed(names: str) -> list[str]:
+    return names.replace(",", " ").split()
 
 
 Weight = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -36,6 +40,7 @@ class AllocateArguments(ActionArguments):
     reservation_wait_seconds: Seconds = Field(60, alias="reservation.wait")
     reservation_seconds: Seconds = Field(1800, gt=0, alias="reservation.timeout")
     reservations: int = Field(4, ge=1, le=100, alias="reservation.gangs")
+    volume_seconds: Seconds = Field(600, gt=0, alias="volumes.timeout")
 
 
 class PreemptArguments(ActionArguments):
@@ -109,9 +114,74 @@ class BinpackArguments(Arguments):
 
     @property
     def weights(self) -> dict[str, int]:
-        listed = self.resources.replace(",", " ").split()
-        extra = {name: self.resource_weights.get(name, 1) for name in listed}
+        extra = {name: self.resource_weights.get(name, 1) for name in _listed(self.resources)}
         return {"cpu": self.cpu, "memory": self.memory, **extra}
+
+
+class ResourceStrategy(Arguments):
+    type: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
+    weight: Weight = 1
+
+
+class ScarceArguments(Arguments):
+    enable: bool = False
+    resources: str = ""
+    weight: Weight = 0
+    resource_weights: dict[str, Weight] = Field({}, alias="resourceWeight")
+
+    @property
+    def weights(self) -> dict[str, int]:
+        return {name: self.resource_weights.get(name, 1) for name in _listed(self.resources)}
+
+
+class ProportionalArguments(Arguments):
+    enable: bool = False
+    resources: str = ""
+    proportions: dict[str, Annotated[float, Field(ge=0, le=1_000_000)]] = Field(
+        {}, alias="resourceProportion"
+    )
+
+    @model_validator(mode="after")
+    def _refuse_stray_proportions(self) -> Self:
+        for key in self.proportions if self.enable else ():
+            scarce, _, name = key.rpartition(".")
+            if name not in self.ratios.get(scarce, ()):
+                raise ValueError(
+                    f'resourceProportion has "{key[:100]}"; write a name that is listed in'
+                    " resources, followed by .cpu or .memory"
+                )
+        return self
+
+    @property
+    def ratios(self) -> dict[str, dict[str, float]]:
+        return {
+            scarce: {
+                name: self.proportions.get(f"{scarce}.{name}", 1) for name in ("cpu", "memory")
+            }
+            for scarce in _listed(self.resources)
+        }
+
+
+class StrategyFitArguments(Arguments):
+    weight: Weight = Field(10, alias="resourceStrategyFitWeight")
+    resources: dict[str, ResourceStrategy] = {}
+    sra: ScarceArguments = Field(default_factory=ScarceArguments)
+    proportional: ProportionalArguments = Field(default_factory=ProportionalArguments)
+
+    @field_validator("resources")
+    @classmethod
+    def _refuse_bad_patterns(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for name in given:
+            if name in ("", "*") or "*" in name[:-1]:
+                raise ValueError(
+                    f'"{name[:100]}" is no resource or pattern; write a name, or a prefix and'
+                    " one star, like nvidia.com/*"
+                )
+        return given
+
+    @property
+    def strategies(self) -> dict[str, ResourceStrategy]:
+        return self.resources or {"cpu": ResourceStrategy(), "memory": ResourceStrategy()}
 
 
 ACTIONS: Mapping[str, type[Arguments]] = {
@@ -138,6 +208,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "cdp": Arguments,
     "hwameistor": Arguments,
     "pdb": Arguments,
+    "resource-strategy-fit": StrategyFitArguments,
     "resourcequota": Arguments,
     "sla": SlaArguments,
 }

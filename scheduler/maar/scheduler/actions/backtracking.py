@@ -78,7 +78,8 @@ class Backtracking:
     def _twins(self, index: int, untried: Mask, search: Search) -> Mask:
         """The nodes that would fare as this one did, itself included."""
         if any(self._placer.constraints(batch[0]) for batch in self._batches):
-            return np.arange(self._nodes.size) == index
+            alone: Mask = np.arange(self._nodes.size) == index
+            return alone
         twins = (untried == untried[:, index, None]).all(axis=0)
         for free in map(free_now(self._nodes, search.credit), self._gang.asked):
             twins &= free == free[index]

@@ -5,10 +5,8 @@ from typing import Any
 
 from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
 from maar.api.policy import PluginOption, Policy
-from maar.api.quantity import PODS, Amounts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
-from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins import base
 from maar.scheduler.plugins.binpack import Binpack
@@ -25,6 +23,7 @@ from maar.scheduler.plugins.priority import Priority
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.resourcequota import NamespaceQuota
 from maar.scheduler.plugins.sla import Sla
+from maar.scheduler.plugins.strategy_fit import strategy_fit
 
 _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "binpack": lambda _, arguments: [Binpack(arguments)],
@@ -41,9 +40,11 @@ _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "predicates": predicates,
     "priority": lambda *_: [Priority()],
     "proportion": lambda cluster, _: [Proportion(cluster)],
+    "resource-strategy-fit": strategy_fit,
     "resourcequota": lambda cluster, _: [NamespaceQuota(cluster)],
     "sla": lambda cluster, arguments: [Sla(cluster, arguments)],
 }
+_FOLLOWS: dict[tuple[type, type], bool] = {}
 
 
 class Rules:
@@ -96,17 +97,6 @@ class Rules:
         created = pod.view.metadata.creation_timestamp or ""
         return (*[order.pod_rank(pod) for order in self.pod_orders], index, created, pod.key)
 
-    def share(self, queue: Queue) -> float:
-        """The largest part of what it deserves that it uses or has claimed."""
-        deserved = self.order_shares.deserved(queue) if self.order_shares else {}
-        parts = [
-            (queue.allocated.get(name, 0) + queue.claimed.get(name, 0)) / amount
-            for name, amount in deserved.items()
-            if amount > 0 and name != PODS
-        ]
-        # A queue that deserves nothing goes after those that have not had their share.
-        return max(parts, default=1.0)
-
     def shields(self, switch: str) -> list[base.Shield]:
         return self._all(base.Shield, switch)
 
@@ -128,18 +118,12 @@ class Rules:
     def _by_tier(self, protocol: type, switch: str) -> Iterator[list[Any]]:
         for tier in self._tiers:
             parts = [part for option, part in tier if option.is_on(switch)]
-            if parts := [part for part in parts if isinstance(part, protocol)]:
+            if parts := [part for part in parts if _follows(part, protocol)]:
                 yield parts
 
 
-def is_within_share(shares: base.Shares, queue: Queue, used: Amounts, extra: Amounts) -> bool:
-    """Whether the queue, with `extra` added, deserves all that it has of the `used` resources.
-
-    A gang may reclaim only if this holds, and be reclaimed only if it does not. So no two queues
-    take turns at evicting each other.
-    """
-    deserved = shares.deserved(queue)
-    listed = [name for name, amount in used.items() if amount and name in deserved]
-    return bool(listed) and all(
-        queue.allocated.get(name, 0) + extra.get(name, 0) <= deserved[name] for name in listed
-    )
+def _follows(part: object, protocol: type) -> bool:
+    """`isinstance` is slow with protocols, and all parts of one type have the same answer."""
+    if (key := (type(part), protocol)) not in _FOLLOWS:
+        _FOLLOWS[key] = isinstance(part, protocol)
+    return _FOLLOWS[key]

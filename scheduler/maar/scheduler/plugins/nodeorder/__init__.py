@@ -4,10 +4,21 @@ from collections.abc import Iterator
 
 from maar.api.arguments import NodeOrderArguments
 from maar.scheduler.cluster.state import Cluster
-from maar.scheduler.plugins.nodeorder.load import LoadPreferences
+from maar.scheduler.plugins.nodeorder.images import ImageLocality
+from maar.scheduler.plugins.nodeorder.load import Balance, Fullness
+from maar.scheduler.plugins.nodeorder.relative import PreferredNodes, SoftTaints
 from maar.scheduler.plugins.peers import peer_preferences
 
 
 def node_order(cluster: Cluster, arguments: NodeOrderArguments) -> Iterator[object]:
-    yield LoadPreferences(arguments)
+    if weight := arguments.most_requested - arguments.least_requested:
+        yield Fullness(cluster, weight)
+    if arguments.balanced:
+        yield Balance(arguments.balanced)
+    if arguments.node_affinity:
+        yield PreferredNodes(cluster.nodes, arguments.node_affinity)
+    if arguments.taints:
+        yield SoftTaints(cluster.nodes, arguments.taints)
+    if arguments.image_locality:
+        yield ImageLocality(cluster.nodes, arguments.image_locality)
     yield from peer_preferences(cluster, arguments)

@@ -1,24 +1,81 @@
 """Preferences for empty, full or evenly used nodes."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from maar.api.arguments import NodeOrderArguments
-from maar.api.quantity import CPU, MEMORY, PODS
+from maar.api.kinds import Kind, Object
+from maar.api.quantity import CPU, MEMORY, Amounts, amounts_of
+from maar.api.requests import container_requests, pod_total
+from maar.scheduler.cluster.nodes import Columns, Node
+from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 
+# What kube-scheduler scores a container at when it has no request, so that such pods spread too.
+_NOMINAL = amounts_of({CPU: "100m", MEMORY: "200Mi"})
 
-class LoadPreferences:
-    def __init__(self, arguments: NodeOrderArguments) -> None:
-        self._weights = arguments
+
+class Unrequested:
+    """By node, what the nominal requests add to the real ones."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._nodes = cluster.nodes
+        self._size = cluster.nodes.size
+        self._columns = Columns(self._size)
+        self._by_shape: WeakKeyDictionary[Shape, Amounts] = WeakKeyDictionary()
+
+    @property
+    def columns(self) -> Columns:
+        if self._size != self._nodes.size:
+            self._size = self._nodes.size
+            self._columns = self._columns.grown(self._size)
+        return self._columns
+
+    def of(self, shape: Shape) -> Amounts:
+        if (extra := self._by_shape.get(shape)) is None:
+            spec = shape.spec
+            real = pod_total(spec, container_requests)
+            nominal = pod_total(spec, lambda container: _NOMINAL | container_requests(container))
+            pod_level = spec.resources.requests if spec.resources else {}
+            extras = ((name, nominal.get(name, 0) - real.get(name, 0)) for name in _NOMINAL)
+            extra = self._by_shape[shape] = {r: n for r, n in extras if n and r not in pod_level}
+        return extra
+
+    def track(self, pod: Pod, node: Node, sign: int) -> None:
+        if extra := self.of(pod.shape):
+            self.columns.add(node.index, extra, sign)
+
+    def observe(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        pass
+
+
+class Fullness:
+    """mostrequested. With a negative weight it is leastrequested, less a constant."""
+
+    def __init__(self, cluster: Cluster, weight: int) -> None:
+        self._unrequested = cluster.tracker(Unrequested)
+        self._scale = MAX_SCORE * weight / len(_NOMINAL)
 
     def score_load(self, shape: Shape, load: Load) -> Score:
-        weights = self._weights
-        cpu, memory = load.of(CPU), load.of(MEMORY)
-        fullness = (cpu + memory) / 2
-        imbalance: Score = np.abs(cpu - memory) / 2
+        others, own = self._unrequested.columns, self._unrequested.of(shape)
+        total: Score = 0.0
+        for name in _NOMINAL:
+            part = load.of(name)
+            if name in others or name in own:
+                extra = others[name][load.at, None] + load.counts * own.get(name, 0)
+                part = part + extra * load.per_unit(name)
+            total = total + np.minimum(part, 1)
+        return total * self._scale
+
+
+class Balance:
+    def __init__(self, weight: int) -> None:
+        self._scale = -MAX_SCORE * weight / 2
+
+    def score_load(self, shape: Shape, load: Load) -> Score:
         if CPU not in shape.requests and MEMORY not in shape.requests:
-            # Such pods would never make a node look fuller, and all pile onto one.
-            fullness, imbalance = np.maximum(fullness, load.of(PODS)), 0.0
-        slope = weights.most_requested - weights.least_requested
-        return MAX_SCORE * (slope * fullness - weights.balanced * imbalance)
+            return 0.0  # Such pods would all pile onto the best balanced node.
+        gap: Score = np.abs(np.minimum(load.of(CPU), 1) - np.minimum(load.of(MEMORY), 1))
+        return gap * self._scale

@@ -1,0 +1,79 @@
+"""Preferences that are scaled by the highest count among the nodes that the pod fits on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from maar.scheduler.cluster.nodes import Floats, Mask, Nodes
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.plugins.base import MAX_SCORE, Score
+from maar.scheduler.plugins.predicates.node_affinity import matching_any
+from maar.scheduler.plugins.predicates.taints import Taints
+
+_CACHED_SHAPES = 128
+
+
+class _Relative(ABC):
+    """With one count beside zero, the scale cannot change the outcome and the score is cached.
+
+    With several it changes as the best nodes fill up, so each pod is scored by itself.
+    """
+
+    def __init__(self, nodes: Nodes, weight: int) -> None:
+        self._nodes = nodes
+        self._weight = weight
+        self._version = -1
+        self._known: dict[bytes, tuple[Floats | None, bool]] = {}
+
+    def score_nodes(self, shape: Shape, allowed: Mask) -> Score:
+        counts, is_graded = self._counts(shape)
+        return 0.0 if is_graded else self._scaled(counts, allowed)
+
+    def interest(self, pod: Pod) -> bool | None:
+        return self._counts(pod.shape)[1] or None
+
+    def score_peers(self, pod: Pod, feasible: Mask) -> Score:
+        return self._scaled(self._counts(pod.shape)[0], feasible)
+
+    @abstractmethod
+    def _points(self, shape: Shape) -> Iterator[tuple[Mask | list[int], int]]:
+        """Sets of nodes, each with what it adds to their counts."""
+
+    def _scaled(self, counts: Floats | None, among: Mask) -> Score:
+        if counts is None or not (highest := float((counts * among).max())):
+            return 0.0
+        return counts * (MAX_SCORE * self._weight / highest)
+
+    def _counts(self, shape: Shape) -> tuple[Floats | None, bool]:
+        if self._version != self._nodes.version or len(self._known) > _CACHED_SHAPES:
+            self._version, self._known = self._nodes.version, {}
+        if (known := self._known.get(shape.node_terms)) is None:
+            known = self._known[shape.node_terms] = self._count(shape)
+        return known
+
+    def _count(self, shape: Shape) -> tuple[Floats | None, bool]:
+        counts = np.zeros(self._nodes.size)
+        for nodes, points in self._points(shape):
+            counts[nodes] += points
+        if not len(levels := counts[counts > 0]):
+            return None, False
+        return counts, bool(levels.min() < levels.max())
+
+
+class PreferredNodes(_Relative):
+    def _points(self, shape: Shape) -> Iterator[tuple[Mask | list[int], int]]:
+        affinity = (shape.spec.affinity or {}).get("nodeAffinity") or {}
+        for term in affinity.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
+            yield matching_any(self._nodes, [term.get("preference") or {}]), term.get("weight", 0)
+
+
+class SoftTaints(_Relative):
+    def __init__(self, nodes: Nodes, weight: int) -> None:
+        super().__init__(nodes, -weight)
+        self._taints = Taints(nodes)
+
+    def _points(self, shape: Shape) -> Iterator[tuple[Mask | list[int], int]]:
+        for _, indexes in self._taints.untolerated(shape, "PreferNoSchedule"):
+            yield indexes, 1
