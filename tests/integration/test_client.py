@@ -15,7 +15,6 @@ from maar.runtime.errors import (
     UnavailableError,
 )
 from tests.support import objects
-from tests.support.actions import create_namespace
 from tests.support.proxy import FaultProxy
 
 MAP = kinds.CONFIG_MAP
@@ -23,18 +22,13 @@ AT_ONCE = {"Retry-After": "0"}
 
 
 @pytest.fixture
-def kube(control_plane):
-    return control_plane.kube
+def kube(cluster):
+    return cluster.kube
 
 
 @pytest.fixture
-def namespace(kube):
-    return create_namespace(kube)
-
-
-@pytest.fixture
-def proxy(control_plane):
-    with FaultProxy(control_plane) as proxy:
+def proxy(cluster):
+    with FaultProxy(cluster) as proxy:
         yield proxy
 
 
@@ -61,7 +55,7 @@ def test_a_list_follows_its_pages_and_keeps_its_selector(kube, namespace, monkey
     assert [each["metadata"]["name"] for each in found] == ["m1", "m3", "m5", "m7", "m9"]
 
 
-def test_each_refusal_has_its_own_error(control_plane, kube, namespace):
+def test_each_refusal_has_its_own_error(cluster, kube, namespace):
     stale = kube.create(MAP, config_map(namespace))
     kube.patch(MAP, f"{namespace}/one", {"data": {"a": "1"}})
     with pytest.raises(ConflictError, match="already exists"):
@@ -71,7 +65,7 @@ def test_each_refusal_has_its_own_error(control_plane, kube, namespace):
     with pytest.raises(NotFoundError, match='"two" not found'):
         kube.patch(MAP, f"{namespace}/two", {})
     with pytest.raises(ForbiddenError, match="stranger"):
-        control_plane.as_user("stranger").get(MAP, f"{namespace}/one")
+        cluster.as_user("stranger").get(MAP, f"{namespace}/one")
     with pytest.raises(InvalidError) as invalid:
         kube.create(MAP, config_map(namespace, "Upper"))
     assert invalid.value.status["details"]["causes"][0]["field"] == "metadata.name"

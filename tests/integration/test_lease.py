@@ -7,7 +7,6 @@ from maar.api import kinds
 from maar.runtime import lease
 from maar.runtime.lease import Lease, LeaseLostError
 from maar.runtime.ratelimit import RateLimit
-from tests.support.actions import create_namespace
 from tests.support.background import running
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import stays, wait_until
@@ -34,9 +33,9 @@ class Candidate:
 
 
 class Election:
-    def __init__(self, kube, stack):
+    def __init__(self, kube, namespace, stack):
         self._kube, self._stack = kube, stack
-        self.namespace = create_namespace(kube)
+        self.namespace = namespace
         self.key = f"{self.namespace}/leader"
 
     def enter(self, kube=None):
@@ -66,15 +65,15 @@ def quick_clock(monkeypatch):
 
 
 @pytest.fixture
-def proxy(control_plane):
-    with FaultProxy(control_plane) as proxy:
+def proxy(cluster):
+    with FaultProxy(cluster) as proxy:
         yield proxy
 
 
 @pytest.fixture
-def election(control_plane, proxy):
+def election(cluster, namespace, proxy):
     with ExitStack() as stack:
-        yield Election(control_plane.kube, stack)
+        yield Election(cluster.kube, namespace, stack)
 
 
 def test_one_of_many_leads_and_hands_over_when_it_stops(election, monkeypatch):
@@ -102,22 +101,22 @@ def test_a_leader_that_is_cut_off_stops_before_another_starts(election, proxy):
         wait_until(lambda: first.lost)
 
 
-def test_a_leader_stops_when_the_lease_is_given_to_another(control_plane, election):
+def test_a_leader_stops_when_the_lease_is_given_to_another(cluster, election):
     leader = election.elect()
-    control_plane.kube.patch(kinds.LEASE, election.key, {"spec": {"holderIdentity": "another"}})
+    cluster.kube.patch(kinds.LEASE, election.key, {"spec": {"holderIdentity": "another"}})
     wait_until(lambda: leader.lost)
     assert election.spec()["holderIdentity"] == "another"
 
 
-def test_a_holder_is_judged_by_our_own_clock(control_plane, election):
+def test_a_holder_is_judged_by_our_own_clock(cluster, election):
     spec = {"holderIdentity": "slow clock", "leaseDurationSeconds": 3600}
     spec["renewTime"] = "2001-01-01T00:00:00.000000Z"
     metadata = {"name": "leader", "namespace": election.namespace}
-    control_plane.kube.create(kinds.LEASE, {"metadata": metadata, "spec": spec})
+    cluster.kube.create(kinds.LEASE, {"metadata": metadata, "spec": spec})
     candidate = election.enter()
     stays(lambda: not candidate.leading, seconds=0.3)
     spec = {"leaseDurationSeconds": 1, "renewTime": "2999-01-01T00:00:00.000000Z"}
-    control_plane.kube.patch(kinds.LEASE, election.key, {"spec": spec})
+    cluster.kube.patch(kinds.LEASE, election.key, {"spec": spec})
     wait_until(lambda: candidate.leading)
 
 
@@ -131,12 +130,10 @@ def test_one_renewal_that_hangs_does_not_cost_the_leadership(election, proxy):
     assert leader.leading
 
 
-def test_neither_an_edit_nor_a_spent_rate_limit_costs_the_leadership(
-    control_plane, election, proxy
-):
+def test_neither_an_edit_nor_a_spent_rate_limit_costs_the_leadership(cluster, election, proxy):
     proxy.kube.client.rate_limit = RateLimit(per_second=0.001, burst=0)
     leader = election.elect(proxy.kube)
-    control_plane.kube.patch(kinds.LEASE, election.key, {"metadata": {"labels": {"a": "b"}}})
+    cluster.kube.patch(kinds.LEASE, election.key, {"metadata": {"labels": {"a": "b"}}})
     election.wait_for_renewal()
     assert leader.leading
-    assert control_plane.kube.get(kinds.LEASE, election.key)["metadata"]["labels"] == {"a": "b"}
+    assert cluster.kube.get(kinds.LEASE, election.key)["metadata"]["labels"] == {"a": "b"}

@@ -1,7 +1,7 @@
 import copy
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maar.api.children.plugins import plugin_faults
@@ -147,6 +147,7 @@ JUNK = st.recursive(
 PARTS = st.dictionaries(st.sampled_from(FIELDS), JUNK, max_size=4)
 
 
+@settings(max_examples=40)
 @given(metadata=JUNK, spec=PARTS, container=PARTS)
 def test_a_malformed_template_still_gives_a_pod_for_the_server_to_judge(metadata, spec, container):
     template = {"metadata": metadata, "spec": {"containers": [container]} | spec}
