@@ -164,9 +164,11 @@ class ProportionalArguments(Arguments):
 
 class StrategyFitArguments(Arguments):
     weight: Weight = Field(10, alias="resourceStrategyFitWeight")
-    resources: dict[str, ResourceStrategy] = {}
-    sra: ScarceArguments = Field(default_factory=ScarceArguments)
-    proportional: ProportionalArguments = Field(default_factory=ProportionalArguments)
+    resources: dict[str, ResourceStrategy] = Field({}, alias="resources")
+    sra: ScarceArguments = Field(default_factory=ScarceArguments, alias="sra")
+    proportional: ProportionalArguments = Field(
+        default_factory=ProportionalArguments, alias="proportional"
+    )
 
     @field_validator("resources")
     @classmethod
