@@ -165,7 +165,8 @@ def test_kubeflow_trainer_applies_a_group_that_outlives_its_pods(client):
     client.kube.apply(kinds.POD_GROUP, client.group("next", client.spec(1, 8)))
     client.create_pod("next-0", "next", cpu=8)
     client.wait_for_running("next-0")
-    assert client.group_names() == ["next", "train"]
+    client.wait_for_group("next", "Running")
+    assert client.get(kinds.POD_GROUP, "train")["status"]["phase"] == "Completed"
 
 
 def test_older_kubeflow_trainer_pods_that_name_their_group_only_by_label_run_alone(client):
