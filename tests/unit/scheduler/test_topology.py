@@ -1,0 +1,188 @@
+"""A gang stays within one value of a node label."""
+
+import pytest
+
+from maar.api import keys, kinds
+from maar.scheduler.actions.allocate import Allocator
+from tests.support.objects import node
+from tests.support.world import World, policy
+
+REQUIRED = {keys.REQUIRED_TOPOLOGY: "rack"}
+PREFERRED = {keys.PREFERRED_TOPOLOGY: "rack"}
+HOST = "kubernetes.io/hostname"
+either = pytest.mark.parametrize("wish", [REQUIRED, PREFERRED], ids=["required", "preferred"])
+
+
+def racks(cpu=1, **sizes):
+    """A node's name starts with its rack's."""
+    names = [(rack, f"{rack}-{index}") for rack, size in sizes.items() for index in range(size)]
+    return [node(name, cpu=cpu, labels={"rack": rack, HOST: name}) for rack, name in names]
+
+
+def used(world, gang="g"):
+    return " ".join(name.partition("-")[0] for name in world.running(gang))
+
+
+def peers(kind, label, app="g"):
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": label}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    return {"labels": {"app": app}, "affinity": {kind: required}}
+
+
+@either
+@pytest.mark.parametrize(("size", "rack"), [(1, "b"), (2, "b"), (3, "c"), (4, "a")])
+def test_the_tightest_domain_that_fits_wins(wish, size, rack):
+    world = World(*racks(a=5, b=2, d=3, c=3), node("unlabelled", cpu=size))
+    world.gang("g", size, group={"annotations": wish})
+    assert used(world).split() == [rack] * size
+
+
+def test_tightness_counts_the_room_that_is_free():
+    world = World(*racks(a=3, b=4))
+    world.gang("other", 2, nodeSelector={"rack": "b"})
+    world.settle()
+    world.gang("g", 2, group={"annotations": REQUIRED})
+    assert used(world) == "b b"
+
+
+def test_a_required_domain_is_waited_for_and_the_reason_names_the_label():
+    world = World(*racks(a=3, b=1))
+    world.gang("other", 1, nodeSelector={"rack": "a"})
+    world.settle()
+    world.gang("g", 3, group={"annotations": REQUIRED})
+    wait = world.wait("g")
+    assert wait.message.startswith("no single rack has room for the gang; in the best, a, 2 of")
+    assert not wait.hopeless
+    world.end("other")
+    assert used(world) == "a a a"
+
+
+def test_a_gang_larger_than_every_domain_is_hopeless_until_one_grows():
+    world = World(*racks(a=2, b=2))
+    world.gang("g", 3, group={"annotations": REQUIRED})
+    assert world.wait("g").hopeless
+    assert not world.cluster.holds.by_gang
+    world.node("b-2", cpu=1, labels={"rack": "b"})
+    assert used(world) == "b b b"
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_label_that_no_node_has_is_named(count):
+    world = World(*racks(a=count))
+    world.gang("g", group={"annotations": {keys.REQUIRED_TOPOLOGY: "rakc"}})
+    assert '"rakc", which no node has' in world.wait("g").message
+
+
+@pytest.mark.parametrize("label", ["rack", "rakc"])
+def test_a_preference_never_makes_a_gang_wait(label):
+    world = World(*racks(a=1, b=1), node("unlabelled", cpu=1))
+    world.gang("g", 3, group={"annotations": {keys.PREFERRED_TOPOLOGY: label}})
+    assert used(world) == "a b unlabelled"
+
+
+def test_a_gang_too_large_for_its_preference_takes_few_domains():
+    world = World(*racks(a=1, b=1, c=3, d=1, e=2))
+    world.gang("g", 5, group={"annotations": PREFERRED})
+    assert used(world) == "c c c e e"
+
+
+@pytest.mark.parametrize(("size", "expected"), [(3, "c c c"), (4, "a a b b"), (6, "")])
+def test_a_preferred_rack_lies_within_the_required_zone(size, expected):
+    nodes = racks(a=2, b=2, c=3, d=2)
+    for each in nodes:
+        labels = each["metadata"]["labels"]
+        labels["zone"] = "x" if labels["rack"] in "ab" else "y"
+    world = World(*nodes)
+    world.gang("g", size, group={"annotations": PREFERRED | {keys.REQUIRED_TOPOLOGY: "zone"}})
+    assert used(world) == expected
+
+
+@either
+def test_a_domain_that_holds_the_pods_above_the_minimum_goes_first(wish):
+    world = World(*racks(a=2, b=4, c=6))
+    world.gang("g", 4, minimum=2, group={"annotations": wish})
+    assert used(world) == "b b b b"
+
+
+@pytest.mark.parametrize(("wish", "expected"), [(REQUIRED, "b b b"), (PREFERRED, "a b b b")])
+def test_pods_above_the_minimum_leave_the_domain_only_if_it_is_a_preference(wish, expected):
+    world = World(*racks(a=2, b=3))
+    world.gang("g", 4, minimum=2, group={"annotations": wish})
+    assert used(world) == expected
+
+
+@either
+def test_a_replacement_joins_its_gang_also_after_a_restart(wish):
+    world = World(*racks(a=3))
+    world.gang("g", 2, group={"annotations": wish})
+    world.settle()
+    world.node("b-0", cpu=1, labels={"rack": "b"})
+    world.delete(kinds.POD, "g-1")
+    world.restart()
+    world.pod("g-1", group="g", cpu=1)
+    assert used(world) == "a a"
+
+
+def test_a_gang_that_cannot_be_repaired_in_its_domain_says_so():
+    world = World(*racks(a=2, b=3))
+    world.gang("g", 2, group={"annotations": REQUIRED})
+    world.settle()
+    world.delete(kinds.NODE, world.pods["default/g-1"]["spec"]["nodeName"])
+    world.delete(kinds.POD, "g-1")
+    world.pod("g-1", group="g", cpu=1)
+    assert world.wait("g").message.startswith("the gang must stay within rack=a")
+    assert used(world) == "a"
+
+
+def test_a_reservation_keeps_room_in_the_one_domain_that_is_nearest_to_free():
+    world = World(*racks(a=3, b=3))
+    world.gang("in-a", 2, nodeSelector={"rack": "a"})
+    world.gang("in-b", 1, nodeSelector={"rack": "b"})
+    world.settle()
+    world.gang("g", 3, group={"annotations": REQUIRED, "priority": 5})
+    world.settle()
+    world.gang("small", 3, minimum=1)
+    assert used(world, "small") == "a"
+    world.end("in-b")
+    assert used(world) == "b b b"
+
+
+def test_the_domains_for_eviction_are_those_that_could_hold_the_gang():
+    world = World(*racks(a=3, b=2, c=3))
+    world.gang("in-a", 3, nodeSelector={"rack": "a"})
+    world.gang("in-c", 1, nodeSelector={"rack": "c"})
+    world.settle()
+    world.gang("g", 3, group={"annotations": REQUIRED})
+    world.gang("free", 9, group={"annotations": PREFERRED})
+    world.settle()
+    cluster = world.cluster
+    domains = Allocator(cluster, world.core.rules).domains
+    masks = domains(cluster.gangs["default/g"])
+    names = [[cluster.nodes.by_index[i].name for i in mask.nonzero()[0]] for mask in masks]
+    assert names == [["c-0", "c-1", "c-2"], ["a-0", "a-1", "a-2"]]
+    assert domains(cluster.gangs["default/free"]) is None
+
+
+def test_the_one_domain_with_enough_hosts_is_found_among_many_tighter_ones():
+    world = World(*racks(cpu=4, **{f"r{index}": 2 for index in range(200)}, wide=3))
+    world.gang("g", 3, group={"annotations": REQUIRED}, **peers("podAntiAffinity", HOST))
+    assert used(world) == "wide wide wide"
+
+
+def test_members_that_must_be_together_find_the_domain_that_holds_them():
+    world = World(*racks(cpu=2, a=19, b=19), *racks(cpu=1, c=40))
+    world.gang("g", 40, **peers("podAffinity", "rack"))
+    assert set(used(world).split()) == {"c"}
+
+
+def test_members_without_affinity_need_not_share_the_others_domain():
+    world = World(*racks(cpu=2, a=19, b=19), *racks(cpu=1, c=40))
+    world.mixed("g", {"close": (40, peers("podAffinity", "rack")), "free": (50, {})})
+    assert used(world).split().count("c") == 40
+    assert world.counts() == {"g": 90}
+
+
+def test_the_annotation_holds_without_the_predicates_plugin():
+    world = World(*racks(a=1, b=1), policy=policy(without=["predicates"]))
+    world.gang("g", 2, group={"annotations": REQUIRED})
+    assert used(world) == ""
