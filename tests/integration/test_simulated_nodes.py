@@ -75,3 +75,10 @@ def test_pods_of_a_hand_made_node_are_left_alone_until_it_is_labelled(kube, name
     stays(lambda: status_of(kube, key)["phase"] == "Pending", seconds=0.5)
     kube.kubectl("label", "node", namespace, f"{SIMULATED}=true")
     await_phase(kube, key, "Running")
+
+
+def test_an_ephemeral_volume_gets_its_claim(kube, namespace):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
+    place(kube, namespace, "task", volumes=[volume])
+    wait_until(lambda: kube.get(kinds.VOLUME_CLAIM, f"{namespace}/task-scratch"))

@@ -25,6 +25,7 @@ CONTROLLERS = (
     "clusterrole-aggregation",
     "deployment",
     "disruption",
+    "ephemeral-volume",
     "garbagecollector",
     "job",
     "namespace",
