@@ -48,6 +48,8 @@ class Puzzle:
     def is_solvable(self):
         """Whether the minimum can be placed pod by pod, in any order, by Kubernetes' rules."""
 
+        order_matters = any(task.joins for task in self.tasks)
+
         @cache
         def solvable(placed):
             if len(placed) == self.minimum:
@@ -55,6 +57,8 @@ class Puzzle:
             return any(
                 solvable(tuple(sorted([*placed, (task.name, machine.name)])))
                 for task in self.tasks
+                # Where no rule depends on the order, one order of the tasks stands for all.
+                if order_matters or not placed or task.name >= placed[-1][0]
                 for machine in self.machines
                 if self.allows(placed, task.name, machine.name)
             )

@@ -30,7 +30,9 @@ class Backtracking:
         self._gang = gang
         self._batches = batches
         self._trial = trial
-        self._steps = _MOST_STEPS * (gang.missing <= _MOST_PODS and len(batches) <= _MOST_BATCHES)
+        # One batch seldom fails for a poor choice, and often for want of nodes.
+        is_worthwhile = gang.missing <= _MOST_PODS and 1 < len(batches) <= _MOST_BATCHES
+        self._steps = _MOST_STEPS if is_worthwhile else 0
 
     def reach_minimum(self, quota: Amounts, search: Search) -> bool:
         """Leaves the trial as it was if it fails."""

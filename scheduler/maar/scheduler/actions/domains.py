@@ -11,9 +11,9 @@ from maar.scheduler.actions.room import Demand, Free, Room, free_now, free_when_
 from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
 
 _CACHED_PARTITIONS = 32
-# Bounds the pods that are placed in domains that had room by the numbers and then did not fit.
-_MOST_VAIN_PLACEMENTS = 512
-_FEWEST_TRIES = 8
+# Domains that had room by the numbers may not fit after all. So many are tried, then so many
+# of the roomiest.
+_TRIES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,12 +66,11 @@ class Domains:
             keys += [-np.minimum(now.copies, 1), -now.pods]
         order = np.lexsort([*keys, ~forecast.holds])
         order = order[room.holds[order]]
-        half = max(_MOST_VAIN_PLACEMENTS // demand.count, _FEWEST_TRIES) // 2
-        yield from map(partition.mask, order[:half])
+        yield from map(partition.mask, order[:_TRIES])
         # The numbers promise too much for this gang, so the roomiest are its best chance.
-        rest, size = order[half:], forecast.nodes if constrained else forecast.copies
+        rest, size = order[_TRIES:], forecast.nodes if constrained else forecast.copies
         roomiest = rest[np.lexsort([-size[rest], ~forecast.holds[rest]])]
-        yield from map(partition.mask, roomiest[:half])
+        yield from map(partition.mask, roomiest[:_TRIES])
 
     def fewest(self, partition: Partition, demand: Demand, within: Mask | None) -> Mask | None:
         """The roomiest domains, as many as it takes to hold all the pods."""
