@@ -24,6 +24,7 @@ _COPIED_ANNOTATIONS = (
     keys.REVOCABLE_ZONE,
     keys.JDB_MIN_AVAILABLE,
     keys.JDB_MAX_UNAVAILABLE,
+    *keys.PLACEMENT,
 )
 _COUNT = re.compile(r"\+?[0-9]{1,10}")
 
