@@ -12,7 +12,7 @@ from tests.differential.scene import TOPICS, make_scene
 from tests.support import objects
 from tests.support.world import World
 
-QUESTIONS_PER_SCENE = 25
+QUESTIONS_PER_SCENE = 50
 
 
 @dataclass(frozen=True)

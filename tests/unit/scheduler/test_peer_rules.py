@@ -117,6 +117,18 @@ def test_affinity_waits_for_a_peer_and_follows_it():
     assert world.running("web") == ["b2"]
 
 
+def test_members_that_want_each_other_find_the_zone_that_holds_them_all():
+    world = World(*zoned("a1", cpu=3), *zoned("b1", "b2", cpu=2), node("unzoned", cpu=64))
+    world.gang("g", 4, labels=WEB, affinity=near(WEB, ZONE))
+    assert zones(world, "g") == {"b": 4}
+
+
+def test_members_that_want_one_zone_and_a_node_each_get_both():
+    world = World(*zoned("a1", "a2", cpu=64), *zoned("b1", "b2", "b3", cpu=1))
+    world.gang("g", 3, labels=WEB, affinity=near(WEB, ZONE) | apart_from(WEB))
+    assert world.running("g") == ["b1", "b2", "b3"]
+
+
 def test_a_leader_goes_where_its_followers_fit():
     world = World(*zoned("a1", cpu=3), *zoned("b1", "b2", cpu=2))
     world.mixed("g", {"a": (3, {"affinity": near(DB, ZONE)}), "z": (1, {"labels": DB})})
