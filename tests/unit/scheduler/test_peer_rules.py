@@ -156,6 +156,18 @@ def test_a_namespace_selector_follows_the_namespaces_labels():
     assert world.counts() == {"named": 1, "selected": 1}
 
 
+def test_a_negative_namespace_selector_is_exact_only_once_its_pod_runs_as_in_kubernetes():
+    world = World(node("a"), node("b"))
+    label_namespace(world, "other", team="x")
+    not_x = {"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["x"]}]}
+    world.pod("other/db", labels=DB, nodeName="a")
+    world.gang("hermit", affinity=apart_from(DB, namespaceSelector=not_x))
+    assert world.running("hermit") == ["b"]
+    for name in ("other/spared", "default/banned"):
+        world.gang(name, labels=DB, nodeSelector={HOSTNAME: "b"})
+    assert world.counts() == {"hermit": 1, "spared": 1}
+
+
 def test_a_node_that_changes_zone_takes_its_pods_along():
     world = World(*zoned("a1", "a2"))
     world.pod("db", labels=DB, nodeName="a1")
