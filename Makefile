@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 # uv installs several times faster than pip, but does not read pip's choice of index.
 PIP_INDEX = $(PIP) config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1
 
-.PHONY: demo test lint bench crds
+.PHONY: demo test lint bench soak crds
 
 demo: .venv/has-local
 	@$(BIN)/python -m examples.demo
@@ -21,6 +21,9 @@ lint: .venv/has-dev
 # `make bench WORKLOADS=burst` runs only that one.
 bench: .venv/has-local
 	@$(BIN)/python -m tests.benchmarks $(WORKLOADS)
+
+soak: .venv/has-dev
+	$(BIN)/python -m tests.soak
 
 crds: $(if $(wildcard $(BIN)/maar),,.venv/has-local)
 	$(BIN)/python -m tests.support.crd_files

@@ -15,6 +15,8 @@ applyCrds: true
 scheduler:
   # The text of a volcano-scheduler.conf. The SchedulerConfig overrides it.
   config: ""
+  # Lets waiting gangs evict running ones. The SchedulerConfig overrides it.
+  preemption: false
 
 logSocket:
   # Puts the scheduler's log socket in the node's /tmp/socks. This needs a Pod Security

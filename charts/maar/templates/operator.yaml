@@ -24,6 +24,9 @@ spec:
             {{- if not .Values.applyCrds }}
             - --no-apply-crds
             {{- end }}
+            {{- if .Values.scheduler.preemption }}
+            - --preemption
+            {{- end }}
             {{- if .Values.scheduler.config }}
             - --scheduler-conf=/etc/maar/volcano-scheduler.conf
             {{- end }}
