@@ -14,6 +14,7 @@ from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.shell.context import Context
+from maar.scheduler.shell.volumes import VolumeBinder
 
 log = Logger(__name__)
 
@@ -39,8 +40,12 @@ class Binder:
         self._backlog = 0
         self._has_room, self._idle = asyncio.Event(), asyncio.Event()
         self._count(0)
+        self._volumes = VolumeBinder(context, tasks, then=self._enqueue)
 
     def submit(self, gang: Gang, placements: Placements) -> None:
+        self._volumes.submit(gang, placements)
+
+    def _enqueue(self, gang: Gang, placements: Placements) -> None:
         if gang not in self._pending:
             self._pending[gang] = []
             self._tasks.create_task(self._serve(gang))

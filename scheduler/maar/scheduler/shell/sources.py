@@ -1,5 +1,6 @@
 """Feeds the cluster's objects to the core as they change."""
 
+import asyncio
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, TypeVar
@@ -13,7 +14,8 @@ from maar.api.queue import Queue
 from maar.api.views import NodeView, PodView
 from maar.runtime.client import Client
 from maar.runtime.informer import Informer
-from maar.scheduler.cluster.references import REFERENCE_KINDS
+from maar.runtime.store import Store
+from maar.scheduler.cluster.references import HWAMEISTOR_CRD, HWAMEISTOR_KINDS, REFERENCE_KINDS
 from maar.scheduler.cluster.state import Cluster
 
 T = TypeVar("T")
@@ -32,42 +34,67 @@ class Sources:
         on_change: Callable[[], None],
     ) -> None:
         self.informers: list[Informer[Any]] = []
-        self._client = client
         self._scheduler_names = scheduler_names
         self._on_change = on_change
-        self._follow(kinds.NODE, _decode_node, _view_key, cluster.put_node)
-        self.queues = self._follow(
-            kinds.QUEUE, Queue.model_validate_json, _resource_key, cluster.put_queue
-        ).store
-        self.groups = self._follow(
-            kinds.POD_GROUP, PodGroup.model_validate_json, _resource_key, cluster.put_group
-        ).store
-        self.pods = self._follow(kinds.POD, self._relevant_pod, _view_key, cluster.put_pod).store
+        self._follow(Informer(client, kinds.NODE, _decode_node), _view_key, cluster.put_node)
+        queues = Informer(client, kinds.QUEUE, Queue.model_validate_json)
+        self.queues = self._follow(queues, _resource_key, cluster.put_queue)
+        groups = Informer(client, kinds.POD_GROUP, PodGroup.model_validate_json)
+        self.groups = self._follow(groups, _resource_key, cluster.put_group)
+        pods = Informer(client, kinds.POD, self._relevant_pod)
+        self.pods = self._follow(pods, _view_key, cluster.put_pod)
+        only_one = f"metadata.name={HWAMEISTOR_CRD}"
+        crd = Informer(client, kinds.CRD, _established_crd, fieldSelector=only_one)
         for kind in REFERENCE_KINDS:
-            self._follow(kind, _plain_object, key_of, partial(cluster.put_object, kind))
+            if kind is kinds.CRD:
+                informer = crd
+            elif kind in HWAMEISTOR_KINDS:
+                informer = _Dormant(client, kind, until=crd.store)
+            else:
+                informer = Informer(client, kind, _plain_object, optional=True)
+            self._follow(informer, key_of, partial(cluster.put_object, kind))
 
     def _follow(
-        self,
-        kind: Kind,
-        decode: Callable[[bytes], T | None],
-        key: Callable[[T], str],
-        put: Callable[[str, T | None], None],
-    ) -> Informer[T]:
+        self, informer: Informer[T], key: Callable[[T], str], put: Callable[[str, T | None], None]
+    ) -> Store[T]:
         def forward(old: T | None, new: T | None) -> None:
             if (either := old if new is None else new) is not None:
                 self._on_change()
                 put(key(either), new)
 
-        informer = Informer(self._client, kind, decode, optional=kind in REFERENCE_KINDS)
         informer.store.subscribe(forward)
         self.informers.append(informer)
-        return informer
+        return informer.store
 
     def _relevant_pod(self, raw: bytes) -> PodView | None:
         """Another scheduler's pod matters only while it is on a node."""
         pod = _decode_pod(raw)
         ours = pod.spec.scheduler_name in self._scheduler_names
         return pod if ours or (pod.spec.node_name and not pod.finished) else None
+
+
+class _Dormant(Informer[Object]):
+    """Asks nothing of the API server until another store has an object."""
+
+    def __init__(self, client: Client, kind: Kind, *, until: Store[Object]) -> None:
+        super().__init__(client, kind, _plain_object, optional=True)
+        self._sign = until
+        self._needed = asyncio.Event()
+        until.subscribe(lambda *_: self._needed.set())
+
+    async def run(self) -> None:
+        await self._sign.synced.wait()
+        if not self._needed.is_set():
+            self.store.synced.set()
+            await self._needed.wait()
+        await super().run()
+
+
+def _established_crd(raw: bytes) -> Object | None:
+    body = _plain_object(raw)
+    conditions = body.get("status", {}).get("conditions") or ()
+    is_served = any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+    return {"metadata": body["metadata"]} if is_served else None
 
 
 def _plain_object(raw: bytes) -> Object:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from maar.api.arguments import Arguments
 from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 
 
 def hwameistor(cluster: Cluster, arguments: Arguments) -> Iterator[object]:
-    yield from ()
+    yield HwameiStor(cluster)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from maar.api.arguments import PredicatesArguments
 from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.plugins.volumes.rules import VolumeRules
+from maar.scheduler.plugins.volumes.storage import Storage
 
 
 def volume_rules(cluster: Cluster, arguments: PredicatesArguments) -> Iterator[object]:
-    yield from ()
+    yield VolumeRules(cluster.tracker(Storage), arguments)

@@ -1,0 +1,43 @@
+"""Where the further replicas of a highly available volume may go."""
+
+import json
+
+import msgspec
+
+from maar.api.selectors import tolerates
+from maar.scheduler.cluster.nodes import Mask, Nodes
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.plugins.hwameistor.pools import LVM
+from maar.scheduler.plugins.predicates.node_affinity import matching_any
+from maar.scheduler.plugins.volumes.objects import Claim, StorageClass
+from maar.scheduler.plugins.volumes.storage import Storage
+
+SKIP_AFFINITY = "hwameistor.io/skip-affinity-annotations"
+_AFFINITY = "hwameistor.io/affinity-annotations"
+_TOLERATIONS = "hwameistor.io/tolerations-annotations"
+
+
+def replica_count(storage_class: StorageClass) -> int:
+    text = storage_class.parameters.get("replicaNumber", "")
+    return int(text) if text.isdecimal() and len(text) < 10 else 1
+
+
+def replica_nodes(nodes: Nodes, shape: Shape) -> Mask:
+    """The nodes that the pod could fail over to, by its tolerations and its node affinity."""
+    affinity = (shape.spec.affinity or {}).get("nodeAffinity") or {}
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
+    mask = matching_any(nodes, required["nodeSelectorTerms"]) if required else nodes.present.copy()
+    for index, view in nodes.views():
+        hard = (taint for taint in view.spec.taints if taint.effect != "PreferNoSchedule")
+        mask[index] &= all(tolerates(shape.spec.tolerations, taint) for taint in hard)
+    return mask
+
+
+def replica_annotations(storage: Storage, claim: Claim, pod: Pod) -> dict[str, str]:
+    """HwameiStor places replicas by what the scheduler tells it of the pod, on the claim."""
+    storage_class, spec = storage.catalog.class_of(claim), pod.view.spec
+    if storage_class is None or storage_class.provisioner != LVM:
+        return {}
+    told = {_AFFINITY: spec.affinity, _TOLERATIONS: msgspec.to_builtins(spec.tolerations)}
+    return {key: json.dumps(value) for key, value in told.items() if value}

@@ -1,0 +1,110 @@
+"""The claims, volumes and classes of the cluster, and which volumes are still to be had."""
+
+from typing import TypeVar
+
+from maar.scheduler.plugins.volumes.objects import Claim, Handle, StorageClass, Volume
+from maar.scheduler.plugins.volumes.reach import Reach
+from maar.scheduler.plugins.volumes.shelf import Shelf
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Groups(dict[K, dict[V, None]]):
+    """Ordered sets by key, none of them empty."""
+
+    def __missing__(self, _: K) -> dict[V, None]:
+        return {}
+
+    def include(self, key: K, member: V, sign: int) -> None:
+        if sign > 0:
+            self.setdefault(key, {})[member] = None
+        else:
+            del self[key][member]
+            if not self[key]:
+                del self[key]
+
+
+class Catalog:
+    def __init__(self, reach: Reach) -> None:
+        self.claims: dict[str, Claim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.classes: dict[str, StorageClass] = {}
+        self.claims_naming: Groups[str, str] = Groups()
+        """By a volume's name."""
+        self._reach = reach
+        self._volumes_naming: Groups[str, str] = Groups()
+        self._available: Groups[str, str] = Groups()
+        self._chosen: set[str] = set()
+        self._shelves: dict[str, Shelf] = {}
+
+    def put_claim(self, key: str, new: Claim | None) -> None:
+        old = self.claims.pop(key, None)
+        if new:
+            self.claims[key] = new
+        for claim, sign in ((old, -1), (new, 1)):
+            if claim and claim.volume_name:
+                self.claims_naming.include(claim.volume_name, key, sign)
+                self._mark(claim.volume_name)
+
+    def put_volume(self, name: str, new: Volume | None) -> None:
+        old = self.volumes.pop(name, None)
+        if new:
+            self.volumes[name] = new
+        for volume, sign in ((old, -1), (new, 1)):
+            if volume and volume.claim_key:
+                self._volumes_naming.include(volume.claim_key, name, sign)
+            if volume and volume.is_available:
+                self._available.include(volume.class_name, name, sign)
+        if old and (shelf := self._shelves.get(old.class_name)):
+            shelf.mark(name, free=False)
+        if new and new.is_available:
+            self._shelves.pop(new.class_name, None)
+
+    def choose(self, name: str, sign: int) -> None:
+        """Keeps the volume from other claims, or gives it back."""
+        if sign > 0:
+            self._chosen.add(name)
+        else:
+            self._chosen.discard(name)
+        self._mark(name)
+
+    def shelf(self, class_name: str) -> Shelf | None:
+        if class_name not in self._available:
+            self._shelves.pop(class_name, None)
+            return None
+        shelf = self._shelves.get(class_name)
+        if shelf is None or shelf.version != self._reach.nodes.version:
+            volumes = [self.volumes[name] for name in self._available[class_name]]
+            shelf = self._shelves[class_name] = Shelf(self._reach, volumes, self._is_free)
+        return shelf
+
+    def reserved_for(self, claim: Claim) -> Volume | None:
+        """A volume that names the claim is the only one that the claim can match."""
+        volumes = (self.volumes[name] for name in sorted(self._volumes_naming[claim.key]))
+        suitable = (each for each in volumes if each.can_hold(claim.demand))
+        return next((each for each in suitable if each.is_meant_for(claim)), None)
+
+    def class_of(self, claim: Claim) -> StorageClass | None:
+        return self.classes.get(claim.demand.class_name)
+
+    def is_delayed(self, claim: Claim) -> bool:
+        """Whether it is for the scheduler to find the claim a volume."""
+        storage_class = self.class_of(claim)
+        return bool(storage_class and storage_class.waits_for_consumer and not claim.volume_name)
+
+    def handle_of(self, key: str) -> Handle | None:
+        """A claim that has no volume yet stands for one of its class's driver."""
+        claim = self.claims.get(key)
+        if claim and (volume := self.volumes.get(claim.volume_name)):
+            return volume.handle
+        storage_class = claim and self.class_of(claim)
+        return Handle(storage_class.driver, f"for claim {key}") if storage_class else None
+
+    def _is_free(self, name: str) -> bool:
+        return name not in self._chosen and name not in self.claims_naming
+
+    def _mark(self, name: str) -> None:
+        volume = self.volumes.get(name)
+        if volume and volume.is_available and (shelf := self._shelves.get(volume.class_name)):
+            shelf.mark(name, free=self._is_free(name))

@@ -1,0 +1,112 @@
+"""Turns what storage objects say of nodes, by name or by label, into arrays."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from maar.api.selectors import Requirement, Selector, matches
+from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
+from maar.scheduler.plugins.volumes.objects import ZONE_LABELS, Topology
+
+_CACHED_TOPOLOGIES = 16_384
+
+
+class Reach:
+    """Local storage has a topology for each node, so none may cost a pass over all nodes."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes = nodes
+        self._version = -1
+        self._labels: dict[int, dict[str, str]] = {}
+        self._by_label: dict[str, dict[str, list[int]]] = {}
+        self._indexes = lru_cache(_CACHED_TOPOLOGIES)(self._find)
+
+    def indexes(self, topology: Topology) -> Ints:
+        if self._version != self.nodes.version:
+            self._version = self.nodes.version
+            self._labels = {index: view.metadata.labels for index, view in self.nodes.views()}
+            self._by_label = {}
+            self._indexes.cache_clear()
+        return self._indexes(topology)
+
+    def mask(self, topology: Topology) -> Mask:
+        mask = self.nowhere()
+        mask[self.indexes(topology)] = True
+        return mask
+
+    def named(self, names: Iterable[str]) -> Mask:
+        mask, known = self.nowhere(), self.nodes.by_name
+        mask[[known[name].index for name in names if name in known]] = True
+        return mask
+
+    def nowhere(self) -> Mask:
+        return np.zeros(self.nodes.size, np.bool_)
+
+    def in_zones(self, zones: Iterable[Requirement]) -> Mask:
+        """A node without any zone or region label is taken to be in them all."""
+        mask = self.nodes.present.copy()
+        for zone in zones:
+            absent = Requirement(zone.key, "DoesNotExist")
+            mask &= self.mask(((zone,), (absent, zone._replace(key=ZONE_LABELS[zone.key]))))
+        return mask | self.mask((tuple(Requirement(key, "DoesNotExist") for key in ZONE_LABELS),))
+
+    def _find(self, topology: Topology) -> Ints:
+        found = {
+            index
+            for selector in topology
+            for index in self._candidates(selector)
+            if matches(selector, self._labels[index])
+        }
+        return np.array(sorted(found), np.int64)
+
+    def _candidates(self, selector: Selector) -> Iterable[int]:
+        narrowed = (
+            [index for value in each.values for index in self._by_value(each.key).get(value, ())]
+            for each in selector
+            if each.operator == "In"
+        )
+        return min(narrowed, key=len, default=self._labels)
+
+    def _by_value(self, label: str) -> dict[str, list[int]]:
+        if label not in self._by_label:
+            by_value = self._by_label[label] = {}
+            for index, labels in self._labels.items():
+                if label in labels:
+                    by_value.setdefault(labels[label], []).append(index)
+        return self._by_label[label]
+
+
+class Tally:
+    """An amount for each node. It goes by name, since storage can name a node that is not here."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.by_name: dict[str, int] = {}
+        self._nodes = nodes
+        self._version = -1
+        self._column: Ints = np.zeros(0, np.int64)
+
+    def add(self, name: str, amount: int) -> None:
+        self.put(name, self.by_name.get(name, 0) + amount)
+
+    def put(self, name: str, amount: int) -> None:
+        if amount:
+            self.by_name[name] = amount
+        else:
+            self.by_name.pop(name, None)
+        if self._version == self._nodes.version:
+            self._write(name, amount)
+
+    @property
+    def column(self) -> Ints:
+        if self._version != self._nodes.version:
+            self._version = self._nodes.version
+            self._column = np.zeros(self._nodes.size, np.int64)
+            for name, amount in self.by_name.items():
+                self._write(name, amount)
+        return self._column
+
+    def _write(self, name: str, amount: int) -> None:
+        node = self._nodes.by_name.get(name)
+        if node and node.view:
+            self._column[node.index] = amount
