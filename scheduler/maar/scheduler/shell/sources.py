@@ -93,7 +93,9 @@ class _Dormant(Informer[Object]):
 def _established_crd(raw: bytes) -> Object | None:
     body = _plain_object(raw)
     conditions = body.get("status", {}).get("conditions") or ()
-    is_served = any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+    is_served = any(
+        (each["type"], each["status"]) == ("Established", "True") for each in conditions
+    )
     return {"metadata": body["metadata"]} if is_served else None
 
 

@@ -91,7 +91,11 @@ class VolumeBinder:
         if is_minimum:
             gang.volume_wait = None
             self._context.report(gang.key)
-        if failure or not party.stands(self._core.rules.filters) or (later and is_needed(gang, later)):
+        if (
+            failure
+            or not party.stands(self._core.rules.filters)
+            or (later and is_needed(gang, later))
+        ):
             self._take_back([party, *followers], failure)
         else:
             self._unpin(party)

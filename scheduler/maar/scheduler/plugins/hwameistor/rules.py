@@ -52,7 +52,9 @@ class HwameiStor:
 
     def concern(self, pod: Pod) -> Hashable | None:
         claims = self._claims(pod)
-        return tuple(claim.volume_name or (claim.demand, claim.source) for claim, _ in claims) or None
+        return (
+            tuple(claim.volume_name or (claim.demand, claim.source) for claim, _ in claims) or None
+        )
 
     def constrain(self, pod: Pod) -> Iterator[Verdict]:
         claims = self._claims(pod)
@@ -83,7 +85,9 @@ class HwameiStor:
         catalog = self._storage.catalog
         claims = filter(None, map(catalog.claims.get, mounts.claims))
         classed = ((claim, catalog.class_of(claim)) for claim in claims)
-        return [(claim, each) for claim, each in classed if each and each.provisioner in (LVM, DISK)]
+        return [
+            (claim, each) for claim, each in classed if each and each.provisioner in (LVM, DISK)
+        ]
 
     def _new(self, claims: _Claims, driver: str) -> _Claims:
         """A claim that has its node is counted there already."""
@@ -91,7 +95,9 @@ class HwameiStor:
             (claim, each)
             for claim, each in claims
             if each.provisioner == driver
-            and not (claim.volume_name or claim.selected_node or claim.key in self._storage.bindings)
+            and not (
+                claim.volume_name or claim.selected_node or claim.key in self._storage.bindings
+            )
         ]
 
     def _existing_lvm(self, claim: Claim) -> Iterator[Verdict]:

@@ -58,7 +58,9 @@ def _provisioning(binding: Binding, claim: Claim) -> Progress:
     if claim.selected_node is not None:
         return Failed(f"{claim} is being provisioned for node {claim.selected_node} instead")
     if binding.written_over is None and binding.claim.selected_node is None:
-        return Write(kinds.VOLUME_CLAIM, claim.key, claim.version, {SELECTED_NODE: binding.node}, {})
+        return Write(
+            kinds.VOLUME_CLAIM, claim.key, claim.version, {SELECTED_NODE: binding.node}, {}
+        )
     # Taking the annotation away is how a provisioner asks for another node.
     return Failed(f"{claim} could not be provisioned for node {binding.node} (see its Events)")
 

@@ -134,7 +134,8 @@ class VolumeRules:
 
     def _exclusive_use(self, mounts: Mounts) -> str:
         for claim in self._claims(mounts.claims):
-            if "ReadWriteOncePod" in claim.demand.access_modes and claim.key in self._storage.users:
+            is_exclusive = "ReadWriteOncePod" in claim.demand.access_modes
+            if is_exclusive and any(node.view for _, node in self._storage.users[claim.key]):
                 return f"{claim} is ReadWriteOncePod, and another pod uses it"
         return ""
 
