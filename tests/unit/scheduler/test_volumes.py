@@ -35,6 +35,7 @@ from tests.support.world import World, policy
 
 BY_HAND = storage_class("fast", NO_PROVISIONER)
 METERED = [csi_driver(), capacity("a", {HOSTNAME: "a"}, "25Gi")]
+LOST = claim("x", bound_to="gone")[1] | {"status": {"phase": "Lost"}}
 EBS = "ebs.csi.aws.com"
 
 
@@ -171,7 +172,8 @@ def test_a_claim_allows_these_nodes(others, nodes, reason):
         ([], "does not exist"),
         ([claim("x", "elsewhere")], "does not exist"),
         ([claim("x", metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})], "is being deleted"),
-        ([claim("x", bound_to="gone")], 'has lost its volume "gone"'),
+        ([claim("x", bound_to="gone")], 'is bound to the volume "gone", which does not exist'),
+        ([(kinds.VOLUME_CLAIM, LOST)], 'has lost its volume "gone"'),
         ([claim("x", volumeName="pv")], 'is not bound to its volume "pv" yet'),
         ([claim("x", class_name="typo")], 'is not bound, and its class "typo" does not exist'),
         ([claim("x", class_name="")], "is not bound yet (it has no class)"),
@@ -377,6 +379,14 @@ def test_members_share_an_unbound_claim(others, size, nodes):
     world = cluster(*others)
     world.gang("train", size, cpu=2, volumes=uses("x"))
     assert "".join(world.running("train")) == nodes
+
+
+def test_members_that_share_a_claim_go_where_they_all_fit():
+    world = cluster(claim("x"))
+    world.node("d", cpu=6)
+    world.pod("resident", nodeName="d", cpu=1)
+    world.gang("train", 5, volumes=uses("x"))
+    assert world.running("train") == ["d"] * 5
 
 
 def test_a_new_scheduler_finishes_the_bindings_that_the_last_one_began():

@@ -59,12 +59,11 @@ class VolumeRules:
         )
 
     def shared_labels(self, pods: Sequence[Pod]) -> list[str]:
-        gang = pods[0].gang if pods else None
-        if not (gang and self.binds_claims and any(mounts_of(pod.view) for pod in pods)):
+        unbound = self._storage.delayed(_claim_keys(pods)) if self.binds_claims else []
+        if not unbound or (gang := pods[0].gang) is None:
             return []
-        mounts = filter(None, (mounts_of(pod.view) for pod in gang.waiting.values()))
-        uses = Counter(key for each in mounts for key in each.claims)
-        shared = self._storage.delayed(key for key, count in uses.items() if count > 1)
+        uses = Counter(_claim_keys(gang.waiting.values()))
+        shared = (claim for claim in unbound if uses[claim.key] > 1)
         alike = {claim.demand: claim for claim in shared}.values()
         return sorted({label for claim in alike for label in self._delayed.settled_labels(claim)})
 
@@ -111,8 +110,10 @@ class VolumeRules:
         class_name = claim.demand.class_name
         if claim.is_deleting:
             return f"{claim} is being deleted"
-        if claim.is_lost or (claim.is_bound and claim.volume_name not in self._catalog.volumes):
+        if claim.is_lost:
             return f'{claim} has lost its volume "{claim.volume_name}"'
+        if claim.is_bound and claim.volume_name not in self._catalog.volumes:
+            return f'{claim} is bound to the volume "{claim.volume_name}", which does not exist'
         if claim.is_bound or self._catalog.is_delayed(claim):
             return ""
         if claim.volume_name:
@@ -148,3 +149,8 @@ class VolumeRules:
             kind, name, *_ = disk.identity
             busy = self._reach.named(node.name for _, node in rivals)
             yield Verdict(~busy, f'another pod there has the {kind} "{name}"')
+
+
+def _claim_keys(pods: Iterable[Pod]) -> Iterator[str]:
+    mounts = filter(None, (mounts_of(pod.view) for pod in pods))
+    return (key for each in mounts for key in each.claims)
