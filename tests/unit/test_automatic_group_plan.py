@@ -117,6 +117,12 @@ def test_a_misplaced_annotation_is_named(on_pod, on_workload, misplaced):
     assert [problem.message.split()[0] for problem in problems] == misplaced
 
 
+def test_a_group_takes_its_topology_from_the_pod_and_the_workload():
+    zone, rack = {keys.REQUIRED_TOPOLOGY: "zone"}, {keys.PREFERRED_TOPOLOGY: "rack"}
+    group = plan.group_for(pod(annotations=rack), workload(3, annotations=zone), 3)
+    assert group["metadata"]["annotations"] == zone | rack | {keys.QUEUE_NAME: "default"}
+
+
 def test_a_group_takes_its_settings_from_the_pod_and_the_workload():
     member = pod(
         owners=[OWNER | {"controller": True}],

@@ -153,7 +153,7 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
     inherited = {
         key: value
         for key, value in (workload.metadata.annotations if workload else {}).items()
-        if key.startswith(INHERITED_PREFIX)
+        if key.startswith(INHERITED_PREFIX) or key in keys.PLACEMENT
     }
     requests = {name: amount * members for name, amount in pod_requests(pod.spec).items()}
     queue = pod.metadata.annotations.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE

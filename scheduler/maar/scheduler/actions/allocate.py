@@ -48,13 +48,18 @@ class Allocator:
     def domains(self, gang: Gang) -> list[Mask] | None:
         """The domains that could hold the gang if other work ended, the nearest to free first.
 
-        None if its annotations require none.
+        None when nothing confines it. If only its members' rules may, all nodes come first.
         """
-        if not required_label(gang):
+        batches = self.batches(gang)
+        if required_label(gang):
+            anywhere, partition = [], self._topology.open_to(gang)
+        elif labels := self.placer.shared_labels(batches):
+            anywhere, partition = [self._cluster.nodes.present], self._domains.by(*labels)
+        else:
             return None
-        partition, demand = self._topology.open_to(gang), Demand.of(gang, self.batches(gang))
+        demand = Demand.of(gang, batches)
         order = self._domains.nearest_first(partition, demand)
-        return partition.masks(order[self._domains.possible(partition, demand)[order]])
+        return anywhere + partition.masks(order[self._domains.possible(partition, demand)[order]])
 
     def start(
         self, gang: Gang, trial: Trial, *, budget: Budget | None = None, search: Search = USUAL

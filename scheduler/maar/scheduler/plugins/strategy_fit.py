@@ -85,7 +85,8 @@ class ScarceAvoidance:
         self._penalties = {name: scale * n / sum(weights.values()) for name, n in weights.items()}
 
     def score_load(self, shape: Shape, load: Load) -> Score:
-        return sum((load.has(name) * -points for name, points in self._penalties.items()), 0.0)
+        penalties = self._penalties.items()
+        return sum((np.where(load.has(name), -points, 0.0) for name, points in penalties), 0.0)
 
 
 class Proportional:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from maar.api.views import Image
-from maar.scheduler.cluster.nodes import Mask, Nodes
+from maar.scheduler.cluster.nodes import Floats, Mask, Nodes
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.plugins.base import MAX_SCORE, Score
 
@@ -32,7 +32,8 @@ class ImageLocality:
             # A rare image counts for less, or the few nodes that have it would get every pod.
             present[list(sizes)] += np.array(list(sizes.values()), float) * len(sizes) / count
         span = _MOST_BYTES_PER_CONTAINER * len(containers) - _LEAST_BYTES
-        return ((present - _LEAST_BYTES) / span).clip(0, 1) * MAX_SCORE * self._weight
+        part: Floats = ((present - _LEAST_BYTES) / span).clip(0, 1)
+        return part * MAX_SCORE * self._weight
 
     def _follow_nodes(self) -> None:
         """Reads only the nodes whose list was replaced: each may have a hundred names."""
