@@ -144,7 +144,10 @@ class World:
     def advance(self, seconds):
         until = self.now + seconds
         self.settle()
-        while (moment := self.next_event()) <= until:
+        for _ in range(_MOST_STEPS):
+            if (moment := self.next_event()) > until:
+                self.now = until
+                return
             self.now = max(self.now, moment)
             for key in [key for key, at in self._ends.items() if at <= self.now]:
                 if "deletionTimestamp" in self.pods[key]["metadata"]:
@@ -152,7 +155,7 @@ class World:
                 else:
                     self.end(key)
             self.settle()
-        self.now = until
+        raise AssertionError("the scheduler does not come to rest")
 
     def next_event(self):
         return min(self.core.next_alarm, min(self._ends.values(), default=math.inf))

@@ -382,3 +382,26 @@ def test_without_priorities_the_larger_share_yields_surplus_to_the_smaller():
     world.gang("fair", 3, group=LOW)
     world.advance(1)
     assert world.counts() == {"low": 5, "fair": 3}
+
+
+def test_a_gang_that_needs_one_rack_evicts_in_the_cheapest_rack_only():
+    racks = {"a1": "a", "a2": "a", "b1": "b", "b2": "b"}
+    nodes = (node(name, cpu=1, labels={"rack": rack, "name": name}) for name, rack in racks.items())
+    world = World(*nodes, policy=EVICTING)
+    for name, priority in (("a1", 1), ("a2", 5), ("b1", 2), ("b2", 2)):
+        world.gang(name, group={"priority": priority}, nodeSelector={"name": name})
+    world.settle()
+    world.gang("high", 2, group=HIGH | {"annotations": {keys.REQUIRED_TOPOLOGY: "rack"}})
+    assert world.evicted() == ["b1-0", "b2-0"]
+    assert world.running("high") == ["b1", "b2"]
+
+
+def test_a_victim_in_the_way_of_a_host_port_is_evicted_from_a_roomy_node():
+    world = World(node("n", cpu=16), policy=EVICTING)
+    containers = [{"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]}]
+    world.gang("with-port", group=LOW, containers=containers)
+    world.advance(1)
+    world.gang("bystander", group=LOW)
+    world.settle()
+    world.gang("high", group=HIGH, containers=containers)
+    assert world.counts() == {"bystander": 1, "high": 1}

@@ -1,19 +1,20 @@
-"""Whatever happens to the cluster, the core keeps its promises."""
+"""Whatever happens to the cluster, the core keeps its promises. A seed replays a history."""
 
+import os
+import random
 from collections import Counter
-from itertools import count
 
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+import pytest
 
-from maar.api import keys, kinds
-from maar.api.quantity import add_to, amounts_of
-from maar.api.requests import pod_requests, template_spec
+from maar.api import kinds
+from maar.api.quantity import amounts_of
 from maar.scheduler import decisions
+from tests.support.audited_world import AuditedWorld, is_live, takes_room
 from tests.support.objects import GPU
-from tests.support.world import World, policy
+from tests.support.world import policy
 
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 25))
+STEPS = 60
 EVICTIONS = "enqueue, allocate, backfill, preempt, reclaim"
 WHOLE = {"enablePreemptable": False, "enableReclaimable": False}
 TREE = {"proportion": "capacity"}
@@ -26,229 +27,159 @@ POLICIES = [
 ]
 PARENTS = {"org": "root", "a": "org", "b": "org", "c": "root"}
 
-node_names = st.sampled_from("wxyz")
-amounts = st.dictionaries(st.sampled_from(["cpu", GPU]), st.integers(1, 10), max_size=2)
-pod_sizes = st.fixed_dictionaries({"cpu": st.integers(0, 3), "gpu": st.integers(0, 2)})
 
-
-def requests(pod):
-    return pod_requests(template_spec(pod)) | {"pods": 1}
-
-
-def takes_room(pod):
-    phase = pod.get("status", {}).get("phase")
-    return pod["spec"].get("nodeName") and phase not in ("Succeeded", "Failed")
-
-
-def is_live(pod):
-    return takes_room(pod) and "deletionTimestamp" not in pod["metadata"]
-
-
-class AuditedWorld(World):
-    """Checks each decision against the objects alone, never against the core's own tallies."""
-
-    def __init__(self, settings):
-        self.nodes, self.queues = {}, {}
-        super().__init__(policy=settings)
-
-    def put(self, kind, body):
-        if kind is kinds.NODE:
-            self.nodes[body["metadata"]["name"]] = amounts_of(body["status"]["allocatable"])
-        elif kind is kinds.QUEUE:
-            self.queues[body["metadata"]["name"]] = body["spec"]
-        return super().put(kind, body)
-
-    def path(self, pod):
-        name = self.groups[f"default/{pod['metadata']['annotations'][keys.GROUP_NAME]}"]
-        path = [name["spec"]["queue"]]
-        while path[-1] in PARENTS:
-            path.append(PARENTS[path[-1]])
-        return path
-
-    def use(self, pods):
-        by_place = {}
-        for pod in pods:
-            for place in (pod["spec"]["nodeName"], *self.path(pod)):
-                add_to(by_place.setdefault(place, {}), requests(pod))
-        return by_place
-
-    def fits(self, incoming, present):
-        """`incoming` are pods with their nodes."""
-        use = self.use([*incoming, *present])
-        for place, asked in self.use(incoming).items():
-            caps = amounts_of(self.queues.get(place, {}).get("capability"))
-            for name in asked:
-                limit = self.nodes[place].get(name, 0) if place in self.nodes else caps.get(name)
-                if limit is not None and use[place][name] > limit:
-                    return False
-        return True
-
-    def counted(self, gang):
-        pods = self.members(gang)
-        done = sum(pod.get("status", {}).get("phase") == "Succeeded" for pod in pods)
-        return sum(map(bool, map(is_live, pods))), done
-
-    def is_whole(self, gang):
-        live, done = self.counted(gang)
-        return not live or live + done >= self.groups[gang]["spec"]["minMember"]
-
-    def _carry_out(self, decision):
-        placements = getattr(decision, "placements", ())
-        incoming = [self.pods[pod.key] for pod, _ in placements]
-        incoming = [
-            body | {"spec": body["spec"] | {"nodeName": node.name}}
-            for body, (_, node) in zip(incoming, placements, strict=True)
-        ]
-        if isinstance(decision, decisions.Placed):
-            assert self.fits(incoming, list(filter(takes_room, self.pods.values())))
-            super()._carry_out(decision)
-            assert self.is_whole(decision.gang.key)
-        elif isinstance(decision, decisions.Evicted):
-            going = {pod.key for pod in decision.victims}
-            staying = [pod for key, pod in self.pods.items() if is_live(pod) and key not in going]
-            assert self.fits(incoming, staying), "evicted in vain"
-            minimum = self.groups[decision.gang.key]["spec"]["minMember"]
-            assert sum(self.counted(decision.gang.key)) + len(incoming) >= minimum
-            were_whole = {pod.gang.key for pod in decision.victims if self.is_whole(pod.gang.key)}
-            super()._carry_out(decision)
-            assert all(map(self.is_whole, were_whole))
-        else:
-            super()._carry_out(decision)
-
-
-class Scheduling(RuleBasedStateMachine):
-    @initialize(settings=st.sampled_from(POLICIES), grace=st.sampled_from([0, 5]))
-    def start(self, settings, grace):
-        self.world = AuditedWorld(settings)
-        self.world.grace_seconds = grace
-        self.numbers = count()
+class History:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.world = AuditedWorld(POLICIES[seed % len(POLICIES)])
+        self.world.grace_seconds = self.random.choice([0, 5])
+        self.has_guarantees = self.random.random() < 0.3
+        self.submitted = 0
         self.one_shape = {}
         for name, parent in PARENTS.items():
-            self.world.queue(name, parent=parent, deserved={"cpu": 3, GPU: 2})
+            self.world.queue(name, parent=parent, deserved={"cpu": 5, GPU: 3})
         for name in "wx":
-            self.world.node(name, cpu=4, gpu=2)
+            self.world.node(name, cpu=8, gpu=4)
 
-    @rule(
-        size=st.integers(1, 5),
-        spare=st.integers(0, 2),
-        pod=pod_sizes,
-        other=st.none() | pod_sizes,
-        queue=st.sampled_from("abc"),
-        priority=st.integers(1, 3),
-        runs=st.integers(5, 200),
-        estimate=st.none() | st.integers(5, 200),
-        is_job=st.booleans(),
-    )
-    def submit(self, size, spare, pod, other, queue, priority, runs, estimate, is_job):
-        name = f"g{next(self.numbers)}"
-        group = {"queue": queue, "priority": priority, "runs": runs, "estimate": estimate}
-        if other:
+    def play(self):
+        weights = {
+            self.submit: 10,
+            self.wait: 5,
+            self.end_a_pod: 2,
+            self.cancel: 1,
+            self.resize_a_node: 1,
+            self.lose_a_node: 0.3,
+            self.edit_a_queue: 1.5,
+            self.world.restart: 0.5,
+        }
+        for event in self.random.choices(list(weights), list(weights.values()), k=STEPS):
+            event()
+            # Otherwise the scheduler meets several changes at once.
+            if self.random.random() < 0.8:
+                self.check_the_tallies()
+                self.check_that_no_sleeper_could_start()
+        self.check_that_all_that_fit_start()
+        self.check_that_nothing_is_left()
+        return Counter(type(each) for each in self.world.decisions)
+
+    def submit(self):
+        between, self.submitted = self.random.randint, self.submitted + 1
+        name, size, spare = f"g{self.submitted}", between(1, 4), self.random.choice([0, 0, 2])
+        pod, other = ({"cpu": between(0, 3), "gpu": between(0, 2)} for _ in range(2))
+        runs, queue = between(5, 200), self.random.choice("abc")
+        estimate = self.random.choice([None, runs, runs, between(5, 200)])
+        group = {"queue": queue, "priority": between(1, 3), "runs": runs, "estimate": estimate}
+        if self.random.random() < 0.3:
             tasks = {"a": (size, pod), "b": (spare + 1, other)}
             self.world.mixed(name, tasks, minimum=size + 1, **group)
         else:
-            submit = self.world.job if is_job else self.world.gang
+            submit = self.random.choice([self.world.job, self.world.gang])
             submit(name, size + spare, minimum=size, group=group, **pod)
             self.one_shape[name] = (size, pod, queue)
 
-    @rule(seconds=st.integers(1, 90))
-    def wait(self, seconds):
-        self.world.advance(seconds)
+    def wait(self):
+        self.world.advance(self.random.randint(1, 60))
 
-    @precondition(lambda self: any(map(is_live, self.world.pods.values())))
-    @rule(data=st.data(), phase=st.sampled_from(["Succeeded", "Failed", "replaced"]))
-    def end_a_pod(self, data, phase):
-        key = data.draw(st.sampled_from([k for k, pod in self.world.pods.items() if is_live(pod)]))
+    def end_a_pod(self):
+        if not (live := [key for key, pod in self.world.pods.items() if is_live(pod)]):
+            return
+        key, phase = self.random.choice(live), self.random.choice(["Succeeded", "Failed", None])
         old = self.world.pods[key]
-        if phase == "replaced":
+        if phase:
+            self.world.end(key, phase)
+        else:
             self.world.delete(kinds.POD, key)
             metadata = {k: v for k, v in old["metadata"].items() if k != "uid"}
             spec = {k: v for k, v in old["spec"].items() if k != "nodeName"}
             self.world.put(kinds.POD, {"metadata": metadata, "spec": spec})
-        else:
-            self.world.end(key, phase)
 
-    @precondition(lambda self: self.world.groups)
-    @rule(data=st.data())
-    def cancel(self, data):
-        key = data.draw(st.sampled_from(sorted(self.world.groups)))
-        self.world.remove(key)
-        self.one_shape.pop(kinds.split_key(key)[1], None)
+    def cancel(self):
+        if self.world.groups:
+            key = self.random.choice(sorted(self.world.groups))
+            self.world.remove(key)
+            self.one_shape.pop(kinds.split_key(key)[1], None)
 
-    @rule(name=node_names, cpu=st.integers(1, 8), gpu=st.integers(0, 4))
-    def resize_a_node(self, name, cpu, gpu):
-        self.world.node(name, cpu=cpu, gpu=gpu, pods=6)
+    def resize_a_node(self):
+        between = self.random.randint
+        self.world.node(self.random.choice("wxyz"), cpu=between(1, 8), gpu=between(0, 4), pods=6)
 
-    @rule(name=node_names)
-    def lose_a_node(self, name):
-        if self.world.nodes.pop(name, None):
+    def lose_a_node(self):
+        if self.world.nodes.pop(name := self.random.choice("wxyz"), None):
             self.world.delete(kinds.NODE, name)
             for key, pod in list(self.world.pods.items()):
                 if pod["spec"].get("nodeName") == name:
                     self.world.delete(kinds.POD, key)
 
-    @rule(
-        name=st.sampled_from(sorted(PARENTS)),
-        weight=st.integers(1, 4),
-        capability=amounts,
-        deserved=amounts,
-        guarantee=st.just({}) | amounts,
-    )
-    def edit_a_queue(self, name, guarantee, **spec):
-        self.world.queue(name, parent=PARENTS[name], guarantee={"resource": guarantee}, **spec)
+    def edit_a_queue(self):
+        def amounts():
+            names = self.random.sample(["cpu", GPU], self.random.randint(0, 2))
+            return {name: self.random.randint(1, 10) for name in names}
 
-    @rule()
-    def restart_the_scheduler(self):
-        self.world.restart()
+        name = self.random.choice(sorted(PARENTS))
+        self.world.queue(
+            name,
+            parent=PARENTS[name],
+            weight=self.random.randint(1, 4),
+            capability=amounts(),
+            deserved=amounts(),
+            guarantee={"resource": amounts() if self.has_guarantees else {}},
+        )
 
-    @invariant()
-    def the_tallies_match_the_pods(self):
-        world = self.world
+    def check_the_tallies(self):
+        world, nodes = self.world, self.world.cluster.nodes
         world.settle()
         use = world.use(filter(takes_room, world.pods.values()))
         for name, queue in world.cluster.queues.by_name.items():
             assert +Counter(queue.allocated) == Counter(use.get(name, {}))
-        for name, node in world.cluster.nodes.by_name.items():
-            used = {each: column[node.index] for each, column in world.cluster.nodes.used.items()}
+        for name, node in nodes.by_name.items():
+            used = {each: column[node.index] for each, column in nodes.used.items()}
             assert +Counter(used) == Counter(use.get(name, {}))
+        assert all(gang.wait for gang in world.cluster.gangs.values() if gang.waiting)
 
-    @invariant()
-    def every_waiting_pod_has_a_reason(self):
-        self.world.settle()
-        assert all(gang.wait for gang in self.world.cluster.gangs.values() if gang.waiting)
+    def check_that_no_sleeper_could_start(self):
+        """A change that could help a gang has woken it, so waking all of them places nothing."""
+        cluster = self.world.cluster
+        if not cluster.holds.by_gang:
+            cluster.touched.update(dict.fromkeys(cluster.gangs.values()))
+            late = [each for each in self.world.settle() if isinstance(each, decisions.Placed)]
+            assert [each.gang.key for each in late] == []
 
-    def teardown(self):
-        """Every gang that can fit starts in the end, and nothing is left on the books."""
-        if not hasattr(self, "world"):
-            return
+    def check_that_all_that_fit_start(self):
         world = self.world
-        guaranteed = any(
-            spec.get("guarantee", {}).get("resource") for spec in world.queues.values()
-        )
         world.advance(100_000)
         for name, (size, pod, queue) in self.one_shape.items():
-            started = any(each["spec"].get("nodeName") for each in world.members(name))
-            untouched = len(world.members(name)) >= size or not world.is_admitted(name)
-            if untouched and not started and not guaranteed:
-                assert not self._could_fit(size, pod, queue), world.wait(name)
+            members = world.members(name)
+            started = any(each["spec"].get("nodeName") for each in members)
+            complete = len(members) >= size or not world.is_admitted(name)
+            if complete and not started and not self.has_guarantees:
+                assert not self._could_fit(size, pod, queue), (name, world.wait(name))
+
+    def check_that_nothing_is_left(self):
+        world, cluster = self.world, self.world.cluster
         for key in list(world.groups):
             world.remove(key)
         world.settle()
-        root = world.cluster.queues.root
+        root = cluster.queues.root
         assert not any((*root.allocated.values(), *root.claimed.values(), *root.queued.values()))
-        assert not (world.cluster.gangs or world.cluster.holds.by_gang or world.cluster.running)
+        assert not (cluster.gangs or cluster.holds.by_gang or cluster.running or cluster.leaving)
+        assert not any(column.any() for column in cluster.nodes.held.values())
 
     def _could_fit(self, size, pod, queue):
         need = {"cpu": pod["cpu"] * 1000, GPU: pod["gpu"], "pods": 1}
         need = {name: amount for name, amount in need.items() if amount}
-        slots = (
-            min(node.get(r, 0) // n for r, n in need.items()) for node in self.world.nodes.values()
-        )
-        caps = (
-            self.world.queues.get(name, {}).get("capability") for name in (queue, PARENTS[queue])
-        )
+        nodes, queues = self.world.nodes.values(), self.world.queues
+        slots = (min(node.get(name, 0) // n for name, n in need.items()) for node in nodes)
+        caps = (queues.get(name, {}).get("capability") for name in (queue, PARENTS[queue]))
         allowed = (need.get(r, 0) * size <= n for cap in caps for r, n in amounts_of(cap).items())
         return sum(slots) >= size and all(allowed)
 
 
-TestScheduling = Scheduling.TestCase
-TestScheduling.settings = settings(max_examples=150, stateful_step_count=40)
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_no_node_or_cap_is_exceeded_no_gang_split_no_eviction_vain_and_none_starves(seed):
+    assert History(seed).play()[decisions.Placed]
+
+
+def test_the_histories_are_eventful_and_replay():
+    first, second = ([History(seed).play() for seed in (3, 4, 8)] for _ in range(2))
+    assert first == second
+    assert sum(first, Counter())[decisions.Evicted] >= 5

@@ -1,7 +1,9 @@
 """Preemption and reclaim: evict only when the whole incoming gang then fits."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from maar.api import kinds
 from maar.api.quantity import Amounts, raise_to
@@ -12,6 +14,7 @@ from maar.scheduler.actions.eviction_plan import EvictionPlan, Placements
 from maar.scheduler.actions.victims import Bundle, Victims
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
+from maar.scheduler.cluster.nodes import Mask
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
@@ -90,8 +93,22 @@ class Evictor:
         before = len(trial)
         if before and self._allocator.start(gang, trial) is None:
             return trial.placements(since=before), []
-        plan = EvictionPlan(self._cluster, self._rules, gang, victims, trial)
-        return plan.find(self._allocator, None) or [], plan.bundles
+        plans = []
+        for domain in self._domains(gang, victims):
+            plan = EvictionPlan(self._cluster, self._rules, gang, victims, trial)
+            if placements := plan.find(self._allocator, domain):
+                plans.append((placements, plan.bundles))
+            trial.undo(to=before)
+        return min(plans, key=lambda each: victims.cost(each[1]), default=([], []))
+
+    def _domains(self, gang: Gang, victims: Victims) -> Iterable[Mask | None]:
+        domains = self._allocator.domains(gang)
+        if domains is None:
+            return [None]
+        homes = [pod.node.index for pod in victims.pods if pod.node]
+        # The first may be free already, with only the quota in the way.
+        hopeful = (each for each in domains if each is domains[0] or each[homes].any())
+        return islice(hopeful, 8)
 
     def _nominate(
         self, gang: Gang, placements: Placements, bundles: list[Bundle], need: Amounts

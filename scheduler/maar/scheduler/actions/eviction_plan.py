@@ -34,6 +34,7 @@ class EvictionPlan:
         self._victims = victims
         self._trial = trial
         self._homes: dict[Pod, Node] = {}
+        victims.start_over()
 
     def find(self, allocator: Allocator, within: Mask | None) -> Placements | None:
         """Returns where the gang's minimum goes once `bundles` have left."""
@@ -52,7 +53,7 @@ class EvictionPlan:
         raise_to(need, members.total_of(chosen))
         if not self.relieve(need, {}):
             return None
-        return self._spare(allocator, chosen, search) or placements
+        return self._spare(allocator, chosen, search) or self._prove(allocator, placements, search)
 
     def relieve(self, need: Amounts, shortage: Amounts) -> bool:
         """Takes victims until the quota allows `need`, and they add up to the `shortage`."""
@@ -90,6 +91,20 @@ class EvictionPlan:
                 freed = (self._homes[pod] for bundle in bundles for pod in bundle.pods)
                 offers.renew(dict.fromkeys(freed), rest[0])
         return True
+
+    def _prove(
+        self, allocator: Allocator, placements: Placements, search: Search
+    ) -> Placements | None:
+        """A later victim may have been the peer that an earlier pod was placed beside."""
+        before = len(self._trial)
+        for pod, node in placements:
+            if not allocator.placer.fits(pod, node):
+                self._trial.undo(to=before)
+                if allocator.start(self._gang, self._trial, search=search):
+                    return None
+                break
+            self._trial.place(pod, node)
+        return self._trial.placements(since=before)
 
     def _take(self, bundle: Bundle) -> None:
         self._victims.take(bundle)

@@ -49,9 +49,10 @@ class Budget:
         never = [each for each in never if need[each.resource] > (each.ceiling or 0)]
         name, room, _, cause, _ = (never or exceeded)[0]
         message = f"{cause}; the gang needs {format_amount(name, need[name])} {name}"
-        if not never:
-            message += f", and {format_amount(name, max(room, 0))} is left"
-        return Wait(Blocker.QUOTA, message, _HELPS, gist=(name, cause), hopeless=bool(never))
+        if never:
+            return Wait(Blocker.QUOTA, message, Change.QUEUES, hopeless=True)
+        message += f", and {format_amount(name, max(room, 0))} is left"
+        return Wait(Blocker.QUOTA, message, _HELPS, gist=(name, cause))
 
 
 def budget_of(cluster: Cluster, rules: Rules, gang: Gang, *, behind_queued: bool = False) -> Budget:

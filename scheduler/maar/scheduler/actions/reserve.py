@@ -1,48 +1,29 @@
 """Reservations: a blocked gang keeps room as it frees, and lends it to jobs that end in time."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from maar.api.quantity import PODS, Amounts, add_to, raise_to
+from maar.api.quantity import Amounts, add_to
 from maar.api.times import format_time
 from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.placer import Search
+from maar.scheduler.actions.forecast import Forecaster
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
-from maar.scheduler.cluster.nodes import Columns, Node
-from maar.scheduler.cluster.pods import Pod
-from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.state import Cluster
-from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Change, Wait
-from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 from maar.scheduler.plugins.rules import Rules
-
-_Spots = list[tuple[Pod, Node, Amounts]]
-
-
-class NearestToFree:
-    """Room that is free already comes first, then the nodes where the least must still end."""
-
-    def score_load(self, shape: Shape, load: Load) -> Score:
-        fullest = np.maximum.reduce([load.of(name) for name in shape.requests])
-        score: Score = MAX_SCORE * np.where(fullest > 1, -fullest, fullest)
-        return score
 
 
 class Reserver:
     def __init__(self, cluster: Cluster, rules: Rules, allocator: Allocator) -> None:
         self._cluster = cluster
         self._rules = rules
-        self._allocator = allocator
+        self._forecaster = Forecaster(cluster, rules, allocator)
 
     def binds(self, hold: Hold, gang: Gang) -> bool:
         """Whether the gang must keep out of what the hold keeps."""
@@ -75,7 +56,8 @@ class Reserver:
             return replace(wait, retry_at=min(wait.retry_at, gang.may_reserve_at))
         rivals = self._rivals(gang)
         wanted = self._rules.timing.reserve and not wait.hopeless and rivals is not None
-        hold = self._plan(gang) if wanted else None
+        expected_at = old.needed_at if old else math.inf
+        hold = self._forecaster.plan(gang, expected_at=expected_at) if wanted else None
         if hold and not self._keep_time(hold, old):
             gang.may_reserve_at = cluster.now + self._patience(gang)
             gang.lapses += 1
@@ -152,102 +134,6 @@ class Reserver:
         over = (max(n - room.get(name, n), 0) / n for name, n in hold.quota.items())
         return round(shortage + sum(over), 9)
 
-    def _plan(self, gang: Gang) -> Hold | None:
-        """The earliest placement that the estimates promise, or else one for when work ends."""
-        now = self._cluster.now
-        running = [each for each in self._cluster.running if each is not gang]
-        timed = sorted((each for each in running if now < _end(each) < math.inf), key=_end)
-        hold = self._plan_after(gang, running, self._credit_of_all(gang))
-        if hold is None or not timed:
-            return hold
-        ends = _Ends(self._cluster, timed)
-
-        def plan(count: int) -> Hold | None:
-            return self._plan_after(gang, timed[:count], ends.credit(count))
-
-        count = bisect_left(range(len(timed) + 1), True, lo=1, key=lambda n: plan(n) is not None)
-        if count <= len(timed) and (earliest := plan(count)):
-            earliest.needed_at = _end(timed[count - 1])
-            return earliest
-        return hold
-
-    def _plan_after(self, gang: Gang, ended: list[Gang], credit: Columns) -> Hold | None:
-        with self._quota_freed(gang, ended):
-            budget = budget_of(self._cluster, self._rules, gang)
-        quota = dict(gang.to_come) if not gang.placed else {}
-        spots: _Spots = []
-        if gang.has_members:
-            with Trial(self._cluster) as trial:
-                search = Search(scorer=NearestToFree(), credit=credit)
-                if self._allocator.start(gang, trial, budget=budget, search=search):
-                    return None
-                spots = [(pod, node, pod.shape.requests) for pod, node in trial.placements()]
-            asked: Amounts = {}
-            for _, _, amounts in spots:
-                add_to(asked, amounts)
-            raise_to(quota, asked)
-        elif budget.exceeded_by(quota) or not self._adds_up(quota, credit):
-            return None
-        return Hold(gang, Purpose.RESERVATION, spots, quota, math.inf)
-
-    def _adds_up(self, need: Amounts, credit: Columns) -> bool:
-        nodes = self._cluster.nodes
-        return all(
-            name == PODS or nodes.idle(name) + credit[name].sum(dtype=np.float64) >= amount
-            for name, amount in need.items()
-        )
-
-    def _credit_of_all(self, gang: Gang) -> Columns:
-        nodes = self._cluster.nodes
-        credit = Columns(nodes.size)
-        credit.update({name: used - nodes.lasting[name] for name, used in nodes.used.items()})
-        for pod in gang.placed.values():
-            if pod.node and not pod.is_lasting:
-                credit.add(pod.node.index, pod.shape.requests, -1)
-        return credit
-
-    @contextmanager
-    def _quota_freed(self, gang: Gang, ended: list[Gang]) -> Iterator[None]:
-        queues = self._cluster.queues
-        limited = queues.guaranteed or any(queue.capability for queue in gang.queue.path)
-        freed = [each for each in ended if not _is_service(each)] if limited else []
-        entries = [(each, each.queue.entries[each]) for each in freed]
-        for each, entry in entries:
-            each.queue.charge(each.allocated, -1)
-            each.queue.enter(each, entry._replace(claimed={}))
-        try:
-            yield
-        finally:
-            for each, entry in entries:
-                each.queue.charge(each.allocated, 1)
-                each.queue.enter(each, entry)
-
-
-class _Ends:
-    """The room that gangs give back, in the order in which they end."""
-
-    def __init__(self, cluster: Cluster, gangs: list[Gang]) -> None:
-        self._size = cluster.nodes.size
-        pods = [(pod.node, pod) for gang in gangs for pod in gang.placed.values()]
-        pods = [*((pod.node, pod) for pod in cluster.leaving.values()), *pods]
-        self._counts = np.cumsum([len(cluster.leaving), *(len(gang.placed) for gang in gangs)])
-        self._indexes = np.array([node.index for node, _ in pods if node])
-        self._amounts = {
-            name: np.array([pod.shape.requests.get(name, 0) for _, pod in pods])
-            for name in cluster.nodes.used
-        }
-
-    def credit(self, gangs: int) -> Columns:
-        credit, pods = Columns(self._size), self._counts[gangs]
-        for name, amounts in self._amounts.items():
-            credit[name] = np.zeros(self._size, np.int64)
-            np.add.at(credit[name], self._indexes[:pods], amounts[:pods])
-        return credit
-
-
-def _end(gang: Gang) -> float:
-    return gang.started_at + gang.terms.estimate_seconds if gang.placed else math.inf
-
 
 def _needs_more_to_end(gang: Gang) -> bool:
     """A driver never ends without executors, and the holder may be waiting for it to end."""
@@ -257,10 +143,6 @@ def _needs_more_to_end(gang: Gang) -> bool:
     return bool(gang.to_come) or all(
         pod.shape.requests != shape.requests for pod in gang.placed.values()
     )
-
-
-def _is_service(gang: Gang) -> bool:
-    return any(pod.is_lasting for pod in gang.placed.values())
 
 
 def _standing(gang: Gang) -> tuple[bool, int, int]:
@@ -273,7 +155,7 @@ def _seniority(gang: Gang) -> tuple[Any, ...]:
 
 
 def _essence(hold: Hold) -> object:
-    return hold.spots, hold.quota, hold.needed_at
+    return Counter((node, pod.shape) for pod, node, _ in hold.spots), hold.quota, hold.needed_at
 
 
 def _with_reservation(wait: Wait, hold: Hold) -> Wait:

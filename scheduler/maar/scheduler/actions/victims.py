@@ -55,8 +55,8 @@ class Victims:
             if self._entitled if reclaims else rules.grounds:
                 self._whole[reclaims] = self._whole.get(reclaims) or rules.takes_whole_gangs(action)
         self._shields = {
-            False: rules.shields("enablePreemptable"),
-            True: rules.shields("enableReclaimable"),
+            reclaims: rules.shields("enableReclaimable" if reclaims else "enablePreemptable")
+            for reclaims in self._whole
         }
         self._is_evictable = cache(self._judge_pod)
         self._all_evictable = cache(self._judge_gang)
@@ -101,6 +101,9 @@ class Victims:
         allowed = self._has_grounds(bundle, besides) and self._budgets.allow([*besides, bundle])
         return bundle if allowed else None
 
+    def start_over(self) -> None:
+        self._budgets.start_over()
+
     def take(self, bundle: Bundle) -> None:
         self._budgets.spend(bundle.pods)
 
@@ -108,7 +111,7 @@ class Victims:
         """Lower is cheaper: priority, then whole gangs, then pods, then the work that is lost."""
         now = self._cluster.now
         return (
-            max(_cheapness(bundle.gang)[:2] for bundle in bundles),
+            max((_cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
             any(bundle.is_whole for bundle in bundles),
             sum(len(bundle.pods) for bundle in bundles),
             sum(len(bundle.pods) * (now - bundle.gang.started_at) for bundle in bundles),
@@ -194,6 +197,10 @@ class _DisruptionBudgets:
         self.spend(
             pod for pod in cluster.leaving.values() if not pod.view.metadata.deletion_timestamp
         )
+        self._at_first = self._left.copy()
+
+    def start_over(self) -> None:
+        self._left = self._at_first.copy()
 
     def allow(self, bundles: list[Bundle]) -> bool:
         if not self._selectors:

@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from typing import TypeAlias
 
 from maar.api.quantity import Amounts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod
+
+Spot: TypeAlias = tuple[Pod, Node, Amounts]
+"""Where a pod would go, and what it asked for when that was planned."""
 
 
 class Purpose(Enum):
@@ -21,8 +25,8 @@ class Purpose(Enum):
 class Hold:
     gang: Gang
     purpose: Purpose
-    spots: list[tuple[Pod, Node, Amounts]]
-    """Where each pod would go, and what it asks for. Empty while the pods do not exist."""
+    spots: list[Spot]
+    """Empty while the pods do not exist."""
     quota: Amounts
     expires_at: float
     needed_at: float = math.inf
