@@ -12,7 +12,7 @@ from tests.support.waiting import wait_until
 
 def start_scheduler(plane, conf=None, *, kubeconfig=None):
     """`conf` is the text of a volcano-scheduler.conf."""
-    command = [sys.executable, "-m", "maar.cli", "scheduler", "-v=4"]
+    command = [sys.executable, "-m", "maar.cli", "scheduler", "--v=4"]
     command.append(f"--kubeconfig={kubeconfig or plane.kubeconfig}")
     if conf:
         (plane.state / "scheduler.conf").write_text(conf)

@@ -248,9 +248,10 @@ def test_a_switch_turns_its_rule_off_and_on_again(switch, options):
     ],
     ids=["ports", "anti-affinity"],
 )
-def test_a_place_that_is_reserved_is_kept_from_pods_that_would_spoil_it(options):
+@pytest.mark.parametrize("blocked_by", ["requests", "the rule"])
+def test_a_place_that_is_reserved_is_kept_from_pods_that_would_spoil_it(options, blocked_by):
     world = World(node("a"), node("b"))
-    world.gang("early", cpu=4)
+    world.gang("early", **{"cpu": 4} if blocked_by == "requests" else options)
     world.settle()
     world.gang("wide", 2, group={"priority": 10}, **options)
     world.settle()

@@ -174,3 +174,16 @@ def test_a_running_driver_gets_the_executors_that_it_needs_to_end():
     world = blocked()
     world.pod("executor", group="running", cpu=2)
     assert world.counts() == {"running": 3}
+
+
+def test_short_jobs_borrow_from_behind_long_ones_that_are_otherwise_alike():
+    world = World(node("n", cpu=4))
+    world.gang("running", 2, group={"estimate": 100})
+    world.gang("brief", 2)
+    world.settle()
+    world.gang("large", 4, group={"priority": 9})
+    for name, estimate in (("a", 500), ("b", 50), ("c", 400), ("d", 60), ("e", 70)):
+        world.gang(name, group={"estimate": estimate})
+    world.settle()
+    world.end("brief")
+    assert world.counts() == {"running": 2, "b": 1, "d": 1}

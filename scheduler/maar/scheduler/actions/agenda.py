@@ -5,7 +5,7 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from typing import Any, TypeAlias
 
 from maar.scheduler.actions.shares import ranked_path, share_of
@@ -21,7 +21,7 @@ _Turn: TypeAlias = tuple[tuple[Any, ...], int, Gang]
 
 @dataclass(slots=True)
 class _Alike:
-    """Sleeping gangs that would get the same answer. Only the first is woken to ask."""
+    """Sleeping gangs that would get the same answer, so that few are woken to ask."""
 
     wait: Wait
     gangs: list[tuple[tuple[Any, ...], Gang]] = field(default_factory=list)
@@ -63,8 +63,8 @@ class Agenda:
 
     def wake_for(self, changes: Change) -> None:
         for alike in self._asleep.values():
-            if alike.wait.wakes_on & changes and alike.gangs[0][1] not in self._awake:
-                self.wake(alike.gangs[0][1])
+            if alike.wait.wakes_on & changes:
+                self._wake_first(alike)
 
     def ring(self, now: float) -> Iterator[Gang]:
         while self.next_alarm <= now:
@@ -117,8 +117,23 @@ class Agenda:
             del gangs[place]
             if not gangs:
                 del self._asleep[likeness]
-            elif place == 0:
-                self.wake(gangs[0][1])
+            elif place == 0 or gang.terms.estimate_seconds <= self._longest_loan():
+                self._wake_first(self._asleep[likeness])
+
+    def _wake_first(self, alike: _Alike) -> None:
+        """The first, and the first that is short enough to borrow reserved room."""
+        gangs = [alike.gangs[0][1]]
+        if (loan := self._longest_loan()) > 0:
+            short = (gang for _, gang in alike.gangs if gang.terms.estimate_seconds <= loan)
+            gangs += islice(short, 1)
+        for gang in gangs:
+            if gang not in self._awake:
+                self.wake(gang)
+
+    def _longest_loan(self) -> float:
+        """The seconds for which any reserved room can be lent."""
+        starts = [hold.needed_at for hold in self._cluster.holds.by_gang.values()]
+        return max((each - self._cluster.now for each in starts if each < math.inf), default=0)
 
     def _next_queue(self) -> Queue | None:
         if None in self._lines:

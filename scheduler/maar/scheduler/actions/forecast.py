@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import numpy as np
@@ -11,14 +11,16 @@ import numpy as np
 from maar.api.quantity import PODS, Amounts, add_to, raise_to
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.placer import Search
-from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.quota import Budget, budget_of
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose, Spot
 from maar.scheduler.cluster.nodes import Columns
+from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
+from maar.scheduler.plugins.peers.rivals import rivals_of
 from maar.scheduler.plugins.rules import Rules
 
 
@@ -66,11 +68,12 @@ class Forecaster:
         quota = dict(gang.to_come) if not gang.placed else {}
         spots: list[Spot] = []
         if gang.has_members:
-            with Trial(self._cluster) as trial:
-                search = Search(scorer=NearestToFree(), credit=credit)
-                if self._allocator.start(gang, trial, budget=budget, search=search):
-                    return None
-                spots = [(pod, node, pod.shape.requests) for pod, node in trial.placements()]
+            search = Search(scorer=NearestToFree(), credit=credit)
+            spots = self._spots(gang, budget, search, [])
+            if not spots and (rivals := self._ending_rivals(gang, ended)):
+                spots = self._spots(gang, budget, search, rivals)
+            if not spots:
+                return None
             asked: Amounts = {}
             for _, _, amounts in spots:
                 add_to(asked, amounts)
@@ -78,6 +81,24 @@ class Forecaster:
         elif budget.exceeded_by(quota) or not self._adds_up(quota, credit):
             return None
         return Hold(gang, Purpose.RESERVATION, spots, quota, math.inf)
+
+    def _ending_rivals(self, gang: Gang, ended: list[Gang]) -> list[Pod]:
+        gangs = set(ended)
+        rivals = rivals_of(self._cluster, gang.waiting.values())
+        return [pod for pod in rivals if pod.gang in gangs and not pod.is_lasting]
+
+    def _spots(self, gang: Gang, budget: Budget, search: Search, rivals: list[Pod]) -> list[Spot]:
+        """The rivals are gone, but their room stays taken: the search has credit for it."""
+        nodes = self._cluster.nodes
+        with Trial(self._cluster) as trial, ExitStack() as undo:
+            for pod in rivals:
+                assert pod.node
+                nodes.hold(pod.node.index, pod.shape.requests, 1)
+                undo.callback(nodes.hold, pod.node.index, pod.shape.requests, -1)
+                trial.remove(pod)
+            if self._allocator.start(gang, trial, budget=budget, search=search):
+                return []
+            return [(pod, node, pod.shape.requests) for pod, node in trial.placements()]
 
     def _adds_up(self, need: Amounts, credit: Columns) -> bool:
         nodes = self._cluster.nodes

@@ -19,13 +19,15 @@ _decode_counts = msgspec.json.Decoder(dict[str, Annotated[int, msgspec.Meta(ge=0
 
 @dataclass(frozen=True, slots=True)
 class Terms:
+    """Gangs whose terms have the same `repr` wait alike."""
+
     minimum: int = 1
     task_minimums: dict[str, int] = field(default_factory=dict)
     resources: Amounts = field(default_factory=dict)
     priority_class: str = ""
     succeeded: dict[str, int] = field(default_factory=dict)
     """By task, the members that succeeded and whose pods are gone."""
-    estimate_seconds: float = math.inf
+    estimate_seconds: float = field(default=math.inf, repr=False)
     sla_seconds: float | None = None
     annotations: dict[str, str] = field(default_factory=dict)
     """Those that bear on placement."""
