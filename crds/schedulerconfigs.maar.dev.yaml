@@ -166,6 +166,9 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
                 description: Arguments for actions.
+              preemption:
+                type: boolean
+                description: Adds gangreclaim and gangpreempt, unless actions names one of the kind.
             type: object
             description: The settings, each optional. A volcano-scheduler.conf can be pasted here.
             x-kubernetes-preserve-unknown-fields: true

@@ -9,9 +9,10 @@ import pytest
 from maar.api import kinds
 from maar.api.policy import default_policy
 from maar.local.errors import LocalClusterError
+from tests.support.jobs import SubmittedJob
 from tests.support.log_socket import ask, level_at
 from tests.support.objects import job, task, template
-from tests.support.waiting import wait_until
+from tests.support.waiting import stays, wait_until
 
 CONFIG = kinds.SCHEDULER_CONFIG
 
@@ -93,3 +94,19 @@ def test_debug_shows_why_a_job_waited_though_nothing_was_logged(cluster, namespa
     wait_until(lambda: "cpu" in decisions("huge").get("Waiting", ""))
     assert "Placed" not in decisions("huge")
     wait_until(lambda: "fits-worker-1" in decisions("fits").get("Placed", ""))
+
+
+def test_one_setting_lets_an_urgent_job_preempt(cluster, namespace, request):
+    cluster.kube.kubectl("create", "priorityclass", namespace, "--value=1000")
+    request.addfinalizer(lambda: cluster.kube.kubectl("delete", "priorityclass", namespace))
+    every_node = task(replicas=4, pod_template=template(cpu=20))
+    routine = SubmittedJob(cluster.kube, namespace, every_node, name="routine")
+    routine.wait_for("Running", running=4)
+    urgent = SubmittedJob(cluster.kube, namespace, every_node, priorityClassName=namespace)
+    wait_until(lambda: (urgent.group() or {}).get("status", {}).get("conditions"))
+    stays(lambda: routine.status().get("running") == 4)
+
+    patch(cluster, preemption=True)
+    urgent.wait_for("Running", running=4)
+    assert not any(pod["spec"].get("nodeName") for pod in routine.pods().values())
+    wait_until(lambda: effective(cluster, "preemption") == {"value": True, "source": "resource"})

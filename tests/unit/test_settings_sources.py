@@ -1,5 +1,6 @@
 import pytest
 
+from maar.api.policy import Policy
 from maar.api.settings import Sources
 from maar.api.times import format_time
 
@@ -80,3 +81,26 @@ def test_the_last_good_spec_is_recalled_only_when_current_and_usable(
     status = {"observedGeneration": observed, "lastGood": {"spec": last_good}}
     sources = Sources().with_resource(resource(5, verbosity=1)).recalling(resource(7, status))
     assert in_effect(sources, "verbosity")[0] == verbosity
+
+
+def test_the_resource_turns_off_the_preemption_that_a_flag_turned_on():
+    assert in_effect(Sources(), "preemption") == (False, "default")
+    sources = Sources(flags={"preemption": True})
+    assert in_effect(sources, "preemption") == (True, "flag")
+    sources = sources.with_resource(resource(preemption=False))
+    assert in_effect(sources, "preemption") == (False, "resource")
+    assert in_effect(sources.without_resource(), "preemption") == (False, "deleted")
+
+
+@pytest.mark.parametrize(
+    ("actions", "added"),
+    [
+        ("allocate", ["gangreclaim", "gangpreempt"]),
+        ("allocate, preempt", ["gangreclaim"]),
+        ("reclaim,allocate", ["gangpreempt"]),
+        ("gangpreempt, allocate, gangreclaim", []),
+    ],
+)
+def test_preemption_adds_only_the_kinds_of_action_that_the_policy_lacks(actions, added):
+    policy = Policy(actions=actions, tiers=[])
+    assert policy.with_preemption().action_names == policy.action_names + added

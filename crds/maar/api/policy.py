@@ -1,5 +1,7 @@
 """The scheduling policy, in the format of `volcano-scheduler.conf`."""
 
+from typing import Self
+
 from pydantic import ConfigDict, Field
 
 from maar.api.model import Model, Opaque
@@ -58,6 +60,14 @@ class Policy(Model):
     @property
     def action_names(self) -> list[str]:
         return split_actions(self.actions)
+
+    def with_preemption(self) -> Self:
+        """A policy that already reclaims, or preempts, keeps its own way of doing so."""
+        names = self.action_names
+        for kind in ("reclaim", "preempt"):
+            if {kind, f"gang{kind}"}.isdisjoint(names):
+                names.append(f"gang{kind}")
+        return self.model_copy(update={"actions": ", ".join(names)})
 
 
 def split_actions(actions: str) -> list[str]:

@@ -54,6 +54,9 @@ class SchedulerConfigSpec(OpenModel):
     actions: str | None = Field(None, description="The scheduler's actions, separated by commas.")
     tiers: list[Tier] | None = Field(None, description="The scheduler's plugins, in tiers.")
     configurations: list[ActionOption] | None = Field(None, description="Arguments for actions.")
+    preemption: bool | None = Field(
+        None, description="Adds gangreclaim and gangpreempt, unless actions names one of the kind."
+    )
 
 
 class Overridden(Model):

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Self
 
 from maar.api.kinds import Object
-from maar.api.policy import default_policy
+from maar.api.policy import Policy, default_policy
 from maar.api.schedulerconfig import (
     DEFAULT_VERBOSITY,
     Component,
@@ -19,7 +19,7 @@ from maar.api.settings_faults import spec_faults
 from maar.api.times import format_time, parse_time
 
 _LOG_SETTINGS = ("verbosity", "logFormat")
-_SCHEDULING_SETTINGS = ("kubeApiQps", "kubeApiBurst", "actions", "tiers", "configurations")
+_SCHEDULING_SETTINGS = ("kubeApiQps", "kubeApiBurst", *Policy.model_fields, "preemption")
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,5 +126,6 @@ def _defaults() -> Object:
         # Far more than an API server takes, so that only its own flow control slows a burst.
         "kubeApiQps": 10_000,
         "kubeApiBurst": 10_000,
+        "preemption": False,
         **default_policy().model_dump(exclude_none=True),
     }

@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from maar.cli import options
+from maar.cli.goflags import GoFlags
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(cls=GoFlags)
 def operator(
     namespace: Annotated[str, typer.Option(help="The namespace that holds the Leases.")],
     kubeconfig: options.Kubeconfig = None,
@@ -19,6 +20,7 @@ def operator(
     logging_format: options.LoggingFormat = None,
     scheduler_conf: options.SchedulerConf = None,
     scheduler_names: options.SchedulerNames = None,
+    preemption: options.Preemption = None,
     apply_crds: Annotated[
         bool, typer.Option(help="Install and upgrade the CRDs. Turn it off to keep Volcano's.")
     ] = True,
@@ -38,6 +40,7 @@ def operator(
         ("--v", verbosity),
         ("--logging-format", logging_format),
         ("--scheduler-conf", scheduler_conf),
+        ("--preemption", preemption),
         *(("--scheduler-name", name) for name in scheduler_names or ()),
     ]
     # -P keeps the working directory off the import path: a folder there may be named `maar`.

@@ -34,3 +34,10 @@ SchedulerConf = Annotated[
     Path | None,
     typer.Option("--scheduler-conf", help="A file in the format of volcano-scheduler.conf."),
 ]
+Preemption = Annotated[
+    bool | None,
+    typer.Option(
+        "--preemption/--no-preemption",
+        help="Preempt and reclaim by whole gangs (off). The SchedulerConfig overrides it.",
+    ),
+]

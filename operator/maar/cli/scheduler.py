@@ -5,19 +5,21 @@ from typing import Annotated
 import typer
 
 from maar.cli import options
+from maar.cli.goflags import GoFlags
 
 app = typer.Typer()
 
 _OVERRIDDEN = "The SchedulerConfig overrides it."
 
 
-@app.command()
+@app.command(cls=GoFlags)
 def scheduler(
     kubeconfig: options.Kubeconfig = None,
     scheduler_conf: options.SchedulerConf = None,
     scheduler_names: options.SchedulerNames = None,
+    preemption: options.Preemption = None,
     leader_elect: Annotated[
-        bool, typer.Option("--leader-elect", help="Schedule only while holding a Lease.")
+        bool, typer.Option(help="Schedule only while holding a Lease.")
     ] = False,
     leader_elect_resource_namespace: Annotated[
         str, typer.Option(metavar="NAMESPACE", help="The Lease's namespace.")
@@ -48,6 +50,7 @@ def scheduler(
         "logFormat": logging_format,
         "kubeApiQps": kube_api_qps,
         "kubeApiBurst": kube_api_burst,
+        "preemption": preemption,
     }
     lease = (leader_elect_resource_namespace, leader_elect_resource_name)
     given = Options(

@@ -171,6 +171,8 @@ class LiveSettings:
 
     def _apply(self, values: Mapping[str, Setting]) -> None:
         policy = Policy.model_validate({name: values[name].value for name in Policy.model_fields})
+        if values["preemption"].value:
+            policy = policy.with_preemption()
         meaning = (policy.action_names, policy.model_dump(exclude={"actions"}, exclude_none=True))
         if meaning != self._policy:
             self._configure(policy)
