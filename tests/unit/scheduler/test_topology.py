@@ -186,3 +186,20 @@ def test_the_annotation_holds_without_the_predicates_plugin():
     world = World(*racks(a=1, b=1), policy=policy(without=["predicates"]))
     world.gang("g", 2, group={"annotations": REQUIRED})
     assert used(world) == ""
+
+
+@pytest.mark.parametrize(
+    ("annotations", "options"),
+    [
+        pytest.param(REQUIRED, {}, id="by annotation"),
+        pytest.param({}, peers("podAffinity", "rack"), id="by pod affinity"),
+    ],
+)
+def test_preemption_clears_the_one_domain_that_can_hold_the_gang(annotations, options):
+    world = World(*racks(a=2, b=3), policy=policy("enqueue, allocate, preempt"))
+    for index in range(3):
+        world.gang(f"low{index}", nodeSelector={"rack": "b"})
+    world.settle()
+    world.gang("g", 3, group={"annotations": annotations, "priority": 5}, **options)
+    assert used(world) == "b b b"
+    assert len(world.evicted()) == 3
