@@ -45,9 +45,10 @@ class Tenant:
             *storage.volume(f"{self.namespace}-{name}", class_name=self.namespace, **options)
         )
 
-    def gang(self, name, *claims, minimum=None, **options):
+    def gang(self, name, *claims, minimum=None, priority_class=None, **options):
         """It has a pod for each of `claims`, with that claim unless it is None."""
         group = objects.pod_group(name, self.namespace, min_member=minimum or len(claims))
+        group["spec"]["priorityClassName"] = priority_class
         self.kube.create(kinds.POD_GROUP, group)
         for index, claim in enumerate(claims):
             spec = {"group": name, "volumes": uses(claim) if claim else [], "cpu": 1} | options
@@ -219,22 +220,66 @@ def test_hwameistor_takes_part_once_its_crds_are_installed(tenant, upstream):
         kube.kubectl("delete", "--wait=false", "--filename", folder)
 
 
-def test_the_wait_is_bounded_and_survives_a_restart(tools, tmp_path):
-    with ControlPlane(tmp_path, tools, controllers=True) as plane:
+@pytest.fixture(scope="module")
+def plane(tools, tmp_path_factory):
+    """Three nodes of one CPU, and no scheduler."""
+    with ControlPlane(tmp_path_factory.mktemp("volumes"), tools, controllers=True) as plane:
         create_open_queue(plane.kube)
         plane.kube.create_all(kinds.NODE, [objects.node(name, cpu=1) for name in "abc"])
-        tenant = Tenant(plane.kube, create_namespace(plane.kube))
-        tenant.storage_class()
-        tenant.claims("x", "y")
-        tenant.gang("train", "x", "y", None)
-        scheduler = start_maar(plane, policy_file(policy(allocate={"volumes.timeout": "1s"})))
-        nodes = [tenant.selected(name) for name in "xy"]
-        timeout = 'claim "x", claim "y" did not get bound within 1s'
-        wait_for_event(plane.kube, tenant.namespace, "train", "Unschedulable", timeout)
-        scheduler.kill()
-        tenant.provision("y")
-        start_maar(plane)
-        tenant.await_reason("train", 'waiting for claim "x" to be bound')
-        stays(lambda: not tenant.placed("train"), seconds=0.5)
-        tenant.provision("x")
-        assert tenant.await_placed("train", 3)[:2] == nodes
+        yield plane
+
+
+@pytest.fixture
+def sole_tenant(plane):
+    tenant = Tenant(plane.kube, create_namespace(plane.kube))
+    tenant.storage_class()
+    yield tenant
+    plane.children["scheduler"].kill()
+    for kind in (kinds.POD_GROUP, kinds.POD):
+        for body in plane.kube.list(kind):
+            plane.kube.delete(kind, kinds.key_of(body), gracePeriodSeconds=0)
+
+
+def test_the_wait_is_bounded_and_survives_a_restart(plane, sole_tenant):
+    tenant = sole_tenant
+    tenant.claims("x", "y")
+    tenant.gang("train", "x", "y", None)
+    scheduler = start_maar(plane, policy_file(policy(allocate={"volumes.timeout": "1s"})))
+    nodes = [tenant.selected(name) for name in "xy"]
+    timeout = 'claim "x", claim "y" did not get bound within 1s'
+    wait_for_event(plane.kube, tenant.namespace, "train", "Unschedulable", timeout)
+    scheduler.kill()
+    tenant.provision("y")
+    start_maar(plane)
+    tenant.await_reason("train", 'waiting for claim "x" to be bound')
+    stays(lambda: not tenant.placed("train"), seconds=0.5)
+    tenant.provision("x")
+    assert tenant.await_placed("train", 3)[:2] == nodes
+
+
+def test_a_gang_that_waits_for_volumes_can_be_preempted(plane, sole_tenant):
+    tenant = sole_tenant
+    tenant.claims("never")
+    tenant.gang("low", "never", None, None)
+    evicting = policy("enqueue, allocate, preempt", gang={"enablePreemptable": False})
+    start_maar(plane, policy_file(evicting))
+    tenant.await_reason("low", "waiting for claim")
+    tenant.create(kinds.PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 10})
+    tenant.gang("high", None, None, priority_class="high")
+    tenant.await_placed("high", 2)
+    assert tenant.placed("low") == []
+
+
+def test_a_node_that_is_cordoned_during_the_wait_gets_no_pod(plane, sole_tenant):
+    tenant = sole_tenant
+    tenant.claims("data")
+    tenant.gang("train", "data", None, None)
+    start_maar(plane)
+    selected = tenant.selected("data")
+    other = next(name for name in tenant.nodes if name != selected)
+    plane.kube.patch(kinds.NODE, other, {"spec": {"unschedulable": True}})
+    tenant.provision("data")
+    tenant.await_reason("train", "2 of the 3 pods")
+    assert tenant.placed("train") == []
+    plane.kube.patch(kinds.NODE, other, {"spec": {"unschedulable": False}})
+    tenant.await_placed("train", 3)

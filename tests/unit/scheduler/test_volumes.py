@@ -158,6 +158,12 @@ def chosen(world):
             "no available volume",
             id="a volume whose watch is behind its claim's",
         ),
+        pytest.param(
+            [BY_HAND, claim("x"), local("pv", "a"), claim("y", size="1Ti", volumeName="pv")],
+            "a",
+            "no available volume",
+            id="a volume that another claim only asks for",
+        ),
     ],
 )
 def test_a_claim_allows_these_nodes(others, nodes, reason):
@@ -327,6 +333,11 @@ def test_published_capacity_is_shared_by_the_nodes_that_reach_it():
     assert world.running("first") == ["a", "b"]
     world.put(*claim("x", size="6Gi"))
     assert allowed_nodes(world, uses("x"), cpu=0)[0] == ""
+
+
+def test_absurd_claims_cost_other_nodes_nothing():
+    absurd = (claim(f"huge{index}", size="8Ei", selected="b") for index in range(1100))
+    assert allowed_nodes(cluster(*METERED, claim("x"), *absurd), uses("x"))[0] == "a"
 
 
 def test_a_pods_new_volumes_must_fit_together():

@@ -102,7 +102,9 @@ class Catalog:
         return Handle(storage_class.driver, f"for claim {key}") if storage_class else None
 
     def _is_free(self, name: str) -> bool:
-        return name not in self._chosen and name not in self.claims_naming
+        """The watch of claims may be ahead of that of volumes."""
+        is_bound = any(self.claims[key].is_bound for key in self.claims_naming[name])
+        return name not in self._chosen and not is_bound
 
     def _mark(self, name: str) -> None:
         volume = self.volumes.get(name)

@@ -7,6 +7,7 @@ import numpy as np
 
 from maar.api.selectors import Requirement, Selector, matches
 from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
+from maar.scheduler.cluster.shapes import LARGEST_AMOUNT
 from maar.scheduler.plugins.volumes.objects import ZONE_LABELS, Topology
 
 _CACHED_TOPOLOGIES = 16_384
@@ -109,4 +110,4 @@ class Tally:
     def _write(self, name: str, amount: int) -> None:
         node = self._nodes.by_name.get(name)
         if node and node.view:
-            self._column[node.index] = amount
+            self._column[node.index] = min(amount, LARGEST_AMOUNT)
