@@ -4,7 +4,14 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 # uv installs several times faster than pip, but does not read pip's choice of index.
 PIP_INDEX = $(PIP) config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1
 
-.PHONY: demo test lint bench soak crds
+# uv compiles nothing, so with this set every process would compile every dependency again.
+unexport PYTHONDONTWRITEBYTECODE
+
+DOCKER ?= docker
+IMAGE ?= maar
+TAG ?= $(shell sed -n 's/^appVersion: //p' charts/maar/Chart.yaml)
+
+.PHONY: demo test lint bench soak crds image
 
 demo: .venv/has-local
 	@$(BIN)/python -m examples.demo
@@ -27,6 +34,10 @@ soak: .venv/has-dev
 
 crds: $(if $(wildcard $(BIN)/maar),,.venv/has-local)
 	$(BIN)/python -m tests.support.crd_files
+
+# `make image IMAGE=registry.example.com/maar`. The chart asks for the same tag by default.
+image:
+	$(DOCKER) build --tag $(IMAGE):$(TAG) .
 
 .venv/has-%: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
