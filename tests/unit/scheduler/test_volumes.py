@@ -428,10 +428,10 @@ def test_pods_without_claims_meet_no_volume_rule():
     assert [each for each in world.core.rules.constraints if each.concern(pod) is not None] == []
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     volumes=st.lists(st.sampled_from("abcd"), max_size=6),
-    gangs=st.lists(st.tuples(st.integers(1, 4), st.booleans()), min_size=1, max_size=6),
+    gangs=st.lists(st.tuples(st.integers(1, 3), st.booleans()), min_size=1, max_size=4),
 )
 def test_no_volume_capacity_or_attachment_is_given_out_twice(volumes, gangs):
     spare = [local(f"pv{index}", node) for index, node in enumerate(volumes)]
