@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from maar.api import kinds
-from maar.runtime import lease
+from maar.runtime import election as terms
 from maar.runtime.lease import Lease, LeaseLostError
 from maar.runtime.ratelimit import RateLimit
 from tests.support.background import running
@@ -13,8 +13,10 @@ from tests.support.waiting import stays, wait_until
 
 
 class Candidate:
-    def __init__(self, kube, namespace):
-        self.lease = Lease(kube.client, namespace=namespace, name="leader")
+    def __init__(self, kube, namespace, duration_seconds):
+        self.lease = Lease(
+            kube.client, terms.Election(namespace, "leader", duration_seconds, 3, 0.1)
+        )
         self.leading = self.lost = False
         stack = ExitStack()
         stack.enter_context(running(kube, self._lead()))
@@ -38,8 +40,8 @@ class Election:
         self.namespace = namespace
         self.key = f"{self.namespace}/leader"
 
-    def enter(self, kube=None):
-        candidate = Candidate(kube or self._kube, self.namespace)
+    def enter(self, kube=None, duration_seconds=5):
+        candidate = Candidate(kube or self._kube, self.namespace, duration_seconds)
         self._stack.callback(candidate.stop)
         return candidate
 
@@ -56,14 +58,6 @@ class Election:
         wait_until(lambda: self.spec().get("renewTime") != before)
 
 
-@pytest.fixture(autouse=True)
-def quick_clock(monkeypatch):
-    monkeypatch.setattr(lease, "_DURATION_SECONDS", 4)
-    monkeypatch.setattr(lease, "_RENEW_DEADLINE_SECONDS", 3)
-    monkeypatch.setattr(lease, "_RENEW_EVERY_SECONDS", 0.1)
-    monkeypatch.setattr(lease, "_POLL_SECONDS", 0.05)
-
-
 @pytest.fixture
 def proxy(cluster):
     with FaultProxy(cluster) as proxy:
@@ -76,9 +70,8 @@ def election(cluster, namespace, proxy):
         yield Election(cluster.kube, namespace, stack)
 
 
-def test_one_of_many_leads_and_hands_over_when_it_stops(election, monkeypatch):
-    monkeypatch.setattr(lease, "_DURATION_SECONDS", 3600)
-    candidates = [election.enter() for _ in range(4)]
+def test_one_of_many_leads_and_hands_over_when_it_stops(election):
+    candidates = [election.enter(duration_seconds=3600) for _ in range(4)]
 
     def leaders():
         return [each for each in candidates if each.leading]

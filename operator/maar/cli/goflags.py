@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import typer
 from typer.core import TyperCommand, TyperOption
@@ -13,6 +13,10 @@ _FALSE = ("0", "f", "F", "false", "FALSE", "False")
 
 class GoFlags(TyperCommand):
     """Accepts `-v=3`, `--leader-elect=false` and `--leader_elect` beside the usual forms."""
+
+    IDLE_SWITCHES: ClassVar[tuple[str, ...]] = ()
+    IDLE_OPTIONS: ClassVar[tuple[str, ...]] = ()
+    """Accepted, with a note that they do nothing. Options take a value; switches need none."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, list(self._translated(iter(args))))
@@ -28,8 +32,13 @@ class GoFlags(TyperCommand):
             name, equals, value = argument.partition("=")
             name = name.replace("_", "-")
             option = options.get(name)
-            if option is None:
-                yield argument
+            if name in self.IDLE_SWITCHES + self.IDLE_OPTIONS:
+                typer.echo(f"Ignoring {name}, which has no effect in Maar", err=True)
+                if name in self.IDLE_OPTIONS and not equals:
+                    next(arguments, None)
+            elif option is None:
+                # Volcano's chart ends its arguments with this, though no shell reads them.
+                yield from [argument] if argument != "2>&1" else []
             elif option.is_flag:
                 yield from _switch(option, value) if equals else [name]
             else:

@@ -15,7 +15,28 @@ app = typer.Typer()
 def operator(
     namespace: Annotated[str, typer.Option(help="The namespace that holds the Leases.")],
     kubeconfig: options.Kubeconfig = None,
+    leader_elect: options.LeaderElect = True,
+    lease_namespace: Annotated[
+        str,
+        typer.Option(
+            "--leader-elect-resource-namespace",
+            metavar="NAMESPACE",
+            help="The namespace of the Leases, if not --namespace.",
+        ),
+    ] = "",
+    lease_name: Annotated[
+        str,
+        typer.Option(
+            "--leader-elect-resource-name",
+            metavar="NAME",
+            help="Name the Leases NAME-operator and NAME-scheduler.",
+        ),
+    ] = "maar",
+    lease_duration: options.LeaseDuration = None,
+    renew_deadline: options.RenewDeadline = None,
+    retry_period: options.RetryPeriod = None,
     healthz_address: options.HealthzAddress = "",
+    bind_address: options.BindAddress = "",
     verbosity: options.Verbosity = None,
     logging_format: options.LoggingFormat = None,
     scheduler_conf: options.SchedulerConf = None,
@@ -34,8 +55,15 @@ def operator(
         verbosity=DEFAULT_VERBOSITY if verbosity is None else verbosity,
         log_format=logging_format or "text",
     )
+    timing = (lease_duration, renew_deadline, retry_period)
+    election = options.election(lease_namespace or namespace, f"{lease_name}-operator", *timing)
     passed_on = [
-        ("--leader-elect-resource-namespace", namespace),
+        ("--leader-elect", leader_elect),
+        ("--leader-elect-resource-namespace", election.namespace),
+        ("--leader-elect-resource-name", f"{lease_name}-scheduler"),
+        ("--leader-elect-lease-duration", f"{election.duration_seconds:f}s"),
+        ("--leader-elect-renew-deadline", f"{election.renew_deadline_seconds:f}s"),
+        ("--leader-elect-retry-period", f"{election.retry_seconds:f}s"),
         ("--kubeconfig", kubeconfig),
         ("--v", verbosity),
         ("--logging-format", logging_format),
@@ -44,8 +72,7 @@ def operator(
         *(("--scheduler-name", name) for name in scheduler_names or ()),
     ]
     # -P keeps the working directory off the import path: a folder there may be named `maar`.
-    command = [sys.executable, "-P", "-m", "maar.cli", "scheduler"]
-    command += ["--leader-elect", "--exit-with-stdin"]
+    command = [sys.executable, "-P", "-m", "maar.cli", "scheduler", "--exit-with-stdin"]
     command += [f"{flag}={value}" for flag, value in passed_on if value is not None]
 
     # The scheduler starts before these imports, which take most of either start-up.
@@ -54,9 +81,9 @@ def operator(
         from maar.runtime.process import run_until_signalled
 
         flags = Flags(
-            namespace=namespace,
             kubeconfig=kubeconfig,
-            healthz_address=healthz_address,
+            election=election if leader_elect else None,
+            healthz_address=options.probe_address(healthz_address, bind_address),
             verbosity=verbosity,
             logging_format=logging_format,
             scheduler_names=frozenset(scheduler_names or [SCHEDULER_NAME]),

@@ -1,9 +1,42 @@
 """The flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+
+from maar.api.times import parse_duration
+from maar.runtime.election import Election
+
+_HEALTHZ_PORT = 11251
+
+
+def _seconds(duration: str) -> float:
+    try:
+        return parse_duration(duration)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _duration(flag: str, meaning: str) -> Any:
+    return typer.Option(flag, parser=_seconds, metavar="DURATION", help=meaning)
+
+
+def election(namespace: str, name: str, *seconds: float | None) -> Election:
+    """`seconds` are the lease duration, the renew deadline and the retry period, where given."""
+    fields = ("duration_seconds", "renew_deadline_seconds", "retry_seconds")
+    given = {key: value for key, value in zip(fields, seconds, strict=True) if value is not None}
+    try:
+        return Election(namespace, name, **given)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def probe_address(healthz_address: str, bind_address: str) -> str:
+    """--bind-address gives the host that --healthz-address leaves out."""
+    host, _, port = (healthz_address or f":{_HEALTHZ_PORT}").rpartition(":")
+    return f"{bind_address}:{port}" if bind_address and not host else healthz_address
+
 
 Kubeconfig = Annotated[
     Path | None,
@@ -40,4 +73,26 @@ Preemption = Annotated[
         "--preemption/--no-preemption",
         help="Preempt and reclaim by whole gangs (off). The SchedulerConfig overrides it.",
     ),
+]
+BindAddress = Annotated[
+    str,
+    typer.Option(
+        "--bind-address",
+        metavar="IP",
+        help=f"The host, if --healthz-address has none. Alone, it serves on port {_HEALTHZ_PORT}.",
+    ),
+]
+LeaderElect = Annotated[
+    bool, typer.Option("--leader-elect/--no-leader-elect", help="Act only while holding a Lease.")
+]
+LeaseDuration = Annotated[
+    float | None,
+    _duration("--leader-elect-lease-duration", "The longest wait for a silent leader (15s)."),
+]
+RenewDeadline = Annotated[
+    float | None,
+    _duration("--leader-elect-renew-deadline", "A leader that cannot renew then exits (10s)."),
+]
+RetryPeriod = Annotated[
+    float | None, _duration("--leader-elect-retry-period", "How often the leader renews (2s).")
 ]

@@ -12,21 +12,45 @@ app = typer.Typer()
 _OVERRIDDEN = "The SchedulerConfig overrides it."
 
 
-@app.command(cls=GoFlags)
+class _VolcanoFlags(GoFlags):
+    """Volcano's flags that tune what Maar does not have. Those that change results are refused."""
+
+    IDLE_SWITCHES = ("--logtostderr", "--cache-dumper", "--enable-pprof", "--enable-metrics")
+    IDLE_OPTIONS = (
+        "--schedule-period",
+        "--resync-period",
+        "--resource-sync-timeout",
+        "--node-worker-threads",
+        "--gate-removal-worker-num",
+        "--minimum-feasible-nodes",
+        "--minimum-percentage-nodes-to-find",
+        "--percentage-nodes-to-find",
+        "--cache-dump-dir",
+    )
+
+
+@app.command(cls=_VolcanoFlags)
 def scheduler(
     kubeconfig: options.Kubeconfig = None,
     scheduler_conf: options.SchedulerConf = None,
     scheduler_names: options.SchedulerNames = None,
     preemption: options.Preemption = None,
-    leader_elect: Annotated[
-        bool, typer.Option(help="Schedule only while holding a Lease.")
-    ] = False,
-    leader_elect_resource_namespace: Annotated[
-        str, typer.Option(metavar="NAMESPACE", help="The Lease's namespace.")
+    leader_elect: options.LeaderElect = False,
+    lease_namespace: Annotated[
+        str,
+        typer.Option(
+            "--leader-elect-resource-namespace",
+            "--lock-object-namespace",
+            metavar="NAMESPACE",
+            help="The Lease's namespace.",
+        ),
     ] = "kube-system",
-    leader_elect_resource_name: Annotated[
-        str, typer.Option(metavar="NAME", help="The Lease's name.")
+    lease_name: Annotated[
+        str, typer.Option("--leader-elect-resource-name", metavar="NAME", help="The Lease's name.")
     ] = "maar-scheduler",
+    lease_duration: options.LeaseDuration = None,
+    renew_deadline: options.RenewDeadline = None,
+    retry_period: options.RetryPeriod = None,
     kube_api_qps: Annotated[
         int | None,
         typer.Option(min=1, max=1_000_000, help=f"API requests a second (10000). {_OVERRIDDEN}"),
@@ -36,6 +60,10 @@ def scheduler(
         typer.Option(min=1, max=1_000_000, help=f"API requests at once (10000). {_OVERRIDDEN}"),
     ] = None,
     healthz_address: options.HealthzAddress = "",
+    bind_address: options.BindAddress = "",
+    enable_healthz: Annotated[
+        bool, typer.Option("--enable-healthz", help="As --bind-address=0.0.0.0.")
+    ] = False,
     verbosity: options.Verbosity = None,
     logging_format: options.LoggingFormat = None,
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
@@ -52,14 +80,15 @@ def scheduler(
         "kubeApiBurst": kube_api_burst,
         "preemption": preemption,
     }
-    lease = (leader_elect_resource_namespace, leader_elect_resource_name)
+    timing = (lease_duration, renew_deadline, retry_period)
+    host = bind_address or ("0.0.0.0" if enable_healthz else "")
     given = Options(
         kubeconfig=kubeconfig,
         scheduler_conf=scheduler_conf,
         scheduler_names=scheduler_names or [SCHEDULER_NAME],
         flags=flags,
-        lease=lease if leader_elect else None,
-        healthz_address=healthz_address,
+        election=options.election(lease_namespace, lease_name, *timing) if leader_elect else None,
+        healthz_address=options.probe_address(healthz_address, host),
         exit_with_stdin=exit_with_stdin,
     )
     run_until_signalled(run(given))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,7 @@ from maar.operator.queue.controller import QueueController
 from maar.operator.supervisor import Supervisor
 from maar.operator.watching import run_kopf
 from maar.runtime.client import Client, connect
+from maar.runtime.election import Election
 from maar.runtime.events import EventRecorder
 from maar.runtime.informer import Informer
 from maar.runtime.lease import Lease
@@ -44,7 +46,7 @@ _decode_pod = msgspec.json.Decoder(PodView).decode
 
 @dataclass(frozen=True, slots=True)
 class Flags:
-    namespace: str
+    election: Election | None
     kubeconfig: Path | None
     healthz_address: str
     verbosity: int | None
@@ -58,7 +60,7 @@ async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
     ready = asyncio.Event()
     stop = _stopper()
     async with (
-        serve_health(flags.healthz_address, ready=ready.is_set),
+        serve_health(flags.healthz_address, ready=ready.is_set, fault=scheduler.fault),
         connect(flags.kubeconfig, agent=COMPONENT) as client,
         asyncio.TaskGroup() as tasks,
     ):
@@ -70,7 +72,7 @@ async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
             )
         )
         ready.set()
-        async with Lease(client, namespace=flags.namespace, name=COMPONENT).held():
+        async with Lease(client, flags.election).held() if flags.election else nullcontext():
             await _lead(client, flags.scheduler_names, on_signal=stop)
 
 

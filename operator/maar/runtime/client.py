@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
+from aiohttp.connector import Connection
 from yarl import URL
 
-from maar.api.kinds import Kind, Object, key_of, split_key
+from maar.api.kinds import LEASE, Kind, Object, key_of, split_key
 from maar.runtime.credentials import Credentials, CredentialsError, load_credentials
 from maar.runtime.errors import ConflictError, NotFoundError, UnavailableError, error_for
 from maar.runtime.logs import Logger
@@ -56,6 +57,20 @@ def path_of(kind: Kind, key: str = "", subresource: str = "") -> str:
     return "/" + "/".join(step for step in steps if step)
 
 
+class _FencedConnector(aiohttp.TCPConnector):
+    """Asks at the last moment: a write may have waited long for a retry or for a connection."""
+
+    may_write: Callable[[], bool] | None = None
+
+    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **options: Any) -> Connection:
+        connection = await super().connect(req, *args, **options)
+        is_fenced = req.method != "GET" and self.may_write and not self.may_write()
+        if is_fenced and f"/apis/{LEASE.group}/" not in req.url.path:
+            connection.release()
+            raise aiohttp.ClientError("not sent, as this process no longer holds its Lease")
+        return connection
+
+
 class Client:
     """Objects are named by key: `namespace/name`, or `name` when they have no namespace."""
 
@@ -67,6 +82,17 @@ class Client:
         self._kubeconfig = kubeconfig
         self._credentials = credentials
         self._credentials_expire = time.monotonic() + _CREDENTIALS_LIFE_SECONDS
+
+    @contextmanager
+    def writing_only_while(self, condition: Callable[[], bool]) -> Iterator[None]:
+        """Any other write, except to a Lease, raises UnavailableError."""
+        connector = self._session.connector
+        assert isinstance(connector, _FencedConnector)
+        connector.may_write = condition
+        try:
+            yield
+        finally:
+            connector.may_write = None
 
     async def get(self, kind: Kind, key: str) -> Object | None:
         try:
@@ -214,7 +240,7 @@ async def connect(kubeconfig: Path | None, *, agent: str) -> AsyncIterator[Clien
     credentials = await asyncio.to_thread(load_credentials, kubeconfig)
     async with aiohttp.ClientSession(
         # Callers bound their own concurrency; a shared bound would let binds starve the Lease.
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=_FencedConnector(limit=0),
         headers={"User-Agent": agent, "Accept": JSON, "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:

@@ -54,17 +54,23 @@ def _first(fault: BaseException) -> BaseException:
 
 
 @asynccontextmanager
-async def serve_health(address: str, *, ready: Callable[[], bool]) -> AsyncIterator[None]:
-    """`/healthz` and `/readyz` on `host:port`. They run on the main loop, so a stuck loop fails."""
+async def serve_health(
+    address: str, *, ready: Callable[[], bool], fault: Callable[[], str] = lambda: ""
+) -> AsyncIterator[None]:
+    """The probes, on `host:port`. They run on the main loop, so a stuck loop fails them."""
+
+    def answer(problem: str) -> web.Response:
+        return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
 
     async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        return answer(fault())
 
     async def readyz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if ready() else web.Response(status=503, text="starting\n")
+        return answer(fault() if ready() else "starting")
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    probes = {"/healthz": healthz, "/livez": healthz, "/readyz": readyz}
+    app.add_routes(web.get(path, probe) for path, probe in probes.items())
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from maar.api.kinds import Object
 from maar.runtime.client import connect
+from maar.runtime.election import Election
 from maar.runtime.lease import Lease
 from maar.runtime.logs import configure_logging
 from maar.runtime.process import serve_health
@@ -29,8 +30,7 @@ class Options:
     scheduler_names: Collection[str]
     flags: Object
     """The settings that flags give, under their names in the spec. None means not given."""
-    lease: tuple[str, str] | None
-    """The namespace and name of the Lease, when there is an election."""
+    election: Election | None
     healthz_address: str
     exit_with_stdin: bool
 
@@ -45,7 +45,7 @@ async def run(options: Options) -> None:
         settings = LiveSettings(
             client, scheduler.configure, flags=options.flags, file=options.scheduler_conf
         )
-        lease = options.lease and Lease(client, namespace=options.lease[0], name=options.lease[1])
+        lease = Lease(client, options.election) if options.election else None
 
         def is_leader() -> bool:
             return lease is None or lease.valid
@@ -58,6 +58,8 @@ async def run(options: Options) -> None:
             serve_health(options.healthz_address, ready=is_ready),
             asyncio.TaskGroup() as tasks,
         ):
+            if options.exit_with_stdin:
+                tasks.create_task(_send_heartbeats())
             tasks.create_task(scheduler.watch())
             tasks.create_task(settings.follow())
             tasks.create_task(log_socket.serve())
@@ -69,8 +71,15 @@ async def run(options: Options) -> None:
                 leading.create_task(settings.report(is_leader=is_leader))
 
 
+async def _send_heartbeats() -> None:
+    """Stdin is a socket to the supervisor, which takes silence for a stuck loop."""
+    with suppress(OSError):
+        while os.write(sys.stdin.fileno(), b"."):
+            await asyncio.sleep(1)
+
+
 def _terminate_at_end_of_stdin() -> None:
-    """The kernel closes the supervisor's end of the pipe however the supervisor dies."""
+    """The kernel closes the supervisor's end of stdin however the supervisor dies."""
     with suppress(OSError):
         while os.read(sys.stdin.fileno(), 4096):
             pass
