@@ -3,6 +3,7 @@
 import random
 import statistics
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from maar.scheduler import decisions
@@ -10,8 +11,9 @@ from tests.support.objects import node
 from tests.support.world import START, World, policy
 
 NODES, GPUS_PER_NODE = 8, 8
-LOAD = 0.95
-"""What the arriving jobs would use of the cluster, if none had to wait."""
+LOADS = (0.95, 1.25)
+"""What the arriving jobs would use of the cluster, if none had to wait. At the second the small
+jobs alone can fill it, so that every GPU held for a large job is utilisation lost."""
 LARGE_PART = 0.2
 """Of that work."""
 HOUR = 3600
@@ -29,14 +31,14 @@ class Arrival(NamedTuple):
         return self.gpus_each == GPUS_PER_NODE
 
 
-def arrivals(seed, seconds):
+def arrivals(seed, load, seconds):
     """Small jobs have 1 or 2 GPUs for 15 to 90 minutes; large ones 3 or 4 nodes for 30 to 60."""
     rng, jobs = random.Random(seed), []
     for part, sizes, gpus_each, minutes in (
         (1 - LARGE_PART, (1, 2), 1, (15, 90)),
         (LARGE_PART, (3, 4), GPUS_PER_NODE, (30, 60)),
     ):
-        work = LOAD * part * NODES * GPUS_PER_NODE * seconds
+        work = load * part * NODES * GPUS_PER_NODE * seconds
         while work > 0:
             pods, runs = rng.choice(sizes), rng.randint(*minutes) * 60
             # People overestimate.
@@ -64,16 +66,16 @@ class Mix:
 
     @property
     def title(self):
-        return (
-            f"{self.seconds / HOUR:.0f} hours of jobs that ask for {LOAD:.0%} of"
-            f" {NODES * GPUS_PER_NODE} GPUs, in virtual time"
-        )
+        gpus = NODES * GPUS_PER_NODE
+        return f"{self.seconds / HOUR:.0f} hours of arrivals on {gpus} GPUs, in virtual time"
 
     def run(self, tools, directory, *, only=None, runs=1):
-        for seed in range(runs):
-            jobs = arrivals(seed, self.seconds)
+        for seed, load in product(range(runs), LOADS):
+            jobs = arrivals(seed, load, self.seconds)
             large = sum(job.is_large for job in jobs)
-            print(f"  Seed {seed}: {len(jobs) - large:,} small jobs and {large} large ones")
+            print(
+                f"  Seed {seed}, load {load:.0%}: {len(jobs) - large:,} small jobs, {large} large"
+            )
             print(f"  {'':30}  utilisation  large: worst wait  small: mean, worst")
             self._print("no reservation", jobs, reserve=False, estimates=True)
             self._print("reservation, with estimates", jobs, reserve=True, estimates=True)
@@ -111,4 +113,4 @@ class Mix:
 
 
 def race(scale):
-    return Mix(seconds=48 * HOUR * scale)
+    return Mix(seconds=24 * HOUR * scale)

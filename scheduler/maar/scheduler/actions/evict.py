@@ -108,7 +108,7 @@ class Evictor:
         homes = [pod.node.index for pod in victims.pods if pod.node]
         # The first may be free already, with only the quota in the way.
         hopeful = (each for each in domains if each is domains[0] or each[homes].any())
-        return islice(hopeful, 8)
+        return islice(hopeful, self._rules.eviction_domains)
 
     def _nominate(
         self, gang: Gang, placements: Placements, bundles: list[Bundle], need: Amounts

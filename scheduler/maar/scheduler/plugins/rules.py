@@ -67,6 +67,10 @@ class Rules:
             for tier in tiers
         ]
         self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))
+        self.eviction_domains = max(
+            GangEvictionArguments.model_validate(self._given.get(action, {})).domains
+            for action in {"gangpreempt", "gangreclaim"} & self._given.keys() or ["gangpreempt"]
+        )
         self.minimums_apply = self._is_on("gang", "enableJobReady")
 
         self.gang_orders: list[base.GangOrder] = self._all(base.GangOrder, "enableJobOrder")
