@@ -150,6 +150,16 @@ def test_a_bind_without_an_answer_is_tried_again(scene, proxy):
     assert scene.leaving() == []
 
 
+def test_a_gang_is_not_released_because_its_group_cannot_be_read(scene, proxy):
+    scene.nodes("n")
+    scene.gang("pair", 2)
+    wait_until(lambda: scene.status("pair").get("phase") == "Running")
+    with proxy.answering(503, "get", "podgroups", times=1):
+        scene.kube.delete(kinds.POD, scene.key("pair-1"), gracePeriodSeconds=0)
+        scene.pods("pair", first=2)
+        wait_until(lambda: sorted(scene.bound()) == ["pair-0", "pair-2"], describe=scene.leaving)
+
+
 def test_a_raised_minimum_holds_even_when_its_watch_event_is_late(scene, proxy):
     scene.nodes("n", cpu=6)
     scene.gang("a", 4)

@@ -1,10 +1,9 @@
 """Binds the pods that the core placed, and tells it of those that could not be bound."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count
 
 from maar.api import kinds
 from maar.runtime.client import path_of
@@ -14,6 +13,7 @@ from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.shell.context import Context
+from maar.scheduler.shell.traffic import Traffic
 from maar.scheduler.shell.volumes import VolumeBinder
 
 log = Logger(__name__)
@@ -25,20 +25,21 @@ _IN_FLIGHT = 32
 _LONGEST_BACKLOG = 256
 _REFUSALS = 3
 _UNKNOWN_SECONDS = 15
+_FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0
-_LONGEST_DEFERENCE_SECONDS = 10
 
 
 class Binder:
     """A gang's placements are bound in order, by one task; different gangs' go side by side."""
 
     def __init__(self, context: Context, tasks: asyncio.TaskGroup) -> None:
+        self.traffic = Traffic()
         self._context = context
         self._tasks = tasks
         self._pending: dict[Gang, Placements] = {}
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
         self._backlog = 0
-        self._has_room, self._idle = asyncio.Event(), asyncio.Event()
+        self._has_room = asyncio.Event()
         self._count(0)
         self._volumes = VolumeBinder(context, tasks, then=self._enqueue)
 
@@ -59,26 +60,20 @@ class Binder:
     async def room(self) -> None:
         await self._has_room.wait()
 
-    async def lull(self) -> None:
-        """Lets the binds go first, but not for ever."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_DEFERENCE_SECONDS):
-                await self._idle.wait()
-
     def _count(self, pods: int) -> None:
         self._backlog += pods
-        for event, state in (
-            (self._has_room, self._backlog < _LONGEST_BACKLOG),
-            (self._idle, not self._backlog),
-        ):
-            event.set() if state else event.clear()
+        if self._backlog < _LONGEST_BACKLOG:
+            self._has_room.set()
+        else:
+            self._has_room.clear()
 
     async def _serve(self, gang: Gang) -> None:
         core = self._context.core
         while placements := self._pending[gang]:
             self._pending[gang] = []
             unbound = dict(placements)
-            refusal = await self._refresh(gang) or await self._bind_all(gang, unbound)
+            await self._refresh(gang)
+            refusal = await self._bind_all(gang, unbound)
             self._count(-len(placements))
             if unbound:
                 later, self._pending[gang] = self._pending[gang], []
@@ -98,16 +93,18 @@ class Binder:
             self._context.core.unplace(gang, pods)
         self._context.wake()
 
-    async def _refresh(self, gang: Gang) -> str:
+    async def _refresh(self, gang: Gang) -> None:
         """A running gang's minimum may have been raised for these very pods."""
-        if any(pod.is_bound for pod in gang.placed.values()):
+        while any(pod.is_bound for pod in gang.placed.values()):
             try:
                 body = await self._context.client.get(kinds.POD_GROUP, gang.key)
             except ApiError as error:
-                return f"the PodGroup could not be read: {error}"
-            if body:
-                self._context.learn(gang, body)
-        return ""
+                log.warning("Cannot read a PodGroup; will retry", gang=gang.key, error=error)
+                await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
+            else:
+                if body:
+                    self._context.learn(gang, body)
+                return
 
     async def _bind_all(self, gang: Gang, unbound: dict[Pod, Node]) -> str:
         """Takes each pod that it binds out of `unbound`. Returns the refusal that stopped it."""
@@ -119,9 +116,10 @@ class Binder:
                     if refusals or gang.missing or gang.group is None or node.view is None:
                         return
                     is_current = pod.state is PodState.PLACED and not pod.is_bound
-                    refusal = await self._bind(pod, node) if is_current else ""
-                if refusal:
-                    refusals.append(f'binding pod "{pod.view.metadata.name}" failed: {refusal}')
+                    error = await self._send(pod, node) if is_current else None
+                # Without a slot, so that a gang in trouble holds up no other.
+                if error and (error := await self._insist(pod, node, error)):
+                    refusals.append(f'binding pod "{pod.view.metadata.name}" failed: {error}')
                 else:
                     del unbound[pod]
 
@@ -129,34 +127,43 @@ class Binder:
         await asyncio.gather(*(work(remaining) for _ in range(min(len(unbound), _IN_FLIGHT))))
         return refusals[0] if refusals else ""
 
-    async def _bind(self, pod: Pod, node: Node) -> str:
-        """A bind without an answer may have happened, so only the pod itself can say it failed."""
-        metadata, client = pod.view.metadata, self._context.client
+    async def _send(self, pod: Pod, node: Node) -> ApiError | None:
+        metadata = pod.view.metadata
         body = {
             "metadata": {"name": metadata.name, "uid": metadata.uid},
             "target": {"kind": "Node", "name": node.name},
         }
-        began, refusals = time.monotonic(), 0
-        for attempt in count():
-            await self._context.while_leading()
-            try:
-                await client.send("POST", path_of(kinds.POD, pod.key, "binding"), body)
-            except ApiError as error:
-                refusals += isinstance(error, RefusedError) and not isinstance(
-                    error, ThrottledError
-                )
-                settled = await self._is_settled(pod)
-                overdue = refusals >= _REFUSALS or time.monotonic() - began > _UNKNOWN_SECONDS
-                if settled or (overdue and settled is not None):
-                    return "" if settled else str(error)
-                await asyncio.sleep(min(0.1 * 2 ** min(attempt, 8), _LONGEST_PAUSE_SECONDS))
-            else:
-                break
+        await self._context.while_leading()
+        try:
+            await self._context.client.send("POST", path_of(kinds.POD, pod.key, "binding"), body)
+        except ApiError as error:
+            return error
+        self.traffic.note(1)
         message = f"Successfully assigned {pod.key} to {node.name}"
         self._context.routine_events.record(
             kinds.POD, pod.key, metadata.uid, reason="Scheduled", message=message
         )
-        return ""
+        return None
+
+    async def _insist(self, pod: Pod, node: Node, error: ApiError | None) -> ApiError | None:
+        """A bind without an answer may have happened, so only the pod itself can say it failed."""
+        pause, refusals, unbound_since = _FIRST_PAUSE_SECONDS, 0, math.inf
+        while error:
+            refusals += isinstance(error, RefusedError) and not isinstance(error, ThrottledError)
+            match await self._is_settled(pod):
+                case True:
+                    return None
+                case False:
+                    unbound_since = min(unbound_since, time.monotonic())
+                    if refusals >= _REFUSALS or time.monotonic() > unbound_since + _UNKNOWN_SECONDS:
+                        return error
+                case None:
+                    # An outage of the API server is not the gang's fault.
+                    unbound_since = math.inf
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            error = await self._send(pod, node)
+        return None
 
     async def _is_settled(self, pod: Pod) -> bool | None:
         """Whether it is bound or gone after all. None when the API server does not say."""

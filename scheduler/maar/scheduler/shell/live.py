@@ -120,11 +120,11 @@ class _Hands:
         self._context = context
         self._tasks = tasks
         self.binder = Binder(context, tasks)
-        self.reporter = Reporter(context, lull=self.binder.lull)
+        self.reporter = Reporter(context, lull=self.binder.traffic.lull)
         self._remover = Remover(context)
         tasks.create_task(self.reporter.run())
         tasks.create_task(context.events.run())
-        tasks.create_task(context.routine_events.run(behind=self.binder.lull))
+        tasks.create_task(context.routine_events.run(behind=self.binder.traffic.lull))
 
     def on_pod(self, old: PodView | None, new: PodView | None) -> None:
         for view in filter(None, (old, new)):
