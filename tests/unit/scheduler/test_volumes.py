@@ -259,6 +259,13 @@ def test_pods_on_one_node_share_an_inline_disk_only_to_read(source, theirs, ours
         pytest.param([claim("new")], ["x", "y"], ["new"], False, id="a volume to come counts"),
         pytest.param([claim("new")], ["x", "new"], ["y"], False, id="so does a resident's"),
         pytest.param([attachment("pv-z", "a")], ["x"], ["y"], False, id="still attached"),
+        pytest.param(
+            [*bound("old", source={"cinder": {"volumeID": "1"}}), attachment("pv-old", "a")],
+            ["x"],
+            ["y"],
+            True,
+            id="an in-tree volume's attachment does not count",
+        ),
         pytest.param([attachment("pv-x", "a")], ["x"], ["y"], True, id="attached for a pod"),
         pytest.param(
             bound("nfs", source={"nfs": {}}), ["x", "y"], ["nfs"], True, id="not a CSI volume"

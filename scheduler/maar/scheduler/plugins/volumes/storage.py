@@ -219,6 +219,8 @@ class Storage:
                     self._attach(volume, *attachment)
 
     def _attach(self, volume_name: str, name: str, driver: str, node: str) -> None:
-        volume = self.catalog.volumes.get(volume_name)
-        handle = Handle(driver, volume.handle.name) if volume and volume.handle else None
+        """As in Kubernetes, the VolumeAttachment of an in-tree volume does not count."""
+        volume = self.cluster.objects[kinds.VOLUME].get(volume_name)
+        csi = volume["spec"].get("csi") if volume else None
+        handle = Handle(driver, csi["volumeHandle"]) if csi else None
         self.attachments.hold(name, handle, node, by_pod=False)
