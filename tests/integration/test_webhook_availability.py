@@ -7,6 +7,7 @@ import ssl
 from contextlib import suppress
 
 import pytest
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from maar.api import kinds
 from maar.local.children import LOOPBACK, reserve_port
@@ -14,6 +15,7 @@ from maar.local.cluster import NAMESPACE
 from maar.runtime.errors import UnavailableError
 from maar.webhooks.trust import CONFIGURATIONS
 from tests.support.admission import WEBHOOK, admits_jobs, install_chart, start_replica
+from tests.support.issuers import issue, secret_data, tls_files
 from tests.support.objects import job, pod, pod_group, queue
 from tests.support.waiting import wait_until
 
@@ -189,3 +191,52 @@ def test_an_outage_stops_only_new_work_of_maars_own_kinds(service, kube):
     assert kube.patch(kinds.QUEUE, "default", label)
     kube.delete(kinds.JOB, "default/running")
     assert kube.get(kinds.JOB, "default/running") is None
+
+
+def test_a_supplied_certificate_changes_ca_with_no_failed_request(control_plane, service, kube):
+    """It is last, as it changes the release's values."""
+
+    def supply(files):
+        metadata = {"namespace": NAMESPACE, "name": "supplied"}
+        stored = kube.apply(kinds.SECRET, {"metadata": metadata, "data": secret_data(files)})
+        # Any change to a configuration brings the replicas' next check forward.
+        kube.patch(CONFIGURATIONS[0], WEBHOOK, {"metadata": {"labels": {"at": version_of(stored)}}})
+        return stored
+
+    def version_of(body):
+        return body["metadata"]["resourceVersion"]
+
+    def wait_for_log(name, words):
+        control_plane.children.wait_for(words, lambda: words in control_plane.children[name].log())
+
+    def serves_only(leaf):
+        service.hang_up()
+        kube.create(kinds.JOB, job("trial"), dryRun="All")
+        seen = {served(port, bundle) for port in service.ready.values() for bundle in bundles(kube)}
+        return seen == {leaf.certificate.public_bytes(Encoding.DER)}
+
+    kube.delete(kinds.SECRET, KEY)
+    install_chart(control_plane, service.port, "--set=webhook.tls.existingSecret=supplied")
+    early = service.add("early")
+    wait_for_log("early", "the Secret does not exist")
+
+    # As cert-manager's self-signed Issuer makes it.
+    first = issue(LOOPBACK)
+    supply(tls_files(first, ca=first))
+    service.wait_for(early)
+    wait_until(lambda: admits_jobs(kube))
+    assert serves_only(first)
+
+    supply(tls_files(issue("elsewhere")))
+    wait_for_log("early", f"not valid for '{LOOPBACK}'")
+    service.wait_for(service.add("late"))
+    assert serves_only(first)
+
+    root = issue()
+    middle = issue(by=root)
+    second = issue(LOOPBACK, by=middle)
+    stored = supply(tls_files(second, middle, ca=root))
+    control_plane.children.wait_for("the new certificate", lambda: serves_only(second))
+    assert serves_only(second)
+    assert kube.get(kinds.SECRET, f"{NAMESPACE}/supplied") == stored
+    assert "PRIVATE" not in control_plane.children["early"].log()

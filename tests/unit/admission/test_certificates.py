@@ -3,14 +3,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography.x509.verification import PolicyBuilder, Store
 
-from maar.webhooks.certificates import LIFE, Certificates, renewed, subject_name
+from maar.webhooks.certificates import (
+    LIFE,
+    RETIRE_SECONDS,
+    SETTLE_SECONDS,
+    Certificates,
+    renewed,
+    subject_name,
+)
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 HOST = subject_name("maar-webhook.maar-system.svc")
 
 
-def step(current, now=START, *, names=(HOST,), trusted=True):
-    return renewed(current, set(names), now=now, trusted=trusted)
+def step(current, now=START, *, names=(HOST,), steady=SETTLE_SECONDS):
+    return renewed(current, set(names), now=now, steady_seconds=steady)
 
 
 def verify(served, trusted, now, name=HOST):
@@ -27,15 +34,24 @@ def test_nothing_changes_before_two_thirds_of_the_life():
 def test_a_new_certificate_waits_until_its_ca_is_trusted():
     later = START + LIFE * 0.7
     announced = step(step(None), later)
-    assert step(announced, later, trusted=False) == announced
+    assert step(announced, later, steady=SETTLE_SECONDS - 1) == announced
     assert step(announced, later).serving == announced.upcoming
+
+
+def test_the_old_ca_is_dropped_once_every_replica_has_had_time_to_change():
+    first, later = step(None), START + LIFE * 0.7
+    changed = step(step(first, later), later)
+    assert step(changed, later, steady=RETIRE_SECONDS - 1) == changed
+    retired = step(changed, later, steady=RETIRE_SECONDS)
+    assert set(changed.authorities) - set(retired.authorities) == set(first.authorities)
 
 
 def test_for_years_a_replica_or_a_server_one_step_behind_still_verifies():
     current, served = step(None), set()
     for day in range(0, 5 * 365, 10):
         now = START + timedelta(days=day)
-        before, current = current, Certificates.from_secret(step(current, now).as_secret())
+        stepped = step(current, now, steady=RETIRE_SECONDS)
+        before, current = current, Certificates.from_secret(stepped.as_secret())
         assert verify(before, current, now)
         assert verify(current, before, now)
         assert len(current.authorities) <= 2
@@ -52,7 +68,7 @@ def test_replicas_with_different_hosts_settle_on_one_certificate():
 
 def test_an_expired_certificate_is_replaced_at_once():
     later = START + LIFE * 2
-    fresh = step(step(None), later, trusted=False)
+    fresh = step(step(None), later, steady=SETTLE_SECONDS - 1)
     assert verify(fresh, fresh, later)
 
 

@@ -1,20 +1,26 @@
 """The webhook's certificates, and the steps that renew them without a failed handshake.
 
     serving A, trusting A  ->  serving A, trusting A and B  ->  serving B, trusting A and B
+                                                           ->  serving B, trusting B
 
-Each CA signs one certificate, and then its key is dropped.
+A supplied certificate takes the same steps. Each of Maar's own CAs signs one certificate,
+and then its key is dropped.
 """
 
 import ipaddress
+import ssl
+import tempfile
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
     NoEncryption,
@@ -24,24 +30,44 @@ from cryptography.hazmat.primitives.serialization import (
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 LIFE = timedelta(days=365)
+SETTLE_SECONDS = 10
+"""How long every API server gets to load a new CA before its certificate is served."""
+RETIRE_SECONDS = 600
+"""How long every replica gets to change certificate before the old CA is dropped."""
 _CLOCK_SKEW = timedelta(hours=1)
+_CA_PREFIX = "maar-webhook-ca-"
 
 
 @dataclass(frozen=True, slots=True)
 class KeyPair:
     certificate: x509.Certificate
     key_pem: bytes = field(repr=False)
+    intermediates: tuple[x509.Certificate, ...] = ()
 
     @classmethod
-    def parse(cls, certificate_pem: bytes, key_pem: bytes) -> Self:
-        certificate = x509.load_pem_x509_certificate(certificate_pem)
-        if load_pem_private_key(key_pem, None).public_key() != certificate.public_key():
-            raise ValueError("the key is not the certificate's")
-        return cls(certificate, key_pem)
+    def parse(cls, chain_pem: bytes, key_pem: bytes) -> Self:
+        certificate, *intermediates = x509.load_pem_x509_certificates(chain_pem)
+        try:
+            key = load_pem_private_key(key_pem, None)
+            if key.public_key() != certificate.public_key():
+                raise ValueError("the key is not the certificate's")
+        except (TypeError, UnsupportedAlgorithm) as error:
+            raise ValueError("the key is encrypted, or of an unknown kind") from error
+        return cls(certificate, _key_pem(key), tuple(intermediates))
+
+    def load_into(self, tls: ssl.SSLContext) -> None:
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(self.certificate_pem + self.key_pem)
+            file.flush()
+            tls.load_cert_chain(file.name)
 
     @property
     def certificate_pem(self) -> bytes:
-        return self.certificate.public_bytes(Encoding.PEM)
+        return _pem((self.certificate, *self.intermediates))
+
+    @property
+    def is_supplied(self) -> bool:
+        return not self.certificate.issuer.rfc4514_string().startswith(f"CN={_CA_PREFIX}")
 
     @property
     def names(self) -> set[x509.GeneralName]:
@@ -75,7 +101,7 @@ class Certificates:
                 if "next.crt" in files
                 else None,
             )
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, ValueError):
             return None
 
     def as_secret(self) -> dict[str, str]:
@@ -88,9 +114,7 @@ class Certificates:
     @property
     def ca_bundle(self) -> str:
         """In base64, as a webhook configuration holds it."""
-        return b64encode(
-            b"".join(ca.public_bytes(Encoding.PEM) for ca in self.authorities)
-        ).decode()
+        return b64encode(_pem(self.authorities)).decode()
 
 
 def subject_name(host: str) -> x509.GeneralName:
@@ -101,27 +125,49 @@ def subject_name(host: str) -> x509.GeneralName:
 
 
 def renewed(
-    current: Certificates | None, names: Set[x509.GeneralName], *, now: datetime, trusted: bool
+    current: Certificates | None,
+    names: Set[x509.GeneralName],
+    *,
+    now: datetime,
+    steady_seconds: float,
 ) -> Certificates:
-    """One step on. `trusted` says that the API server has had time to load `current`'s CAs."""
+    """One step on. `current` has been published for `steady_seconds`."""
     if current is None or current.serving.has_expired(now):
-        authority, pair = _issue(names, now)
-        return Certificates((authority,), pair)
+        return _issue(names, now)
     newest = current.upcoming or current.serving
+    if newest.is_supplied:
+        return _towards(_issue(names, now), current, steady_seconds)
     if newest.is_due(now) or not names <= newest.names:
         # The old names stay, or replicas with different flags would renew for ever.
-        authority, pair = _issue(newest.names | names, now)
-        unexpired = (ca for ca in current.authorities if ca.not_valid_after_utc > now)
-        return Certificates((*unexpired, authority), current.serving, pair)
-    if current.upcoming and trusted:
-        return Certificates(current.authorities, current.upcoming)
-    return current
+        return _towards(_issue(newest.names | names, now), current, steady_seconds)
+    issuers = (ca for ca in current.authorities if ca.subject == newest.certificate.issuer)
+    return _towards(Certificates(tuple(issuers), newest), current, steady_seconds)
 
 
-def _issue(names: Set[x509.GeneralName], now: datetime) -> tuple[x509.Certificate, KeyPair]:
+def followed(
+    current: Certificates | None, supplied: Certificates, *, now: datetime, steady_seconds: float
+) -> Certificates:
+    """One step on, when someone else does the renewing."""
+    if current is None or current.serving.has_expired(now):
+        return supplied
+    return _towards(supplied, current, steady_seconds)
+
+
+def _towards(goal: Certificates, current: Certificates, steady_seconds: float) -> Certificates:
+    authorities = tuple(dict.fromkeys((*current.authorities, *goal.authorities)))
+    upcoming = None if goal.serving == current.serving else goal.serving
+    announced = Certificates(authorities, current.serving, upcoming)
+    if announced != current:
+        return announced
+    if upcoming:
+        return Certificates(authorities, upcoming) if steady_seconds >= SETTLE_SECONDS else current
+    return goal if steady_seconds >= RETIRE_SECONDS and goal.authorities else current
+
+
+def _issue(names: Set[x509.GeneralName], now: datetime) -> Certificates:
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     # Each CA has a name of its own, so that a verifier never tries the wrong one.
-    ca_name = _name(f"maar-webhook-ca-{x509.random_serial_number():x}")
+    ca_name = _name(f"{_CA_PREFIX}{x509.random_serial_number():x}")
     issued = (
         x509.CertificateBuilder()
         .issuer_name(ca_name)
@@ -149,8 +195,15 @@ def _issue(names: Set[x509.GeneralName], now: datetime) -> tuple[x509.Certificat
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .sign(ca_key, hashes.SHA256())
     )
-    key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return authority, KeyPair(certificate, key_pem)
+    return Certificates((authority,), KeyPair(certificate, _key_pem(key)))
+
+
+def _pem(certificates: Iterable[x509.Certificate]) -> bytes:
+    return b"".join(each.public_bytes(Encoding.PEM) for each in certificates)
+
+
+def _key_pem(key: PrivateKeyTypes) -> bytes:
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
 
 
 def _name(common_name: str) -> x509.Name:

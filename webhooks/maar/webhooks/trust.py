@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,10 +10,11 @@ from datetime import UTC, datetime
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, object_key
 from maar.runtime.client import STRATEGIC_PATCH, Client
-from maar.runtime.errors import ApiError, ConflictError
+from maar.runtime.errors import ApiError, ConflictError, ForbiddenError
 from maar.runtime.informer import Informer
 from maar.runtime.logs import Logger
-from maar.webhooks.certificates import Certificates, KeyPair, renewed, subject_name
+from maar.webhooks.certificates import Certificates, followed, renewed, subject_name
+from maar.webhooks.supplied import UnusableError, read_supplied
 
 log = Logger(__name__)
 
@@ -22,9 +22,11 @@ CONFIGURATIONS = tuple(
     Kind("admissionregistration.k8s.io/v1", name, f"{name.lower()}s", namespaced=False)
     for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 )
+_VALIDATING = CONFIGURATIONS[1]
 
-_SETTLE_SECONDS = 10
-"""How long every API server gets to load a new CA before its certificate is served."""
+SUPPLIED_SECRET = "maar.dev/certificate-secret"
+"""On the validating configuration: the Secret to take the certificate from. It is only read."""
+
 _RETRY_SECONDS = 1
 _CHECK_SECONDS = 30
 
@@ -39,7 +41,7 @@ class Trust:
         self._client = client
         self._namespace = namespace
         self._name = name
-        self._names = {subject_name(host) for host in hosts}
+        self._hosts = tuple(hosts)
         self._known: Certificates | None = None
         self._published_at = 0.0
         self._changed = asyncio.Event()
@@ -68,22 +70,25 @@ class Trust:
         except ApiError as error:
             log.warning("Cannot keep the certificates; will retry", error=error)
             return _RETRY_SECONDS
-        return _RETRY_SECONDS if certificates.upcoming else _CHECK_SECONDS
+        return _CHECK_SECONDS if certificates and not certificates.upcoming else _RETRY_SECONDS
 
-    async def _step(self) -> Certificates:
+    async def _step(self) -> Certificates | None:
+        """None while there is nothing to serve."""
         # Read before the Secret, so that an older bundle cannot be swapped in for a newer one.
         configurations = {kind: await self._client.get(kind, self._name) for kind in CONFIGURATIONS}
         secret = await self._secret()
         stored = Certificates.from_secret(secret.get("data") or {})
         # A Secret that was deleted gets back what is being served, so nothing has to change.
         current = stored or self._known
-        trusted = (
-            current == self._known
-            and current is not None
+        is_steady = (
+            current is not None
+            and current == self._known
             and not any(_lacking(each, current.ca_bundle) for each in configurations.values())
-            and time.monotonic() - self._published_at >= _SETTLE_SECONDS
         )
-        wanted = renewed(current, self._names, now=datetime.now(UTC), trusted=trusted)
+        steady_seconds = time.monotonic() - self._published_at if is_steady else 0
+        wanted = await self._next(current, configurations[_VALIDATING], steady_seconds)
+        if wanted is None:
+            return None
         if wanted != stored:
             await self._client.replace(kinds.SECRET, secret | {"data": wanted.as_secret()})
         for kind, configuration in configurations.items():
@@ -92,10 +97,39 @@ class Trust:
         if wanted != self._known:
             self._published_at = time.monotonic()
             if self._known is None or wanted.serving != self._known.serving:
-                self._serve(wanted.serving)
+                wanted.serving.load_into(self.tls)
+                expires = wanted.serving.certificate.not_valid_after_utc
+                log.detail(1, "Serving a certificate", expires=expires)
             self._known = wanted
         self.established.set()
         return wanted
+
+    async def _next(
+        self, current: Certificates | None, configuration: Object | None, steady_seconds: float
+    ) -> Certificates | None:
+        if configuration is None:
+            # Midway through an install or an uninstall, nothing says who issues the certificate.
+            log.detail(1, "Waiting for the webhook configuration", name=self._name)
+            return current
+        now = datetime.now(UTC)
+        source = configuration["metadata"].get("annotations", {}).get(SUPPLIED_SECRET)
+        if not source:
+            names = set(map(subject_name, self._hosts))
+            return renewed(current, names, now=now, steady_seconds=steady_seconds)
+        key = object_key(self._namespace, source)
+        try:
+            supplied = await self._supplied(key)
+        except (UnusableError, ForbiddenError) as error:
+            outcome = "keeping the last one" if current else "waiting for another"
+            log.error(f"Cannot use the supplied certificate; {outcome}", secret=key, error=error)
+            return current
+        return followed(current, supplied, now=now, steady_seconds=steady_seconds)
+
+    async def _supplied(self, key: str) -> Certificates:
+        secret = await self._client.get(kinds.SECRET, key)
+        if secret is None:
+            raise UnusableError("the Secret does not exist")
+        return read_supplied(secret.get("data") or {}, self._hosts)
 
     async def _secret(self) -> Object:
         secret = await self._client.get(kinds.SECRET, object_key(self._namespace, self._name))
@@ -114,13 +148,6 @@ class Trust:
         await self._client.patch(kind, self._name, patch, type=STRATEGIC_PATCH)
         self._published_at = time.monotonic()
         log.detail(1, "Published the CA bundle", kind=kind.name, name=self._name)
-
-    def _serve(self, pair: KeyPair) -> None:
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(pair.certificate_pem + pair.key_pem)
-            file.flush()
-            self.tls.load_cert_chain(file.name)
-        log.detail(1, "Serving a certificate", expires=pair.certificate.not_valid_after_utc)
 
 
 def _lacking(configuration: Object | None, bundle: str) -> list[str]:
