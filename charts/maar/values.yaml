@@ -1,5 +1,5 @@
 image:
-  # Build it from the Dockerfile, and push it where the cluster can pull it.
+  # Build it with `make image`, and push it where the cluster can pull it.
   repository: maar
   # Empty means the chart's appVersion.
   tag: ""
@@ -11,6 +11,9 @@ verbosity: 2
 
 # The operator applies Maar's CRDs when it starts. Turn this off to keep Volcano's.
 applyCrds: true
+
+# Lets Kubernetes' view, edit and admin roles cover Jobs, PodGroups and Commands.
+aggregateRoles: true
 
 scheduler:
   # The text of a volcano-scheduler.conf. The SchedulerConfig overrides it.
@@ -25,9 +28,11 @@ logSocket:
 
 # The operator's pod runs the scheduler too. One replica leads, and the others stand by.
 operator:
-  replicas: 1
+  replicas: 2
   resources:
     requests: {cpu: 500m, memory: 512Mi}
+  # More flags for `maar operator`, such as --scheduler-name=batch.
+  extraArgs: []
 
 # Every replica serves.
 webhook:
@@ -37,8 +42,21 @@ webhook:
   port: 8443
   # Where the API server reaches the webhook, such as https://host:8443. Empty means its Service.
   url: ""
+  # By default the webhook makes and renews its own certificate.
+  tls:
+    # A Secret in this namespace with tls.crt, tls.key and, optionally, ca.crt.
+    existingSecret: ""
+    certManager:
+      enabled: false
+      # Such as {kind: ClusterIssuer, name: internal}. Empty means a self-signed Issuer.
+      issuerRef: {}
 
 # For both Deployments. Without a high priority, the jobs could crowd out their scheduler.
 priorityClassName: system-cluster-critical
 nodeSelector: {}
+affinity: {}
 tolerations: []
+# Requires a control-plane node, and tolerates its taint. Managed clusters have none.
+runOnControlPlane: false
+podLabels: {}
+podAnnotations: {}

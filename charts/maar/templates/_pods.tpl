@@ -1,39 +1,86 @@
 {{/* Each of these takes a list: the root context, and the component's name. */}}
 
-{{- define "maar.selector" -}}
-app.kubernetes.io/name: maar
-app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
-app.kubernetes.io/component: {{ last . }}
+{{/* It ends inside the pod's `spec`, for the component to add its containers and volumes. */}}
+{{- define "maar.deployment" -}}
+{{- $ := first . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "maar.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ (get $.Values (last .)).replicas }}
+  # A new version that cannot start takes nothing down.
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "maar.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{ merge (include "maar.componentLabels" . | fromYaml) ($.Values.podLabels | default dict) | toJson }}
+      annotations: {{ toJson $.Values.podAnnotations }}
+    spec:
+      {{- include "maar.pod" . | nindent 6 }}
 {{- end }}
 
-{{- define "maar.metadata" -}}
+{{/* A lone replica gets none: it would protect nothing, or block every drain. */}}
+{{- define "maar.budget" -}}
+{{- if gt (int (get (first .).Values (last .)).replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "maar.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "maar.selector" . | nindent 6 }}
+{{- end }}
+{{- end }}
+
+{{- define "maar.placement" -}}
 {{- $ := first . -}}
-name: {{ $.Release.Name }}-{{ last . }}
-namespace: {{ $.Release.Namespace | quote }}
-labels:
-  {{- include "maar.selector" . | nindent 2 }}
-  app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+{{- $affinity := $.Values.affinity | default dict | deepCopy -}}
+{{- $tolerations := $.Values.tolerations | default list -}}
+{{- if $.Values.runOnControlPlane -}}
+  {{- /* Distributions give the label different values. Terms are alternatives, so each needs it. */ -}}
+  {{- $role := dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists" -}}
+  {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+  {{- $nodes := $affinity.nodeAffinity | default dict -}}
+  {{- $terms := dig $required "nodeSelectorTerms" list $nodes | default (list dict) -}}
+  {{- range $terms -}}
+    {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $role) -}}
+  {{- end -}}
+  {{- $_ := set $affinity "nodeAffinity" (set $nodes $required (dict "nodeSelectorTerms" $terms)) -}}
+  {{- $tolerations = append $tolerations $role -}}
+{{- end -}}
+nodeSelector: {{ toJson $.Values.nodeSelector }}
+affinity: {{ toJson $affinity }}
+tolerations: {{ toJson $tolerations }}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    # Or the pods that a rollout is about to stop would push the new ones together.
+    matchLabelKeys: [pod-template-hash]
+    labelSelector:
+      matchLabels:
+        {{- include "maar.selector" . | nindent 8 }}
 {{- end }}
 
 {{- define "maar.pod" -}}
 {{- $ := first . -}}
 serviceAccountName: {{ $.Release.Name }}-{{ last . }}
 priorityClassName: {{ $.Values.priorityClassName | quote }}
-nodeSelector: {{ toJson $.Values.nodeSelector }}
-tolerations: {{ toJson $.Values.tolerations }}
+{{ include "maar.placement" . }}
 {{- with $.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
-topologySpreadConstraints:
-  - topologyKey: kubernetes.io/hostname
-    maxSkew: 1
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels:
-        {{- include "maar.selector" . | nindent 8 }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -4,21 +4,7 @@ kind: ServiceAccount
 metadata:
   {{- include "maar.metadata" $component | nindent 2 }}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  {{- include "maar.metadata" $component | nindent 2 }}
-spec:
-  replicas: {{ .Values.operator.replicas }}
-  selector:
-    matchLabels:
-      {{- include "maar.selector" $component | nindent 6 }}
-  template:
-    metadata:
-      labels:
-        {{- include "maar.selector" $component | nindent 8 }}
-    spec:
-      {{- include "maar.pod" $component | nindent 6 }}
+{{ include "maar.deployment" $component }}
       containers:
         - {{- include "maar.container" $component | nindent 10 }}
             {{- if not .Values.applyCrds }}
@@ -29,6 +15,9 @@ spec:
             {{- end }}
             {{- if .Values.scheduler.config }}
             - --scheduler-conf=/etc/maar/volcano-scheduler.conf
+            {{- end }}
+            {{- range .Values.operator.extraArgs }}
+            - {{ quote . }}
             {{- end }}
           env:
             - {name: DEBUG_SOCKET_DIR, value: /tmp/socks}
@@ -58,3 +47,4 @@ metadata:
 data:
   volcano-scheduler.conf: {{ toJson .Values.scheduler.config }}
 {{- end }}
+{{- include "maar.budget" $component }}

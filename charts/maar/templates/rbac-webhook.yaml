@@ -3,6 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
+  labels: {{- include "maar.labels" . | nindent 4 }}
 rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
@@ -29,6 +30,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}
+  labels: {{- include "maar.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -43,12 +45,19 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "maar.labels" . | nindent 4 }}
 rules:
   # Its certificates. It creates the Secret by server-side apply, which names it.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}]
     verbs: [get, create, patch, update]
+  {{- with include "maar.suppliedSecret" . }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote . }}]
+    verbs: [get]
+  {{- end }}
   # For dry runs only.
   - apiGroups: [""]
     resources: [podtemplates]
@@ -59,6 +68,7 @@ kind: RoleBinding
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "maar.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

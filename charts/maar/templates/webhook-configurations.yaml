@@ -39,6 +39,14 @@ pods, with whatever owner they claim, and those are checked.
 {{- $ownedByJob := "object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion == 'batch.volcano.sh/v1alpha1' && o.kind == 'Job' && o.name != 'podgroup' && object.metadata.name == o.name + '-' + o.uid)" }}
 {{- $notJobController := printf "request.userInfo.username != '%s' || !%s" $operator $ownedByJob }}
 
+{{- /*
+While Maar takes over, Volcano's controller must not be refused by a webhook that is still starting:
+it gives up on the Job. A tenant's namesake account has no right to a Queue's status.
+*/ -}}
+{{- $namedAsVolcano := "request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*volcano.*-(controllers|scheduler)$')" }}
+{{- $keepsQueues := "authorizer.group('scheduling.volcano.sh').resource('queues').subresource('status').check('update').allowed()" }}
+{{- $notVolcano := dict "name" "not-from-volcano" "expression" (printf "!%s || !%s" $namedAsVolcano $keepsQueues) | toJson }}
+
 {{- $queueChanged := $specChanged }}
 {{- range list "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" }}
 {{- $queueChanged = printf "%s || object.metadata.?annotations[?'%s'] != oldObject.metadata.?annotations[?'%s']" $queueChanged . . }}
@@ -47,17 +55,20 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ .Release.Name }}-webhook
+  labels: {{- include "maar.labels" . | nindent 4 }}
 webhooks:
   - {{- include "maar.hook" (list . "mutate" "batch.volcano.sh" "v1alpha1" "jobs" "CREATE, UPDATE") | nindent 4 }}
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: spec-changed
         expression: {{ quote $specChanged }}
   - {{- include "maar.hook" (list . "mutate" "scheduling.volcano.sh" "v1beta1" "queues" "CREATE, UPDATE") | nindent 4 }}
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: spec-or-annotations-changed
         expression: {{ quote $queueChanged }}
       - name: lacks-a-default
@@ -68,6 +79,7 @@ webhooks:
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: enters-the-default-queue
         expression: >-
           object.?spec.?queue.orValue('') in ['', 'default'] &&
@@ -79,23 +91,32 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ .Release.Name }}-webhook
+  labels: {{- include "maar.labels" . | nindent 4 }}
+  {{- with include "maar.suppliedSecret" . }}
+  # Here and not in a flag, so that old and new replicas agree on it during a rollout.
+  annotations:
+    maar.dev/certificate-secret: {{ quote . }}
+  {{- end }}
 webhooks:
   - {{- include "maar.hook" (list . "validate" "batch.volcano.sh" "v1alpha1" "jobs" "CREATE, UPDATE") | nindent 4 }}
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: spec-changed
         expression: {{ quote $specChanged }}
   - {{- include "maar.hook" (list . "validate" "scheduling.volcano.sh" "v1beta1" "queues" "CREATE, UPDATE, DELETE") | nindent 4 }}
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: spec-or-annotations-changed
         expression: {{ quote $queueChanged }}
   - {{- include "maar.hook" (list . "validate" "scheduling.volcano.sh" "v1beta1" "podgroups" "CREATE, UPDATE") | nindent 4 }}
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: spec-changed
         expression: {{ quote $specChanged }}
       - name: not-from-the-job-controller
@@ -104,6 +125,7 @@ webhooks:
     failurePolicy: Fail
     timeoutSeconds: 30
     matchConditions:
+      - {{ $notVolcano }}
       - name: action-or-target-changed
         expression: >-
           request.operation != 'UPDATE' ||

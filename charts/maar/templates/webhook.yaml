@@ -14,30 +14,12 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: https}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  {{- include "maar.metadata" $component | nindent 2 }}
-spec:
-  replicas: {{ .Values.webhook.replicas }}
-  selector:
-    matchLabels:
-      {{- include "maar.selector" $component | nindent 6 }}
-  template:
-    metadata:
-      labels:
-        {{- include "maar.selector" $component | nindent 8 }}
-    spec:
-      {{- include "maar.pod" $component | nindent 6 }}
+{{ include "maar.deployment" $component }}
       containers:
         - {{- include "maar.container" $component | nindent 10 }}
             - --name={{ .Release.Name }}-webhook
             - --port={{ .Values.webhook.port }}
-            {{- if .Values.webhook.url }}
-            - --host={{ (urlParse .Values.webhook.url).hostname }}
-            {{- else }}
-            - --host={{ .Release.Name }}-webhook.{{ .Release.Namespace }}.svc
-            {{- end }}
+            - {{ print "--host=" (include "maar.webhookHost" .) | quote }}
           ports:
             - {name: https, containerPort: {{ .Values.webhook.port }}}
           lifecycle:
@@ -50,15 +32,4 @@ spec:
         # Python loads a TLS key only from a file, and the root file system is read-only.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
-{{- if gt (int .Values.webhook.replicas) 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "maar.metadata" $component | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels:
-      {{- include "maar.selector" $component | nindent 6 }}
-{{- end }}
+{{- include "maar.budget" $component }}
