@@ -206,8 +206,9 @@ spec:
                       type: array
                     maxRetry:
                       description: Container restarts, summed over the task, that raise TaskFailed (3).
+                        With -1 none do.
                       maximum: 2147483647
-                      minimum: 0
+                      minimum: -1
                       type: integer
                     dependsOn:
                       properties:

@@ -101,8 +101,12 @@ class Task(Model):
     policies: list[LifecyclePolicy] = Field(
         default_factory=list, description="Reactions to this task's events, tried before the Job's."
     )
-    max_retry: Count = Field(
-        0, description="Container restarts, summed over the task, that raise TaskFailed (3)."
+    max_retry: int = Field(
+        0,
+        ge=-1,
+        le=2**31 - 1,
+        description="Container restarts, summed over the task, that raise TaskFailed (3). "
+        "With -1 none do.",
     )
     depends_on: DependsOn | None = Field(None, description="Tasks whose pods must start first.")
     topology_policy: Literal["none", "best-effort", "restricted", "single-numa-node"] | None = (

@@ -36,6 +36,7 @@ from maar.runtime.lease import Lease
 from maar.runtime.logs import LogFormat, Logger
 from maar.runtime.process import serve_health
 from maar.runtime.verbosity import follow_log_settings
+from maar.runtime.volcano import outlasting_volcano, volcano_absent
 
 log = Logger(__name__)
 
@@ -58,22 +59,29 @@ class Flags:
 async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
     """A standby counts as ready: a rolling update waits for it before it stops the leader."""
     ready = asyncio.Event()
-    stop = _stopper()
     async with (
         serve_health(flags.healthz_address, ready=ready.is_set, fault=scheduler.fault),
         connect(flags.kubeconfig, agent=COMPONENT) as client,
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(scheduler.restart_on_exit())
-        await ensure_definitions(client, apply=flags.apply_crds)
         tasks.create_task(
             follow_log_settings(
                 client, "operator", verbosity_flag=flags.verbosity, format_flag=flags.logging_format
             )
         )
-        ready.set()
+        await _stand_for_election(client, flags, on_ready=ready.set, on_signal=_stopper())
+
+
+@outlasting_volcano
+async def _stand_for_election(
+    client: Client, flags: Flags, *, on_ready: Callable[[], object], on_signal: Callable[[], object]
+) -> None:
+    async with volcano_absent(client, on_standby=on_ready):
+        await ensure_definitions(client, apply=flags.apply_crds)
+        on_ready()
         async with Lease(client, flags.election).held() if flags.election else nullcontext():
-            await _lead(client, flags.scheduler_names, on_signal=stop)
+            await _lead(client, flags.scheduler_names, on_signal=on_signal)
 
 
 async def _lead(

@@ -16,6 +16,7 @@ from maar.runtime.election import Election
 from maar.runtime.lease import Lease
 from maar.runtime.logs import configure_logging
 from maar.runtime.process import serve_health
+from maar.runtime.volcano import outlasting_volcano, volcano_absent
 from maar.scheduler.recorder import FlightRecorder
 from maar.scheduler.settings.live import LiveSettings
 from maar.scheduler.settings.log_socket import LogSocket
@@ -35,6 +36,7 @@ class Options:
     exit_with_stdin: bool
 
 
+@outlasting_volcano
 async def run(options: Options) -> None:
     configure_logging(verbosity=0, log_format=options.flags["logFormat"] or "text")
     if options.exit_with_stdin:
@@ -66,7 +68,11 @@ async def run(options: Options) -> None:
             await settings.configured.wait()
             await scheduler.synced.wait()
             # Only now, so that a standby with warm caches wins over a replica that is starting.
-            async with lease.held() if lease else nullcontext(), asyncio.TaskGroup() as leading:
+            async with (
+                volcano_absent(client),
+                lease.held() if lease else nullcontext(),
+                asyncio.TaskGroup() as leading,
+            ):
                 leading.create_task(scheduler.lead(is_leader=is_leader))
                 leading.create_task(settings.report(is_leader=is_leader))
 

@@ -8,9 +8,11 @@ from maar.runtime.client import connect
 from maar.runtime.logs import LogFormat, Logger
 from maar.runtime.process import serve_health
 from maar.runtime.verbosity import follow_log_settings
+from maar.runtime.volcano import VolcanoWatch
 from maar.webhooks.hooks import Hooks
 from maar.webhooks.queues import Queues
 from maar.webhooks.server import serve
+from maar.webhooks.standby import standing_by
 from maar.webhooks.templates import TemplateChecker
 from maar.webhooks.trust import Trust
 
@@ -40,6 +42,8 @@ async def run_webhook(options: Options) -> None:
         trust = Trust(client, namespace=options.namespace, name=options.name, hosts=options.hosts)
         queues = Queues(client)
         hooks = Hooks(client, queues, TemplateChecker(client, namespace=options.namespace))
+        volcano = VolcanoWatch(client)
+        tasks.create_task(volcano.run())
         tasks.create_task(trust.run())
         tasks.create_task(queues.run())
         tasks.create_task(
@@ -49,7 +53,8 @@ async def run_webhook(options: Options) -> None:
         )
         await trust.established.wait()
         address = options.bind_address
-        async with serve(hooks.by_path(), address=address, port=options.port, tls=trust.tls):
+        by_path = standing_by(hooks.by_path(), volcano)
+        async with serve(by_path, address=address, port=options.port, tls=trust.tls):
             serving.set()
             log.info("Serving admission requests", port=options.port)
             await asyncio.Future()

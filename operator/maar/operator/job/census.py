@@ -110,6 +110,7 @@ def take_census(draft: Draft, members: Collection[Member]) -> Census:
     # A stop raises the version, but a pod that finishes just before its deletion still counts.
     version = draft.version if active else draft.version - 1
     replaced = _replaced(record, members)
+    adopted = record.adopted == version
     for member in members:
         each = census.tasks.get(member.task)
         if each is None or not 0 <= member.index < each.task.replicas:
@@ -118,7 +119,9 @@ def take_census(draft: Draft, members: Collection[Member]) -> Census:
                 census.unwanted.append(member)
             continue
         each.taken.add(member.index)
-        current = member.version >= version and member.name not in replaced
+        is_cleared_away = member.finished and member.departing
+        of_this_attempt = member.version >= version or (adopted and not is_cleared_away)
+        current = of_this_attempt and member.name not in replaced
         if member.finished:
             _count_finished(census, each, member, current=current, active=active)
         elif not (active and current) or record.is_finished(member.task, member.index):

@@ -14,6 +14,7 @@ from maar.api.job import Job, JobPhase, JobStatus, Task
 from maar.api.podgroup import PodGroup
 from maar.api.times import parse_time
 from maar.operator.job import commands, policies, progress
+from maar.operator.job.adoption import adopt
 from maar.operator.job.blueprint import Blueprint
 from maar.operator.job.census import Census, take_census
 from maar.operator.job.draft import FINAL, LIVE, Cause, Draft, Notice
@@ -91,6 +92,7 @@ def plan(job: Job, blueprint: Blueprint, observed: Observed, now: float) -> Plan
     if job.metadata.deletion_timestamp:
         return Plan(delete_commands=list(observed.commands))
     draft, writes = Draft.of(job, now), Plan()
+    adopt(draft, observed.group, observed.members)
     census = take_census(draft, observed.members)
     _decide(draft, census, blueprint, observed, writes)
     if draft.moved:

@@ -136,7 +136,7 @@ def _notice_task_states(draft: Draft, each: TaskCensus) -> None:
     completed = 0 < task.replicas == len(each.succeeded)
     _follow_state(draft, task, JobEvent.TASK_COMPLETED, holds=completed)
     restarts = sum(member.restarts for member in each.live.values())
-    _follow_state(draft, task, JobEvent.TASK_FAILED, holds=restarts >= task.max_retry)
+    _follow_state(draft, task, JobEvent.TASK_FAILED, holds=0 < task.max_retry <= restarts)
 
 
 def _follow_state(draft: Draft, task: Task | None, event: JobEvent, *, holds: bool) -> None:

@@ -13,6 +13,8 @@ from typing import NamedTuple, Self
 from maar.api.job import MAX_PODS, JobAction, JobEvent
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_ADOPTED = "adopted-at-version"
+_VERSION = re.compile(r"[0-9]{1,10}")
 _TASK_SET = re.compile(r"(succeeded|failed|created|leaving)-(.+)")
 _RESTART = re.compile(r"restart-([0-9]{1,10})-(.+)")
 _EVENTS = "|".join(event for event in JobEvent if event is not JobEvent.ANY)
@@ -52,6 +54,8 @@ class Record:
     """Events that describe a state, with their task. Each is raised once while it lasts."""
     commands: dict[str, str] = field(default_factory=dict)
     """By UID, the action of each Command that was obeyed and is still in sight."""
+    adopted: int | None = None
+    """The version at which the Job was taken over from Volcano. Older pods count in that one."""
     objects: dict[str, str] = field(default_factory=dict)
     """Volcano's own entries, for plugins and claims, and any that are not Maar's."""
 
@@ -68,6 +72,8 @@ class Record:
                 record.timers[timer] = parse_ranges(value)
             elif match := _RAISED.fullmatch(key):
                 record.raised.add((JobEvent(match[1]), match[2]))
+            elif key == _ADOPTED and _VERSION.fullmatch(value):
+                record.adopted = int(value)
             elif key.startswith("command-"):
                 record.commands[key.removeprefix("command-")] = value
             else:
@@ -76,6 +82,8 @@ class Record:
 
     def entries(self) -> dict[str, str]:
         entries = dict(self.objects)
+        if self.adopted is not None:
+            entries[_ADOPTED] = str(self.adopted)
         for name, by_task in self._task_sets().items():
             entries |= {f"{name}-{task}": format_ranges(s) for task, s in by_task.items() if s}
         for (retry, task), indexes in self.restarts.items():

@@ -227,7 +227,7 @@ class PodGroupController:
 
 
 def _is_ours(group: PodGroup) -> bool:
-    return group.metadata.labels.get(plan.AUTOMATIC) == "true"
+    return group.metadata.labels.get(plan.AUTOMATIC) == "true" or plan.is_volcanos(group)
 
 
 def _is_annotated(pod: PodView) -> bool:

@@ -13,7 +13,7 @@ from maar.api.views import PodView
 from maar.operator.podgroup.workloads import DESIRED_REPLICAS, INHERITED_PREFIX, Workload
 
 AUTOMATIC = "maar.dev/automatic"
-"""The label on the groups that this controller made. It changes and deletes no others."""
+"""The label on the groups that this controller made, or took over from Volcano."""
 
 _PREFIX = "podgroup-"
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
@@ -68,6 +68,12 @@ def joined_group_key(pod: PodView) -> str | None:
     if not named:
         return own_group_key(pod)
     return object_key(pod.metadata.namespace, named) if named.startswith(_PREFIX) else None
+
+
+def is_volcanos(group: PodGroup) -> bool:
+    """Volcano labels its automatic groups with nothing, but names each after its controller."""
+    owners = group.metadata.owner_references
+    return any(owner.controller and group.metadata.name == _PREFIX + owner.uid for owner in owners)
 
 
 def is_adopted(pod: PodView) -> bool:
@@ -180,7 +186,7 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
 def changes(group: PodGroup, wanted: Object) -> Object:
     """The merge patch that brings the group up to date. Labels and annotations are only added."""
     spec = dict(wanted["spec"])
-    if spec["queue"] == group.metadata.annotations.get(keys.QUEUE_NAME):
+    if spec["queue"] == group.metadata.annotations.get(keys.QUEUE_NAME, spec["queue"]):
         # The pods ask for what they did before. Admission, or an administrator, may have moved it.
         spec["queue"] = group.spec.queue
     current = group.spec.model_dump(exclude_unset=True, exclude={"min_task_member"})
