@@ -27,7 +27,10 @@ def deployment(name, *, app, image, namespace=NAMESPACE, replicas=1, **container
 
 def scheduler(**options):
     usual = {"app": "volcano-scheduler", "image": "docker.io/volcanosh/vc-scheduler:v1.15.1"}
-    return deployment(**{"name": "volcano-scheduler"} | usual | options)
+    body = deployment(**{"name": "volcano-scheduler"} | usual | options)
+    settings = {"name": "scheduler-config", "configMap": {"name": "volcano-scheduler-configmap"}}
+    body["spec"]["template"]["spec"]["volumes"] = [settings]
+    return body
 
 
 def controller(**options):

@@ -2,12 +2,12 @@
 
 import typer
 
-from maar.cli import crds, local, operator, scheduler, settings, webhook
+from maar.cli import crds, doctor, local, operator, scheduler, settings, webhook
 
 app = typer.Typer(
     help="Maar: a gang scheduler for Kubernetes that runs Volcano's resources.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for module in (local, crds, settings, operator, scheduler, webhook):
+for module in (local, crds, doctor, settings, operator, scheduler, webhook):
     app.add_typer(module.app)

@@ -1,0 +1,1 @@
+"""`maar doctor`: what is wrong with an install. It changes nothing."""
