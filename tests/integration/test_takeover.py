@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -154,16 +153,6 @@ def assert_finds(lines, *expected):
         assert any(found), "\n".join([f"no {start} with {parts} in:", *lines])
 
 
-@contextmanager
-def changed(kube, kind, key, path, value, original):
-    def put(each):
-        kube.patch(kind, key, [{"op": "replace", "path": path, "value": each}], type=JSON_PATCH)
-
-    put(value)
-    yield
-    put(original)
-
-
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
     with Moving(tmp_path_factory.mktemp("moving"), tools, upstream / "volcano" / "crds") as cluster:
@@ -280,6 +269,22 @@ def test_it_gives_way_when_volcano_returns_in_any_namespace_and_then_resumes(mov
     assert "The scheduler exited" not in operator.log()
 
 
+def test_volcanos_own_accounts_never_wait_for_maars_webhook(moving):
+    kube = moving.kube
+    work, status = "jobs.batch.volcano.sh", "queues.scheduling.volcano.sh/status"
+    for namespace, rights in (("volcano-system", f"{work},{status}"), ("tenant", work)):
+        role = f"{namespace}-role"
+        account = f"--serviceaccount={namespace}:volcano-controllers"
+        kube.kubectl("create", "clusterrole", role, "--verb=create,update", f"--resource={rights}")
+        kube.kubectl("create", "clusterrolebinding", role, f"--clusterrole={role}", account)
+    real, namesake = (
+        moving.as_user(f"system:serviceaccount:{namespace}:volcano-controllers")
+        for namespace in ("volcano-system", "tenant")
+    )
+    assert admits_what_maar_lacks(real)
+    assert not admits_what_maar_lacks(namesake)
+
+
 def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(moving):
     kube = moving.kube
     kube.delete(kinds.JOB, f"{TEAM}/racked")
@@ -294,26 +299,31 @@ def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(movi
     affinity = {"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["a"]}}
     kube.patch(kinds.QUEUE, "research", {"spec": {"affinity": affinity}})
     kube.create(VALIDATING, {"metadata": {"name": leftover}, "webhooks": [hook]})
-    helm = {"annotations": {"meta.helm.sh/release-name": "volcano"}}
+    helm = {
+        "annotations": {"meta.helm.sh/release-name": "volcano", "helm.sh/resource-policy": None}
+    }
     kube.patch(kinds.CRD, "jobs.batch.volcano.sh", {"metadata": helm})
     kube.delete(kinds.CRD, "schedulerconfigs.maar.dev")
     host = "/spec/template/spec/containers/0/args/-"
     elsewhere = [{"op": "add", "path": host, "value": "--host=elsewhere"}]
     kube.patch(kinds.DEPLOYMENT, f"{NAMESPACE}/maar-webhook", elsewhere, type=JSON_PATCH)
     moving.children["operator"].stop()
-    with changed(kube, BINDING, "maar-scheduler", "/subjects/0/name", "other", "maar-operator"):
-        assert_finds(
-            doctor(moving.kubeconfig),
-            ("PROBLEM components", "nobody holds the Lease maar-system/maar-scheduler"),
-            ("PROBLEM CRDs", "schedulerconfigs.maar.dev is missing"),
-            ("warning CRDs", "`helm uninstall` would delete it"),
-            ("PROBLEM permissions", "maar-system/maar-operator may not create pods/binding"),
-            ("PROBLEM certificates", "is not for elsewhere"),
-            ("PROBLEM webhooks", f"kubectl delete validatingwebhookconfiguration {leftover}"),
-            ("PROBLEM webhooks", "dry run", "validatequeue.volcano.sh"),
-            ("PROBLEM features", "Queue research", "affinity"),
-        )
+    subjects = kube.get(BINDING, "maar-scheduler")["subjects"]
+    kube.patch(BINDING, "maar-scheduler", {"subjects": []})
+    lines = doctor(moving.kubeconfig)
+    kube.patch(BINDING, "maar-scheduler", {"subjects": subjects})
     kube.delete(VALIDATING, leftover)
+    assert_finds(
+        lines,
+        ("PROBLEM components", "nobody holds the Lease maar-system/maar-scheduler"),
+        ("PROBLEM CRDs", "schedulerconfigs.maar.dev is missing"),
+        ("warning CRDs", "`helm uninstall` would delete it"),
+        ("PROBLEM permissions", "maar-system/maar-operator may not create pods/binding"),
+        ("PROBLEM certificates", "is not for elsewhere"),
+        ("PROBLEM webhooks", f"kubectl delete validatingwebhookconfiguration {leftover}"),
+        ("PROBLEM webhooks", "dry run", "validatequeue.volcano.sh"),
+        ("PROBLEM features", "Queue research", "affinity"),
+    )
 
 
 def test_doctor_says_in_one_line_that_it_cannot_look(moving, tmp_path):
