@@ -103,6 +103,11 @@ class LiveSettings:
 
     async def _is_forbidden(self) -> bool:
         try:
+            # An API server that has yet to load its RBAC rules forbids this too.
+            await self._client.list(kinds.QUEUE)
+        except ApiError:
+            return False
+        try:
             await self._client.list(
                 kinds.SCHEDULER_CONFIG, fieldSelector=f"metadata.name={CONFIG_NAME}"
             )
