@@ -5,6 +5,7 @@ import pytest
 
 from maar.api import kinds
 from maar.runtime import election as terms
+from maar.runtime.errors import UnavailableError
 from maar.runtime.lease import Lease, LeaseLostError
 from maar.runtime.ratelimit import RateLimit
 from tests.support.background import running
@@ -130,3 +131,17 @@ def test_neither_an_edit_nor_a_spent_rate_limit_costs_the_leadership(cluster, el
     election.wait_for_renewal()
     assert leader.leading
     assert cluster.kube.get(kinds.LEASE, election.key)["metadata"]["labels"] == {"a": "b"}
+
+
+def test_a_write_that_waited_for_its_retry_while_the_lease_lapsed_is_not_sent(election, proxy):
+    client = proxy.kube.client
+    body = {"metadata": {"name": "late", "namespace": election.namespace}}
+    with (
+        proxy.answering(429, "post", "configmaps", times=1) as throttle,
+        client.writing_only_while(lambda: not throttle.struck),
+    ):
+        with pytest.raises(UnavailableError, match="no longer holds its Lease"):
+            proxy.kube.create(kinds.CONFIG_MAP, body)
+        assert proxy.kube.get(kinds.CONFIG_MAP, kinds.key_of(body)) is None
+        assert proxy.kube.create(kinds.LEASE, body)
+    assert proxy.kube.create(kinds.CONFIG_MAP, body)

@@ -22,9 +22,29 @@ class Call:
     verb: str
     resource: str
     query: dict[str, str]
+    name: str
 
     def matches(self, verb, resource):
         return verb in (None, self.verb) and resource in (None, self.resource)
+
+
+@dataclass(eq=False)
+class Rule:
+    """Strikes the calls that match, after sparing the first few."""
+
+    verb: str | None
+    resource: str | None
+    spare: int = 0
+    times: int = 10**9
+    reply: dict | None = None
+    struck: int = 0
+
+    def strikes(self, call):
+        if not call.matches(self.verb, self.resource) or self.struck >= self.times:
+            return False
+        self.spare -= 1
+        self.struck += self.spare < 0
+        return self.spare < 0
 
 
 class FaultProxy:
@@ -40,6 +60,8 @@ class FaultProxy:
         self._user = user or plane.kube
         self._holds = []
         self._answers = []
+        self._gates = []
+        self._losses = []
         self._open = {}
         self._stalled = set()
         self._expired = set()
@@ -67,7 +89,15 @@ class FaultProxy:
     def answering(self, code, verb=None, resource=None, *, body="", headers=None, times=10**9):
         """A context manager. The proxy answers in place of the server, which sees nothing."""
         reply = {"status": code, "text": body, "headers": headers}
-        return _listed(self._answers, (verb, resource, iter(range(times)), reply))
+        return _listed(self._answers, Rule(verb, resource, times=times, reply=reply))
+
+    def losing_replies(self, verb=None, resource=None, *, times=10**9):
+        """A context manager. The server acts, and then the connection breaks."""
+        return _listed(self._losses, Rule(verb, resource, times=times))
+
+    def passing_only(self, count, verb=None, resource=None):
+        """A context manager. Later calls hang, never reach the server, and break at its end."""
+        return _listed(self._gates, Rule(verb, resource, spare=count))
 
     def stall(self, verb=None, resource=None):
         """The calls that are open now stay open, and never hear anything again."""
@@ -118,9 +148,8 @@ class FaultProxy:
             return web.Response(status=401)
         call, transport = _call_of(request), request.transport
         self.calls.append(call)
-        for verb, resource, remaining, reply in self._answers:
-            if call.matches(verb, resource) and next(remaining, None) is not None:
-                return web.Response(**reply)
+        if rule := _striking(self._answers, call):
+            return web.Response(**rule.reply)
         self._open[transport] = call
         try:
             with suppress(aiohttp.ClientError, ConnectionError):
@@ -131,6 +160,10 @@ class FaultProxy:
             del self._open[transport]
 
     async def _forward(self, request, call):
+        if gate := _striking(self._gates, call):
+            while gate in self._gates:
+                await asyncio.sleep(0.01)
+            raise ConnectionResetError
         credentials = await self._user.client.credentials()
         url = URL(credentials.server + request.raw_path, encoded=True)
         if call.verb == "watch" and call.resource in self._expired:
@@ -144,6 +177,8 @@ class FaultProxy:
             headers=headers | credentials.headers,
             ssl=credentials.tls,
         ) as reply:
+            if _striking(self._losses, call):
+                raise ConnectionResetError
             await self._wait_for_passage(request, call)
             headers = {name: reply.headers[name] for name in _PASSED if name in reply.headers}
             response = web.StreamResponse(status=reply.status, headers=headers)
@@ -162,6 +197,10 @@ class FaultProxy:
 _PASSED = ("Accept", "Content-Type", "Retry-After", "User-Agent")
 
 
+def _striking(rules, call):
+    return next((rule for rule in rules.copy() if rule.strikes(call)), None)
+
+
 def _call_of(request):
     steps = request.path.strip("/").split("/")
     steps = steps[2:] if steps[0] == "api" else steps[3:]
@@ -170,13 +209,13 @@ def _call_of(request):
     verb = request.method.lower()
     if verb == "get" and len(steps) == 1:
         verb = "watch" if request.query.get("watch") in ("true", "1") else "list"
-    return Call(verb, "/".join(steps[:1] + steps[2:3]), dict(request.query))
+    return Call(verb, "/".join(steps[:1] + steps[2:3]), dict(request.query), "".join(steps[1:2]))
 
 
 @contextmanager
 def _listed(entries, entry):
     entries.append(entry)
     try:
-        yield
+        yield entry
     finally:
         entries.remove(entry)

@@ -1,0 +1,82 @@
+"""One run: faults strike a busy cluster, and then every Job must finish."""
+
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from maar.api import kinds
+from tests.soak.faults import FATAL, SURVIVABLE
+from tests.soak.memory import Memory
+from tests.soak.referee import Referee
+from tests.soak.workload import Workload
+from tests.support.actions import create_namespace
+from tests.support.background import running
+from tests.support.waiting import wait_until
+
+_DRAIN_SECONDS = 300
+
+
+@dataclass
+class Outcome:
+    problems: list[str] = field(default_factory=list)
+    struck: Counter = field(default_factory=Counter)
+    jobs_done: int = 0
+    summary: str = ""
+    growths: list = field(default_factory=list)
+
+
+def plan(seed, count):
+    """Every kind comes up in turn. The last two fifths kill nothing, so that a leak can show."""
+    dice = random.Random(seed)
+    faults = []
+    for kinds_of_fault, until in ((FATAL + SURVIVABLE * 2, count * 3 // 5), (SURVIVABLE, count)):
+        while len(faults) < until:
+            faults += dice.sample(kinds_of_fault, len(kinds_of_fault))[: until - len(faults)]
+    return faults
+
+
+def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
+    """Spreads the faults over `seconds`, or over longer when recovering from them takes longer."""
+    kube, outcome, memory = stage.kube, Outcome(), Memory(stage)
+    namespace = create_namespace(kube)
+    node_cpus = int(kube.list(kinds.NODE)[0]["status"]["allocatable"]["cpu"])
+    referee = Referee(namespace, node_cpus=node_cpus)
+    workload = Workload(kube, namespace, referee, seed=seed)
+
+    def has_failed():
+        stage.revive()
+        return referee.faults or workload.faults
+
+    with stage.repairing_for("10s"), running(kube, referee.follow(kube.client)), workload.running():
+        wait_until(lambda: workload.open)
+        began = time.monotonic()
+        for number, fault in enumerate(faults, 1):
+            has_struck = fault(stage, random.Random(f"{seed}/{number}"))
+            outcome.struck[fault.__name__] += has_struck
+            elapsed = time.monotonic() - began
+            say(
+                f"{time.strftime('%X')} {number:3} {fault.__name__:25}"
+                f"{'' if has_struck else 'missed':7}{workload.completed} Jobs done"
+            )
+            time.sleep(max(0.5, seconds * number / len(faults) - elapsed))
+            if has_failed() or is_cut_short():
+                break
+            memory.sample()
+        workload.accepting = False
+        with suppress(AssertionError):
+            wait_until(lambda: has_failed() or not workload.open, timeout=_DRAIN_SECONDS)
+
+    outcome.problems = [*dict.fromkeys(referee.faults + workload.faults)] or [
+        f"lost: {job} never finished" for job in workload.open.values()
+    ]
+    outcome.problems += [f"crashed: see {path}" for path in stage.crashes()]
+    outcome.jobs_done = workload.completed
+    outcome.growths = memory.growths()
+    outcome.summary = (
+        f"{outcome.struck.total()} of {number} faults struck, in {time.monotonic() - began:.0f} s. "
+        f"{workload.completed} Jobs done, {referee.binds} binds, {referee.releases} pods released. "
+        f"The longest that a gang was split: {workload.longest_split_seconds:.0f} s."
+    )
+    return outcome
