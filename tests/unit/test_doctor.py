@@ -11,7 +11,7 @@ HOST = "maar-webhook.maar-system.svc"
 
 def secret(*, age_days=0):
     issued = datetime.now(UTC) - timedelta(days=age_days)
-    return renewed(None, {subject_name(HOST)}, now=issued, trusted=False).as_secret()
+    return renewed(None, {subject_name(HOST)}, now=issued, steady_seconds=0).as_secret()
 
 
 def faults(served, bundle, host=HOST):

@@ -18,24 +18,30 @@ _POLICY = Kind(
     ADMISSION_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False
 )
 _VOLCANOS_POLICIES = {f"{kind}-validation-policy" for kind in ("job", "pod", "podgroup", "queue")}
+_SUPPLIED_SECRET = "maar.dev/certificate-secret"
 _SOON = timedelta(days=7)
 
 
 async def check_certificates(install: Install) -> AsyncIterator[Finding]:
     for webhook in install.webhooks:
         name = webhook.flag("--name")
-        bundles = {}
+        # For each Secret, the CA bundles that must trust it. The webhook serves from its own.
+        secrets: dict[str, dict[str, str]] = {name: {}}
         for kind in WEBHOOK_CONFIGURATIONS:
             if not (configuration := await install.client.get(kind, name)):
                 yield Finding(f"the {kind.name} {name} is missing: run `helm upgrade`")
-            for hook in (configuration or {}).get("webhooks", ()):
-                bundles[hook["clientConfig"].get("caBundle", "")] = f"the {kind.name} {name}"
-        key = object_key(webhook.namespace, name)
-        secret = await install.client.get(kinds.SECRET, key) or {}
-        served = secret.get("data", {}).get("tls.crt", "")
+                continue
+            for hook in configuration.get("webhooks", ()):
+                secrets[name][hook["clientConfig"].get("caBundle", "")] = f"the {kind.name} {name}"
+            if supplied := configuration["metadata"].get("annotations", {}).get(_SUPPLIED_SECRET):
+                secrets.setdefault(supplied, {})
         logs = f"kubectl logs -n {webhook.namespace} deploy/{webhook.name}"
-        for fault in certificate_faults(served, bundles, webhook.flags("--host")):
-            yield Finding(f"the Secret {key}: {fault.text}: see `{logs}`", fault.is_warning)
+        for secret, bundles in secrets.items():
+            key = object_key(webhook.namespace, secret)
+            data = (await install.client.get(kinds.SECRET, key) or {}).get("data", {})
+            hosts = webhook.flags("--host")
+            for fault in certificate_faults(data.get("tls.crt", ""), bundles, hosts):
+                yield Finding(f"the Secret {key}: {fault.text}: see `{logs}`", fault.is_warning)
 
 
 def certificate_faults(served: str, bundles: dict[str, str], hosts: list[str]) -> Iterator[Finding]:
