@@ -3,7 +3,7 @@
 import pytest
 
 from maar.api import keys
-from tests.support.job_world import World
+from tests.support.job_world import World, policy
 from tests.support.objects import GPU, task, template
 
 
@@ -92,3 +92,29 @@ def test_iteration_says_how_many_dependencies_must_be_ready(iteration, starts):
 def test_a_job_fails_when_a_dependency_can_never_be_ready():
     world = World(task("a"), task("b", dependsOn=after("a"))).settle().fail("a-0").settle()
     assert (world.phase, world.status.state.reason) == ("Failed", "DependencyFailed")
+
+
+RETRY_LATER = [policy("PodFailed", "RestartPod", timeout="1m")]
+
+
+@pytest.mark.parametrize(
+    ("minimum", "needs", "spec", "fails"),
+    [
+        pytest.param(2, after("w"), {}, True, id="too few are left"),
+        pytest.param(2, after("w", "spare"), {}, True, id="all are needed"),
+        pytest.param(1, after("w"), {}, False, id="enough are left"),
+        pytest.param(2, after("w", "spare", iteration="any"), {}, False, id="another will do"),
+        pytest.param(2, after("w"), {"policies": RETRY_LATER}, False, id="a restart is owed"),
+        pytest.param(2, after("w"), {"minSuccess": 1}, False, id="others may complete the Job"),
+    ],
+)
+def test_workers_do_not_wait_for_a_launcher_that_can_never_start(minimum, needs, spec, fails):
+    tasks = task("w", 2, minAvailable=minimum), task("spare"), task("launcher", dependsOn=needs)
+    world = World(*tasks, **spec).settle().run("w-1").fail("w-0").settle()
+    assert (world.status.state.reason == "DependencyFailed") is fails
+    assert ("w-1" not in world.pods) is fails
+
+
+def test_a_task_that_has_started_outlives_its_dependency():
+    world = World(task("a"), task("b", 2, dependsOn=after("a")), minAvailable=1).start()
+    assert world.fail("a-0").delete("b-0").settle().phase == "Running"

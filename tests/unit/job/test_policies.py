@@ -114,6 +114,12 @@ def test_a_completion_outranks_the_failures_that_come_with_it():
     assert world.fail("b-0").end("a-0", "a-1").settle().phase == "Completed"
 
 
+@pytest.mark.parametrize("action", ["RestartJob", "RestartPod", "AbortJob"])
+def test_enough_successes_outrank_the_failures_that_come_with_them(action):
+    world = running(policy("PodFailed", action), minSuccess=1).end("b-0").fail("a-0").settle()
+    assert (world.phase, world.replaced(), world.status.succeeded) == ("Completed", set(), 1)
+
+
 @pytest.mark.parametrize("event", EVENTS)
 def test_an_event_while_the_controller_is_down_acts_once(event):
     world = EVENTS[event](running(policy(event, "RestartJob")))

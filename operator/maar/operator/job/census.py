@@ -1,7 +1,7 @@
 """Sorts a Job's pods into those that count and those that must go."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from maar.api.job import Task
@@ -40,6 +40,11 @@ class TaskCensus:
         """Whether tasks that depend on this one may start."""
         ready = sum(member.ready for member in self.live.values())
         return ready + len(self.succeeded) >= self.task.minimum
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether too many of its pods have failed for it ever to be ready."""
+        return self.task.replicas - len(self.failed) < self.task.minimum
 
     def creatable(self) -> Iterator[int]:
         if self.absent:
@@ -82,6 +87,14 @@ class Census:
 
     def withheld(self) -> set[str]:
         """The tasks that lack pods and may not have them yet, because of `dependsOn`."""
+        return self._lacking_dependencies(lambda each: each.ready)
+
+    def stranded(self) -> set[str]:
+        """The tasks that have not started, and never can."""
+        names = self._lacking_dependencies(lambda each: not each.hopeless)
+        return {name for name in names if self.tasks[name].absent == self.tasks[name].task.replicas}
+
+    def _lacking_dependencies(self, will_do: Callable[[TaskCensus], bool]) -> set[str]:
         waiting = {
             name: each.task.depends_on
             for name, each in self.tasks.items()
@@ -89,11 +102,11 @@ class Census:
         }
         if not waiting:
             return set()
-        ready = {name for name, each in self.tasks.items() if each.ready}
+        good = {name for name, each in self.tasks.items() if will_do(each)}
         return {
             name
             for name, needs in waiting.items()
-            if not (any if needs.iteration == "any" else all)(n in ready for n in needs.name)
+            if not (any if needs.iteration == "any" else all)(n in good for n in needs.name)
         }
 
 

@@ -16,6 +16,7 @@ from maar.operator.job.census import Census, TaskCensus
 from maar.operator.job.draft import Cause, Draft, Notice
 from maar.operator.job.group import waiting_cause
 from maar.operator.job.members import PENDING, RUNNING, Presence
+from maar.operator.job.progress import has_enough_successes
 from maar.operator.job.record import Timer, no_indexes
 
 Timers = dict[Timer, set[int]]
@@ -51,13 +52,15 @@ def owed_actions(draft: Draft, census: Census, group: PodGroup | None) -> Timers
 
 
 def act_on_due(draft: Draft, census: Census, timers: Timers) -> None:
-    due = sorted(
-        (timer for timer in timers if timer.due <= draft.now and draft.allows(timer.action)),
-        # When a launcher ends, its workers often fail as a result: the completion came first.
-        key=lambda t: (t.action in _TARGETED, t.due, t.event is not JobEvent.TASK_COMPLETED, t),
-    )
+    due = [timer for timer in timers if timer.due <= draft.now and draft.allows(timer.action)]
+    # When a launcher ends, its workers often fail as a result: the completion came first.
+    if has_enough_successes(draft.job.spec, census):
+        due = [timer for timer in due if timer.event is JobEvent.TASK_COMPLETED]
     if not due:
         return
+    due.sort(
+        key=lambda t: (t.action in _TARGETED, t.due, t.event is not JobEvent.TASK_COMPLETED, t)
+    )
     first = due[0]
     indexes = timers[first]
     pod = pod_name(draft.job, census.tasks[first.task].task, min(indexes)) if indexes else ""

@@ -20,13 +20,18 @@ def advance(draft: Draft, census: Census) -> None:
         draft.enter(ENDS_AS[draft.phase], draft.cause)
 
 
+def has_enough_successes(spec: JobSpec, census: Census) -> bool:
+    return spec.min_success is not None and census.succeeded >= spec.min_success
+
+
 def _follow_pods(draft: Draft, census: Census) -> None:
     spec, started = draft.job.spec, census.started
     if draft.phase is JobPhase.PENDING and started >= spec.min_available:
         draft.enter(JobPhase.RUNNING, Cause())
-    elif spec.min_success and census.succeeded >= spec.min_success:
+    elif has_enough_successes(spec, census):
         draft.stop(JobPhase.COMPLETED, Cause())
-    elif spec.replicas and _is_over(census):
+    # Workers that wait for a launcher which can never start would hold their nodes for ever.
+    elif spec.replicas and (_is_over(census) or (not spec.min_success and census.stranded())):
         failure = _failure(spec, census)
         if failure is None:
             draft.stop(JobPhase.COMPLETED, Cause())
@@ -48,7 +53,7 @@ def _is_over(census: Census) -> bool:
 
 
 def _failure(spec: JobSpec, census: Census) -> Cause | None:
-    if withheld := census.withheld():
+    if withheld := census.stranded() or census.withheld():
         message = f"Task {min(withheld)} cannot start, because a task that it depends on failed"
         return Cause("DependencyFailed", message)
     if spec.min_available >= sum(task.minimum for task in spec.tasks):
