@@ -1,10 +1,12 @@
 import asyncio
+import threading
 from contextlib import ExitStack
 
 import pytest
 
 from maar.api import kinds
 from maar.runtime import election as terms
+from maar.runtime.credentials import load_credentials
 from maar.runtime.errors import UnavailableError
 from maar.runtime.lease import Lease, LeaseLostError
 from maar.runtime.ratelimit import RateLimit
@@ -145,3 +147,24 @@ def test_a_write_that_waited_for_its_retry_while_the_lease_lapsed_is_not_sent(el
         assert proxy.kube.get(kinds.CONFIG_MAP, kinds.key_of(body)) is None
         assert proxy.kube.create(kinds.LEASE, body)
     assert proxy.kube.create(kinds.CONFIG_MAP, body)
+
+
+def test_a_slow_reload_of_credentials_is_shared_and_outlives_a_deadline(proxy, monkeypatch):
+    loads, may_finish = [], threading.Event()
+
+    def load_slowly(kubeconfig):
+        loads.append(kubeconfig)
+        may_finish.wait(60)
+        return load_credentials(kubeconfig)
+
+    monkeypatch.setattr("maar.runtime.client.load_credentials", load_slowly)
+    proxy.rotate_token()
+    kube = proxy.kube
+    impatient = kube.begin(kube.client.get(kinds.NAMESPACE, "default"))
+    wait_until(lambda: loads)
+    impatient.cancel()
+    others = [kube.begin(kube.client.get(kinds.NAMESPACE, "default")) for _ in range(10)]
+    stays(lambda: not any(each.done() for each in others), seconds=0.2)
+    may_finish.set()
+    assert all(each.result() for each in others)
+    assert loads == [proxy.kubeconfig]

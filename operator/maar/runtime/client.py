@@ -82,6 +82,8 @@ class Client:
         self._kubeconfig = kubeconfig
         self._credentials = credentials
         self._credentials_expire = time.monotonic() + _CREDENTIALS_LIFE_SECONDS
+        self._refused: Credentials | None = None
+        self._reloading: asyncio.Task[None] | None = None
 
     @contextmanager
     def writing_only_while(self, condition: Callable[[], bool]) -> Iterator[None]:
@@ -194,14 +196,26 @@ class Client:
                 yield lines
 
     async def credentials(self) -> Credentials:
-        """Reloaded now and then, and after a 401, since tokens and certificates rotate."""
-        if time.monotonic() >= self._credentials_expire:
-            self._credentials_expire = time.monotonic() + _CREDENTIALS_LIFE_SECONDS
-            try:
-                self._credentials = await asyncio.to_thread(load_credentials, self._kubeconfig)
-            except CredentialsError as error:
-                log.warning("Keeping the old credentials", error=error)
+        """Reloaded now and then, and after a 401, since tokens and certificates rotate.
+
+        An exec plugin can be slow. So all callers share one reload, which outlives their
+        deadlines, and they wait for it only once the old credentials have been refused.
+        """
+        is_refused = self._refused is self._credentials
+        if (is_refused or time.monotonic() >= self._credentials_expire) and not self._reloading:
+            self._reloading = asyncio.create_task(self._reload_credentials())
+        if is_refused and self._reloading:
+            await asyncio.shield(self._reloading)
         return self._credentials
+
+    async def _reload_credentials(self) -> None:
+        try:
+            self._credentials = await asyncio.to_thread(load_credentials, self._kubeconfig)
+        except CredentialsError as error:
+            log.warning("Keeping the old credentials", error=error)
+        finally:
+            self._credentials_expire = time.monotonic() + _CREDENTIALS_LIFE_SECONDS
+            self._refused = self._reloading = None
 
     @asynccontextmanager
     async def _request(
@@ -226,8 +240,8 @@ class Client:
                 timeout=timeout,
                 allow_redirects=False,
             ) as response:
-                if response.status == 401:
-                    self._credentials_expire = 0
+                if response.status == 401 and credentials is self._credentials:
+                    self._refused = credentials
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             # A response error's repr holds the request's headers, and so the token.

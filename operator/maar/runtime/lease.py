@@ -76,6 +76,7 @@ class Lease:
             async with asyncio.timeout(seconds):
                 return await self._try_to_hold()
         except TimeoutError:
+            log.warning("Cannot take or renew the Lease", lease=self._key, error="no reply in time")
             self._is_stale = True
             return False
 
