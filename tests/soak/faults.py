@@ -83,9 +83,12 @@ def delay_a_watch(stage, dice):
 
 
 def stall_a_watch(stage, dice):
-    proxy, resource = dice.choice(stage.replicas).proxy, dice.choice(_WATCHED)
-    proxy.stall("watch", resource)
-    return proxy.is_open("watch", resource)
+    resource = dice.choice(_WATCHED)
+    for replica in dice.sample(stage.replicas, len(stage.replicas)):
+        if replica.proxy.is_open("watch", resource):
+            replica.proxy.stall("watch", resource)
+            return True
+    return False
 
 
 def expire_a_watch(stage, dice):
