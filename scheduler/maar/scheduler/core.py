@@ -1,8 +1,7 @@
 """The scheduler's pure core: changes and the time go in, and decisions come out."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 
 from maar.api import kinds
 from maar.api.policy import Policy, default_policy
@@ -114,8 +113,11 @@ class Core:
         cluster.touched.update(dict.fromkeys(self._agenda.ring(cluster.now)))
         while cluster.touched:
             self._review(cluster.touched.popitem()[0])
-        self._deferred |= cluster.changes
-        cluster.changes = Change.NONE
+        self._wake_sleepers()
+
+    def _wake_sleepers(self) -> None:
+        self._deferred |= self.cluster.changes
+        self.cluster.changes = Change.NONE
         due = self._deferred
         if not self._agenda:
             self._vain_turns = 0
@@ -158,7 +160,7 @@ class Core:
         if gang.group is None and not gang.pods:
             self._agenda.dismiss(gang)
             self._agenda.set_alarm(gang, math.inf)
-            self._turns.drop_hold(gang)
+            self.cluster.drop_hold(gang)
             self.cluster.forget(gang)
 
     def _end_stale_hold(self, gang: Gang) -> None:
@@ -170,7 +172,7 @@ class Core:
         else:
             stale = not gang.waiting and gang not in gang.queue.line
         if stale or gang.group is None or not gang.missing:
-            self._turns.drop_hold(gang)
+            self.cluster.drop_hold(gang)
 
     def _mind_repair(self, gang: Gang) -> None:
         if not (gang.group and gang.is_broken):
@@ -205,8 +207,12 @@ class Core:
         if wait is None:
             self._agenda.dismiss(gang)
         else:
-            for follower in self._agenda.sleep(gang, wait, self._likeness(gang, wait)):
+            for follower in self._agenda.sleep(gang, wait):
                 self._note_wait(follower, wait)
+        self._agenda.set_alarm(gang, self._next_review(gang, wait))
+
+    def _next_review(self, gang: Gang, wait: Wait | None) -> float:
+        """When time alone changes something for the gang. Only an overdue release is past."""
         hold = self.cluster.holds.by_gang.get(gang)
         moments = (
             wait.retry_at if wait else math.inf,
@@ -214,8 +220,7 @@ class Core:
             gang.expected_until if not gang.has_run and not gang.has_members else math.inf,
         )
         alarm = min((each for each in moments if each > self.cluster.now), default=math.inf)
-        release_at = gang.broken_since + self.rules.timing.repair_seconds
-        self._agenda.set_alarm(gang, min(alarm, release_at))
+        return min(alarm, gang.broken_since + self.rules.timing.repair_seconds)
 
     def _note_wait(self, gang: Gang, wait: Wait | None) -> None:
         old, gang.wait = gang.wait, wait
@@ -224,17 +229,6 @@ class Core:
         if wait and (old is None or old.message != wait.message or old.blocker != wait.blocker):
             self._decisions.append(Waiting(gang, wait))
         keep_books(self.cluster, gang)
-
-    def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
-        """Equal for gangs that would wait for the same reason."""
-        special = gang.placed or gang.setback or gang.lapses or gang in self.cluster.holds.by_gang
-        if special or not wait.wakes_on or wait.wakes_on & (Change.PEERS | Change.STORAGE):
-            return gang
-        pods = Counter(
-            (pod.shape, pod.task, pod.view.spec.preemption_policy) for pod in gang.waiting.values()
-        )
-        standing = gang.queue, gang.namespace, gang.priority, gang.admitted, gang.missing
-        return *standing, repr(gang.terms), frozenset(pods.items())
 
     def _set_back(
         self,
@@ -250,7 +244,7 @@ class Core:
         gang.failures += 1
         gang.setback = Wait(blocker, message, retry_at=retry_at)
         if not keep_hold:
-            self._turns.drop_hold(gang)
+            self.cluster.drop_hold(gang)
         self._touch(gang)
 
     def _release(self, gang: Gang, why: str) -> None:
@@ -259,7 +253,7 @@ class Core:
             self.cluster.move(pod, PodState.LEAVING, pod.node)
         gang.broken_since = math.inf
         if pods:
-            self._turns.drop_hold(gang)
+            self.cluster.drop_hold(gang)
             self._decisions.append(Released(gang, pods, why))
 
     def _touch(self, gang: Gang) -> None:

@@ -405,3 +405,88 @@ def test_a_victim_in_the_way_of_a_host_port_is_evicted_from_a_roomy_node():
     world.settle()
     world.gang("high", group=HIGH, containers=containers)
     assert world.counts() == {"bystander": 1, "high": 1}
+
+
+def application(settings, executors):
+    """A driver whose minResources fill its queue's cap, on a roomy cluster."""
+    world = World(node("n", cpu=16), policy=settings)
+    world.grace_seconds = 30
+    world.queue("default", capability={"cpu": 4})
+    world.gang("app", 1 + executors, minimum=1, group=LOW | {"minResources": {"cpu": "4"}})
+    world.settle()
+    return world
+
+
+@either_kind
+def test_executors_are_not_evicted_for_quota_that_their_driver_would_keep(submit):
+    world = application(SURPLUS_ONLY, executors=3)
+    submit(world, "high", group=HIGH)
+    assert world.evicted() == []
+
+
+@either_kind
+@pytest.mark.parametrize("executors", [0, 3])
+def test_a_driver_that_is_evicted_gives_up_the_quota_of_its_executors(submit, executors):
+    world = application(EVICTING, executors)
+    submit(world, "high", 2, group=HIGH)
+    assert len(world.evicted()) == 1 + executors
+    world.advance(30)
+    assert world.counts() == {"high": 2}
+
+
+def test_an_admission_in_another_queue_does_not_take_what_was_freed():
+    world = full()
+    world.grace_seconds = 30
+    world.gang("high", 4, group=HIGH)
+    assert len(world.evicted()) == 4
+    world.queue("other")
+    world.gang("coming", 0, minimum=3, group={"queue": "other", "minResources": {"cpu": "3"}})
+    assert world.wait("high").blocker is Blocker.EVICTIONS
+    world.advance(30)
+    assert world.counts() == {"high": 4}
+
+
+def test_a_guarantee_protects_even_when_the_cluster_has_shrunk_below_it():
+    world = World(node("n", cpu=7), policy=EVICTING)
+    world.queue("vip", guarantee={"resource": {"cpu": 8}})
+    world.gang("vip", 7, minimum=1, group={"queue": "vip"})
+    world.settle()
+    world.gang("other")
+    assert world.evicted() == []
+
+
+@pytest.mark.parametrize(("parent", "evicted"), [("root", 0), ("org", 1)])
+def test_a_parent_that_is_not_reclaimable_protects_its_children_from_outsiders(parent, evicted):
+    world = World(node("n", cpu=4), policy=CAPACITY)
+    world.queue("org", reclaimable=False)
+    world.queue("team", parent="org")
+    world.queue("default", parent=parent, deserved={"cpu": 2})
+    world.gang("team", 4, minimum=1, group={"queue": "team"})
+    world.settle()
+    world.gang("other")
+    assert len(world.evicted()) == evicted
+
+
+def test_a_gangs_last_members_leave_first_whichever_nodes_they_are_on():
+    world = World(*(node(name, cpu=1) for name in "abc"), policy=EVICTING)
+    world.gang("low", 3, minimum=1, group=LOW)
+    world.settle()
+    world.gang("high", group=HIGH)
+    assert world.evicted() == ["low-2"]
+
+
+def test_a_gang_of_many_tasks_evicts_for_all_of_them():
+    world = full(12, minimum=1)
+    world.mixed("high", {f"t{index}": (1, {}) for index in range(10)}, **HIGH)
+    assert world.counts() == {"low": 2, "high": 10}
+
+
+def test_jobs_larger_than_the_cluster_take_nothing_from_other_queues_shares():
+    world = full(6, minimum=1)
+    for name in ("dreams", "other"):
+        world.queue(name)
+    for name in ("first", "second"):
+        world.job(name, cpu=100, group={"queue": "dreams"})
+    world.settle()
+    world.gang("other", 3, group={"queue": "other"})
+    assert world.counts() == {"low": 3, "other": 3}

@@ -197,3 +197,11 @@ def test_a_new_gang_does_not_wake_the_stuck_ones(monkeypatch):
     world.end("new")
     world.settle()
     assert set(turns) == {"default/new"}
+
+
+def test_a_gang_of_too_many_different_pods_is_told_the_limit_and_stops_nobody():
+    world = World(node("n", cpu=4))
+    world.mixed("varied", {f"t{n}": (1, {"memory": n + 1}) for n in range(1001)})
+    world.gang("plain")
+    assert "1001 different" in world.wait("varied").message
+    assert world.counts() == {"plain": 1}

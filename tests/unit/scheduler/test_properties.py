@@ -151,7 +151,7 @@ class History:
             members = world.members(name)
             started = any(each["spec"].get("nodeName") for each in members)
             complete = len(members) >= size or not world.is_admitted(name)
-            if complete and not started and not self.has_guarantees:
+            if complete and not started:
                 assert not self._could_fit(size, pod, queue), (name, world.wait(name))
 
     def check_that_nothing_is_left(self):
@@ -171,7 +171,20 @@ class History:
         slots = (min(node.get(name, 0) // n for name, n in need.items()) for node in nodes)
         caps = (queues.get(name, {}).get("capability") for name in (queue, PARENTS[queue]))
         allowed = (need.get(r, 0) * size <= n for cap in caps for r, n in amounts_of(cap).items())
-        return sum(slots) >= size and all(allowed)
+        return sum(slots) >= size and all(allowed) and self._is_unguaranteed(size, need, queue)
+
+    def _is_unguaranteed(self, size, need, queue):
+        """Whether it fits even if all other queues' guarantees are set aside in full."""
+        world, path = self.world, (queue, PARENTS[queue])
+        others = [spec for name, spec in world.queues.items() if name not in path]
+        guarantees = [amounts_of(spec.get("guarantee", {}).get("resource")) for spec in others]
+        cap = amounts_of(world.queues.get(path[1], {}).get("capability"))
+        for name, amount in need.items():
+            total = sum(node.get(name, 0) for node in world.nodes.values())
+            aside = sum(each.get(name, 0) for each in guarantees)
+            if amount * size + aside > min(total, cap.get(name, total)):
+                return False
+        return True
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES))

@@ -368,3 +368,46 @@ def test_a_queue_that_cannot_be_used_is_named(change, message):
     assert message in world.wait("a").message
     world.queue("team")
     assert world.counts() == {"a": 1}
+
+
+def test_a_group_that_ran_and_lost_its_pods_claims_nothing_after_a_restart():
+    world = World(node("n", cpu=8))
+    world.queue("default", capability={"cpu": 4})
+    world.gang("over", 0, minimum=4, group={"minResources": {"cpu": "4"}})
+    status = {"phase": "Inqueue", "conditions": [{"type": "Scheduled", "status": "False"}]}
+    world.put(kinds.POD_GROUP, world.groups["default/over"] | {"status": status})
+    world.restart()
+    world.job("next", 4)
+    assert world.counts() == {"next": 4}
+
+
+@either_plugin
+def test_a_claim_within_a_guarantee_is_not_set_aside_twice(shares):
+    world = World(node("n", cpu=8), policy=shares)
+    world.queue("vip", guarantee={"resource": {"cpu": 4}})
+    world.gang("driver", group={"queue": "vip", "minResources": {"cpu": "4"}})
+    world.settle()
+    world.gang("other", 8, minimum=1)
+    assert world.counts() == {"driver": 1, "other": 4}
+
+
+@either_kind
+def test_a_gang_that_may_not_use_a_fifo_queue_does_not_block_it(submit):
+    world = World(node("n", cpu=4))
+    queue = objects.queue("default", dequeueStrategy="fifo")
+    queue["metadata"]["annotations"] = {keys.ALLOWED_NAMESPACES: "default"}
+    world.put(kinds.QUEUE, queue)
+    submit(world, "elsewhere/stranger")
+    world.advance(1)
+    submit(world, "member")
+    assert world.counts() == {"member": 1}
+
+
+def test_a_gang_that_is_not_shown_to_autoscalers_says_which_quota_is_the_cause():
+    world = World(node("n", cpu=1))
+    world.queue("default", capability={"cpu": 4})
+    for name in "ab":
+        world.gang(name, 3, group={"minResources": {"cpu": "3"}})
+    assert world.wait("a").blocker is Blocker.NODES
+    assert world.wait("b").blocker is Blocker.QUOTA
+    assert 'queue "default" is capped at 4 cpu' in world.wait("b").message

@@ -2,6 +2,7 @@
 
 import pytest
 
+from maar.api import kinds
 from maar.api.times import format_time
 from tests.support.objects import GPU, node
 from tests.support.world import START, World, policy
@@ -187,3 +188,43 @@ def test_short_jobs_borrow_from_behind_long_ones_that_are_otherwise_alike():
     world.settle()
     world.end("brief")
     assert world.counts() == {"running": 2, "b": 1, "d": 1}
+
+
+@either_kind
+@pytest.mark.parametrize("priority", [None, 9])
+@pytest.mark.parametrize("parent_cap", [{}, {"cpu": 8}], ids=["nodes", "parent"])
+def test_a_gang_that_waits_for_its_own_cap_keeps_nothing_from_other_queues(
+    submit, priority, parent_cap
+):
+    world = World(node("n", cpu=8))
+    world.queue("org", capability=parent_cap)
+    world.queue("default", parent="org", capability={"cpu": 4})
+    world.queue("other", parent="org")
+    submit(world, "first", 3)
+    world.settle()
+    submit(world, "second", 4, group={"priority": priority})
+    world.advance(120)
+    submit(world, "same-queue")
+    submit(world, "other", 5, group={"queue": "other"})
+    assert world.counts() == {"first": 3, "other": 5}
+    assert "kept for other gangs" in world.wait("same-queue").message
+
+
+def test_a_gang_that_has_its_quota_at_last_reserves_nodes_against_other_queues():
+    world = busy(queue="small")
+    world.queue("large", capability={GPU: 8})
+    world.gang("before", gpu=1, group={"queue": "large", "runs": 100, "priority": 9})
+    world.gang("large", 8, gpu=1, group={"queue": "large"})
+    assert 100 <= seconds_until_start(world, "large", queue="small") <= 130
+
+
+def test_those_kept_out_start_when_the_holder_loses_its_priority():
+    world = World(node("n", cpu=4))
+    world.gang("first", 2)
+    world.settle()
+    world.gang("large", 4, group={"priority": 9})
+    world.gang("small", group={"priority": 5})
+    assert world.counts() == {"first": 2}
+    group = world.groups["default/large"]
+    world.put(kinds.POD_GROUP, group | {"spec": group["spec"] | {"priorityClassName": ""}})
+    assert world.counts() == {"first": 2, "small": 1}

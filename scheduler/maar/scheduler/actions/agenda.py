@@ -3,6 +3,7 @@
 import heapq
 import math
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import count, islice
@@ -92,8 +93,9 @@ class Agenda:
         self._shares.clear()
         return None
 
-    def sleep(self, gang: Gang, wait: Wait, likeness: Hashable) -> list[Gang]:
+    def sleep(self, gang: Gang, wait: Wait) -> list[Gang]:
         """Returns the gangs behind it for which this is a new reason."""
+        likeness = self._likeness(gang, wait)
         if self._beds.get(gang) != (likeness, gang.rank):
             self._get_up(gang)
             self._beds[gang] = (likeness, gang.rank)
@@ -108,6 +110,17 @@ class Agenda:
         """It waits for nothing."""
         self._awake.pop(gang, None)
         self._get_up(gang)
+
+    def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
+        """Equal for gangs that would wait for the same reason."""
+        special = gang.placed or gang.setback or gang.lapses or gang in self._cluster.holds.by_gang
+        if special or not wait.wakes_on or wait.wakes_on & (Change.PEERS | Change.STORAGE):
+            return gang
+        pods = Counter(
+            (pod.shape, pod.task, pod.view.spec.preemption_policy) for pod in gang.waiting.values()
+        )
+        standing = gang.queue, gang.namespace, gang.priority, gang.admitted, gang.missing
+        return *standing, repr(gang.terms), frozenset(pods.items())
 
     def _get_up(self, gang: Gang) -> None:
         if bed := self._beds.pop(gang, None):

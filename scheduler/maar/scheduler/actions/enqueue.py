@@ -12,20 +12,24 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.plugins.rules import Rules
 
+# A turn takes time for each, and nothing else runs meanwhile: not even the Lease's renewal.
+_MOST_SHAPES = 1000
+
 
 def obstacle(gang: Gang) -> Wait | None:
     """What keeps the gang waiting however much room there is."""
     if gang.group is None:
         message = f'PodGroup "{gang.key}" does not exist; create it'
         return Wait(Blocker.GROUP, message, hopeless=True)
-    if unsupported := gang.terms.unsupported or _resource_claims(gang):
+    if unsupported := gang.terms.unsupported or _resource_claims(gang) or _too_varied(gang):
         return Wait(Blocker.UNSUPPORTED, unsupported, hopeless=True)
     if fault := _queue_fault(gang):
         message = f'queue "{gang.queue.name}" {fault}'
         return Wait(Blocker.QUEUE, message, Change.QUEUES, hopeless=True)
     line = gang.queue.line
     in_turn = gang.queue.spec.dequeue_strategy == "fifo" and gang in line and not gang.nominated
-    if in_turn and any(other.rank < gang.rank for other in line):
+    # A gang that may not use the queue has no place in its line.
+    if in_turn and any(other.rank < gang.rank and not _queue_fault(other) for other in line):
         message = f'queue "{gang.queue.name}" is first in, first out, and a gang ahead waits'
         return Wait(Blocker.TURN, message, Change.QUOTA | Change.QUEUES)
     return None
@@ -100,6 +104,15 @@ def _resource_claims(gang: Gang) -> str:
                 " Allocation is unsupported: ask for an extended resource instead"
             )
     return ""
+
+
+def _too_varied(gang: Gang) -> str:
+    if (count := len({pod.shape for pod in gang.waiting.values()})) <= _MOST_SHAPES:
+        return ""
+    return (
+        f"its pods have {count} different sets of resources, images and placement rules, and the"
+        f" limit is {_MOST_SHAPES}: make more of them alike, or split the gang"
+    )
 
 
 def _queue_fault(gang: Gang) -> str:

@@ -26,6 +26,7 @@ from maar.scheduler.plugins.rules import Rules
 _STUCK_SECONDS = 120
 # A search that finds nothing is not repeated for about ten times as long as it took.
 _PAUSE_SECONDS_PER_CANDIDATE = 2e-4
+_FEW_CANDIDATES = 50
 _HELPS = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.VICTIMS
 
 
@@ -43,12 +44,15 @@ class Evictor:
         """For a gang without pods: None if victims add up to what it lacks. Nobody is evicted."""
         if not self._may_evict(gang):
             return wait
+        if self._cluster.now < gang.may_evict_at:
+            return _until_victims_change(wait, gang.may_evict_at)
         victims = Victims(self._cluster, self._rules, gang, gang.to_come, self._actions)
         if victims.gangs:
             with Trial(self._cluster) as trial:
                 plan = EvictionPlan(self._cluster, self._rules, gang, victims, trial)
                 if plan.relieve(gang.to_come, shortage):
                     return None
+            self._pause(gang, victims)
         return _until_victims_change(wait, victims.retry_at)
 
     def make_room(self, gang: Gang, wait: Wait) -> Wait:
@@ -68,8 +72,12 @@ class Evictor:
                 placements, bundles = self._plan(gang, victims, trial)
             if placements and (bundles or gang.nominated):
                 return self._nominate(gang, placements, bundles, need)
-            gang.may_evict_at = cluster.now + _PAUSE_SECONDS_PER_CANDIDATE * len(victims.pods)
+            self._pause(gang, victims)
         return self._give_up(gang, _until_victims_change(wait, min(retry_at, victims.retry_at)))
+
+    def _pause(self, gang: Gang, victims: Victims) -> None:
+        if (count := max(len(victims.gangs), len(victims.pods))) > _FEW_CANDIDATES:
+            gang.may_evict_at = self._cluster.now + _PAUSE_SECONDS_PER_CANDIDATE * count
 
     def _may_evict(self, gang: Gang) -> bool:
         classes = self._cluster.objects[kinds.PRIORITY_CLASS]
@@ -139,9 +147,7 @@ class Evictor:
 
     def _give_up(self, gang: Gang, wait: Wait) -> Wait:
         if gang.nominated:
-            gang.nominated = False
-            if self._cluster.holds.drop(gang):
-                self._cluster.changes |= Change.ROOM
+            self._cluster.drop_hold(gang)
         return wait
 
 

@@ -19,6 +19,9 @@ Placements = list[tuple[Pod, Node]]
 
 # Bounds the pods that are placed in trying to spare victims.
 _MOST_TRIAL_PLACEMENTS = 30_000
+_PLACEMENTS_PER_BATCH = 20
+# Bounds the candidates that are priced, each once for every size of pod in the gang.
+_MOST_OFFERED_PODS = 200_000
 
 
 class EvictionPlan:
@@ -44,7 +47,10 @@ class EvictionPlan:
         # The dearest first: on full nodes, no batch has more places than another.
         chosen = list(filter(None, members.choose_members(gang, cheapest)))[::-1]
         before = len(self._trial)
-        if not all(self._clear_nodes(allocator, batch, search) for batch in chosen):
+        sizes = _joined(allocator, chosen)
+        if len(sizes) > 1 and len(sizes) * len(self._victims.pods) > _MOST_OFFERED_PODS:
+            return None
+        if not all(self._clear_nodes(allocator, batch, search) for batch in sizes):
             return None
         placements = self._trial.placements(since=before)
         for pod, _ in placements:
@@ -53,7 +59,7 @@ class EvictionPlan:
         raise_to(need, members.total_of(chosen))
         if not self.relieve(need, {}):
             return None
-        return self._spare(allocator, chosen, search) or self._prove(allocator, placements, search)
+        return self._spare(allocator, sizes, search) or self._prove(allocator, placements, search)
 
     def relieve(self, need: Amounts, shortage: Amounts) -> bool:
         """Takes victims until the quota allows `need`, and they add up to the `shortage`."""
@@ -128,7 +134,7 @@ class EvictionPlan:
                 trial.move(pod, PodState.PLACED, self._homes[pod])
             back = len(trial)
             if all(allocator.places(batch, search) >= len(batch) for batch in chosen):
-                work += self._gang.missing
+                work += self._gang.missing + _PLACEMENTS_PER_BATCH * len(chosen)
                 if allocator.start(self._gang, trial, search=search) is None:
                     placements = trial.placements(since=back)
                     spared.add(bundle)
@@ -136,3 +142,13 @@ class EvictionPlan:
             trial.undo(to=back if bundle in spared else gone)
         self.bundles = [bundle for bundle in self.bundles if bundle not in spared]
         return placements
+
+
+def _joined(allocator: Allocator, batches: list[Batch]) -> list[Batch]:
+    """Tasks whose pods need the same of a node can share one search for victims."""
+    joined: dict[object, Batch] = {}
+    for batch in batches:
+        first = batch[0]
+        key = first if allocator.placer.constraints(first) else first.shape
+        joined.setdefault(key, []).extend(batch)
+    return list(joined.values())

@@ -61,7 +61,8 @@ def budget_of(cluster: Cluster, rules: Rules, gang: Gang, *, behind_queued: bool
         return Budget([])
     books = _Books(cluster, gang, behind_queued)
     limits = [*books.caps(), *books.guarantees()]
-    if isinstance(rules.quota_shares, Proportion):
+    # What was freed for a gang stays its own, whoever has been admitted since.
+    if isinstance(rules.quota_shares, Proportion) and not gang.nominated:
         limits += books.shares(rules.quota_shares)
     return Budget(limits)
 
@@ -77,21 +78,26 @@ class _Books:
         for queue in self._path:
             for name, cap in queue.capability.items():
                 cause = f'queue "{queue.name}" is capped at {format_amount(name, cap)} {name}'
-                yield Limit(name, cap - self._taken(queue, name), queue, cause, cap)
+                taken = self._taken(queue, name)
+                if taken > queue.allocated.get(name, 0) and not self._behind_queued:
+                    cause += ", some of it kept for other gangs"
+                yield Limit(name, cap - taken, queue, cause, cap)
 
     def guarantees(self) -> Iterator[Limit]:
         """What other queues are guaranteed and do not use is closed to this one."""
         for name in sorted(self._cluster.queues.guaranteed):
-            aside, mine = 0, self._path[0].unused_guarantee(name)
+            aside, mine, is_contested = 0, self._path[0].unused_guarantee(name), False
             for child, parent in pairwise(self._path):
-                others = (each for each in parent.guarded if each is not child)
-                aside += sum(each.unused_guarantee(name) for each in others)
+                others = [each for each in parent.guarded if each is not child]
+                is_contested = is_contested or any(each.unused_guarantee(name) for each in others)
+                # Their claims count as taken already.
+                aside += sum(each.unused_guarantee(name, less_claims=True) for each in others)
                 mine = max(mine, child.unused_guarantee(name) - aside) if parent.path[1:] else mine
                 size = parent.capability.get(name)
                 if parent is self._cluster.queues.root:
                     capacity = self._cluster.capacity.get(name, 0)
                     size = capacity if size is None else min(size, capacity)
-                if aside and size is not None:
+                if is_contested and size is not None:
                     room = max(size - self._taken(parent, name) - aside, mine)
                     yield Limit(name, room, parent, f"other queues are guaranteed the idle {name}")
 

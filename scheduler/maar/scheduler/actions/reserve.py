@@ -35,7 +35,7 @@ class Reserver:
             return False
         if hold.purpose is Purpose.REPLACEMENT:
             return not gang.is_broken
-        if _needs_more_to_end(gang):
+        if (hold.scope and hold.scope not in gang.queue.path) or _needs_more_to_end(gang):
             return False
         ends_at = self._cluster.now + gang.terms.estimate_seconds
         if "backfill" in self._rules.actions and ends_at <= hold.needed_at < math.inf:
@@ -58,6 +58,8 @@ class Reserver:
         wanted = self._rules.timing.reserve and not wait.hopeless and rivals is not None
         expected_at = old.needed_at if old else math.inf
         hold = self._forecaster.plan(gang, expected_at=expected_at) if wanted else None
+        if hold:
+            self._measure(hold)
         if hold and not self._keep_time(hold, old):
             gang.may_reserve_at = cluster.now + self._patience(gang)
             gang.lapses += 1
@@ -112,15 +114,15 @@ class Reserver:
     def _keep_time(self, hold: Hold, old: Hold | None) -> bool:
         """A reservation lasts while it gains room or its start is predicted, and a while more."""
         now, patience = self._cluster.now, self._patience(hold.gang)
-        hold.shortage, hold.expires_at = self._shortage(hold), now + patience
+        hold.expires_at = now + patience
         if old and hold.shortage >= old.shortage:
             hold.shortage, hold.expires_at = old.shortage, old.expires_at
         elif hold.needed_at < math.inf:
             hold.expires_at = hold.needed_at + patience
         return now < hold.expires_at
 
-    def _shortage(self, hold: Hold) -> float:
-        """The parts of the hold that are not free yet, on the nodes and in the quota."""
+    def _measure(self, hold: Hold) -> None:
+        """Notes how much of the hold is not free yet, and in whose quota."""
         wanted: dict[Node, Amounts] = {}
         for _, node, amounts in hold.spots:
             add_to(wanted.setdefault(node, {}), amounts)
@@ -130,9 +132,12 @@ class Reserver:
             shortage += sum(
                 max(n - free[name], 0) / hold.quota[name] for name, n in amounts.items()
             )
-        room = budget_of(self._cluster, self._rules, hold.gang).room
+        budget = budget_of(self._cluster, self._rules, hold.gang)
+        room = budget.room
         over = (max(n - room.get(name, n), 0) / n for name, n in hold.quota.items())
-        return round(shortage + sum(over), 9)
+        hold.shortage = round(shortage + sum(over), 9)
+        full = {limit.queue for limit in budget.exceeded_by(hold.quota)}
+        hold.scope = next((queue for queue in hold.gang.queue.path[:-1] if queue in full), None)
 
 
 def _needs_more_to_end(gang: Gang) -> bool:
@@ -155,7 +160,8 @@ def _seniority(gang: Gang) -> tuple[Any, ...]:
 
 
 def _essence(hold: Hold) -> object:
-    return Counter((node, pod.shape) for pod, node, _ in hold.spots), hold.quota, hold.needed_at
+    spots = Counter((node, pod.shape) for pod, node, _ in hold.spots)
+    return spots, hold.quota, hold.needed_at, hold.scope
 
 
 def _with_reservation(wait: Wait, hold: Hold) -> Wait:

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from maar.api import keys, kinds
-from maar.api.quantity import Amounts, add_to
+from maar.api.quantity import Amounts, add_to, amounts_of
 from maar.api.selectors import Selector, matches, selector_of
 from maar.scheduler.actions.members import total_of
 from maar.scheduler.actions.shares import is_within_share
@@ -46,7 +46,6 @@ class Victims:
         self._rules = rules
         self._gang = gang
         self._need = need
-        self._budgets = _DisruptionBudgets(cluster)
         self._entitled = self._is_entitled()
         # By whether the victim is in another queue: whether whole gangs may go, and the shields.
         self._whole: dict[bool, bool] = {}
@@ -61,13 +60,23 @@ class Victims:
         self._is_evictable = cache(self._judge_pod)
         self._all_evictable = cache(self._judge_gang)
         self._all_of = cache(lambda gang, _size: _rest_of(gang, []))
-        self._ranks = cache(rules.pod_rank)
-
-    @cached_property
-    def gangs(self) -> list[Gang]:
+        self._lenders: dict[tuple[object, ...], bool] = {}
+        self._dearness: dict[Pod, int] = {}
+        """How many of its gang's pods should leave before it."""
+        self.gangs = self._candidates()
         """Those that could lose a pod, the cheapest first."""
-        running = self._cluster.running if self._whole else ()
-        return sorted(filter(self._is_candidate, running), key=_cheapness)
+        self._budgets = _DisruptionBudgets(cluster, {each.namespace for each in self.gangs})
+
+    def _candidates(self) -> list[Gang]:
+        running, queue = self._cluster.running, self._gang.queue
+        # Every waiting gang asks after every change, so most are ruled out without a call.
+        above = self._gang.priority + self._rules.preempts_equals
+        gangs = []
+        if False in self._whole:
+            gangs += [each for each in running if each.priority < above and each.queue is queue]
+        if True in self._whole:
+            gangs += [each for each in running if each.queue is not queue]
+        return sorted(filter(self._is_candidate, gangs), key=_cheapness)
 
     @cached_property
     def pods(self) -> list[Pod]:
@@ -78,7 +87,8 @@ class Victims:
             if is_whole and not self._may_go_whole(gang):
                 continue
             pods = list(filter(self._is_evictable, gang.placed.values()))
-            pods.sort(key=self._ranks, reverse=True)
+            pods.sort(key=self._rules.pod_rank, reverse=True)
+            self._dearness.update((pod, index) for index, pod in enumerate(pods))
             cost = (*_cheapness(gang)[:2], len(pods) if is_whole else 0, place)
             keyed += [(cost, pod) for pod in pods]
         keyed.sort(key=lambda each: each[0])
@@ -109,12 +119,14 @@ class Victims:
 
     def cost(self, bundles: Collection[Bundle]) -> tuple[Any, ...]:
         """Lower is cheaper: priority, then whole gangs, then pods, then the work that is lost."""
+        # Last comes the order within a gang, so that a driver outlasts its executors.
         now = self._cluster.now
         return (
             max((_cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
             any(bundle.is_whole for bundle in bundles),
             sum(len(bundle.pods) for bundle in bundles),
             sum(len(bundle.pods) * (now - bundle.gang.started_at) for bundle in bundles),
+            sum(self._dearness[pod] for each in bundles if not each.is_whole for pod in each.pods),
         )
 
     def _is_entitled(self) -> bool:
@@ -129,10 +141,16 @@ class Victims:
             return False
         if gang.queue is self._gang.queue:
             grounds = self._rules.grounds
-            return False in self._whole and all(
-                each.may_preempt(self._gang, self._need, gang, {}) for each in grounds
-            )
-        return True in self._whole and gang.queue.spec.reclaimable and self._borrows(gang, {})
+            return all(each.may_preempt(self._gang, self._need, gang, {}) for each in grounds)
+        return self._lends(gang)
+
+    def _lends(self, gang: Gang) -> bool:
+        """The answer is the same for all gangs of a queue that use the same resources."""
+        key = gang.queue, *(name for name, amount in gang.allocated.items() if amount)
+        if key not in self._lenders:
+            is_open = all(queue.spec.reclaimable for queue in self._apart(gang.queue))
+            self._lenders[key] = is_open and self._borrows(gang, {})
+        return self._lenders[key]
 
     def _has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
         gang, queue = bundle.gang, bundle.gang.queue
@@ -141,10 +159,11 @@ class Victims:
             grounds = self._rules.grounds
             return all(each.may_preempt(self._gang, self._need, gang, loss) for each in grounds)
         gone = _total(each for each in besides if each.gang.queue is queue)
+        # The spec's guarantee protects, even one that is too large to be set aside.
         return self._borrows(gang, gone) and all(
             above.allocated.get(name, 0) - gone.get(name, 0) - bundle.amounts[name] >= guarantee
             for above in self._apart(queue)
-            for name, guarantee in above.guarantee.items()
+            for name, guarantee in amounts_of(above.spec.guarantee.resource).items()
             if name in bundle.amounts
         )
 
@@ -183,12 +202,14 @@ class Victims:
 class _DisruptionBudgets:
     """The Eviction API checks one pod at a time, so each budget is totalled here first."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, namespaces: Collection[str]) -> None:
         self._left: Counter[str] = Counter()
         self._selectors: dict[str, list[tuple[str, Selector]]] = {}
         self._covering = cache(self._find)
         for key, budget in cluster.objects[kinds.DISRUPTION_BUDGET].items():
             metadata, status = budget["metadata"], budget.get("status", {})
+            if metadata["namespace"] not in namespaces:
+                continue
             is_current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
             self._left[key] = status.get("disruptionsAllowed", 0) if is_current else 0
             selector = selector_of(budget.get("spec", {}).get("selector"))

@@ -10,6 +10,7 @@ from maar.api.quantity import Amounts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.queues import Queue
 
 Spot: TypeAlias = tuple[Pod, Node, Amounts]
 """Where a pod would go, and what it asked for when that was planned."""
@@ -33,6 +34,8 @@ class Hold:
     """When the gang is predicted to start."""
     shortage: float = math.inf
     """The least that was ever still missing, to tell whether a reservation makes progress."""
+    scope: Queue | None = None
+    """The queue whose quota the gang waits for. Keeping others out would bring it no nearer."""
 
 
 class Holds:

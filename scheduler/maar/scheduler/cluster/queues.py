@@ -69,9 +69,14 @@ class Queue:
         self.enter(gang, NO_ENTRY)
         del self.entries[gang]
 
-    def unused_guarantee(self, resource: str) -> int:
+    def unused_guarantee(self, resource: str, *, less_claims: bool = False) -> int:
         own = self.guarantee.get(resource, 0) - self.allocated.get(resource, 0)
-        return max(own, sum(child.unused_guarantee(resource) for child in self.guarded))
+        if less_claims:
+            own -= self.claimed.get(resource, 0)
+        below = (
+            child.unused_guarantee(resource, less_claims=less_claims) for child in self.guarded
+        )
+        return max(own, sum(below))
 
     def recount(self) -> None:
         self.demand = {}

@@ -126,7 +126,9 @@ class Cluster:
             gang.setback, gang.failures = None, 0
         if not gang.admitted and group.status.phase not in (None, GroupPhase.PENDING):
             gang.admitted = True
-            gang.has_run |= group.status.phase is not GroupPhase.INQUEUE
+            # A group that lost all its pods is Inqueue again, but keeps this condition.
+            was_scheduled = any(each.type == "Scheduled" for each in group.status.conditions)
+            gang.has_run |= was_scheduled or group.status.phase is not GroupPhase.INQUEUE
             self.touched[gang] = None
         if old is None or _essence(old) != _essence(group):
             self._read_group(gang, group)
@@ -158,6 +160,12 @@ class Cluster:
         """Takes back a placement or an eviction that did not happen."""
         if self.pods.get(pod.key) is pod:
             self._update(pod, pod.view, pod.gang, pod.task, trust_decisions=False)
+
+    def drop_hold(self, gang: Gang) -> None:
+        """Whatever was kept or freed for the gang is anybody's again."""
+        gang.nominated = False
+        if self.holds.drop(gang):
+            self.changes |= Change.ROOM
 
     def apply_minimums(self, apply: bool) -> None:
         if apply != self._minimums_apply:
@@ -272,7 +280,10 @@ class Cluster:
         old, gang.terms = gang.terms, self._relaxed(terms_of(group))
         gang.complaints += [each for each in gang.terms.ignored if each not in old.ignored]
         named = self.objects[kinds.PRIORITY_CLASS].get(gang.terms.priority_class)
-        gang.priority = named["value"] if named else self._default_priority
+        priority = named["value"] if named else self._default_priority
+        if priority < gang.priority and gang in self.holds.by_gang:
+            self.changes |= Change.ROOM
+        gang.priority = priority
         queue = self.queues.named(group.spec.queue or keys.DEFAULT_QUEUE)
         if queue is not gang.queue:
             if gang.has_run or gang.admitted:

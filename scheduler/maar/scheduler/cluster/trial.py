@@ -4,6 +4,7 @@ from typing import Self
 
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.queues import Entry
 from maar.scheduler.cluster.state import Cluster
 
 
@@ -12,7 +13,7 @@ class Trial:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._undo: list[tuple[Pod, PodState, Node | None]] = []
+        self._undo: list[tuple[Pod, PodState, Node | None, Entry | None]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -24,8 +25,14 @@ class Trial:
         return len(self._undo)
 
     def move(self, pod: Pod, state: PodState, node: Node | None) -> None:
-        self._undo.append((pod, pod.state, pod.node))
+        gang, entry = pod.gang, None
+        if gang and gang.group and gang.terms.resources and PodState.GONE in (pod.state, state):
+            entry = gang.queue.entries[gang]
+        self._undo.append((pod, pod.state, pod.node, entry))
         self._cluster.move(pod, state, node)
+        if gang and entry:
+            # A driver claims again what its executors gave up, and nothing once it has left.
+            gang.queue.enter(gang, entry._replace(claimed=gang.to_come if gang.placed else {}))
 
     def place(self, pod: Pod, node: Node) -> None:
         self.move(pod, PodState.PLACED, node)
@@ -36,10 +43,13 @@ class Trial:
     def undo(self, *, to: int = 0) -> None:
         """`to` is an earlier `len(trial)`."""
         while len(self._undo) > to:
-            self._cluster.move(*self._undo.pop())
+            pod, state, node, entry = self._undo.pop()
+            self._cluster.move(pod, state, node)
+            if pod.gang and entry:
+                pod.gang.queue.enter(pod.gang, entry)
 
     def placements(self, *, since: int = 0) -> list[tuple[Pod, Node]]:
-        placed = (pod for pod, before, _ in self._undo[since:] if before is PodState.WAITING)
+        placed = (pod for pod, before, *_ in self._undo[since:] if before is PodState.WAITING)
         return [(pod, pod.node) for pod in placed if pod.node]
 
     def keep(self) -> list[tuple[Pod, Node]]:

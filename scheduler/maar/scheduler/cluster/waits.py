@@ -12,7 +12,7 @@ class Change(Flag):
     ROOM = auto()
     """A pod left its node, or a hold ended or moved."""
     QUOTA = auto()
-    """A claim shrank, or a gang left the line."""
+    """A claim shrank, a gang left the line, or a ResourceQuota changed."""
     NODES = auto()
     """A node came, went or changed, or another scheduler's pod left it."""
     QUEUES = auto()

@@ -27,5 +27,6 @@ class Overcommit:
                     f" {format_amount(name, left)} is left to admit after the gangs ahead",
                     Change.ROOM | Change.QUOTA | Change.NODES,
                     gist=(name,),
+                    hopeless=amount > self._cluster.nodes.total.get(name, 0),
                 )
         return True

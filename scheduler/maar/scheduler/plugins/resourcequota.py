@@ -32,7 +32,7 @@ class NamespaceQuota:
                         f'ResourceQuota "{quota["metadata"]["name"]}" has'
                         f" {format_amount(name, left)} {name} left, and the gang needs"
                         f" {format_amount(name, need[name])}",
-                        Change.QUEUES | Change.QUOTA,
+                        Change.QUOTA,
                         gist=(quota["metadata"]["name"], name),
                         hopeless=need[name] > hard,
                     )

@@ -91,6 +91,7 @@ class Rules:
         self.reclaim_shares = self._shares("enableReclaimable")
         self.grounds: list[base.Ground] = next(self._by_tier(base.Ground, "enablePreemptable"), [])
         """As in Volcano, the first tier that has an opinion decides."""
+        self.preempts_equals = not any(isinstance(each, Priority) for each in self.grounds)
 
     def gang_rank(self, gang: Gang) -> tuple[Any, ...]:
         return (*[order.gang_rank(gang) for order in self.gang_orders], gang.created, gang.key)
