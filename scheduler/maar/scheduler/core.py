@@ -152,7 +152,9 @@ class Core:
             gang.nominated = any(pod.view.status.nominated_node_name for pod in waiting)
         self._end_stale_hold(gang)
         self._mind_repair(gang)
-        if gang.waiting or (gang.group and gang.missing and not gang.has_run):
+        # Pods of an earlier attempt can make a new group look as if it had run.
+        unstarted = not (gang.has_run and gang.admitted)
+        if gang.waiting or (gang.group and gang.missing and unstarted):
             keep_books(self.cluster, gang)
             self._agenda.wake(gang)
         else:

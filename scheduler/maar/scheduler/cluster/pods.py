@@ -58,10 +58,11 @@ class Pod:
 
 
 def reported_state(view: PodView) -> PodState:
+    if view.metadata.deletion_timestamp:
+        # The kubelet ends every deleted pod as Succeeded or Failed, whether or not it was done.
+        return PodState.LEAVING if view.spec.node_name and not view.finished else PodState.GONE
     if view.finished:
         return PodState.SUCCEEDED if view.status.phase == "Succeeded" else PodState.FAILED
-    if view.metadata.deletion_timestamp:
-        return PodState.LEAVING if view.spec.node_name else PodState.GONE
     if view.spec.node_name:
         return PodState.PLACED
     return PodState.GATED if view.spec.scheduling_gates else PodState.WAITING

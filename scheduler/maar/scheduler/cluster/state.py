@@ -213,7 +213,7 @@ class Cluster:
             moment = scheduled and scheduled.last_transition_time
             pod.placed_at = parse_time(moment) if moment else self.now
             gang.started_at = max(gang.started_at, pod.placed_at)
-        if pod.is_bound:
+        if pod.is_bound and not pod.view.metadata.deletion_timestamp:
             gang.has_run = True
 
     def _remove(self, pod: Pod) -> None:
