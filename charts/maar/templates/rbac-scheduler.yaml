@@ -3,6 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}-scheduler
+  labels: {{- include "maar.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, resourcequotas]
@@ -37,6 +38,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ .Release.Name }}-scheduler
+  labels: {{- include "maar.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -44,13 +46,14 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: {{ .Release.Name }}-operator
-    namespace: {{ .Release.Namespace }}
+    namespace: {{ .Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ .Release.Name }}-scheduler
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "maar.labels" . | nindent 4 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -64,7 +67,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: {{ .Release.Name }}-scheduler
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "maar.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -72,4 +76,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: {{ .Release.Name }}-operator
-    namespace: {{ .Release.Namespace }}
+    namespace: {{ .Release.Namespace | quote }}
