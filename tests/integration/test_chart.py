@@ -3,40 +3,29 @@
 import json
 
 import pytest
-import yaml
 
 from maar.api import kinds
-from maar.api.schedulerconfig import CONFIG_NAME
-from maar.local.cluster import CHART, NAMESPACE, RELEASE, LocalCluster
+from maar.local.cluster import CHART, COMPONENTS
 from maar.local.errors import LocalClusterError
 from maar.runtime.errors import ForbiddenError
-from tests.support import objects
+from maar.webhooks.trust import SUPPLIED_SECRET
 from tests.support.actions import create_namespace
+from tests.support.chart import CONF, pod_of, render
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_until
 
-CONF = 'actions: "enqueue, allocate"\ntiers:\n- plugins:\n  - name: gang\n'
+CONTROL_PLANE = {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 @pytest.fixture(scope="module")
-def installed(tools, tmp_path_factory):
-    values = {"verbosity": 3, "applyCrds": False, "scheduler": {"config": CONF}}
-    with LocalCluster(tmp_path_factory.mktemp("chart"), tools, nodes=1, values=values) as cluster:
-        yield cluster
+def kube(cluster):
+    return cluster.kube
 
 
-@pytest.fixture
-def kube(installed):
-    return installed.kube
-
-
-def render(kube, **values):
-    text = kube.helm("template", "x", CHART, "-n", "y", "--values=-", stdin=json.dumps(values))
-    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
-
-
-def pod_of(rendered, component):
-    return rendered["Deployment", f"x-{component}"]["spec"]["template"]["spec"]
+@pytest.fixture(scope="module")
+def defaults(kube):
+    return render(kube)
 
 
 def try_restricted(kube, spec):
@@ -60,8 +49,8 @@ def test_the_pods_are_restricted_and_run_as_the_images_user(kube, component):
     assert f"\nUSER {user}:" in (ROOT / "Dockerfile").read_text()
 
 
-def test_the_webhook_has_a_folder_in_memory_for_loading_its_key(kube):
-    spec = pod_of(render(kube), "webhook")
+def test_the_webhook_has_a_folder_in_memory_for_loading_its_key(defaults):
+    spec = pod_of(defaults, "webhook")
     volumes = {volume["name"]: volume for volume in spec["volumes"]}
     mounts = {each["mountPath"]: each["name"] for each in spec["containers"][0]["volumeMounts"]}
     assert volumes[mounts["/tmp"]]["emptyDir"]["medium"] == "Memory"
@@ -80,16 +69,15 @@ def test_the_operator_applies_the_crds_unless_told_not_to(kube, values, applies)
     assert ("--no-apply-crds" not in arguments) == applies
 
 
-def test_by_default_every_hook_calls_the_service_that_the_certificate_names(kube):
-    rendered = render(kube)
+def test_by_default_every_hook_calls_the_service_that_the_certificate_names(defaults):
     services = {
         (service["name"], service["namespace"], service["port"])
-        for body in rendered.values()
+        for body in defaults.values()
         for service in (hook["clientConfig"]["service"] for hook in body.get("webhooks", ()))
     }
-    port = rendered["Service", "x-webhook"]["spec"]["ports"][0]["port"]
+    port = defaults["Service", "x-webhook"]["spec"]["ports"][0]["port"]
     assert services == {("x-webhook", "y", port)}
-    assert "--host=x-webhook.y.svc" in pod_of(rendered, "webhook")["containers"][0]["args"]
+    assert "--host=x-webhook.y.svc" in pod_of(defaults, "webhook")["containers"][0]["args"]
 
 
 @pytest.mark.parametrize(
@@ -105,6 +93,15 @@ def test_the_image_tag_is_as_typed(kube, tag, image):
         ({"applyCRDs": False}, "applyCRDs"),
         ({"verbosity": "high"}, "verbosity"),
         ({"webhook": {"url": "http://host"}}, "webhook/url"),
+        ({"image": {"repository": "example.com:5000/maar:1.0"}}, "image/repository"),
+        ({"operator": {"resources": {"cpu": 1}}}, "operator/resources"),
+        ({"nodeSelector": {"gpu": True}}, "nodeSelector/gpu"),
+        ({"webhook": {"tls": {"existingSecret": "x-webhook"}}}, "another name"),
+        ({"webhook": {"tls": {"certManager": {"issuerRef": {"kind": "Issuer"}}}}}, "issuerRef"),
+        (
+            {"webhook": {"tls": {"existingSecret": "a", "certManager": {"enabled": True}}}},
+            "only one of webhook.tls.existingSecret",
+        ),
     ],
 )
 def test_a_bad_value_is_refused_by_name(kube, values, named):
@@ -112,32 +109,113 @@ def test_a_bad_value_is_refused_by_name(kube, values, named):
         render(kube, **values)
 
 
-def settings_in_effect(kube):
-    effective = kube.get(kinds.SCHEDULER_CONFIG, CONFIG_NAME).get("status", {}).get("effective", {})
-    return {name: effective.get(name, {}).get("value") for name in ("verbosity", "actions")}
+def test_flags_reach_the_operator_as_typed(kube, defaults):
+    extra = "--scheduler-name=a: #b"
+    rendered = render(kube, scheduler={"preemption": True}, operator={"extraArgs": [extra]})
+    usual = pod_of(defaults, "operator")["containers"][0]["args"]
+    assert pod_of(rendered, "operator")["containers"][0]["args"] == [*usual, "--preemption", extra]
 
 
-def wait_for_settings(kube, **wanted):
-    wait_until(
-        lambda: settings_in_effect(kube) == wanted, describe=lambda: settings_in_effect(kube)
+def test_every_object_has_the_standard_labels_and_its_namespace_as_text(kube, defaults):
+    wanted = {"name": "maar", "instance": "x", "managed-by": "Helm", "part-of": "maar"}
+    for name, body in defaults.items():
+        labels = body["metadata"].get("labels", {})
+        assert {key: labels.get(f"app.kubernetes.io/{key}") for key in wanted} == wanted, name
+    assert "namespace: 1\n" not in kube.helm("template", "x", CHART, "-n", "1")
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_two_replicas_have_a_budget_and_probes(defaults, component):
+    deployment = defaults["Deployment", f"x-{component}"]["spec"]
+    budget = defaults["PodDisruptionBudget", f"x-{component}"]["spec"]
+    assert (deployment["replicas"], budget["maxUnavailable"]) == (2, 1)
+    assert budget["selector"] == deployment["selector"]
+    [container] = pod_of(defaults, component)["containers"]
+    for probe, path in {"livenessProbe": "/healthz", "readinessProbe": "/readyz"}.items():
+        request = container[probe]["httpGet"]
+        assert request["path"] == path
+        assert f"--healthz-address=:{request['port']}" in container["args"]
+
+
+def test_lease_renewals_have_the_api_servers_priority_for_leader_election(kube):
+    counted = (
+        'dispatched_requests_total{flow_schema="maar-leases",priority_level="leader-election"}'
+    )
+    wait_until(lambda: counted in kube.run(kube.client.send("GET", "/metrics")).decode())
+
+
+def test_a_lone_replica_blocks_no_drain(kube):
+    rendered = render(kube, operator={"replicas": 1}, webhook={"replicas": 1})
+    assert "PodDisruptionBudget" not in {kind for kind, _ in rendered}
+
+
+def test_the_control_plane_is_required_on_top_of_the_users_own_placement(kube, namespace):
+    zones = [{"key": "zone", "operator": "In", "values": [zone]} for zone in "ab"]
+    terms = [{"matchExpressions": [zone]} for zone in zones]
+    toleration = {"key": "dedicated", "operator": "Exists"}
+    rendered = render(
+        kube,
+        runOnControlPlane=True,
+        affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}},
+        tolerations=[toleration],
+        podLabels={"team": "platform", "app.kubernetes.io/name": "other"},
+        podAnnotations={"note": "a: #b"},
+    )
+    for component in COMPONENTS:
+        body = rendered["Deployment", f"x-{component}"]
+        body["metadata"]["namespace"] = namespace
+        stored = kube.create(kinds.DEPLOYMENT, body, dryRun="All", fieldValidation="Strict")
+        metadata, spec = (stored["spec"]["template"][part] for part in ("metadata", "spec"))
+        assert spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] == [
+            {"matchExpressions": [zone, CONTROL_PLANE]} for zone in zones
+        ]
+        assert spec["tolerations"] == [toleration, CONTROL_PLANE]
+        assert metadata["labels"]["team"] == "platform"
+        assert metadata["annotations"] == {"note": "a: #b"}
+
+
+def test_the_control_plane_can_be_the_only_placement(kube):
+    spec = pod_of(render(kube, runOnControlPlane=True, affinity=None, tolerations=None), "webhook")
+    terms = spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
+    assert (terms, spec["tolerations"]) == (
+        [{"matchExpressions": [CONTROL_PLANE]}],
+        [CONTROL_PLANE],
     )
 
 
-def test_values_reach_the_scheduler_and_an_upgrade_keeps_a_patch_over_them(kube):
-    wait_for_settings(kube, verbosity=3, actions="enqueue, allocate")
-    kube.patch(kinds.SCHEDULER_CONFIG, CONFIG_NAME, {"spec": {"verbosity": 1}})
-    kube.helm("upgrade", RELEASE, CHART, "-n", NAMESPACE, "--reuse-values", "--set=verbosity=4")
-    wait_for_settings(kube, verbosity=1, actions="enqueue, allocate")
-    admitted = kube.create(kinds.JOB, objects.job("after-the-upgrade"), dryRun="All")
-    assert admitted["spec"]["schedulerName"] == "volcano"
+@pytest.mark.parametrize(
+    ("url", "issuer", "names"),
+    [
+        ("", {}, {"dnsNames": ["x-webhook.y.svc"]}),
+        ("https://[::1]:1", {"kind": "ClusterIssuer", "name": "ours"}, {"ipAddresses": ["::1"]}),
+    ],
+)
+def test_cert_manager_is_asked_for_the_secret_that_the_webhook_reads(kube, url, issuer, names):
+    tls = {"certManager": {"enabled": True, "issuerRef": issuer}}
+    rendered = render(kube, webhook={"url": url, "tls": tls})
+    asked = rendered["Certificate", "x-webhook"]["spec"]
+    assert asked.items() >= names.items()
+    assert asked["issuerRef"] == (issuer or {"name": "x-webhook"})
+    assert (("Issuer", "x-webhook") in rendered) == (not issuer)
+    annotations = rendered["ValidatingWebhookConfiguration", "x-webhook"]["metadata"]["annotations"]
+    assert annotations == {SUPPLIED_SECRET: asked["secretName"]}
+    rules = rendered["Role", "x-webhook"]["rules"]
+    granted = [
+        rule["verbs"] for rule in rules if rule.get("resourceNames") == [asked["secretName"]]
+    ]
+    assert granted == [["get"]]
 
 
-def test_uninstalling_keeps_the_jobs_and_leaves_no_hook(kube):
-    """It is last, as it ends the installation."""
-    kube.create(kinds.JOB, objects.job("kept"))
-    kube.helm("uninstall", RELEASE, "-n", NAMESPACE)
-    hooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
-    assert kube.kubectl("get", hooks, "--output=name") == ""
-    assert kube.get(kinds.JOB, "default/kept")
-    kube.delete(kinds.JOB, "default/kept")
-    wait_until(lambda: not kube.list(kinds.JOB))
+def test_the_notes_say_what_the_chosen_values_still_need(kube):
+    def notes(**values):
+        install = ("install", "x", CHART, "-n", "y", "--dry-run=client", "--values=-")
+        return kube.helm(*install, stdin=json.dumps(values)).partition("\nNOTES:\n")[2]
+
+    plain = notes(image={"repository": "example.com:5000/maar"})
+    needy = notes(
+        applyCrds=False, logSocket={"hostMount": True}, webhook={"tls": {"existingSecret": "mine"}}
+    )
+    assert "kubectl --namespace y rollout status" in plain
+    for advice in ("make image", "maar crds", "enforce=privileged", "Secret mine"):
+        assert advice in needy
+        assert advice not in plain

@@ -72,8 +72,8 @@ class LocalCluster(ControlPlane):
         self._install_chart()
         self._report("Starting the operator, the scheduler and the webhook")
         self.sockets.mkdir(mode=0o700, exist_ok=True)
-        self._run_deployment("operator")
-        self._run_deployment("webhook", f"--bind-address={LOOPBACK}")
+        self.run_deployment("operator")
+        self.run_deployment("webhook", f"--bind-address={LOOPBACK}")
         self._run_module("simulator", "maar.local.simulator", [self.kubeconfig])
         self.kube.create_all(kinds.NODE, map(simulated_node, range(self._nodes)))
         self.wait_until_ready()
@@ -87,7 +87,8 @@ class LocalCluster(ControlPlane):
             stdin=json.dumps(self._values),
         )
 
-    def _run_deployment(self, component: str, *local_flags: str) -> None:
+    def run_deployment(self, component: str, *local_flags: str) -> None:
+        """Starts its command, as the release has it now."""
         deployment = self.kube.get(
             kinds.DEPLOYMENT, object_key(NAMESPACE, f"{RELEASE}-{component}")
         )

@@ -32,24 +32,34 @@ class Tools:
 
 def install_tools(report: Callable[[str], object] = lambda _: None) -> Tools:
     """Does nothing when they are there. Any number of processes may call it at once."""
+    what = f"Kubernetes {KUBERNETES_VERSION}, etcd and Helm"
+    name = f"kubernetes-{KUBERNETES_VERSION}"
+    return install_packages(
+        name, _PACKAGES, lambda cache: report(f"Downloading {what} into {cache}")
+    )
+
+
+def install_packages(
+    name: str, packages: tuple[str, ...], on_download: Callable[[Path], object] = lambda _: None
+) -> Tools:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "maar"
-    digest = hashlib.sha256(repr((platform.machine(), _PACKAGES)).encode()).hexdigest()
-    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}-{digest[:8]}"
+    digest = hashlib.sha256(repr((platform.machine(), packages)).encode()).hexdigest()
+    prefix = cache / f"{name}-{digest[:8]}"
     complete = prefix / "complete"
     if not complete.exists():
-        report(f"Downloading Kubernetes {KUBERNETES_VERSION}, etcd and Helm into {cache}")
+        on_download(cache)
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                _download(prefix)
+                _download(prefix, packages)
                 complete.touch()
     return Tools(prefix / "bin")
 
 
-def _download(prefix: Path) -> None:
+def _download(prefix: Path, packages: tuple[str, ...]) -> None:
     child = subprocess.run(
-        [sys.executable, "-P", "-m", "maar.local.download", prefix, *_PACKAGES],
+        [sys.executable, "-P", "-m", "maar.local.download", prefix, *packages],
         capture_output=True,
         text=True,
         preexec_fn=die_with_parent,
