@@ -1,5 +1,7 @@
 """A gang that is below its minimum is completed first, or given up."""
 
+import pytest
+
 from maar.api import kinds
 from maar.scheduler import decisions
 from maar.scheduler.cluster.waits import Blocker
@@ -101,3 +103,33 @@ def test_a_plugin_that_raises_costs_only_the_gang_that_it_looked_at(monkeypatch)
         (decisions.Faulted, "default/a"),
         (decisions.Placed, "default/b"),
     ]
+
+
+def outgrown(size):
+    """Two members run on a node for three, and then the minimum is raised."""
+    world = World(node("n", cpu=3))
+    world.gang("ray", 2)
+    world.settle()
+    group = world.groups["default/ray"]
+    world.put(kinds.POD_GROUP, group | {"spec": group["spec"] | {"minMember": size}})
+    for index in range(2, size):
+        world.pod(f"ray-{index}", group="ray", cpu=1)
+    return world
+
+
+def test_a_gang_that_cannot_grow_to_a_raised_minimum_keeps_running():
+    world = outgrown(5)
+    world.advance(3600)
+    assert world.counts() == {"ray": 2}
+    world.node("more", cpu=2)
+    assert world.counts() == {"ray": 5}
+
+
+@pytest.mark.parametrize("size", [3, 5], ids=["grown", "still growing"])
+def test_a_gang_with_a_raised_minimum_is_broken_once_it_loses_a_member(size):
+    world = outgrown(size)
+    world.settle()
+    world.delete(kinds.POD, "ray-1")
+    world.pod("ray-1", group="ray", cpu=9)
+    world.advance(301)
+    assert world.counts() == {}

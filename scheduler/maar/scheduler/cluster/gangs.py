@@ -47,6 +47,8 @@ class Gang:
 
     admitted: bool = False
     has_run: bool = False
+    outgrown_minimum: float = math.inf
+    """The minimum that it met when that was raised, until it meets the new one."""
     started_at: float = 0.0
     expected_until: float = 0.0
     """Until then, quota is kept for pods that do not exist yet."""
@@ -106,7 +108,10 @@ class Gang:
 
     @property
     def is_broken(self) -> bool:
-        return bool(self.placed and self.waiting and self.missing)
+        """A gang that only waits to grow has lost nothing, and is ordinary waiting work."""
+        if not (self.placed and self.waiting and self.missing):
+            return False
+        return self.terms.minimum + self.surplus < self.outgrown_minimum
 
     @property
     def to_come(self) -> Amounts:

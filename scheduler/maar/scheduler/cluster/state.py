@@ -1,5 +1,6 @@
 """Everything that the scheduler knows, kept current one change at a time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol, TypeVar
@@ -131,7 +132,7 @@ class Cluster:
             gang.has_run |= was_scheduled or group.status.phase is not GroupPhase.INQUEUE
             self.touched[gang] = None
         if old is None or _essence(old) != _essence(group):
-            self._read_group(gang, group)
+            self._read_group(gang, group, is_new=old is None)
 
     def put_pod(self, key: str, view: PodView | None) -> None:
         pod = self.pods.get(key)
@@ -274,10 +275,15 @@ class Cluster:
             gang.queue.enter(gang, NO_ENTRY)
         return self.gangs[key]
 
-    def _read_group(self, gang: Gang, group: PodGroup) -> None:
+    def _read_group(self, gang: Gang, group: PodGroup, *, is_new: bool = False) -> None:
         self.touched[gang] = None
         self.changes |= Change.VICTIMS
+        was_whole = gang.placed and not gang.missing
         old, gang.terms = gang.terms, self._relaxed(terms_of(group))
+        if is_new or not gang.missing:
+            gang.outgrown_minimum = math.inf
+        elif was_whole and gang.terms.minimum > old.minimum:
+            gang.outgrown_minimum = old.minimum
         gang.complaints += [each for each in gang.terms.ignored if each not in old.ignored]
         named = self.objects[kinds.PRIORITY_CLASS].get(gang.terms.priority_class)
         priority = named["value"] if named else self._default_priority
