@@ -15,6 +15,7 @@ from maar.api import kinds
 from maar.local.children import LOOPBACK
 from tests.support.waiting import wait_until
 
+_IN_FLIGHT = 16
 _FITS = re.compile(r"fits on <([^>]+)>")
 
 
@@ -90,7 +91,13 @@ def _answers(kube, keys):
 
 
 async def _each(action, client, objects):
-    await asyncio.gather(*(action(client, kind, body) for kind, body in objects))
+    remaining = iter(objects)
+
+    async def drain():
+        for kind, body in remaining:
+            await action(client, kind, body)
+
+    await asyncio.gather(*(drain() for _ in range(_IN_FLIGHT)))
 
 
 async def _create(client, kind, body):

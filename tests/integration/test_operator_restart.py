@@ -116,9 +116,6 @@ def test_an_idle_operator_writes_nothing_and_a_restart_changes_nothing(private_c
         found = (body["metadata"] for kind in watched for body in kube.list(kind))
         return {(each["name"], each["uid"]): each["resourceVersion"] for each in found}
 
-    # A new scheduler rewrites the status of a group that waits for its members.
-    kube.delete(kinds.POD_GROUP, f"{namespace}/without-pods")
-    writes.settled()
     before = versions()
     private_cluster.children["operator"].stop()
     start_operator(private_cluster)

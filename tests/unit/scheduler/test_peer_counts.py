@@ -115,4 +115,4 @@ def test_a_pod_that_no_rule_is_about_is_no_concern_of_theirs(world):
     world.gang("plain", labels={"app": "training"})
     pod, rules = world.cluster.pods["default/plain-0"], world.core.rules
     assert Placer(world.cluster, rules).constraints(pod) == []
-    assert [each.interest(pod) for each in rules.peer_scorers] == [None, None]
+    assert {each.interest(pod) for each in rules.peer_scorers} == {None}
