@@ -490,3 +490,38 @@ def test_jobs_larger_than_the_cluster_take_nothing_from_other_queues_shares():
     world.settle()
     world.gang("other", 3, group={"queue": "other"})
     assert world.counts() == {"low": 3, "other": 3}
+
+
+@either_kind
+@pytest.mark.parametrize(
+    ("size", "allowed", "counts"),
+    [
+        pytest.param(4, 4, {"high": 4, "borrower": 4}, id="both"),
+        pytest.param(5, 9, {"low": 2, "borrower": 6}, id="beyond its share even then"),
+        pytest.param(4, 3, {"low": 2, "borrower": 6}, id="one budget covers both"),
+    ],
+)
+def test_a_gang_preempts_down_to_its_queues_share_and_reclaims_the_rest(
+    submit, size, allowed, counts
+):
+    world, labels = World(node("n", cpu=8), policy=CAPACITY), {"app": "any"}
+    for name in ("default", "other"):
+        world.queue(name, deserved={"cpu": 4})
+    budget(world, allowed, labels)
+    world.gang("low", 2, minimum=1, group=LOW, labels=labels)
+    world.gang("borrower", 6, minimum=1, group={"queue": "other"}, labels=labels)
+    world.settle()
+    submit(world, "high", size, group=HIGH)
+    assert world.counts() == counts
+
+
+def test_only_victims_that_bring_a_queue_nearer_its_share_are_preempted_for_that():
+    world = World(node("n", cpu=16, gpu=4), policy=CAPACITY)
+    for name in ("default", "other"):
+        world.queue(name, deserved={GPU: 2})
+    world.gang("bystander", group=LOW)
+    world.gang("own", gpu=1, group=MIDDLE)
+    world.gang("borrower", 3, minimum=1, gpu=1, group={"queue": "other"})
+    world.settle()
+    world.gang("high", 2, gpu=1, group=HIGH)
+    assert world.evicted() == ["borrower-2", "own-0"]

@@ -411,3 +411,32 @@ def test_a_gang_that_is_not_shown_to_autoscalers_says_which_quota_is_the_cause()
     assert world.wait("a").blocker is Blocker.NODES
     assert world.wait("b").blocker is Blocker.QUOTA
     assert 'queue "default" is capped at 4 cpu' in world.wait("b").message
+
+
+def test_members_that_succeeded_hold_no_quota_once_their_pods_are_gone():
+    world = World(node("n", cpu=8))
+    world.queue("default", capability={"cpu": 4})
+    annotations = {keys.SUCCEEDED_MEMBERS: '{"": 3}'}
+    world.gang("last", minimum=4, group={"minResources": {"cpu": "4"}, "annotations": annotations})
+    world.settle()
+    world.job("next", 3)
+    assert world.counts() == {"last": 1, "next": 3}
+
+
+def test_a_parent_that_only_a_gang_names_does_not_exist():
+    world = World(node("n"))
+    world.gang("lost", group={"queue": "ghost"})
+    world.queue("child", parent="ghost")
+    assert warnings(world) == [
+        ("child", 'spec.parent: "ghost" does not exist; name another parent')
+    ]
+
+
+def test_a_tree_too_deep_to_walk_gets_warnings_and_stops_nobody():
+    world = World(node("n"))
+    for level in range(600):
+        world.queue(f"q{level}", parent=f"q{level - 1}" if level else "root")
+    world.queue("leaf", parent="q599", guarantee={"resource": {"cpu": 1}})
+    world.gang("plain")
+    assert world.counts() == {"plain": 1}
+    assert "over 32 levels" in warnings(world)[0][1]

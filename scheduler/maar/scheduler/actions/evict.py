@@ -39,6 +39,7 @@ class Evictor:
         self._allocator = allocator
         self._decisions = decisions
         self._actions = [name for name in rules.actions if name.endswith(("preempt", "reclaim"))]
+        self._reclaims = any(name.endswith("reclaim") for name in self._actions)
 
     def could_make_room(self, gang: Gang, shortage: Amounts, wait: Wait) -> Wait | None:
         """For a gang without pods: None if victims add up to what it lacks. Nobody is evicted."""
@@ -67,9 +68,12 @@ class Evictor:
         victims = Victims(cluster, self._rules, gang, need, actions)
         retry_at = math.inf
         if victims.gangs or gang.nominated:
+            was_entitled = victims.is_entitled()
             with Trial(cluster) as trial:
                 retry_at = self._count_leaving_as_gone(trial)
                 placements, bundles = self._plan(gang, victims, trial)
+                if not placements and not was_entitled and self._reclaims:
+                    placements, bundles = self._plan_within_share(gang, need, victims, trial)
             if placements and (bundles or gang.nominated):
                 return self._nominate(gang, placements, bundles, need)
             self._pause(gang, victims)
@@ -108,6 +112,19 @@ class Evictor:
                 plans.append((placements, plan.bundles))
             trial.undo(to=before)
         return min(plans, key=lambda each: victims.cost(each[1]), default=([], []))
+
+    def _plan_within_share(
+        self, gang: Gang, need: Amounts, own: Victims, trial: Trial
+    ) -> tuple[Placements, list[Bundle]]:
+        """Preempting alone is too little, but may leave the queue entitled to reclaim the rest."""
+        first = EvictionPlan(self._cluster, self._rules, gang, own, trial)
+        if not first.shed_to_share():
+            return [], []
+        going = [*own.going, *(pod for bundle in first.bundles for pod in bundle.pods)]
+        victims = Victims(self._cluster, self._rules, gang, need, self._actions, going=going)
+        placements, bundles = self._plan(gang, victims, trial)
+        own.retry_at = min(own.retry_at, victims.retry_at)
+        return placements, [*first.bundles, *bundles]
 
     def _domains(self, gang: Gang, victims: Victims) -> Iterable[Mask | None]:
         domains = self._allocator.domains(gang)

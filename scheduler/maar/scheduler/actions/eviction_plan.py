@@ -83,6 +83,15 @@ class EvictionPlan:
             self._take(bundle)
             add_to(shortage, bundle.amounts, -1)
 
+    def shed_to_share(self) -> bool:
+        """Takes victims in the gang's own queue until that leaves it entitled to reclaim."""
+        victims, excess = self._victims, self._victims.excess()
+        for pod in victims.pods:
+            if not excess.isdisjoint(pod.shape.requests) and (bundle := victims.bundle(pod)):
+                self._take(bundle)
+                excess = victims.excess()
+        return victims.is_entitled()
+
     def _clear_nodes(self, allocator: Allocator, batch: Batch, search: Search) -> bool:
         placer, offers = allocator.placer, None
         rest = batch[placer.place(batch, self._trial, search) :]

@@ -38,15 +38,25 @@ class Victims:
     """One action's victims for one gang. Judgements follow the cluster as a trial changes it."""
 
     def __init__(
-        self, cluster: Cluster, rules: Rules, gang: Gang, need: Amounts, actions: list[str]
+        self,
+        cluster: Cluster,
+        rules: Rules,
+        gang: Gang,
+        need: Amounts,
+        actions: list[str],
+        *,
+        going: Iterable[Pod] | None = None,
     ) -> None:
+        # The disruption budgets' status does not show the evictions that are under way.
+        unseen = (p for p in cluster.leaving.values() if not p.view.metadata.deletion_timestamp)
+        self.going = list(unseen if going is None else going)
         self.retry_at = math.inf
         """When a protection that was in the way ends."""
         self._cluster = cluster
         self._rules = rules
         self._gang = gang
         self._need = need
-        self._entitled = self._is_entitled()
+        self._entitled = self.is_entitled()
         # By whether the victim is in another queue: whether whole gangs may go, and the shields.
         self._whole: dict[bool, bool] = {}
         for action in actions:
@@ -65,7 +75,9 @@ class Victims:
         """How many of its gang's pods should leave before it."""
         self.gangs = self._candidates()
         """Those that could lose a pod, the cheapest first."""
-        self._budgets = _DisruptionBudgets(cluster, {each.namespace for each in self.gangs})
+        self._budgets = _DisruptionBudgets(
+            cluster, {each.namespace for each in self.gangs}, self.going
+        )
 
     def _candidates(self) -> list[Gang]:
         running, queue = self._cluster.running, self._gang.queue
@@ -129,12 +141,24 @@ class Victims:
             sum(self._dearness[pod] for each in bundles if not each.is_whole for pod in each.pods),
         )
 
-    def _is_entitled(self) -> bool:
-        shares, queue, extra = self._rules.reclaim_shares, self._gang.queue, dict(self._need)
+    def is_entitled(self) -> bool:
+        """Whether the gang may reclaim, as things stand."""
+        shares, queue = self._rules.reclaim_shares, self._gang.queue
+        return bool(shares and is_within_share(shares, queue, self._need, self._incoming()))
+
+    def excess(self) -> set[str]:
+        """What the gang needs, and its queue would then have more of than its share."""
+        shares, queue, incoming = self._rules.reclaim_shares, self._gang.queue, self._incoming()
+        deserved = shares.deserved(queue) if shares else {}
+        listed = self._need.keys() & deserved.keys()
+        return {n for n in listed if queue.allocated.get(n, 0) + incoming[n] > deserved[n]}
+
+    def _incoming(self) -> Amounts:
+        incoming = dict(self._need)
         for hold in self._cluster.holds.in_force:
-            if hold.gang.queue is queue and hold.gang.nominated:
-                add_to(extra, hold.quota)
-        return bool(shares and is_within_share(shares, queue, self._need, extra))
+            if hold.gang.queue is self._gang.queue and hold.gang.nominated:
+                add_to(incoming, hold.quota)
+        return incoming
 
     def _is_candidate(self, gang: Gang) -> bool:
         if gang is self._gang or gang.group is None or not gang.placed or gang.nominated:
@@ -202,7 +226,7 @@ class Victims:
 class _DisruptionBudgets:
     """The Eviction API checks one pod at a time, so each budget is totalled here first."""
 
-    def __init__(self, cluster: Cluster, namespaces: Collection[str]) -> None:
+    def __init__(self, cluster: Cluster, namespaces: Collection[str], going: list[Pod]) -> None:
         self._left: Counter[str] = Counter()
         self._selectors: dict[str, list[tuple[str, Selector]]] = {}
         self._covering = cache(self._find)
@@ -214,10 +238,7 @@ class _DisruptionBudgets:
             self._left[key] = status.get("disruptionsAllowed", 0) if is_current else 0
             selector = selector_of(budget.get("spec", {}).get("selector"))
             self._selectors.setdefault(metadata["namespace"], []).append((key, selector))
-        # The budgets' status does not show the evictions that are under way.
-        self.spend(
-            pod for pod in cluster.leaving.values() if not pod.view.metadata.deletion_timestamp
-        )
+        self.spend(going)
         self._at_first = self._left.copy()
 
     def start_over(self) -> None:

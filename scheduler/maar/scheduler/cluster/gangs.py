@@ -116,11 +116,13 @@ class Gang:
     @property
     def to_come(self) -> Amounts:
         """The part of minResources that no pod has taken yet."""
-        rest = (
-            (name, amount - self.allocated.get(name, 0) - self.spent.get(name, 0))
-            for name, amount in self.terms.resources.items()
-        )
-        return {name: amount for name, amount in rest if amount > 0}
+        # Members that succeeded and are gone are taken to have had equal parts of it.
+        gone, rest = sum(self.terms.succeeded.values()), {}
+        for name, amount in self.terms.resources.items():
+            taken = self.allocated.get(name, 0) + self.spent.get(name, 0)
+            if (left := amount - taken - amount * gone // self.terms.minimum) > 0:
+                rest[name] = left
+        return rest
 
     @property
     def next_need(self) -> Amounts:

@@ -10,6 +10,9 @@ from maar.api.quantity import Amounts, add_to, amounts_of, format_amount
 from maar.api.times import parse_time
 from maar.scheduler.cluster.gangs import Gang
 
+# Admission allows far fewer, but a deeper tree can have been stored without it.
+_MOST_LEVELS = 32
+
 
 class Entry(NamedTuple):
     """A gang's part in its queue's books, besides what its pods take."""
@@ -134,9 +137,8 @@ class Queues:
             path = [queue]
             while path[-1] is not self.root:
                 name = path[-1].spec.parent or self.root.name
-                parent = self.by_name.get(name)
-                if parent is None or parent in path:
-                    fault = "does not exist" if parent is None else "is below it"
+                parent = self.by_name.get(name) or Queue(name)
+                if parent is not self.root and (fault := _parent_fault(parent, path)):
                     yield path[-1], f'spec.parent: "{name}" {fault}; name another parent'
                     parent = self.root
                 path.append(parent)
@@ -174,6 +176,14 @@ class Queues:
                 capped = resource in above.capability
                 return f'the capability of "{above.name}"' if capped else "the cluster"
         return "the cluster" if _promised(self.root, resource) > capacity else ""
+
+
+def _parent_fault(parent: Queue, path: list[Queue]) -> str:
+    if parent.resource is None:
+        return "does not exist"
+    if parent in path:
+        return "is below it"
+    return f"makes a tree of over {_MOST_LEVELS} levels" if len(path) >= _MOST_LEVELS else ""
 
 
 def _guard(queue: Queue) -> bool:
