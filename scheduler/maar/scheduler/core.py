@@ -81,7 +81,7 @@ class Core:
         """The gang backs off, and gives up its other members if they are too few."""
         self.unplace(gang, pods)
         self._set_back(gang, message, now)
-        if gang.missing:
+        if gang.is_incomplete:
             self._release(gang, message)
 
     def volumes_failed(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
@@ -91,6 +91,8 @@ class Core:
 
     def bound(self, gang: Gang) -> None:
         gang.failures, gang.setback = 0, None
+        if not gang.missing:
+            gang.outgrown_minimum = math.inf
 
     def eviction_refused(
         self, gang: Gang, refused: Pod | None, spared: Iterable[Pod], message: str, now: float

@@ -133,3 +133,13 @@ def test_a_gang_with_a_raised_minimum_is_broken_once_it_loses_a_member(size):
     world.pod("ray-1", group="ray", cpu=9)
     world.advance(301)
     assert world.counts() == {}
+
+
+def test_a_refused_bind_does_not_cost_a_growing_gang_its_running_members():
+    world = outgrown(3)
+    [placed] = world.core.step(world.now)
+    pods = [pod for pod, _ in placed.placements]
+    world.core.bind_refused(placed.gang, pods, "refused", world.now)
+    assert world.counts() == {"ray": 2}
+    world.advance(2)
+    assert world.counts() == {"ray": 3}

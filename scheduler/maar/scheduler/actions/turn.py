@@ -113,7 +113,7 @@ class Turns:
             pod.placed_at = now
         self._admit(gang)
         self._cluster.drop_hold(gang)
-        gang.has_run, gang.started_at, gang.outgrown_minimum = True, now, math.inf
+        gang.has_run, gang.started_at = True, now
         gang.blocked_since, gang.lapses, gang.may_reserve_at = math.inf, 0, 0
         self._cluster.changes |= Change.PEERS | Change.VICTIMS
         self._decisions.append(Placed(gang, placements))

@@ -107,11 +107,14 @@ class Gang:
         )
 
     @property
+    def is_incomplete(self) -> bool:
+        """It runs below its minimum, and not merely because that was raised."""
+        counted = self.terms.minimum + self.surplus
+        return bool(self.placed and self.missing) and counted < self.outgrown_minimum
+
+    @property
     def is_broken(self) -> bool:
-        """A gang that only waits to grow has lost nothing, and is ordinary waiting work."""
-        if not (self.placed and self.waiting and self.missing):
-            return False
-        return self.terms.minimum + self.surplus < self.outgrown_minimum
+        return bool(self.waiting) and self.is_incomplete
 
     @property
     def to_come(self) -> Amounts:
