@@ -20,14 +20,15 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--deadly", type=float, default=0.6, help="the share of the run that kills")
     given = parser.parse_args()
-    if given.faults < 1:
-        parser.error("--faults must be at least 1")
+    if given.faults < 1 or not 0 <= given.deadly <= 1:
+        parser.error("--faults must be at least 1, and --deadly from 0 to 1")
     say = partial(print, flush=True)
     directory = Path(tempfile.mkdtemp(prefix="maar-soak-"))
     say(f"Logs: {directory}")
     say("Replay:", parser.prog, *(f"--{name}={value}" for name, value in vars(given).items()))
-    faults = plan(given.seed, given.faults)
+    faults = plan(given.seed, given.faults, deadly_share=given.deadly)
     with LocalCluster(directory, install_tools(), nodes=4) as cluster, staged(cluster) as stage:
         interrupted = _first_interrupt()
         outcome = run(

@@ -27,11 +27,11 @@ class Outcome:
     growths: list = field(default_factory=list)
 
 
-def plan(seed, count):
-    """Every kind comes up in turn. The last two fifths kill nothing, so that a leak can show."""
+def plan(seed, count, *, deadly_share=0.6):
+    """Kinds come in turn. Past their `deadly_share` they kill nothing, so that a leak can show."""
     dice = random.Random(seed)
-    faults = []
-    for kinds_of_fault, until in ((FATAL + SURVIVABLE * 2, count * 3 // 5), (SURVIVABLE, count)):
+    faults, deadly = [], round(count * deadly_share)
+    for kinds_of_fault, until in ((FATAL + SURVIVABLE * 2, deadly), (SURVIVABLE, count)):
         while len(faults) < until:
             faults += dice.sample(kinds_of_fault, len(kinds_of_fault))[: until - len(faults)]
     return faults
