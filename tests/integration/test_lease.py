@@ -152,10 +152,10 @@ def test_a_write_that_waited_for_its_retry_while_the_lease_lapsed_is_not_sent(el
 def test_a_slow_reload_of_credentials_is_shared_and_outlives_a_deadline(proxy, monkeypatch):
     loads, may_finish = [], threading.Event()
 
-    def load_slowly(kubeconfig):
+    def load_slowly(kubeconfig, old):
         loads.append(kubeconfig)
         may_finish.wait(60)
-        return load_credentials(kubeconfig)
+        return load_credentials(kubeconfig, old)
 
     monkeypatch.setattr("maar.runtime.client.load_credentials", load_slowly)
     proxy.rotate_token()

@@ -210,7 +210,9 @@ class Client:
 
     async def _reload_credentials(self) -> None:
         try:
-            self._credentials = await asyncio.to_thread(load_credentials, self._kubeconfig)
+            self._credentials = await asyncio.to_thread(
+                load_credentials, self._kubeconfig, self._credentials
+            )
         except CredentialsError as error:
             log.warning("Keeping the old credentials", error=error)
         finally:

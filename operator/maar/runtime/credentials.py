@@ -1,5 +1,6 @@
 """Where the API server is, and how to prove who we are."""
 
+import hashlib
 import os
 import ssl
 from dataclasses import dataclass, field
@@ -20,12 +21,15 @@ class Credentials:
     tls: ssl.SSLContext
     server_name: str | None
     headers: dict[str, str] = field(repr=False)
+    tls_digest: str = field(repr=False)
+    """Of all that `tls` was made from."""
 
 
-def load_credentials(kubeconfig: Path | None) -> Credentials:
+def load_credentials(kubeconfig: Path | None, old: Credentials | None = None) -> Credentials:
     """From the given file; else $KUBECONFIG, the pod's ServiceAccount or ~/.kube/config.
 
-    This can run an exec plugin, so call it in a thread.
+    This can run an exec plugin, so call it in a thread. While the certificates are those of `old`
+    its TLS context is kept: a new one is slow to make, large, and shares no open connection.
     """
     loaded = Configuration()
     loaded.host = ""  # Or a kubeconfig without a server would send its token to localhost.
@@ -36,7 +40,8 @@ def load_credentials(kubeconfig: Path | None) -> Credentials:
             config.load_incluster_config(client_configuration=loaded)
         else:
             config.load_kube_config(path, client_configuration=loaded, persist_config=False)
-        tls = _tls_context(loaded)
+        digest = _tls_digest(loaded)
+        tls = old.tls if old and old.tls_digest == digest else _tls_context(loaded)
     except yaml.YAMLError:
         # The parser's message quotes the file, which may hold a token.
         raise CredentialsError(f"cannot use {source}: it is not valid YAML") from None
@@ -52,7 +57,14 @@ def load_credentials(kubeconfig: Path | None) -> Credentials:
         tls=tls,
         server_name=loaded.tls_server_name,
         headers={"Authorization": token.strip()} if token else {},
+        tls_digest=digest,
     )
+
+
+def _tls_digest(loaded: Configuration) -> str:
+    paths = (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file)
+    contents = [path and Path(path).read_bytes() for path in paths]
+    return hashlib.sha256(repr((contents, loaded.verify_ssl)).encode()).hexdigest()
 
 
 def _tls_context(loaded: Configuration) -> ssl.SSLContext:

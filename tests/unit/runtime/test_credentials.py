@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from maar.local.identity import Authority
 from maar.runtime.credentials import CredentialsError, load_credentials
 
 KUBECONFIG = """\
@@ -68,3 +69,18 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, content):
 def test_a_path_that_is_no_file_is_named(tmp_path, name):
     with pytest.raises(CredentialsError, match=f"cannot use {tmp_path}"):
         load_credentials(tmp_path / name)
+
+
+def test_a_reload_keeps_the_tls_context_until_a_certificate_changes(tmp_path):
+    path, authority = tmp_path / "kubeconfig", Authority()
+
+    def load(user, old=None):
+        path.write_bytes(authority.kubeconfig("https://127.0.0.1:1", user))
+        return load_credentials(path, old)
+
+    first = load({"token": "first"})
+    second = load({"token": "second"}, first)
+    assert (second.tls, second.headers) == (first.tls, {"Authorization": "Bearer second"})
+    ann = load(authority.user("ann", []), second)
+    assert ann.tls is not second.tls
+    assert load(authority.user("ann", []), ann).tls is not ann.tls
