@@ -257,3 +257,22 @@ def test_a_chain_through_the_most_tasks_is_no_cycle():
 def test_only_a_soft_topology_is_said_to_have_no_effect(mode, count):
     spec = Job.model_validate(job("train", networkTopology={"mode": mode})).spec
     assert len(job_warnings(spec)) == count
+
+
+@pytest.mark.parametrize(
+    ("policy", "on_job", "on_task"),
+    [
+        (on("RestartPod", event="*"), False, False),
+        (on("AbortJob", event="PodPending", timeout="1m"), False, False),
+        (on("AbortJob", events=["PodFailed", "PodPending"]), True, True),
+        (on("ResumeJob", event="PodFailed"), True, True),
+        (on("AbortJob", event="JobUpdated"), True, True),
+        (on("RestartJob", event="Unknown"), False, True),
+        (on("RestartTask", event="Unknown"), True, True),
+    ],
+    ids=str,
+)
+def test_a_policy_that_can_never_act_draws_a_warning(policy, on_job, on_task):
+    body = job("train", policies=[policy], tasks=[task(policies=[policy])])
+    paths = [each.partition(":")[0] for each in job_warnings(Job.model_validate(body).spec)]
+    assert paths == ["spec.policies[0]"] * on_job + ["spec.tasks[0].policies[0]"] * on_task

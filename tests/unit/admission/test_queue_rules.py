@@ -170,6 +170,7 @@ def target(of, **changes):
         ("CloseQueue", target(kinds.QUEUE), {}),
         ("AbortJob", None, {"target": "missing"}),
         ("Abort", target(kinds.JOB), {"action": '"AbortJob"'}),
+        ("RestartPod", target(kinds.JOB), {"action": "use RestartJob"}),
         ("CloseQueue", target(kinds.JOB), {"action": "not an action on a Job"}),
         ("AbortJob", target(kinds.QUEUE), {"action": "not an action on a Queue"}),
         ("CloseQueue", target(kinds.QUEUE, kind="queue"), {"target.kind": '"Queue"'}),

@@ -7,7 +7,7 @@ from maar.api.command import Command
 from maar.api.faults import Fault, suggestion
 from maar.api.queue import QueueAction
 from maar.webhooks.rules.fields import object_name_faults
-from maar.webhooks.rules.policies import job_action_faults
+from maar.webhooks.rules.policies import TARGETED_ACTIONS, job_action_faults
 
 _TARGETS = {kind.name: kind for kind in (kinds.JOB, kinds.QUEUE)}
 _QUEUE_ACTIONS = frozenset(map(str, QueueAction))
@@ -30,7 +30,9 @@ def command_faults(command: Command) -> Iterator[Fault]:
         return
     if target.api_version != kind.api_version:
         yield Fault("target.apiVersion", f'"{target.api_version}": use {kind.api_version}')
-    if kind == kinds.JOB:
+    if kind == kinds.JOB and action in TARGETED_ACTIONS:
+        yield Fault("action", f"a Command names no task or pod for {action}: use RestartJob")
+    elif kind == kinds.JOB:
         yield from job_action_faults("action", action)
     elif action not in _QUEUE_ACTIONS:
         fix = suggestion(action, _QUEUE_ACTIONS)

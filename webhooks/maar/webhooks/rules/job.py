@@ -14,7 +14,7 @@ from maar.webhooks.rules.fields import (
     object_name_faults,
     tier_faults,
 )
-from maar.webhooks.rules.policies import policy_faults
+from maar.webhooks.rules.policies import policy_faults, policy_warnings
 
 _MOST_TASKS_TO_SUGGEST = 20
 
@@ -70,9 +70,14 @@ def mutable_faults(job: Job) -> Iterator[Fault]:
 
 
 def job_warnings(spec: JobSpec) -> list[str]:
+    warnings = list(policy_warnings("spec.policies", spec.policies, of_task=False))
+    for position, task in enumerate(spec.tasks):
+        warnings += policy_warnings(f"spec.tasks[{position}].policies", task.policies, of_task=True)
     if spec.network_topology and spec.network_topology.mode == "soft":
-        return ["spec.networkTopology: a soft topology is not supported yet, and has no effect"]
-    return []
+        warnings.append(
+            "spec.networkTopology: a soft topology is not supported yet, and has no effect"
+        )
+    return warnings
 
 
 def _task_name_faults(tasks: list[Task]) -> Iterator[Fault]:

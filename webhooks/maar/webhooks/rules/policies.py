@@ -8,6 +8,7 @@ from maar.webhooks.rules.fields import duration_faults
 
 _EVENTS = frozenset(map(str, JobEvent))
 _ACTIONS = frozenset(map(str, JobAction))
+TARGETED_ACTIONS = (JobAction.RESTART_TASK, JobAction.RESTART_POD)
 
 
 def policy_faults(path: str, policies: list[LifecyclePolicy]) -> Iterator[Fault]:
@@ -32,6 +33,25 @@ def policy_faults(path: str, policies: list[LifecyclePolicy]) -> Iterator[Fault]
             f"{path}[{handlers[JobEvent.ANY]}]",
             '"*" covers every event, so no other may be in this list: remove it or the others',
         )
+
+
+def policy_warnings(path: str, policies: list[LifecyclePolicy], *, of_task: bool) -> Iterator[str]:
+    """Volcano accepts these policies too, and they never act there either."""
+    for position, policy in enumerate(policies):
+        for why in _idle_parts(policy, of_task=of_task):
+            yield f"{path}[{position}]: {why}"
+
+
+def _idle_parts(policy: LifecyclePolicy, *, of_task: bool) -> Iterator[str]:
+    events = policy.all_events
+    if policy.action == JobAction.RESUME_JOB:
+        yield "ResumeJob has no effect in a policy: send it as a Command"
+    if JobEvent.POD_PENDING in events and not policy.timeout:
+        yield "PodPending has no effect without a timeout: add one, such as 10m"
+    if JobEvent.JOB_UPDATED in events:
+        yield "JobUpdated is never raised: remove it"
+    if JobEvent.UNKNOWN in events and (of_task or policy.action in TARGETED_ACTIONS):
+        yield "Unknown is about the whole Job: answer it in spec.policies, with a Job's action"
 
 
 def job_action_faults(path: str, action: str) -> Iterator[Fault]:
