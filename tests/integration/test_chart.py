@@ -59,6 +59,7 @@ def test_the_webhook_has_a_folder_in_memory_for_loading_its_key(defaults):
 def test_the_log_sockets_host_mount_needs_a_pod_security_exception(kube):
     spec = pod_of(render(kube, logSocket={"hostMount": True}), "operator")
     assert spec["volumes"][0]["hostPath"]["path"] == "/tmp/socks"
+    assert spec["topologySpreadConstraints"][0]["whenUnsatisfiable"] == "DoNotSchedule"
     with pytest.raises(ForbiddenError, match="hostPath"):
         try_restricted(kube, spec)
 

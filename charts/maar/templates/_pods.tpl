@@ -62,7 +62,9 @@ tolerations: {{ toJson $tolerations }}
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
-    whenUnsatisfiable: ScheduleAnyway
+    {{- /* Two operators on one node would contend for its one log socket. */}}
+    whenUnsatisfiable: {{ and $.Values.logSocket.hostMount (eq (last .) "operator") | ternary "DoNotSchedule" "ScheduleAnyway" }}
+    nodeTaintsPolicy: Honor
     # Or the pods that a rollout is about to stop would push the new ones together.
     matchLabelKeys: [pod-template-hash]
     labelSelector:
