@@ -7,7 +7,13 @@ from contextlib import suppress
 
 from maar.api import keys, kinds
 from maar.runtime.client import path_of
-from maar.runtime.errors import ApiError, ConflictError, InvalidError, NotFoundError
+from maar.runtime.errors import (
+    ApiError,
+    ConflictError,
+    InvalidError,
+    NotFoundError,
+    UnavailableError,
+)
 from maar.runtime.logs import Logger
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod
@@ -31,7 +37,13 @@ class Remover:
         gang, nodes = decision.gang, dict(decision.placements)
         remaining = dict(decision.victims)
 
+        begun = set()
+
         async def evict_one(pod: Pod) -> None:
+            # The gang may have been deleted, or have found other room. Half a victim is no use.
+            if not gang.nominated and pod.gang not in begun:
+                return
+            begun.add(pod.gang)
             await self._evict(pod)
             self._announce(pod, "Evict", remaining.pop(pod))
             if pod.gang:
@@ -46,7 +58,9 @@ class Remover:
             log.warning("An eviction stopped midway", gang=gang.key, pod=pod.key, error=error)
             refused = pod if pod in remaining else None
             self._context.core.eviction_refused(gang, refused, remaining, message, time.time())
-            self._context.wake()
+        else:
+            self._context.core.unplace(gang, remaining)
+        self._context.wake()
 
     async def release(self, decision: Released) -> None:
         remaining = set(decision.pods)
@@ -100,10 +114,14 @@ class Remover:
             "metadata": {"name": metadata.name, "namespace": metadata.namespace},
             "deleteOptions": {"preconditions": {"uid": metadata.uid}},
         }
-        with suppress(NotFoundError):
-            await self._client.send(
-                "POST", path_of(kinds.POD, pod.key, "eviction"), body, attempts=1
-            )
+        try:
+            path = path_of(kinds.POD, pod.key, "eviction")
+            await self._client.send("POST", path, body, attempts=1)
+        except (NotFoundError, ConflictError, UnavailableError):
+            # It may have gone all the same, or a namesake may have taken its place.
+            live = (await self._client.get(kinds.POD, pod.key) or {}).get("metadata", {})
+            if live.get("uid") == metadata.uid and not live.get("deletionTimestamp"):
+                raise
 
     def _announce(self, pod: Pod, reason: str, message: str) -> None:
         self._context.events.record(

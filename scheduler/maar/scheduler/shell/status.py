@@ -53,7 +53,8 @@ def _phase(gang: Gang, *, finished: int) -> GroupPhase:
     if finished == len(gang.pods) and (finished or gang.terms.succeeded) and gang.has_run:
         return GroupPhase.COMPLETED
     if gang.missing and gang.placed:
-        return GroupPhase.UNKNOWN
+        # One that only waits to grow to a raised minimum has lost nothing.
+        return GroupPhase.UNKNOWN if gang.is_incomplete else GroupPhase.RUNNING
     bound = sum(pod.is_bound for pod in gang.pods.values()) + sum(gang.terms.succeeded.values())
     if bound >= gang.terms.minimum and not (gang.missing and gang.waiting):
         return GroupPhase.RUNNING
