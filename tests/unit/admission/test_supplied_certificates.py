@@ -79,8 +79,8 @@ def test_what_the_api_server_would_reject_is_refused_with_the_cause(files, cause
         read(files)
 
 
-SOURCES = [None, *(read(files) for files, _ in USABLE.values())]
-"""None is the webhook itself."""
+SOURCES = [None, *(read(files) for files, trusted in USABLE.values() if trusted is not ALONE)]
+"""None is the webhook itself. The RSA key is left out, as it is slow to load."""
 
 
 def step(current, source, steady_seconds):
