@@ -5,30 +5,20 @@ import pytest
 from maar.api import keys, kinds
 from maar.scheduler import decisions
 from maar.scheduler.cluster.waits import Blocker
+from tests.support.evicting import (
+    ACTIONS,
+    CAPACITY,
+    EVICTING,
+    HIGH,
+    LOW,
+    MIDDLE,
+    SURPLUS_ONLY,
+    budget,
+    either_kind,
+    full,
+)
 from tests.support.objects import GPU, node
 from tests.support.world import World, policy
-
-ACTIONS = "enqueue, allocate, backfill, preempt, reclaim"
-WHOLE = {"enablePreemptable": False, "enableReclaimable": False}
-EVICTING = policy(ACTIONS, gang=WHOLE, add=["cdp"])
-CAPACITY = policy(ACTIONS, gang=WHOLE, swap={"proportion": "capacity"})
-SURPLUS_ONLY = policy(ACTIONS, gang={"enablePreemptable": True})
-LOW, MIDDLE, HIGH = ({"priority": value} for value in (1, 5, 9))
-either_kind = pytest.mark.parametrize("submit", [World.gang, World.job], ids=["pods", "job"])
-
-
-def budget(world, allowed, labels, name="budget"):
-    metadata = {"name": name, "namespace": "default"}
-    spec, status = {"selector": {"matchLabels": labels}}, {"disruptionsAllowed": allowed}
-    world.put(kinds.DISRUPTION_BUDGET, {"metadata": metadata, "spec": spec, "status": status})
-
-
-def full(size=4, *, settings=EVICTING, minimum=None, group=LOW, **options):
-    """One node, filled by the gang `low`."""
-    world = World(node("n", cpu=size), policy=settings)
-    world.gang("low", size, minimum=minimum, group=group, **options)
-    world.settle()
-    return world
 
 
 @either_kind
@@ -185,99 +175,6 @@ def test_victims_are_taken_only_where_the_gang_may_run():
     world.settle()
     world.gang("high", group=HIGH, nodeSelector={"pool": "b"})
     assert world.evicted() == ["on-b-0"]
-
-
-@pytest.mark.parametrize(
-    "protection",
-    [
-        {"annotations": {keys.PREEMPTABLE: "false"}},
-        {"labels": {keys.PREEMPTABLE: "false"}},
-        {"annotations": {keys.PREEMPTABLE: "maybe"}},
-        {"group": LOW | {"annotations": {keys.PREEMPTABLE: "false"}}},
-        {"priorityClassName": "system-node-critical"},
-        {"group": HIGH},
-    ],
-    ids=str,
-)
-def test_a_protected_job_stays(protection):
-    world = full(minimum=1, **protection)
-    world.gang("high", group=HIGH)
-    world.advance(600)
-    assert world.evicted() == []
-
-
-def test_one_protected_member_protects_its_gangs_minimum():
-    world = World(node("n", cpu=2), policy=EVICTING)
-    safe = {"annotations": {keys.PREEMPTABLE: "false"}}
-    world.mixed("low", {"a": (1, {}), "b": (1, safe)}, **LOW)
-    world.settle()
-    world.gang("high", group=HIGH)
-    assert world.evicted() == []
-
-
-def test_the_system_namespace_and_other_schedulers_pods_stay():
-    world = World(node("n", cpu=2), policy=EVICTING)
-    world.gang("kube-system/dns", group=LOW)
-    world.pod("other", cpu=1, schedulerName="default-scheduler", nodeName="n")
-    world.settle()
-    world.gang("high", group=HIGH)
-    assert world.evicted() == []
-
-
-def test_a_gang_that_never_preempts_waits():
-    world = full()
-    world.gang("high", group=HIGH, preemptionPolicy="Never")
-    assert world.evicted() == []
-
-
-def test_a_pod_is_evicted_when_its_cooldown_ends():
-    world = full(1, annotations={keys.COOLDOWN_TIME: "10m"})
-    world.gang("high", group=HIGH)
-    world.advance(599)
-    assert world.evicted() == []
-    world.advance(2)
-    assert world.counts() == {"high": 1}
-
-
-def test_a_disruption_budget_is_totalled_over_all_victims():
-    world = full(minimum=1, labels={"app": "low"})
-    budget(world, 1, {"app": "low"})
-    world.gang("high", 2, group=HIGH)
-    assert world.evicted() == []
-    budget(world, 2, {"app": "low"})
-    world.advance(1)
-    assert world.counts() == {"low": 2, "high": 2}
-
-
-def test_a_pod_under_two_budgets_cannot_be_evicted():
-    world = full(1, labels={"app": "low"})
-    budget(world, 5, {"app": "low"}, name="one")
-    budget(world, 5, {}, name="two")
-    world.gang("high", group=HIGH)
-    assert world.evicted() == []
-
-
-def test_a_queue_keeps_its_guarantee():
-    world = World(node("n", cpu=4), policy=CAPACITY)
-    world.queue("owner", deserved={"cpu": 4})
-    world.queue("other", guarantee={"resource": {"cpu": 2}})
-    world.gang("other", 4, minimum=3, group={"queue": "other"})
-    world.settle()
-    world.gang("two", 2, group={"queue": "owner"})
-    assert world.evicted() == []
-    world.remove("two")
-    world.gang("one", group={"queue": "owner"})
-    assert world.counts() == {"other": 3, "one": 1}
-
-
-def test_priority_gives_no_right_to_another_queues_share():
-    world = World(node("n", cpu=4), policy=EVICTING)
-    for name, group in (("a", LOW), ("b", HIGH)):
-        world.queue(name)
-        world.gang(name, 2, group=group | {"queue": name})
-    world.settle()
-    world.gang("more", 2, group=HIGH | {"queue": "b"})
-    assert world.evicted() == []
 
 
 def test_a_queue_reclaims_no_more_than_it_deserves_while_its_victims_leave():
