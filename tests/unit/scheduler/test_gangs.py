@@ -71,7 +71,7 @@ def test_the_cheapest_members_start_when_the_first_ones_do_not_fit():
 
 def test_the_hardest_pod_chooses_its_node_first():
     world = World(node("a", cpu=4, gpu=1), node("b", cpu=4))
-    world.mixed("job", {"helper": (1, {"cpu": 4}), "trainer": (1, {"cpu": 4, "gpu": 1})})
+    world.mixed("job", {"loader": (1, {"cpu": 4}), "trainer": (1, {"cpu": 4, "gpu": 1})})
     assert world.running("job") == ["a", "b"]
 
 

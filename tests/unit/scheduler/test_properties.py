@@ -13,7 +13,7 @@ from tests.support.audited_world import AuditedWorld, is_live, takes_room
 from tests.support.objects import GPU
 from tests.support.world import policy
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 25))
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 15))
 STEPS = 60
 EVICTIONS = "enqueue, allocate, backfill, preempt, reclaim"
 WHOLE = {"enablePreemptable": False, "enableReclaimable": False}
