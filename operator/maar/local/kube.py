@@ -17,6 +17,7 @@ from maar.runtime.client import connect
 T = TypeVar("T")
 
 _WRITES_IN_FLIGHT = 32
+_CANCEL_SECONDS = 5
 
 
 class Kube:
@@ -40,10 +41,19 @@ class Kube:
         return asyncio.run_coroutine_threadsafe(call, self._loop)
 
     def close(self) -> None:
-        self.run(self._exit.aclose())
+        self.run(self._disconnect())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def _disconnect(self) -> None:
+        # Ctrl-C ends the wait for a call, but not the call.
+        unfinished = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in unfinished:
+            task.cancel()
+        if unfinished:
+            await asyncio.wait(unfinished, timeout=_CANCEL_SECONDS)
+        await self._exit.aclose()
 
     def get(self, kind: Kind, key: str) -> Object | None:
         return self.run(self.client.get(kind, key))
