@@ -71,8 +71,8 @@ def test_of_two_gangs_that_each_need_every_node_one_gets_all(scene):
     for index in range(4):
         end_pod(scene.kube, scene.key(f"a-{index}"))
     scene.wait_for({"b": 4})
-    wait_until(lambda: scene.status("a")["phase"] == "Completed")
-    wait_until(lambda: scene.status("b")["phase"] == "Running")
+    wait_until(lambda: scene.status("a").get("phase") == "Completed")
+    wait_until(lambda: scene.status("b").get("phase") == "Running")
     conditions = {each["type"]: each["status"] for each in scene.status("b")["conditions"]}
     assert conditions == {"Unschedulable": "False", "Scheduled": "True"}
     wait_for_event(scene.kube, scene.namespace, "b-0", "Scheduled", "Successfully assigned")
