@@ -1,0 +1,1 @@
+"""Runs the core away from the live scheduler: explanations, simulations and previews."""
