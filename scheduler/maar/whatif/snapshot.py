@@ -1,0 +1,137 @@
+"""A cluster at one moment, from which any number of cores can be built."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import msgspec
+
+from maar.api import keys, kinds
+from maar.api.kinds import Kind, Object, key_of
+from maar.api.podgroup import PodGroup
+from maar.api.policy import Policy, default_policy
+from maar.api.queue import Queue
+from maar.api.schedulerconfig import CONFIG_NAME
+from maar.api.views import NodeView, PodView
+from maar.runtime.client import Client
+from maar.runtime.errors import NotFoundError
+from maar.scheduler.cluster.references import HWAMEISTOR_CRD, HWAMEISTOR_KINDS, REFERENCE_KINDS
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.core import Core
+
+KINDS = (*REFERENCE_KINDS, kinds.NODE, kinds.QUEUE, kinds.POD_GROUP, kinds.POD)
+"""What the core reads, each kind before those that refer to it."""
+POLICY_SETTINGS = (*Policy.model_fields, "preemption")
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Its objects are shared with its copies: replace them, and never change one."""
+
+    objects: Mapping[Kind, Mapping[str, Object]]
+    """By kind, and then by key. Kinds that the core does not read, such as Job, may be here."""
+    settings: Object = field(default_factory=dict)
+    """Those of the POLICY_SETTINGS that are known."""
+    scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,)
+    _parsed: dict[tuple[Kind, str], tuple[Object, Any]] = field(default_factory=dict, repr=False)
+
+    @property
+    def policy(self) -> Policy:
+        return policy_of(self.settings)
+
+    def of(self, kind: Kind) -> Mapping[str, Object]:
+        return self.objects.get(kind, {})
+
+    def with_objects(self, kind: Kind, changes: Mapping[str, Object | None]) -> Self:
+        """A copy with these objects added or replaced, by key. None removes one."""
+        kept = {key: body for key, body in {**self.of(kind), **changes}.items() if body is not None}
+        return replace(self, objects={**self.objects, kind: kept})
+
+    def core(self, *, now: float, policy: Policy | None = None) -> Core:
+        """A scheduler that has just taken over, and has yet to take its first step."""
+        core = Core(self.scheduler_names)
+        core.cluster.now = now
+        core.configure(policy or self.policy)
+        for kind in KINDS:
+            for key, body in self.of(kind).items():
+                known = self._parsed.get((kind, key))
+                if known is None or known[0] is not body:
+                    known = self._parsed[kind, key] = (body, parse(kind, body))
+                _put_parsed(core.cluster, kind, key, known[1])
+        return core
+
+
+def policy_of(settings: Object) -> Policy:
+    """The policy that a SchedulerConfig's spec asks for, with defaults for the rest."""
+    given = {name: settings[name] for name in Policy.model_fields if settings.get(name) is not None}
+    policy = Policy.model_validate(default_policy().model_dump(exclude_none=True) | given)
+    return policy.with_preemption() if settings.get("preemption") else policy
+
+
+def parse(kind: Kind, body: Object) -> Any:
+    """The object in the form that the core takes."""
+    match kind:
+        case kinds.POD:
+            return msgspec.convert(body, PodView)
+        case kinds.NODE:
+            return msgspec.convert(body, NodeView)
+        case kinds.POD_GROUP:
+            return PodGroup.model_validate(body)
+        case kinds.QUEUE:
+            return Queue.model_validate(body)
+        case _:
+            return body
+
+
+def put(cluster: Cluster, kind: Kind, key: str, body: Object | None) -> None:
+    """Tells a core of an object's new state, or with None that it was deleted."""
+    _put_parsed(cluster, kind, key, None if body is None else parse(kind, body))
+
+
+def _put_parsed(cluster: Cluster, kind: Kind, key: str, parsed: Any) -> None:
+    match kind:
+        case kinds.POD:
+            cluster.put_pod(key, parsed)
+        case kinds.NODE:
+            cluster.put_node(key, parsed)
+        case kinds.POD_GROUP:
+            cluster.put_group(key, parsed)
+        case kinds.QUEUE:
+            cluster.put_queue(key, parsed)
+        case _:
+            cluster.put_object(kind, key, parsed)
+
+
+async def read_snapshot(
+    client: Client,
+    *,
+    scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,),
+    also: Collection[Kind] = (),
+) -> Snapshot:
+    """Only reads. Raises ForbiddenError for a user who may not list a kind in every namespace."""
+    hwameistor = await _list(client, kinds.CRD, fieldSelector=f"metadata.name={HWAMEISTOR_CRD}")
+    skipped = {kinds.CRD, *(() if hwameistor else HWAMEISTOR_KINDS)}
+    wanted = [kind for kind in (*KINDS, *also, kinds.SCHEDULER_CONFIG) if kind not in skipped]
+    lists = await asyncio.gather(*(_list(client, kind) for kind in wanted), return_exceptions=True)
+    objects = {kinds.CRD: {key: {"metadata": crd["metadata"]} for key, crd in hwameistor.items()}}
+    for kind, found in zip(wanted, lists, strict=True):
+        if isinstance(found, BaseException):
+            raise found
+        objects[kind] = found
+    effective = objects[kinds.SCHEDULER_CONFIG].get(CONFIG_NAME, {}).get("status", {})
+    effective = effective.get("effective", {})
+    settings = {name: effective[name]["value"] for name in POLICY_SETTINGS if name in effective}
+    return Snapshot(objects, settings, scheduler_names)
+
+
+async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
+    try:
+        bodies = await client.list(kind, **query)
+    except NotFoundError:
+        if kind in (kinds.QUEUE, kinds.POD_GROUP):
+            raise
+        return {}
+    for body in bodies:
+        body["metadata"].pop("managedFields", None)
+    return {key_of(body): body for body in bodies}
