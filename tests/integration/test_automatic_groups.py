@@ -160,11 +160,12 @@ def test_old_revisions_hold_no_quota(tenant):
         tenant.roll(revision)
         tenant.settled(1, revision=revision)
 
-    def status():
-        return tenant.kube.get(kinds.QUEUE, queue)["status"]
+    def books():
+        status = tenant.kube.get(kinds.QUEUE, queue)["status"]
+        counts = [status[phase] for phase in ("pending", "inqueue", "running")]
+        return status.get("allocated", {}).get("cpu"), counts
 
-    wait_until(lambda: (status().get("allocated", {}).get("cpu"), status()["running"]) == ("1", 1))
-    assert (status()["pending"], status()["inqueue"]) == (0, 0)
+    wait_until(lambda: books() == ("1", [0, 0, 1]), describe=books)
 
 
 @pytest.mark.parametrize("size", [2, 4])

@@ -18,7 +18,7 @@ from maar.runtime.errors import InvalidError
 from tests.support.actions import create_namespace, create_open_queue
 from tests.support.log_socket import ask, level_at
 from tests.support.objects import node, pod, pod_group
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import await_crds, stays, wait_until
 
 CONFIG = kinds.SCHEDULER_CONFIG
 TAINTED = {"nodeSelector": {"pool": "tainted"}}
@@ -351,4 +351,4 @@ def test_the_scheduler_runs_without_the_settings_crd(stage):
         assert stage.runs("alone", **TAINTED)
     finally:
         stage.kube.create(kinds.CRD, definition)
-        stage.kube.kubectl("wait", "--for=condition=Established", "crd", name)
+        await_crds(stage.kube)

@@ -19,7 +19,7 @@ from maar.local.cluster import CHART, NAMESPACE, RELEASE
 from maar.local.controlplane import ControlPlane
 from tests.support import objects
 from tests.support.proxy import FaultProxy
-from tests.support.waiting import wait_until
+from tests.support.waiting import await_crds, wait_until
 
 LEASE = f"{NAMESPACE}/maar-operator"
 LEADING = "Started the controllers"
@@ -212,7 +212,7 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
 def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):
     kube = operators.kube
     kube.kubectl("create", "-f", upstream / "volcano" / "crds")
-    kube.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    await_crds(kube)
     kube.create(kinds.QUEUE, objects.queue("old", weight=5))
     operators.start("only")
     operators.wait_until(lambda: operators.state_of("old") == "Open")

@@ -13,7 +13,7 @@ from tests.support import hwameistor, objects, storage
 from tests.support.actions import create_namespace, create_open_queue
 from tests.support.events import wait_for_event
 from tests.support.storage import HOSTNAME, NO_PROVISIONER, RWX, uses
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import await_crds, stays, wait_until
 from tests.support.world import policy, policy_file
 
 
@@ -201,7 +201,7 @@ def test_hwameistor_takes_part_once_its_crds_are_installed(tenant, upstream):
     kube, folder, roomy = tenant.kube, upstream / "hwameistor", tenant.nodes[2]
     kube.kubectl("create", "--filename", folder)
     try:
-        kube.kubectl("wait", "--for=condition=Established", "--filename", folder)
+        await_crds(kube)
         for node in tenant.nodes:
             kind, body = hwameistor.lvm_node(node, 20 if node == roomy else 9)
             kube.create(kind, body)

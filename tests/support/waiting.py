@@ -2,6 +2,8 @@
 
 import time
 
+from maar.api import kinds
+
 
 def wait_until(condition, *, timeout=60, describe=None):
     """Returns the first true result of `condition()`. An AssertionError counts as "not yet".
@@ -31,3 +33,13 @@ def stays(condition, *, seconds=1.0):
     while time.monotonic() < deadline:
         assert condition(), f"did not stay true for {seconds} s"
         time.sleep(0.1)
+
+
+def await_crds(kube):
+    """`kubectl wait` fails on a CRD that has no conditions yet."""
+
+    def is_established(crd):
+        conditions = crd["status"].get("conditions") or ()
+        return ("Established", "True") in ((each["type"], each["status"]) for each in conditions)
+
+    wait_until(lambda: all(map(is_established, kube.list(kinds.CRD))))
