@@ -7,7 +7,7 @@ import numpy as np
 
 from maar.api.quantity import Amounts
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Floats, Ints, Mask, Nodes
+from maar.scheduler.cluster.nodes import Floats, Ints, Mask, Node, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
@@ -149,3 +149,21 @@ class Shield(Protocol):
 class Ground(Protocol):
     def may_preempt(self, gang: Gang, need: Amounts, victim: Gang, loss: Amounts) -> bool:
         """Whether `victim` should give up `loss`, so that a gang of its queue gets `need`."""
+
+
+class HookError(Exception):
+    """A plugin or an extender failed or refused. The message names it, and is shown to users."""
+
+
+@runtime_checkable
+class BindHook(Protocol):
+    """May bind a pod in the scheduler's place. The shell calls it, so it may do I/O."""
+
+    def may_bind(self, pod: Pod) -> bool:
+        """False if `bind` would surely decline. Such pods never wait for this hook."""
+
+    async def bind(self, pod: Pod, node: Node) -> bool:
+        """True once the pod is bound, False to decline. It keeps to a time limit of its own.
+
+        After a HookError it is called again, twice at most, unless the pod is bound after all.
+        """

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from maar.api import kinds
 from maar.runtime.client import path_of
@@ -12,6 +13,7 @@ from maar.runtime.logs import Logger
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.plugins.base import BindHook, HookError
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.traffic import Traffic
 from maar.scheduler.shell.volumes import VolumeBinder
@@ -19,12 +21,14 @@ from maar.scheduler.shell.volumes import VolumeBinder
 log = Logger(__name__)
 
 Placements = list[tuple[Pod, Node]]
+_Failure = ApiError | HookError
 
 _IN_FLIGHT = 32
 # Deciding further ahead of the binds than this would only make an urgent gang wait behind them.
 _LONGEST_BACKLOG = 256
 _REFUSALS = 3
 _UNKNOWN_SECONDS = 15
+_CONFIRMATION_SECONDS = 5
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0
 
@@ -34,13 +38,17 @@ class Binder:
 
     def __init__(self, context: Context, tasks: asyncio.TaskGroup) -> None:
         self.traffic = Traffic()
+        self.hooks: list[BindHook] = []
+        """Each is offered a pod in turn. The scheduler binds what they all decline."""
         self._context = context
         self._tasks = tasks
         self._pending: dict[Gang, Placements] = {}
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
         self._backlog = 0
+        self._counted: dict[Gang, int] = {}
+        """Each gang's part of the backlog. Slow hooks must not stop others, so theirs have none."""
         self._has_room = asyncio.Event()
-        self._count(0)
+        self._has_room.set()
         self._volumes = VolumeBinder(context, tasks, then=self._enqueue)
 
     def submit(self, gang: Gang, placements: Placements) -> None:
@@ -48,10 +56,11 @@ class Binder:
 
     def _enqueue(self, gang: Gang, placements: Placements) -> None:
         if gang not in self._pending:
-            self._pending[gang] = []
+            self._pending[gang], self._counted[gang] = [], 0
             self._tasks.create_task(self._serve(gang))
         self._pending[gang] += placements
-        self._count(len(placements))
+        if not any(hook.may_bind(pod) for hook in self.hooks for pod, _ in placements):
+            self._count(gang, len(placements))
 
     @property
     def is_full(self) -> bool:
@@ -60,7 +69,9 @@ class Binder:
     async def room(self) -> None:
         await self._has_room.wait()
 
-    def _count(self, pods: int) -> None:
+    def _count(self, gang: Gang, pods: int) -> None:
+        pods = max(pods, -self._counted[gang])
+        self._counted[gang] += pods
         self._backlog += pods
         if self._backlog < _LONGEST_BACKLOG:
             self._has_room.set()
@@ -74,15 +85,15 @@ class Binder:
             unbound = dict(placements)
             await self._refresh(gang)
             refusal = await self._bind_all(gang, unbound)
-            self._count(-len(placements))
+            self._count(gang, -len(placements))
             if unbound:
                 later, self._pending[gang] = self._pending[gang], []
-                self._count(-len(later))
+                self._count(gang, -len(later))
                 self._take_back(gang, [*unbound, *(pod for pod, _ in later)], refusal)
             else:
                 core.bound(gang)
                 self._context.record("Bound", gang, pods=len(placements))
-        del self._pending[gang]
+        del self._pending[gang], self._counted[gang]
 
     def _take_back(self, gang: Gang, pods: list[Pod], refusal: str) -> None:
         self._context.record("Unplaced", gang, pods=[pod.key for pod in pods], reason=refusal)
@@ -110,10 +121,14 @@ class Binder:
         """Takes each pod that it binds out of `unbound`. Returns the refusal that stopped it."""
         refusals: list[str] = []
 
+        def is_off(node: Node) -> bool:
+            return bool(refusals or gang.missing) or gang.group is None or node.view is None
+
         async def work(remaining: Iterator[tuple[Pod, Node]]) -> None:
             for pod, node in remaining:
-                async with self._slots:
-                    if refusals or gang.missing or gang.group is None or node.view is None:
+                is_hooked = any(hook.may_bind(pod) for hook in self.hooks)
+                async with nullcontext() if is_hooked else self._slots:
+                    if is_off(node):
                         return
                     is_current = pod.state is PodState.PLACED and not pod.is_bound
                     error = await self._send(pod, node) if is_current else None
@@ -127,7 +142,7 @@ class Binder:
         await asyncio.gather(*(work(remaining) for _ in range(min(len(unbound), _IN_FLIGHT))))
         return refusals[0] if refusals else ""
 
-    async def _send(self, pod: Pod, node: Node) -> ApiError | None:
+    async def _send(self, pod: Pod, node: Node) -> _Failure | None:
         metadata = pod.view.metadata
         body = {
             "metadata": {"name": metadata.name, "uid": metadata.uid},
@@ -135,8 +150,10 @@ class Binder:
         }
         await self._context.while_leading()
         try:
-            await self._context.client.send("POST", path_of(kinds.POD, pod.key, "binding"), body)
-        except ApiError as error:
+            if not (self.hooks and await self._offer(pod, node)):
+                path = path_of(kinds.POD, pod.key, "binding")
+                await self._context.client.send("POST", path, body)
+        except (ApiError, HookError) as error:
             return error
         self.traffic.note(1)
         message = f"Successfully assigned {pod.key} to {node.name}"
@@ -145,11 +162,27 @@ class Binder:
         )
         return None
 
-    async def _insist(self, pod: Pod, node: Node, error: ApiError | None) -> ApiError | None:
+    async def _offer(self, pod: Pod, node: Node) -> bool:
+        """Whether a hook bound the pod. Its word is checked, or a gang could stay half bound."""
+        for hook in self.hooks:
+            if hook.may_bind(pod) and await hook.bind(pod, node):
+                pause, limit = _FIRST_PAUSE_SECONDS, time.monotonic() + _CONFIRMATION_SECONDS
+                while not (pod.is_bound or await self._is_settled(pod)):
+                    if time.monotonic() > limit:
+                        raise HookError(f"{hook} reported it bound, but it has no node")
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+                return True
+            # The hook may have taken long.
+            await self._context.while_leading()
+        return False
+
+    async def _insist(self, pod: Pod, node: Node, error: _Failure | None) -> _Failure | None:
         """A bind without an answer may have happened, so only the pod itself can say it failed."""
         pause, refusals, unbound_since = _FIRST_PAUSE_SECONDS, 0, math.inf
         while error:
-            refusals += isinstance(error, RefusedError) and not isinstance(error, ThrottledError)
+            is_refusal = isinstance(error, RefusedError | HookError)
+            refusals += is_refusal and not isinstance(error, ThrottledError)
             match await self._is_settled(pod):
                 case True:
                     return None
