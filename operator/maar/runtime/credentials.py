@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,10 @@ from pathlib import Path
 import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
+from kubernetes.config import kube_config
+
+_DEFAULT_KUBECONFIG = "~/.kube/config"
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class CredentialsError(Exception):
@@ -23,11 +28,18 @@ class Credentials:
     headers: dict[str, str] = field(repr=False)
     tls_digest: str = field(repr=False)
     """Of all that `tls` was made from."""
+    context: str
+    """Empty for a pod's ServiceAccount."""
+    namespace: str
+    """The one that kubectl would use without -n."""
 
 
-def load_credentials(kubeconfig: Path | None, old: Credentials | None = None) -> Credentials:
-    """From the given file; else $KUBECONFIG, the pod's ServiceAccount or ~/.kube/config.
+def load_credentials(
+    kubeconfig: Path | None, old: Credentials | None = None, *, context: str = ""
+) -> Credentials:
+    """From the given file; else $KUBECONFIG, ~/.kube/config or the pod's ServiceAccount.
 
+    A reload stays in the context of `old`, whichever has become the current one.
     This can run an exec plugin, so call it in a thread. While the certificates are those of `old`
     its TLS context is kept: a new one is slow to make, large, and shares no open connection.
     """
@@ -35,11 +47,13 @@ def load_credentials(kubeconfig: Path | None, old: Credentials | None = None) ->
     loaded.host = ""  # Or a kubeconfig without a server would send its token to localhost.
     path = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
     source = path or "the default kubeconfig"
+    context = old.context if old else context
     try:
-        if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+        if not path and not context and _has_only_a_service_account():
             config.load_incluster_config(client_configuration=loaded)
+            namespace = _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else ""
         else:
-            config.load_kube_config(path, client_configuration=loaded, persist_config=False)
+            context, namespace = _load_context(path or _DEFAULT_KUBECONFIG, context, loaded)
         digest = _tls_digest(loaded)
         tls = old.tls if old and old.tls_digest == digest else _tls_context(loaded)
     except yaml.YAMLError:
@@ -48,7 +62,9 @@ def load_credentials(kubeconfig: Path | None, old: Credentials | None = None) ->
     except (TypeError, AttributeError):
         raise CredentialsError(f"cannot use {source}: it is not shaped like a kubeconfig") from None
     except (config.ConfigException, OSError, ValueError) as error:
-        raise CredentialsError(f"cannot use {source}: {error} Check --kubeconfig.") from error
+        # The loader names an entry by printing all of it, its token included.
+        cause = re.sub(r"/\{.*\}", "", str(error)).rstrip(".")
+        raise CredentialsError(f"cannot use {source}: {cause}. Check --kubeconfig.") from None
     if not loaded.host:
         raise CredentialsError(f"cannot use {source}: its current cluster has no `server`")
     token = loaded.get_api_key_with_prefix("BearerToken")
@@ -58,7 +74,41 @@ def load_credentials(kubeconfig: Path | None, old: Credentials | None = None) ->
         server_name=loaded.tls_server_name,
         headers={"Authorization": token.strip()} if token else {},
         tls_digest=digest,
+        context=context,
+        namespace=namespace or "default",
     )
+
+
+def context_names(kubeconfig: Path | None) -> list[str]:
+    path = str(kubeconfig or os.environ.get("KUBECONFIG") or _DEFAULT_KUBECONFIG)
+    return _context_names(kube_config.KubeConfigMerger(path))
+
+
+def _context_names(files: kube_config.KubeConfigMerger) -> list[str]:
+    return [str(each["name"]) for each in files.config.value["contexts"]] if files.config else []
+
+
+def _has_only_a_service_account() -> bool:
+    # Not Path.expanduser, which raises for a container's user that has no home.
+    default = Path(os.path.expanduser(_DEFAULT_KUBECONFIG))  # noqa: PTH111
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not os.access(default, os.R_OK)
+
+
+def _load_context(paths: str, context: str, loaded: Configuration) -> tuple[str, str]:
+    """Returns the name and the namespace of the context."""
+    files = kube_config.KubeConfigMerger(paths)
+    if not files.config:
+        raise ValueError("there is no such file")
+    # The library would follow the last file that has a current context. kubectl follows the first.
+    current = (each.get("current-context") for each in files.config_files.values())
+    context = context or next(filter(None, current), "")
+    if not context:
+        raise ValueError("it has no current context")
+    if context not in _context_names(files):
+        raise ValueError(f'it has no context "{context}"')
+    loader = kube_config.KubeConfigLoader(files.config, context, config_base_path=None)
+    loader.load_and_set(loaded)
+    return context, str(loader.current_context["context"].get("namespace") or "")
 
 
 def _tls_digest(loaded: Configuration) -> str:

@@ -54,6 +54,7 @@ BROKEN = {
     "no server": KUBECONFIG.replace("server: ", "sever: "),
     "a misshapen user": KUBECONFIG.replace("{token: hush}", "5"),
     "a misshapen list": KUBECONFIG.replace("- name: one", "- 5\n- name: one"),
+    "a misspelt user": KUBECONFIG.replace("  user: {", "  usr: {"),
     "a spoilt CA": KUBECONFIG.replace("tls-server-name: api", "certificate-authority-data: aHVo"),
 }
 
@@ -69,6 +70,19 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, content):
 def test_a_path_that_is_no_file_is_named(tmp_path, name):
     with pytest.raises(CredentialsError, match=f"cannot use {tmp_path}"):
         load_credentials(tmp_path / name)
+
+
+def test_the_context_is_the_one_that_kubectl_would_choose(tmp_path, monkeypatch):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.write_text(KUBECONFIG)
+    second.write_text(KUBECONFIG.replace("one", "two").replace("user: two", "namespace: lab"))
+    monkeypatch.setenv("KUBECONFIG", f"{first}:{second}")
+    current, chosen = load_credentials(None), load_credentials(None, context="two")
+    assert (current.context, current.namespace) == ("one", "default")
+    assert (chosen.context, chosen.namespace) == ("two", "lab")
+    assert load_credentials(None, chosen).context == "two"
+    with pytest.raises(CredentialsError, match='it has no context "three"'):
+        load_credentials(None, context="three")
 
 
 def test_a_reload_keeps_the_tls_context_until_a_certificate_changes(tmp_path):
