@@ -44,7 +44,7 @@ Kubeconfig = Annotated[
         "--kubeconfig",
         exists=True,
         dir_okay=False,
-        help="By default $KUBECONFIG, the pod's ServiceAccount, or ~/.kube/config.",
+        help="By default $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount.",
     ),
 ]
 Verbosity = Annotated[

@@ -252,8 +252,10 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: Path | None, *, agent: str) -> AsyncIterator[Client]:
-    credentials = await asyncio.to_thread(load_credentials, kubeconfig)
+async def connect(
+    kubeconfig: Path | None, *, agent: str, context: str = ""
+) -> AsyncIterator[Client]:
+    credentials = await asyncio.to_thread(load_credentials, kubeconfig, context=context)
     async with aiohttp.ClientSession(
         # Callers bound their own concurrency; a shared bound would let binds starve the Lease.
         connector=_FencedConnector(limit=0),
