@@ -20,6 +20,12 @@ scheduler:
   config: ""
   # Lets waiting gangs evict running ones. The SchedulerConfig overrides it.
   preemption: false
+  # The extenders and Prometheus servers that the SchedulerConfig may name, such as
+  # https://tas.kube-system:9001/scheduler. Each allows the paths below it.
+  allowUrls: []
+  # Secrets in this namespace whose files an extender's tlsConfig may name, as
+  # /etc/maar-tls/SECRET/KEY.
+  tlsSecrets: []
 
 logSocket:
   # Puts the scheduler's log socket in the node's /tmp/socks. This needs a Pod Security

@@ -16,6 +16,12 @@ metadata:
             {{- if .Values.scheduler.config }}
             - --scheduler-conf=/etc/maar/volcano-scheduler.conf
             {{- end }}
+            {{- range .Values.scheduler.allowUrls }}
+            - {{ print "--allow-url=" . | quote }}
+            {{- end }}
+            {{- if .Values.scheduler.tlsSecrets }}
+            - --allow-url=file:///etc/maar-tls
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -26,7 +32,13 @@ metadata:
             {{- if .Values.scheduler.config }}
             - {name: scheduler-conf, mountPath: /etc/maar, readOnly: true}
             {{- end }}
+            {{- range $index, $secret := .Values.scheduler.tlsSecrets }}
+            - {name: tls-{{ $index }}, mountPath: /etc/maar-tls/{{ $secret }}, readOnly: true}
+            {{- end }}
       volumes:
+        {{- range $index, $secret := .Values.scheduler.tlsSecrets }}
+        - {name: tls-{{ $index }}, secret: {secretName: {{ quote $secret }}}}
+        {{- end }}
         - name: socks
           {{- if .Values.logSocket.hostMount }}
           hostPath: {path: /tmp/socks, type: DirectoryOrCreate}

@@ -42,6 +42,7 @@ def operator(
     scheduler_conf: options.SchedulerConf = None,
     scheduler_names: options.SchedulerNames = None,
     preemption: options.Preemption = None,
+    allow_urls: options.AllowUrls = None,
     apply_crds: Annotated[
         bool, typer.Option(help="Install and upgrade the CRDs. Turn it off to keep Volcano's.")
     ] = True,
@@ -70,6 +71,7 @@ def operator(
         ("--scheduler-conf", scheduler_conf),
         ("--preemption", preemption),
         *(("--scheduler-name", name) for name in scheduler_names or ()),
+        *(("--allow-url", url) for url in allow_urls or ()),
     ]
     # -P keeps the working directory off the import path: a folder there may be named `maar`.
     command = [sys.executable, "-P", "-m", "maar.cli", "scheduler", "--exit-with-stdin"]

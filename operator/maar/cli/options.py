@@ -22,6 +22,17 @@ def _duration(flag: str, meaning: str) -> Any:
     return typer.Option(flag, parser=_seconds, metavar="DURATION", help=meaning)
 
 
+def _allowed(urls: list[str] | None) -> list[str] | None:
+    if urls:
+        from maar.runtime.outside import Outside, OutsideError
+
+        try:
+            Outside(urls)
+        except OutsideError as error:
+            raise typer.BadParameter(str(error)) from None
+    return urls
+
+
 def election(namespace: str, name: str, *seconds: float | None) -> Election:
     """`seconds` are the lease duration, the renew deadline and the retry period, where given."""
     fields = ("duration_seconds", "renew_deadline_seconds", "retry_seconds")
@@ -66,6 +77,16 @@ SchedulerNames = Annotated[
 SchedulerConf = Annotated[
     Path | None,
     typer.Option("--scheduler-conf", help="A file in the format of volcano-scheduler.conf."),
+]
+AllowUrls = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allow-url",
+        metavar="URL",
+        callback=_allowed,
+        help="The settings may name this URL and those below it (none). Repeatable. "
+        "file:///FOLDER allows the TLS files in a folder.",
+    ),
 ]
 Preemption = Annotated[
     bool | None,

@@ -35,6 +35,7 @@ def scheduler(
     scheduler_conf: options.SchedulerConf = None,
     scheduler_names: options.SchedulerNames = None,
     preemption: options.Preemption = None,
+    allow_urls: options.AllowUrls = None,
     leader_elect: options.LeaderElect = False,
     lease_namespace: Annotated[
         str,
@@ -87,6 +88,7 @@ def scheduler(
         scheduler_conf=scheduler_conf,
         scheduler_names=scheduler_names or [SCHEDULER_NAME],
         flags=flags,
+        allow_urls=allow_urls or [],
         election=options.election(lease_namespace, lease_name, *timing) if leader_elect else None,
         healthz_address=options.probe_address(healthz_address, host),
         exit_with_stdin=exit_with_stdin,

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Collection
-from contextlib import nullcontext, suppress
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from maar.runtime.client import connect
 from maar.runtime.election import Election
 from maar.runtime.lease import Lease
 from maar.runtime.logs import configure_logging
+from maar.runtime.outside import Outside
 from maar.runtime.process import serve_health
 from maar.runtime.volcano import outlasting_volcano, volcano_absent
 from maar.scheduler.recorder import FlightRecorder
@@ -31,6 +32,7 @@ class Options:
     scheduler_names: Collection[str]
     flags: Object
     """The settings that flags give, under their names in the spec. None means not given."""
+    allow_urls: Collection[str]
     election: Election | None
     healthz_address: str
     exit_with_stdin: bool
@@ -41,9 +43,14 @@ async def run(options: Options) -> None:
     configure_logging(verbosity=0, log_format=options.flags["logFormat"] or "text")
     if options.exit_with_stdin:
         threading.Thread(target=_terminate_at_end_of_stdin, daemon=True).start()
-    async with connect(options.kubeconfig, agent="maar-scheduler") as client:
+    async with (
+        connect(options.kubeconfig, agent="maar-scheduler") as client,
+        aclosing(Outside(options.allow_urls)) as outside,
+    ):
         recorder = FlightRecorder()
-        scheduler = LiveScheduler(client, recorder, scheduler_names=options.scheduler_names)
+        scheduler = LiveScheduler(
+            client, outside, recorder, scheduler_names=options.scheduler_names
+        )
         settings = LiveSettings(
             client, scheduler.configure, flags=options.flags, file=options.scheduler_conf
         )

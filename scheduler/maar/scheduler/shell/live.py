@@ -15,6 +15,7 @@ from maar.api.views import PodView
 from maar.runtime.client import Client
 from maar.runtime.events import EventRecorder
 from maar.runtime.logs import Logger
+from maar.runtime.outside import Outside
 from maar.scheduler import decisions
 from maar.scheduler.core import Core
 from maar.scheduler.recorder import FlightRecorder
@@ -34,11 +35,17 @@ _COMPONENT = "maar-scheduler"
 
 class LiveScheduler:
     def __init__(
-        self, client: Client, recorder: FlightRecorder, *, scheduler_names: Collection[str]
+        self,
+        client: Client,
+        outside: Outside,
+        recorder: FlightRecorder,
+        *,
+        scheduler_names: Collection[str],
     ) -> None:
         self.synced = asyncio.Event()
         """Set once every cache is loaded."""
         self._client = client
+        self._outside = outside
         self._recorder = recorder
         self._core = Core(scheduler_names)
         self._news = asyncio.Event()
