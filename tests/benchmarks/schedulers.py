@@ -3,11 +3,10 @@
 import json
 import sys
 
-from maar.api import keys
+from maar.api import keys, kinds
+from tests.benchmarks.referee import await_last_write, time_binds
+from tests.support import objects
 from tests.support.paths import ROOT
-
-MAAR = keys.SCHEDULER_NAME
-KUBE_SCHEDULER = "default-scheduler"
 
 
 def start_maar(plane, conf=None):
@@ -22,11 +21,13 @@ def start_maar(plane, conf=None):
 
 
 def start_kube_scheduler(plane):
+    """It answers to Maar's name, so that both are given the same pods."""
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 10_000, "burst": 10_000},
         "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": keys.SCHEDULER_NAME}],
     }
     path = plane.state / "kube-scheduler.json"
     path.write_text(json.dumps(config))
@@ -40,3 +41,15 @@ def start_binder(plane, plan):
     path.write_text(json.dumps(plan))
     command = [sys.executable, "-m", "tests.benchmarks.binder", plane.kubeconfig, path]
     return plane.children.start("binder", command, directory=ROOT)
+
+
+def warmed_up(plane, start):
+    """The scheduler, once it has bound one pod that asks for nothing, and has nothing to write."""
+    child = start(plane)
+    plane.kube.create(kinds.POD_GROUP, objects.pod_group("probe"))
+    time_binds(plane, 1, lambda: plane.kube.create(kinds.POD, objects.pod("probe", group="probe")))
+    await_last_write(plane.kube)
+    return child
+
+
+STARTS = {"Maar": start_maar, "kube-scheduler": start_kube_scheduler}

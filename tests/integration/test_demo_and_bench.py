@@ -28,6 +28,6 @@ def test_the_burst_prints_the_comparison(tools, tmp_path):
         command = [sys.executable, "-m", "tests.benchmarks", "burst", "--scale=0.01"]
         output = user.run(*command, cwd=ROOT)
         assert user.processes() == []
-    rows = re.findall(r"^  (\S.*?) +[\d.]+ s +[\d.]+ s +[1-9]\d* MiB$", output, re.MULTILINE)
+    rows = re.findall(r"^  (\S.*?)(?: +[\d.]+){5}$", output, re.MULTILINE)
     assert rows == ["Maar", "kube-scheduler", "binds only"], output
     assert re.search(r"Maar runs at [\d.]+ times the speed of kube-scheduler", output)

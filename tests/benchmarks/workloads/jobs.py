@@ -3,16 +3,17 @@
 from functools import partial
 from math import ceil
 
-from maar.api import kinds
+from maar.api import keys, kinds
 from maar.local.cluster import COMPONENTS, LocalCluster
 from maar.local.controlplane import ControlPlane
 from tests.benchmarks import schedulers
-from tests.benchmarks.burst import GANG_SIZE, create_nodes
-from tests.benchmarks.race import Race, cpu_seconds, result_of
+from tests.benchmarks.burst import GANG_SIZE
+from tests.benchmarks.race import Meter, Race
 from tests.benchmarks.referee import check_placement, time_binds
+from tests.benchmarks.scene import create_nodes
 from tests.support import objects
 
-TEMPLATE = objects.template(cpu=1, memory="1Gi")
+TEMPLATE = objects.template(cpu=1, memory="1Gi", schedulerName=keys.SCHEDULER_NAME)
 
 
 def race(scale):
@@ -56,8 +57,8 @@ def submit(plane, contestant, kind, job, count):
     """One Job goes first, untimed, to show that every component is up."""
     time_binds(plane, GANG_SIZE, partial(plane.kube.create, kind, job("first")))
     bodies = [job(f"job-{index:04}") for index in range(count)]
-    cpu_before = cpu_seconds(contestant)
+    meter = Meter(plane, contestant)
     seconds = time_binds(plane, count * GANG_SIZE, partial(plane.kube.create_all, kind, bodies))
-    result = result_of(contestant, seconds, cpu_before=cpu_before)
+    result = meter.read(seconds, own_writes=count)
     check_placement(plane.kube, (count + 1) * GANG_SIZE)
     return result

@@ -5,7 +5,7 @@ from functools import partial
 from math import ceil
 
 from maar.local.cluster import COMPONENTS, LocalCluster
-from tests.benchmarks.race import Race, cpu_seconds, result_of
+from tests.benchmarks.race import Meter, Race
 from tests.support import objects
 from tests.support.jobs import SubmittedJob
 
@@ -24,14 +24,14 @@ def race(scale):
 def run(nodes, pods, directory, tools):
     task = objects.task("worker", pods, objects.template(cpu=1, run_time="0s"))
     with LocalCluster(directory, tools, nodes=nodes) as cluster:
-        contestant = [cluster.children[name] for name in COMPONENTS]
-        began, cpu_before = time.monotonic(), cpu_seconds(contestant)
+        meter = Meter(cluster, [cluster.children[name] for name in COMPONENTS])
+        began = time.monotonic()
         job = SubmittedJob(cluster.kube, "default", task)
         cluster.children.wait_for(
             "the Job to complete",
             lambda: job.status().get("state", {}).get("phase") == "Completed",
             seconds=900,
         )
-        result = result_of(contestant, time.monotonic() - began, cpu_before=cpu_before)
+        result = meter.read(time.monotonic() - began)
         assert job.status()["succeeded"] == pods
         return result

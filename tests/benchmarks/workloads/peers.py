@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from math import ceil
 
-from tests.benchmarks.burst import GANG_SIZE, ZONES, Burst
-from tests.benchmarks.race import Race
+from tests.benchmarks.burst import GANG_SIZE, Burst
+from tests.benchmarks.scene import ZONES
 from tests.support.peers import ZONE, apart_from, spread
 
 
@@ -15,13 +15,10 @@ def race(scale):
         pod_options=_pod_options,
         check=_check,
     )
-    return Race(
-        f"{burst.size}, each gang with anti-affinity by node and a spread over {ZONES} zones",
-        burst.contestants(),
-    )
+    return burst.race(f"each gang with anti-affinity by node and a spread over {ZONES} zones")
 
 
-def _pod_options(gang):
+def _pod_options(gang, _):
     return {
         "cpu": 1,
         "memory": "1Gi",

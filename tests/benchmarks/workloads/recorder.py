@@ -10,13 +10,13 @@ from itertools import chain, repeat
 
 import msgspec
 
-from maar.local.controlplane import ControlPlane
 from maar.scheduler.recorder import CAPACITY_BYTES, Decision, FlightRecorder
 from maar.scheduler.settings.dump import fetch_dump
 from maar.scheduler.settings.sockets import SOCKET_NAME
-from tests.benchmarks.burst import GANG_SIZE, Burst, create_nodes
+from tests.benchmarks.burst import Burst
 from tests.benchmarks.race import cpu_seconds
 from tests.benchmarks.referee import time_binds
+from tests.benchmarks.schedulers import start_maar
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,9 @@ class RecordedBurst(Burst):
                 self._measure(tools, directory / str(number))
 
     def _measure(self, tools, directory):
-        with ControlPlane(directory, tools) as plane:
-            start = self._prepare_maar(plane, create_nodes(plane.kube, self.nodes))
+        with self.scene.staged(directory, tools) as plane:
             scheduler = []
-            wall = time_binds(plane, self.gangs * GANG_SIZE, lambda: scheduler.append(start()))
+            wall = time_binds(plane, self.pods, lambda: scheduler.append(start_maar(plane)))
             cpu = cpu_seconds(scheduler)
             lines = fetch_dump(plane.state / "socks" / SOCKET_NAME, job="").lines
         records = [msgspec.json.decode(line, type=Decision) for line in lines]
@@ -62,8 +61,4 @@ def _record_again(records, *, times):
 
 
 def race(scale):
-    return RecordedBurst(
-        nodes=round(1000 * scale),
-        gangs=round(500 * scale),
-        pod_options=lambda gang: {"cpu": 1, "memory": "1Gi"},
-    )
+    return RecordedBurst(nodes=round(1000 * scale), gangs=round(500 * scale))
