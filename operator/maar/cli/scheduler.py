@@ -1,5 +1,6 @@
 """`maar scheduler`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -70,6 +71,8 @@ def scheduler(
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
 ) -> None:
     """Run the scheduler alone. It needs only the CRDs and an open Queue."""
+    # Modules and caches are many long-lived objects, which the default would walk again and again.
+    gc.set_threshold(200_000, 20, 20)
     from maar.api.keys import SCHEDULER_NAME
     from maar.runtime.process import run_until_signalled
     from maar.scheduler.main import Options, run

@@ -108,14 +108,18 @@ class Client:
         return [_decode(item) async for page in pages for item in page.items or ()]
 
     async def pages(self, kind: Kind, namespace: str = "", **query: str) -> AsyncIterator[Page]:
-        query["limit"] = str(_PAGE_SIZE)
-        while True:
-            reply = await self.send("GET", path_of(kind, f"{namespace}/"), query=query)
-            page = decode_reply(reply, Page)
-            yield page
-            if not page.metadata.next_page:
-                return
-            query["continue"] = page.metadata.next_page
+        """The server makes each page while the caller reads the one before."""
+        path, query["limit"] = path_of(kind, f"{namespace}/"), str(_PAGE_SIZE)
+        page = decode_reply(await self.send("GET", path, query=query), Page)
+        while token := page.metadata.next_page:
+            reply = asyncio.create_task(self.send("GET", path, query=query | {"continue": token}))
+            try:
+                await asyncio.sleep(0)
+                yield page
+                page = decode_reply(await reply, Page)
+            finally:
+                reply.cancel()
+        yield page
 
     async def create(self, kind: Kind, body: Object, **query: str) -> Object:
         path = path_of(kind, body.get("metadata", {}).get("namespace", "") + "/")

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, split_key
@@ -20,58 +21,69 @@ _REPEAT_SECONDS = 600
 _LONGEST_MESSAGE = 1024
 
 
+class _Note(NamedTuple):
+    kind: Kind
+    key: str
+    uid: str
+    reason: str
+    message: str
+    is_warning: bool
+    at: float
+
+
 class EventRecorder:
     """Events are a courtesy: one that cannot be sent, or finds the backlog full, is dropped."""
 
-    def __init__(self, client: Client, *, component: str) -> None:
+    def __init__(self, client: Client, *, component: str, per_second: int = 50) -> None:
         self._client = client
         self._component = component
-        self._backlog: asyncio.Queue[Object] = asyncio.Queue(_BACKLOG)
+        self._backlog: asyncio.Queue[_Note] = asyncio.Queue(_BACKLOG)
         self._recent: OrderedDict[tuple[str, str, str], float] = OrderedDict()
-        self._rate_limit = RateLimit(per_second=50, burst=200)
+        self._rate_limit = RateLimit(per_second=per_second, burst=200)
 
     def record(
         self, kind: Kind, key: str, uid: str, *, reason: str, message: str, warning: bool = False
     ) -> None:
         message = message[:_LONGEST_MESSAGE]
         now = time.time()
-        if self._backlog.full() or self._is_repeat((uid, reason, message), now):
-            return
-        namespace, name = split_key(key)
-        self._backlog.put_nowait(
-            {
-                "metadata": {
-                    "name": f"{name[:200].rstrip('.-')}.{time.time_ns():x}",
-                    "namespace": namespace or "default",
-                },
-                "involvedObject": {
-                    "apiVersion": kind.api_version,
-                    "kind": kind.name,
-                    "namespace": namespace,
-                    "name": name,
-                    "uid": uid,
-                },
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "message": message,
-                "source": {"component": self._component},
-                "count": 1,
-                "firstTimestamp": format_time(now),
-                "lastTimestamp": format_time(now),
-            }
-        )
+        if not (self._backlog.full() or self._is_repeat((uid, reason, message), now)):
+            self._backlog.put_nowait(_Note(kind, key, uid, reason, message, warning, now))
 
     async def run(self, *, behind: Callable[[], Awaitable[object]] | None = None) -> None:
         """`behind` is awaited before each Event, to let more urgent writes go first."""
         while True:
-            event = await self._backlog.get()
+            note = await self._backlog.get()
             await self._rate_limit.wait()
             if behind:
                 await behind()
             try:
-                await self._client.create(kinds.EVENT, event)
+                await self._client.create(kinds.EVENT, self._event(note))
             except ApiError as error:
-                log.detail(3, "Dropped an Event", reason=event["reason"], error=error)
+                log.detail(3, "Dropped an Event", reason=note.reason, error=error)
+
+    def _event(self, note: _Note) -> Object:
+        namespace, name = split_key(note.key)
+        moment = format_time(note.at)
+        return {
+            "metadata": {
+                "name": f"{name[:200].rstrip('.-')}.{time.time_ns():x}",
+                "namespace": namespace or "default",
+            },
+            "involvedObject": {
+                "apiVersion": note.kind.api_version,
+                "kind": note.kind.name,
+                "namespace": namespace,
+                "name": name,
+                "uid": note.uid,
+            },
+            "type": "Warning" if note.is_warning else "Normal",
+            "reason": note.reason,
+            "message": note.message,
+            "source": {"component": self._component},
+            "count": 1,
+            "firstTimestamp": moment,
+            "lastTimestamp": moment,
+        }
 
     def _is_repeat(self, identity: tuple[str, str, str], now: float) -> bool:
         if now - self._recent.get(identity, 0) < _REPEAT_SECONDS:

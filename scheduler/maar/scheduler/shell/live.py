@@ -1,7 +1,6 @@
 """The core, connected to a cluster."""
 
 import asyncio
-import gc
 import math
 import time
 import traceback
@@ -61,8 +60,6 @@ class LiveScheduler:
 
     async def watch(self) -> None:
         """Keeps the caches warm, on leaders and standbys alike."""
-        # The caches are many long-lived objects, which the default would walk again and again.
-        gc.set_threshold(50_000, 20, 20)
         async with asyncio.TaskGroup() as tasks:
             for informer in self._sources.informers:
                 tasks.create_task(informer.run())
@@ -83,7 +80,7 @@ class LiveScheduler:
             self._core,
             self._recorder,
             events=EventRecorder(self._client, component=_COMPONENT),
-            routine_events=EventRecorder(self._client, component=_COMPONENT),
+            routine_events=EventRecorder(self._client, component=_COMPONENT, per_second=1000),
             wake=self._news.set,
             report=lambda key: hands.reporter.changed(key),
             is_leader=is_leader,
