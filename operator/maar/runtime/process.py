@@ -1,10 +1,10 @@
-"""Runs a component as a process: signals, health probes and fatal errors."""
+"""Runs a component as a process: signals, probes, metrics and fatal errors."""
 
 import asyncio
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 import uvloop
 from aiohttp import web
@@ -13,7 +13,12 @@ from maar.runtime.credentials import CredentialsError
 from maar.runtime.lease import LeaseLostError
 from maar.runtime.logs import Logger
 
+if TYPE_CHECKING:
+    from maar.runtime.metrics import Exporter
+
 log = Logger(__name__)
+
+_METRICS_TYPE = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
 
 
 class FatalError(Exception):
@@ -53,11 +58,27 @@ def _first(fault: BaseException) -> BaseException:
     return _first(fault.exceptions[0]) if isinstance(fault, BaseExceptionGroup) else fault
 
 
+def exporter_on(address: str, *, component: str) -> "Exporter | None":
+    """Without an address metrics are off, and nothing of theirs is imported."""
+    if not address:
+        return None
+    from maar.runtime.metrics import Exporter
+
+    return Exporter(component, address)
+
+
 @asynccontextmanager
 async def serve_health(
-    address: str, *, ready: Callable[[], bool], fault: Callable[[], str] = lambda: ""
+    address: str,
+    *,
+    ready: Callable[[], bool],
+    fault: Callable[[], str] = lambda: "",
+    exporter: "Exporter | None" = None,
 ) -> AsyncIterator[None]:
-    """The probes, on `host:port`. They run on the main loop, so a stuck loop fails them."""
+    """The probes, on `host:port`. They run on the main loop, so a stuck loop fails them.
+
+    The exporter's /metrics is served too, on its own address or on the same.
+    """
 
     def answer(problem: str) -> web.Response:
         return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
@@ -68,20 +89,34 @@ async def serve_health(
     async def readyz(_: web.Request) -> web.Response:
         return answer(fault() if ready() else "starting")
 
-    app = web.Application()
+    async def metrics(_: web.Request) -> web.Response:
+        assert exporter
+        return web.Response(body=await exporter.scrape(), headers=_METRICS_TYPE)
+
     probes = {"/healthz": healthz, "/livez": healthz, "/readyz": readyz}
-    app.add_routes(web.get(path, probe) for path, probe in probes.items())
-    runner = web.AppRunner(app, access_log=None)
+    routes = [web.get(path, probe) for path, probe in probes.items()]
+    sites = {address: ("--healthz-address", routes)} if address else {}
+    if exporter:
+        _, routes = sites.setdefault(exporter.address, ("--listen-address", []))
+        routes.append(web.get("/metrics", metrics))
+    async with AsyncExitStack() as servers:
+        for each, (flag, routes) in sites.items():
+            await servers.enter_async_context(_listening(flag, each, routes))
+        yield
+
+
+@asynccontextmanager
+async def _listening(flag: str, address: str, routes: list[web.RouteDef]) -> AsyncIterator[None]:
+    app = web.Application()
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        if address:
-            host, _, port = address.rpartition(":")
-            try:
-                await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
-            except (OSError, ValueError) as error:
-                raise FatalError(
-                    f"cannot listen on --healthz-address {address}: {error}"
-                ) from error
+        host, _, port = address.rpartition(":")
+        try:
+            await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+        except (OSError, ValueError) as error:
+            raise FatalError(f"cannot listen on {flag} {address}: {error}") from error
         yield
     finally:
         await runner.cleanup()

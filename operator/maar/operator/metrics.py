@@ -1,0 +1,87 @@
+"""What the controllers' caches say about Jobs and PodGroups, as metrics."""
+
+from collections import Counter
+from heapq import nlargest
+
+from maar.api import keys, kinds
+from maar.api.job import JobPhase
+from maar.api.kinds import object_key
+from maar.api.podgroup import GroupPhase
+from maar.api.views import PodView
+from maar.operator.caches import Caches
+from maar.runtime.metrics import Family, Histogram, Page, exponential, moment_of
+
+MOST_JOBS_WITH_SERIES = 1000
+
+_GROUPS = {
+    phase: Family(
+        f"volcano_queue_pod_group_{phase.lower()}_count",
+        f"The queue's own PodGroups that are {phase}.",
+        ("queue_name",),
+    )
+    for phase in GroupPhase
+}
+_ENDED = {
+    phase: Family(
+        f"volcano_job_{phase.lower()}_phase_count",
+        f"1 for a Job that is {phase}.",
+        ("job_name", "queue_name"),
+        "unknown",
+    )
+    for phase in (JobPhase.COMPLETED, JobPhase.FAILED)
+}
+_POD_CREATION = Family(
+    "volcano_controller_job_to_pod_creation_latency_milliseconds",
+    "From a Job's creation to that of each of its pods.",
+    kind="histogram",
+)
+
+
+class ControllerMetrics:
+    def __init__(self, caches: Caches) -> None:
+        self._caches = caches
+        buckets = exponential(50, 60_000, 30)
+        self._pod_creation = Histogram(buckets)
+        caches.pods.subscribe(self._on_pod)
+        # Subscribing replayed the pods that earlier leaders made and counted.
+        self._pod_creation = Histogram(buckets)
+
+    async def collect(self, page: Page) -> None:
+        page.add(_POD_CREATION, self._pod_creation)
+        await self._collect_groups(page)
+        await self._collect_jobs(page)
+
+    def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
+        owner = new.metadata.controller if new and old is None else None
+        if new and owner and owner.api_version == kinds.JOB.api_version:
+            job = self._caches.jobs.get(object_key(new.metadata.namespace, owner.name))
+            if job and job.metadata.uid == owner.uid:
+                made = moment_of(new.metadata.creation_timestamp)
+                self._pod_creation.observe(
+                    (made - moment_of(job.metadata.creation_timestamp)) * 1000
+                )
+
+    async def _collect_groups(self, page: Page) -> None:
+        counts: Counter[tuple[str, GroupPhase]] = Counter()
+        async for groups in page.batches(self._caches.groups.objects.values()):
+            counts.update(
+                (each.spec.queue or keys.DEFAULT_QUEUE, each.status.phase or GroupPhase.PENDING)
+                for each in groups
+            )
+        async for names in page.batches(self._caches.queues.objects):
+            for name in names:
+                for phase, family in _GROUPS.items():
+                    page.add(family, counts[name, phase], name)
+
+    async def _collect_jobs(self, page: Page) -> None:
+        ended: list[tuple[str, str, str, JobPhase]] = []
+        async for jobs in page.batches(self._caches.jobs.objects.values()):
+            for job in jobs:
+                state = job.status.state
+                if state.phase and state.phase in _ENDED:
+                    queue = job.spec.queue or keys.DEFAULT_QUEUE
+                    ended.append((state.last_transition_time or "", job.key, queue, state.phase))
+            if len(ended) > 2 * MOST_JOBS_WITH_SERIES:
+                ended = nlargest(MOST_JOBS_WITH_SERIES, ended)
+        for _, key, queue, phase in nlargest(MOST_JOBS_WITH_SERIES, ended):
+            page.add(_ENDED[phase], 1, key, queue)

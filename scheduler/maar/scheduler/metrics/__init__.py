@@ -1,0 +1,1 @@
+"""The scheduler as Prometheus sees it. Imported only when metrics are on."""
