@@ -97,7 +97,11 @@ class LocalCluster(ControlPlane):
         kubeconfig = self.service_account_kubeconfig(NAMESPACE, pod["serviceAccountName"])
         # Of two flags with one name, the later counts.
         flags = [f"--kubeconfig={kubeconfig}", f"--healthz-address={LOOPBACK}:{reserve_port()}"]
-        self._run_module(component, "maar.cli", [*self._arguments_of(pod), *flags, *local_flags])
+        arguments = self._arguments_of(pod)
+        if "--enable-metrics" in arguments:
+            for flag in ("--listen-address", "--scheduler-listen-address"):
+                flags.append(f"{flag}={LOOPBACK}:{reserve_port()}")
+        self._run_module(component, "maar.cli", [*arguments, *flags, *local_flags])
 
     def _arguments_of(self, pod: Object) -> list[str]:
         """Writes out the ConfigMaps that the pod mounts, and points its flags at those files."""
