@@ -25,6 +25,7 @@ class Race:
 
     title: str
     contestants: dict[str, Callable[[Path, Tools], Figures]]
+    compares: bool = True
 
     def run(self, tools, directory, *, only=None, runs=1):
         """Contestants take turns, so that a change in the machine's speed touches them all."""
@@ -44,6 +45,10 @@ class Race:
             print(f"\n  Medians of {runs} runs:")
             for name, figures in medians.items():
                 self._print_figures(name, figures)
+        if self.compares and len(medians) > 1:
+            self._compare(medians)
+
+    def _compare(self, medians):
         times = ((name, next(iter(each.values()))) for name, each in medians.items())
         (first, ours), *others = times
         print()

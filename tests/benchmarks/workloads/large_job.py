@@ -18,6 +18,7 @@ def race(scale):
     return Race(
         f"one gang on {nodes:,} simulated nodes, from its create until the Job is Completed",
         {f"a Job of {pods:,} pods": partial(run, nodes, pods) for pods in sizes},
+        compares=False,
     )
 
 

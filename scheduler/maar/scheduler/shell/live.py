@@ -147,6 +147,7 @@ class _Hands:
                     self.reporter.admitted(gang)
             case decisions.Placed(gang, placements):
                 record("Placed", gang, nodes={pod.key: node.name for pod, node in placements})
+                self.binder.traffic.note(len(placements))
                 self.binder.submit(gang, placements)
             case decisions.Waiting(gang, wait):
                 record("Waiting", gang, reason=wait.blocker.value, message=wait.message)

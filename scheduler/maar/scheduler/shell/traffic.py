@@ -5,8 +5,8 @@ import math
 import time
 
 _MEMORY_SECONDS = 0.5
-_BUSY_PODS = 25
-"""Placed within about that memory. A slower trickle holds nothing up."""
+_BUSY_PODS = 50
+"""Placed, or bound, within about that memory. A slower trickle holds nothing up."""
 _LONGEST_WAIT_SECONDS = 30
 _PASSAGE_SECONDS = 3
 _POLL_SECONDS = 0.1
