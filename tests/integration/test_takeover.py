@@ -142,7 +142,7 @@ def doctor(kubeconfig):
         app, ["doctor", f"--kubeconfig={kubeconfig}"], catch_exceptions=False
     )
     lines = [" ".join(line.split()) for line in result.output.splitlines()]
-    assert result.exit_code == any(line.startswith(("PROBLEM", "maar doctor")) for line in lines)
+    assert result.exit_code == any(line.startswith(("PROBLEM", "error: ")) for line in lines)
     return lines
 
 
@@ -336,7 +336,7 @@ def test_doctor_says_in_one_line_that_it_cannot_look(moving, tmp_path):
         moving.as_user("nobody").kubeconfig: "forbidden",
     }.items():
         (line,) = doctor(kubeconfig)
-        assert_finds([line], ("maar doctor: ", cause))
+        assert_finds([line], ("error: ", cause))
 
 
 def test_maars_crds_replace_volcanos_only_once_it_has_stopped_and_can_be_put_back(moving):

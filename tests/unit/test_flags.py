@@ -16,7 +16,7 @@ def parse(monkeypatch):
 
     def parse(line):
         result = CliRunner().invoke(app, ["scheduler", *line.split()])
-        return started.pop() if started else " ".join(result.output.replace("│", "").split())
+        return started.pop() if started else " ".join(result.output.split())
 
     return parse
 
