@@ -67,6 +67,20 @@ def test_where_the_probes_are_served(parse, line, address):
     assert parse(line).healthz_address == address
 
 
+@pytest.mark.parametrize(
+    ("line", "address"),
+    [
+        ("--listen-address=:9000", ""),
+        ("--enable-metrics=false", ""),
+        ("--enable-metrics=true", ":8080"),
+        ("--enable-metrics --listen-address=[::1]:9000", "[::1]:9000"),
+        ("--enable-metrics --bind-address=127.0.0.1", "127.0.0.1:8080"),
+    ],
+)
+def test_where_the_metrics_are_served(parse, line, address):
+    assert parse(line).metrics_address == address
+
+
 def test_the_arguments_of_volcanos_chart_carry_over(parse):
     options = parse(
         "--logtostderr --enable-healthz=true --enable-metrics=true --leader-elect=false"
@@ -83,6 +97,8 @@ def test_the_arguments_of_volcanos_chart_carry_over(parse):
         ("--leader-elect-lease-duration=15", "write it like 90s"),
         ("--leader-elect --leader-elect-lease-duration=10s", "must exceed"),
         ("--leader-elect --leader-elect-retry-period=0s", "must be above 0"),
+        ("--listen-address=8080", "write HOST:PORT"),
+        ("--listen-address=:70000", "write HOST:PORT"),
         ("--node-selector=pool:batch", "No such option"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from maar.cli import options
+from maar.cli import metrics, options
 from maar.cli.goflags import GoFlags
 
 app = typer.Typer()
@@ -37,6 +37,9 @@ def operator(
     retry_period: options.RetryPeriod = None,
     healthz_address: options.HealthzAddress = "",
     bind_address: options.BindAddress = "",
+    enable_metrics: metrics.Enable = False,
+    listen_address: metrics.ListenAddress = metrics.OPERATOR_ADDRESS,
+    scheduler_listen_address: metrics.SchedulerListenAddress = metrics.SCHEDULER_ADDRESS,
     verbosity: options.Verbosity = None,
     logging_format: options.LoggingFormat = None,
     scheduler_conf: options.SchedulerConf = None,
@@ -58,6 +61,10 @@ def operator(
     )
     timing = (lease_duration, renew_deadline, retry_period)
     election = options.election(lease_namespace or namespace, f"{lease_name}-operator", *timing)
+    own_metrics, scheduler_metrics = (
+        metrics.served_on(address, bind_address, enabled=enable_metrics)
+        for address in (listen_address, scheduler_listen_address)
+    )
     passed_on = [
         ("--leader-elect", leader_elect),
         ("--leader-elect-resource-namespace", election.namespace),
@@ -66,6 +73,8 @@ def operator(
         ("--leader-elect-renew-deadline", f"{election.renew_deadline_seconds:f}s"),
         ("--leader-elect-retry-period", f"{election.retry_seconds:f}s"),
         ("--kubeconfig", kubeconfig),
+        ("--enable-metrics", enable_metrics or None),
+        ("--listen-address", scheduler_metrics or None),
         ("--v", verbosity),
         ("--logging-format", logging_format),
         ("--scheduler-conf", scheduler_conf),
@@ -86,6 +95,7 @@ def operator(
             kubeconfig=kubeconfig,
             election=election if leader_elect else None,
             healthz_address=options.probe_address(healthz_address, bind_address),
+            metrics_address=own_metrics,
             verbosity=verbosity,
             logging_format=logging_format,
             scheduler_names=frozenset(scheduler_names or [SCHEDULER_NAME]),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from maar.cli import options
+from maar.cli import metrics, options
 from maar.cli.goflags import GoFlags
 
 app = typer.Typer()
@@ -16,7 +16,7 @@ _OVERRIDDEN = "The SchedulerConfig overrides it."
 class _VolcanoFlags(GoFlags):
     """Volcano's flags that tune what Maar does not have. Those that change results are refused."""
 
-    IDLE_SWITCHES = ("--logtostderr", "--cache-dumper", "--enable-pprof", "--enable-metrics")
+    IDLE_SWITCHES = ("--logtostderr", "--cache-dumper", "--enable-pprof")
     IDLE_OPTIONS = (
         "--schedule-period",
         "--resync-period",
@@ -66,6 +66,8 @@ def scheduler(
     enable_healthz: Annotated[
         bool, typer.Option("--enable-healthz", help="As --bind-address=0.0.0.0.")
     ] = False,
+    enable_metrics: metrics.Enable = False,
+    listen_address: metrics.ListenAddress = metrics.SCHEDULER_ADDRESS,
     verbosity: options.Verbosity = None,
     logging_format: options.LoggingFormat = None,
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
@@ -94,6 +96,7 @@ def scheduler(
         allow_urls=allow_urls or [],
         election=options.election(lease_namespace, lease_name, *timing) if leader_elect else None,
         healthz_address=options.probe_address(healthz_address, host),
+        metrics_address=metrics.served_on(listen_address, bind_address, enabled=enable_metrics),
         exit_with_stdin=exit_with_stdin,
     )
     run_until_signalled(run(given))

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -34,9 +34,12 @@ from maar.runtime.events import EventRecorder
 from maar.runtime.informer import Informer
 from maar.runtime.lease import Lease
 from maar.runtime.logs import LogFormat, Logger
-from maar.runtime.process import serve_health
+from maar.runtime.process import exporter_on, serve_health
 from maar.runtime.verbosity import follow_log_settings
 from maar.runtime.volcano import outlasting_volcano, volcano_absent
+
+if TYPE_CHECKING:
+    from maar.runtime.metrics import Exporter
 
 log = Logger(__name__)
 
@@ -50,6 +53,7 @@ class Flags:
     election: Election | None
     kubeconfig: Path | None
     healthz_address: str
+    metrics_address: str
     verbosity: int | None
     logging_format: LogFormat | None
     scheduler_names: frozenset[str]
@@ -59,8 +63,11 @@ class Flags:
 async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
     """A standby counts as ready: a rolling update waits for it before it stops the leader."""
     ready = asyncio.Event()
+    exporter = exporter_on(flags.metrics_address, component="operator")
     async with (
-        serve_health(flags.healthz_address, ready=ready.is_set, fault=scheduler.fault),
+        serve_health(
+            flags.healthz_address, ready=ready.is_set, fault=scheduler.fault, exporter=exporter
+        ),
         connect(flags.kubeconfig, agent=COMPONENT) as client,
         asyncio.TaskGroup() as tasks,
     ):
@@ -70,22 +77,31 @@ async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
                 client, "operator", verbosity_flag=flags.verbosity, format_flag=flags.logging_format
             )
         )
-        await _stand_for_election(client, flags, on_ready=ready.set, on_signal=_stopper())
+        await _stand_for_election(client, flags, exporter, on_ready=ready.set, on_signal=_stopper())
 
 
 @outlasting_volcano
 async def _stand_for_election(
-    client: Client, flags: Flags, *, on_ready: Callable[[], object], on_signal: Callable[[], object]
+    client: Client,
+    flags: Flags,
+    exporter: "Exporter | None",
+    *,
+    on_ready: Callable[[], object],
+    on_signal: Callable[[], object],
 ) -> None:
     async with volcano_absent(client, on_standby=on_ready):
         await ensure_definitions(client, apply=flags.apply_crds)
         on_ready()
         async with Lease(client, flags.election).held() if flags.election else nullcontext():
-            await _lead(client, flags.scheduler_names, on_signal=on_signal)
+            await _lead(client, flags.scheduler_names, exporter, on_signal=on_signal)
 
 
 async def _lead(
-    client: Client, scheduler_names: frozenset[str], *, on_signal: Callable[[], object]
+    client: Client,
+    scheduler_names: frozenset[str],
+    exporter: "Exporter | None",
+    *,
+    on_signal: Callable[[], object],
 ) -> None:
     events = EventRecorder(client, component=COMPONENT)
     report = partial(_report_unreadable, events)
@@ -98,12 +114,16 @@ async def _lead(
     pods = Informer(client, kinds.POD, partial(_pod_of_ours, scheduler_names))
     caches = Caches(jobs.store, groups.store, queues.store, commands.store, pods.store)
 
-    async with asyncio.TaskGroup() as tasks:
+    async with AsyncExitStack() as term, asyncio.TaskGroup() as tasks:
         tasks.create_task(events.run())
         tasks.create_task(pods.run())
         tasks.create_task(run_kopf(client, mirrors, on_signal=on_signal))
         for store in (pods.store, *(mirror.store for mirror in mirrors)):
             await store.synced.wait()
+        if exporter:
+            from maar.operator.metrics import ControllerMetrics
+
+            term.enter_context(exporter.leading(ControllerMetrics(caches).collect))
         tasks.create_task(keep_builtin_objects(client, caches.queues, configs.store))
         for controller in (JobController, QueueController, PodGroupController):
             tasks.create_task(controller(client, caches, events).run())

@@ -16,7 +16,7 @@ from maar.runtime.election import Election
 from maar.runtime.lease import Lease
 from maar.runtime.logs import configure_logging
 from maar.runtime.outside import Outside
-from maar.runtime.process import serve_health
+from maar.runtime.process import exporter_on, serve_health
 from maar.runtime.volcano import outlasting_volcano, volcano_absent
 from maar.scheduler.recorder import FlightRecorder
 from maar.scheduler.settings.live import LiveSettings
@@ -35,6 +35,7 @@ class Options:
     allow_urls: Collection[str]
     election: Election | None
     healthz_address: str
+    metrics_address: str
     exit_with_stdin: bool
 
 
@@ -62,9 +63,10 @@ async def run(options: Options) -> None:
         def is_ready() -> bool:
             return settings.configured.is_set() and scheduler.synced.is_set()
 
+        exporter = exporter_on(options.metrics_address, component="scheduler")
         log_socket = LogSocket(socket_folder(), settings, recorder, is_leader=is_leader)
         async with (
-            serve_health(options.healthz_address, ready=is_ready),
+            serve_health(options.healthz_address, ready=is_ready, exporter=exporter),
             asyncio.TaskGroup() as tasks,
         ):
             if options.exit_with_stdin:
@@ -80,7 +82,7 @@ async def run(options: Options) -> None:
                 lease.held() if lease else nullcontext(),
                 asyncio.TaskGroup() as leading,
             ):
-                leading.create_task(scheduler.lead(is_leader=is_leader))
+                leading.create_task(scheduler.lead(is_leader=is_leader, exporter=exporter))
                 leading.create_task(settings.report(is_leader=is_leader))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from maar.api.kinds import Object
 from maar.api.podgroup import PodGroup
@@ -13,6 +14,9 @@ from maar.runtime.logs import Logger
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.core import Core
 from maar.scheduler.recorder import FlightRecorder
+
+if TYPE_CHECKING:
+    from maar.scheduler.metrics.observer import Observer
 
 log = Logger(__name__)
 
@@ -32,6 +36,8 @@ class Context:
     report: Callable[[str], None]
     """Has the status of the gang with this key written again."""
     is_leader: Callable[[], bool]
+    observer: "Observer | None" = None
+    """None when metrics are off."""
 
     async def while_leading(self) -> None:
         """Comes before every write, so that a leader that was frozen past its Lease makes none."""
@@ -41,6 +47,8 @@ class Context:
     def record(self, decision: str, gang: Gang, **details: object) -> None:
         """Details that list pods go to the log from level 4, and to the flight recorder always."""
         self.recorder.record(time.time(), decision, gang=gang.key, job=gang.job, **details)
+        if self.observer:
+            self.observer.on_record(decision, gang, details)
         if log.shows(3):
             if not log.shows(4):
                 details = {

@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
 from maar.api.podgroup import PodGroup
 from maar.api.policy import Policy
@@ -23,6 +23,10 @@ from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.remover import Remover
 from maar.scheduler.shell.reporter import Reporter
 from maar.scheduler.shell.sources import Sources
+
+if TYPE_CHECKING:
+    from maar.runtime.metrics import Exporter
+    from maar.scheduler.metrics.observer import Observer
 
 log = Logger(__name__)
 
@@ -72,8 +76,18 @@ class LiveScheduler:
                 self._core.tidy()
                 await asyncio.sleep(_STANDBY_TIDY_SECONDS)
 
-    async def lead(self, *, is_leader: Callable[[], bool]) -> None:
+    async def lead(self, *, is_leader: Callable[[], bool], exporter: "Exporter | None") -> None:
         """Schedules, once `synced` is set and a policy is configured."""
+        if exporter is None:
+            return await self._lead(is_leader, None)
+        from maar.scheduler.metrics.observer import Observer
+
+        observer = Observer(self._core, time.time)
+        self._sources.pods.subscribe(observer.on_pod)
+        with exporter.leading(observer.collect):
+            return await self._lead(is_leader, observer)
+
+    async def _lead(self, is_leader: Callable[[], bool], observer: "Observer | None") -> None:
         self._leading = True
         context = Context(
             self._client,
@@ -84,6 +98,7 @@ class LiveScheduler:
             wake=self._news.set,
             report=lambda key: hands.reporter.changed(key),
             is_leader=is_leader,
+            observer=observer,
         )
         async with asyncio.TaskGroup() as tasks:
             hands = _Hands(context, tasks)
@@ -93,7 +108,10 @@ class LiveScheduler:
             while True:
                 await hands.binder.room()
                 await context.while_leading()
-                if self._decide(hands):
+                has_more = self._decide(hands)
+                if observer:
+                    observer.advance()
+                if has_more:
                     await asyncio.sleep(0)
                 else:
                     await self._await_news()
@@ -140,6 +158,8 @@ class _Hands:
 
     def carry_out(self, decision: decisions.Decision) -> None:
         record = self._context.record
+        if observer := self._context.observer:
+            observer.on_decision(decision)
         match decision:
             case decisions.Admitted(gang):
                 record("Admitted", gang, queue=gang.queue.name, priority=gang.priority)
