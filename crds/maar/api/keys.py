@@ -56,3 +56,16 @@ HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 
 ALLOWED_NAMESPACES = "maar.dev/allowed-namespaces"
 """The namespaces that may use the queue, separated by commas. Absent, all may."""
+
+# For the local cluster's nodes and for `maar simulate`.
+SIMULATED_RUN_TIME = "maar.dev/simulated-run-time"
+"""How long a pod runs, as a Go duration."""
+
+SIMULATED_EXIT_CODE = "maar.dev/simulated-exit-code"
+"""What a pod's containers exit with, after the run time."""
+
+SIMULATED_ARRIVAL = "maar.dev/simulated-arrival"
+"""How long after the start of a simulation the object is created, as a Go duration."""
+
+SNAPSHOT_TIME = "maar.dev/snapshot-time"
+"""On the SchedulerConfig that `maar snapshot` writes: when the cluster was read."""
