@@ -148,7 +148,7 @@ def test_the_reason_names_each_cause_and_how_many_nodes_it_rules_out():
     world.gang("job", 2, gpu=2, nodeSelector=pool)
     assert world.wait("job").message == (
         "1 of the 2 pods that must start together fit. For the next pod:"
-        f" 2 nodes: less than 2 {GPU} free; 1 node: cordoned;"
+        f" 2 nodes: less than 2 {GPU} free (1 at most); 1 node: cordoned;"
         " 1 node: no label pool=gpu for the nodeSelector; 1 node: untolerated taint spot"
     )
 

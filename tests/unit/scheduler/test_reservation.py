@@ -207,7 +207,7 @@ def test_a_gang_that_waits_for_its_own_cap_keeps_nothing_from_other_queues(
     submit(world, "same-queue")
     submit(world, "other", 5, group={"queue": "other"})
     assert world.counts() == {"first": 3, "other": 5}
-    assert "kept for other gangs" in world.wait("same-queue").message
+    assert "4 cpu, and the rest is held for default/second" in world.wait("same-queue").message
 
 
 def test_a_gang_that_has_its_quota_at_last_reserves_nodes_against_other_queues():

@@ -6,7 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from maar.api.quantity import Amounts, format_amount
+from maar.scheduler.actions.shortfall import held_for
 from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.holds import Hold
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
@@ -24,6 +26,11 @@ class Limit(NamedTuple):
     cause: str
     ceiling: int | None = None
     """The cap, when that is the cause."""
+    aside: str = ""
+    """Follows the cause. It comes and goes with other gangs' pods, so it is not the substance."""
+    held: int = 0
+    """What holds keep of the cap. `holder` tells of the largest."""
+    holder: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +54,14 @@ class Budget:
             return None
         never = [each for each in exceeded if each.ceiling is not None]
         never = [each for each in never if need[each.resource] > (each.ceiling or 0)]
-        name, room, _, cause, _ = (never or exceeded)[0]
-        message = f"{cause}; the gang needs {format_amount(name, need[name])} {name}"
+        limit = (never or exceeded)[0]
+        name, cause, aside = limit.resource, limit.cause, limit.aside
+        needs = f"the gang needs {format_amount(name, need[name])} {name}"
         if never:
-            return Wait(Blocker.QUOTA, message, Change.QUEUES, hopeless=True)
-        message += f", and {format_amount(name, max(room, 0))} is left"
+            return Wait(Blocker.QUOTA, f"{cause}; {needs}", Change.QUEUES, hopeless=True)
+        if limit.held and need[name] <= limit.room + limit.held:
+            cause, aside = f"{cause}, and the rest is {limit.holder}", ""
+        message = f"{cause}{aside}; {needs}, and {format_amount(name, max(limit.room, 0))} is left"
         return Wait(Blocker.QUOTA, message, _HELPS, gist=(name, cause))
 
 
@@ -70,6 +80,7 @@ def budget_of(cluster: Cluster, rules: Rules, gang: Gang, *, behind_queued: bool
 class _Books:
     def __init__(self, cluster: Cluster, gang: Gang, behind_queued: bool) -> None:
         self._cluster = cluster
+        self._gang = gang
         self._path = gang.queue.path
         self._own = gang.queue.entries[gang]
         self._behind_queued = behind_queued
@@ -78,10 +89,12 @@ class _Books:
         for queue in self._path:
             for name, cap in queue.capability.items():
                 cause = f'queue "{queue.name}" is capped at {format_amount(name, cap)} {name}'
-                taken = self._taken(queue, name)
+                taken, aside = self._taken(queue, name), ""
                 if taken > queue.allocated.get(name, 0) and not self._behind_queued:
-                    cause += ", some of it kept for other gangs"
-                yield Limit(name, cap - taken, queue, cause, cap)
+                    aside = ", some of it kept for other gangs"
+                held = {hold: n for hold in self._holds(queue) if (n := hold.quota.get(name))}
+                holder = held_for(max(held, key=held.__getitem__), self._gang) if held else ""
+                yield Limit(name, cap - taken, queue, cause, cap, aside, sum(held.values()), holder)
 
     def guarantees(self) -> Iterator[Limit]:
         """What other queues are guaranteed and do not use is closed to this one."""
@@ -117,5 +130,7 @@ class _Books:
         taken -= self._own.claimed.get(name, 0)
         if self._behind_queued:
             taken += queue.queued.get(name, 0) - self._own.queued.get(name, 0)
-        holds = (hold for hold in self._cluster.holds.in_force if queue in hold.gang.queue.path)
-        return taken + sum(hold.quota.get(name, 0) for hold in holds)
+        return taken + sum(hold.quota.get(name, 0) for hold in self._holds(queue))
+
+    def _holds(self, queue: Queue) -> Iterator[Hold]:
+        return (hold for hold in self._cluster.holds.in_force if queue in hold.gang.queue.path)

@@ -1,6 +1,8 @@
 """Says why a gang's pods do not fit on the nodes."""
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,13 +10,15 @@ from maar.api.quantity import PODS, format_amount
 from maar.scheduler.actions.placer import Placer
 from maar.scheduler.actions.topology import Confinement
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Nodes
+from maar.scheduler.cluster.holds import Hold
+from maar.scheduler.cluster.nodes import Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.plugins.base import Verdict
 
 _MOST_REASONS = 8
+_NODE_COUNT = re.compile(r"\d+ nodes?: ")
 
 
 def explain_shortfall(
@@ -30,14 +34,19 @@ def explain_shortfall(
     nodes = cluster.nodes
     left = nodes.present.copy()
     counts: dict[str, int] = {}
+    nearest: dict[str, str] = {}
     blocker = Blocker.NODES
-    for verdict in _verdicts(cluster, placer, gang, pod, confinement):
-        if count := int(np.count_nonzero(left & ~verdict.allowed)):
+    for verdict, resource in verdicts(cluster, placer, gang, pod, confinement):
+        refused = left & ~verdict.allowed
+        if count := int(np.count_nonzero(refused)):
             counts[verdict.reason] = counts.get(verdict.reason, 0) + count
+            nearest[verdict.reason] = nearest_miss(nodes, resource, refused)
             left &= verdict.allowed
             blocker = verdict.blocker if blocker is Blocker.NODES else blocker
     reasons = sorted(counts, key=lambda reason: -counts[reason])[:_MOST_REASONS]
-    details = "; ".join(f"{_count(counts[reason], 'node')}: {reason}" for reason in reasons)
+    details = "; ".join(
+        f"{counted(counts[reason], 'node')}: {reason}{nearest[reason]}" for reason in reasons
+    )
     if not nodes.present.any():
         details = "the cluster has no nodes"
     elif too_large := _too_large(nodes, pod):
@@ -50,26 +59,44 @@ def explain_shortfall(
     return Wait(blocker, message, Change.ROOM | Change.NODES, (pod.task, *sorted(reasons)))
 
 
-def _verdicts(
+@lru_cache(maxsize=256)
+def apart_from_node_counts(message: str) -> tuple[str, ...]:
+    """Equal for two reasons that differ only in how many nodes each rule turns away."""
+    return tuple(sorted(re.split(r"[.;:] ", _NODE_COUNT.sub("", message))))
+
+
+def verdicts(
     cluster: Cluster, placer: Placer, gang: Gang, pod: Pod, confinement: Confinement | None
-) -> Iterator[Verdict]:
+) -> Iterator[tuple[Verdict, str]]:
+    """Every rule about the pod's node, each with the resource that it is about, if any."""
     nodes = cluster.nodes
     requests = sorted(pod.shape.requests.items(), key=lambda each: ("/" not in each[0], each))
     if confinement:
-        yield Verdict(confinement.nodes, confinement.elsewhere)
-    yield from placer.suitability(pod.shape).verdicts
-    yield from placer.verdicts(pod)
+        yield Verdict(confinement.nodes, confinement.elsewhere), ""
+    for verdict in (*placer.suitability(pod.shape).verdicts, *placer.verdicts(pod)):
+        yield verdict, ""
     for name, amount in requests:
         roomy = nodes.allocatable[name] - nodes.used[name] >= amount
         short = f"less than {format_amount(name, amount)} {name} free"
-        yield Verdict(roomy, "too many pods" if name == PODS else short)
+        yield Verdict(roomy, "too many pods" if name == PODS else short), name
     unheld = np.logical_and.reduce([nodes.free(name) >= amount for name, amount in requests])
     for hold in cluster.holds.in_force:
         elsewhere = np.ones(nodes.size, np.bool_)
         elsewhere[[node.index for _, node, _ in hold.spots]] = False
-        # Tenants read each other's names nowhere.
-        who = hold.gang.key if hold.gang.namespace == gang.namespace else "another gang"
-        yield Verdict(unheld | elsewhere, f"the room is held for {who}, {hold.purpose.value}")
+        yield Verdict(unheld | elsewhere, f"the room is {held_for(hold, gang)}"), ""
+
+
+def held_for(hold: Hold, reader: Gang) -> str:
+    """Tenants read each other's names nowhere."""
+    holder = hold.gang
+    who = holder.job or holder.key if holder.namespace == reader.namespace else "another gang"
+    return f"held for {who}, {hold.purpose.value}"
+
+
+def nearest_miss(nodes: Nodes, resource: str, refused: Mask) -> str:
+    """How much of the resource the best of those nodes has free, if it has any."""
+    most = int((nodes.allocatable[resource] - nodes.used[resource]).max(where=refused, initial=0))
+    return f" ({format_amount(resource, most)} at most)" if most else ""
 
 
 def _too_large(nodes: Nodes, pod: Pod) -> str:
@@ -80,5 +107,5 @@ def _too_large(nodes: Nodes, pod: Pod) -> str:
     return ""
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

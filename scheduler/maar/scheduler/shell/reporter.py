@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from itertools import islice
+from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
 from maar.api import kinds
@@ -14,6 +14,7 @@ from maar.runtime.client import STRATEGIC_PATCH
 from maar.runtime.errors import NotFoundError
 from maar.runtime.ratelimit import RateLimit
 from maar.runtime.workqueue import WorkQueue
+from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
@@ -37,8 +38,10 @@ class Reporter:
         self._lull = lull
         self._admissions = WorkQueue("admissions")
         self._groups = WorkQueue("PodGroup status")
+        self._reasons = WorkQueue("PodGroup reasons")
         self._pods = WorkQueue("pod conditions")
         self._queues = WorkQueue("Queue status")
+        self._reason_rate = RateLimit(per_second=100, burst=200)
         self._pod_rate = RateLimit(per_second=100, burst=200)
         self._stale: dict[str, None] = dict.fromkeys(self._cluster.gangs)
         self._news = asyncio.Event()
@@ -59,6 +62,7 @@ class Reporter:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._admissions.run(self._write_group, workers=8))
             tasks.create_task(self._groups.run(self._write_group, workers=8))
+            tasks.create_task(self._reasons.run(self._write_reason, workers=4))
             tasks.create_task(self._pods.run(self._write_pods, workers=4))
             tasks.create_task(self._queues.run(self._write_queue, workers=2))
             while True:
@@ -84,7 +88,11 @@ class Reporter:
             return None
         return gang.wait
 
-    async def _write_group(self, key: str) -> None:
+    async def _write_reason(self, key: str) -> None:
+        await self._reason_rate.wait()
+        await self._write_group(key, paced=True)
+
+    async def _write_group(self, key: str, *, paced: bool = False) -> None:
         await self._context.while_leading()
         gang = self._cluster.gangs.get(key)
         if gang is None or gang.group is None:
@@ -96,9 +104,15 @@ class Reporter:
             return
         substance = wait and wait.substance
         told, told_at = self._told_groups.get(gang, (None, 0.0))
-        news = told != substance or _without_messages(status) != _without_messages(group.status)
-        if not news and now < told_at + _AMOUNTS_SECONDS:
-            self._groups.add_after(key, told_at + _AMOUNTS_SECONDS - now)
+        if _without_messages(status) == _without_messages(group.status):
+            if _wording(status) == _wording(group.status):
+                return
+            if told == substance and now < told_at + _AMOUNTS_SECONDS:
+                self._groups.add_after(key, told_at + _AMOUNTS_SECONDS - now)
+                return
+        if wait and not paced and _progress(status) == _progress(group.status):
+            # One change can give thousands of gangs a new reason, which must delay no phase.
+            self._reasons.add(key)
             return
         patch = {
             "metadata": {"resourceVersion": group.metadata.resource_version},
@@ -112,25 +126,31 @@ class Reporter:
 
     async def _write_pods(self, key: str) -> None:
         gang = self._cluster.gangs.get(key)
-        if gang is None or not self._reportable(gang, self._pods):
+        if gang is None or not (gang.volume_wait or self._reportable(gang, self._pods)):
             return
-        untold = (pod for pod in gang.waiting.values() if self._is_untold(pod, gang))
+        # Placed pods that wait for their claims must stop asking an autoscaler for nodes.
+        unbound = chain(gang.placed.values() if gang.volume_wait else (), gang.waiting.values())
+        untold = (pod for pod in unbound if self._is_untold(pod, gang))
         pods = list(islice(untold, _PODS_PER_TURN))
         for pod in pods:
             await self._pod_rate.wait()
             await self._context.while_leading()
-            if gang.wait and gang.waiting.get(pod.key) is pod:
-                await self._write_pod(pod, gang, gang.wait)
+            if wait := _wait_of(pod, gang):
+                await self._write_pod(pod, gang, wait)
         if len(pods) == _PODS_PER_TURN:
             self._pods.add(key)
 
     def _is_untold(self, pod: Pod, gang: Gang) -> bool:
-        wait, condition = gang.wait, pod.view.status.condition("PodScheduled")
-        if wait is None:
+        wait = _wait_of(pod, gang)
+        if wait is None or self._told_pods.get(pod) == wait.substance:
             return False
-        if condition and (condition.reason, condition.message) == (wait.blocker, wait.message):
+        # An earlier scheduler may have told it.
+        said = pod.view.status.condition("PodScheduled")
+        wording = apart_from_node_counts(wait.message)
+        if said and (said.reason, apart_from_node_counts(said.message)) == (wait.blocker, wording):
             self._told_pods[pod] = wait.substance
-        return self._told_pods.get(pod) != wait.substance
+            return False
+        return True
 
     async def _write_pod(self, pod: Pod, gang: Gang, wait: Wait) -> None:
         view = pod.view
@@ -145,7 +165,8 @@ class Reporter:
         patch = {"metadata": {"resourceVersion": view.metadata.resource_version}, "status": status}
         await self._patch(kinds.POD, pod.key, patch, subresource="status", type=STRATEGIC_PATCH)
         self._told_pods[pod] = wait.substance
-        self._warn(kinds.POD, pod.key, view.metadata.uid, "FailedScheduling", wait)
+        if wait is not gang.volume_wait:
+            self._warn(kinds.POD, pod.key, view.metadata.uid, "FailedScheduling", wait)
 
     async def _write_queue(self, name: str) -> None:
         await self._context.while_leading()
@@ -167,3 +188,17 @@ class Reporter:
 
 def _without_messages(status: PodGroupStatus) -> object:
     return status.model_dump(exclude={"conditions": {"__all__": {"message"}}})
+
+
+def _progress(status: PodGroupStatus) -> object:
+    return status.phase, status.running, status.succeeded, status.failed
+
+
+def _wording(status: PodGroupStatus) -> object:
+    return [apart_from_node_counts(each.message) for each in status.conditions]
+
+
+def _wait_of(pod: Pod, gang: Gang) -> Wait | None:
+    if gang.waiting.get(pod.key) is pod:
+        return gang.wait
+    return gang.volume_wait if gang.placed.get(pod.key) is pod and not pod.is_bound else None
