@@ -103,6 +103,7 @@ def test_a_failure_is_one_line(tenant, tmp_path):
     for words, cause in {
         "job list --context dead": "cannot reach the cluster: GET https://",
         "job list --context nowhere": 'it has no context "nowhere"',
+        "job list -n a/b": '-n "a/b" is not a namespace',
         "job list -A": 'cannot list resource "jobs"',
         "job delete j -n default": 'in the namespace "default"',
         "job view absent": 'job "absent" not found',

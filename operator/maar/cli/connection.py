@@ -1,5 +1,6 @@
 """How a user's command reaches a cluster: kubectl's flags, and failures as one line."""
 
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
@@ -16,6 +17,7 @@ T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _COMPLETION_SECONDS = 3
+_NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def printable(text: object) -> str:
@@ -47,6 +49,8 @@ def run(
     from maar.runtime.credentials import CredentialsError
     from maar.runtime.errors import ApiError
 
+    if namespace and not _NAMESPACE_NAME.fullmatch(namespace):
+        fail(f'-n "{namespace}" is not a namespace: use up to 63 of a-z, 0-9 and inner hyphens')
     try:
         return asyncio.run(_connected(action, kubeconfig, context, namespace))
     except* (ApiError, CredentialsError) as faults:

@@ -1,9 +1,11 @@
 """Where the API server is, and how to prove who we are."""
 
 import hashlib
+import logging
 import os
 import re
 import ssl
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -107,8 +109,28 @@ def _load_context(paths: str, context: str, loaded: Configuration) -> tuple[str,
     if context not in _context_names(files):
         raise ValueError(f'it has no context "{context}"')
     loader = kube_config.KubeConfigLoader(files.config, context, config_base_path=None)
-    loader.load_and_set(loaded)
+    _log_in(loader, loaded)
     return context, str(loader.current_context["context"].get("namespace") or "")
+
+
+def _log_in(loader: kube_config.KubeConfigLoader, loaded: Configuration) -> None:
+    """The library only logs that an exec plugin failed, and carries on as nobody."""
+    failures: list[str] = []
+    thread = threading.get_ident()
+
+    def passes(record: logging.LogRecord) -> bool:
+        is_failure = record.thread == thread and record.levelno >= logging.ERROR
+        if is_failure:
+            failures.append(record.getMessage())
+        return not is_failure
+
+    logging.root.addFilter(passes)
+    try:
+        loader.load_and_set(loaded)
+    finally:
+        logging.root.removeFilter(passes)
+    if failures:
+        raise ValueError(f"its login command failed: {failures[0]}")
 
 
 def _tls_digest(loaded: Configuration) -> str:

@@ -44,6 +44,14 @@ def test_an_exec_plugin_supplies_the_token(tmp_path):
     assert credentials.headers == {"Authorization": "Bearer fresh"}
 
 
+def test_an_exec_plugin_that_fails_is_an_error_and_not_an_anonymous_login(tmp_path, caplog):
+    plugin = {"command": sys.executable, "args": ["-c", "raise SystemExit(7)"]}
+    user = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", **plugin}}
+    with pytest.raises(CredentialsError, match=r"its login command failed: .* returned 7"):
+        load(tmp_path, KUBECONFIG.replace("{token: hush}", json.dumps(user)))
+    assert not caplog.records
+
+
 BROKEN = {
     "empty": "",
     "a bare token": "hush",
