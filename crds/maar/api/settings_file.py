@@ -1,19 +1,25 @@
-"""Reads settings from a volcano-scheduler.conf, its ConfigMap, or a SchedulerConfig."""
+"""Reads settings from a volcano-scheduler.conf, a KubeSchedulerConfiguration, a ConfigMap that
+holds either, or a SchedulerConfig."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import msgspec
 import yaml
+from pydantic import ValidationError
 
 from maar.api import kinds
-from maar.api.faults import Fault, suggestion
+from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
 from maar.api.settings_faults import config_faults, spec_faults
 
 LARGEST_FILE_BYTES = 1024 * 1024
 _MOST_VALUES = 100_000
 _CONF_KEY = "volcano-scheduler.conf"
+_KUBE_KIND = "KubeSchedulerConfiguration"
+_MOST_FAULTS = 20
 _RESOURCE_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
 _LOOKALIKES = {
     "\N{NO-BREAK SPACE}": "a no-break space; type a plain space",
@@ -28,12 +34,26 @@ class SettingsError(Exception):
         self.faults = faults
 
 
+@dataclass(frozen=True, slots=True)
+class Imported:
+    spec: Object
+    losses: list[Fault] = field(default_factory=list)
+    """What a KubeSchedulerConfiguration has no counterpart for."""
+    flags: dict[str, object] = field(default_factory=dict)
+    notes: list[Fault] = field(default_factory=list)
+    """What is left to do for whoever applies the spec as a resource."""
+
+
 def read_settings(content: bytes) -> Object:
     """A SchedulerConfig's spec, checked. Raises SettingsError."""
+    return import_settings(content).spec
+
+
+def import_settings(content: bytes) -> Imported:
     if len(content) > LARGEST_FILE_BYTES:
         raise SettingsError(Fault("", f"the file exceeds {LARGEST_FILE_BYTES >> 20} MiB"))
     try:
-        return _spec_in(_documents(content, under=""))
+        return _settings_in(_documents(content, under=""))
     except SettingsError as error:
         raise SettingsError(*error.faults, *_lookalikes(content)) from None
 
@@ -47,11 +67,15 @@ def _lookalikes(content: bytes) -> Iterator[Fault]:
             yield Fault("", f"line {line} has {advice}")
 
 
-def _spec_in(documents: list[Any]) -> Object:
+def _settings_in(documents: list[Any]) -> Imported:
     if not any(_kind(document) for document in documents):
-        return _bare_spec(documents, under="")
+        return _conf_settings(documents, under="")
     holder = _the_holder(documents)
-    return _config_map_spec(holder) if _kind(holder) == "ConfigMap" else _resource_spec(holder)
+    if _kind(holder) == _KUBE_KIND:
+        return _kube_settings(holder)
+    if _kind(holder) == "ConfigMap":
+        return _config_map_settings(holder)
+    return Imported(_resource_spec(holder))
 
 
 def _kind(document: object) -> object:
@@ -64,12 +88,13 @@ def _the_holder(documents: list[Any]) -> Object:
     for document in documents:
         items = document.get("items") if _kind(document) else None
         objects += items if isinstance(items, list) else [document]
-    holders: list[Object] = [
-        each for each in objects if _kind(each) == kinds.SCHEDULER_CONFIG.name or _conf_keys(each)
-    ]
+    known = (kinds.SCHEDULER_CONFIG.name, _KUBE_KIND)
+    holders: list[Object] = [each for each in objects if _kind(each) in known or _conf_keys(each)]
     if not holders:
         found = ", ".join(sorted({repr(_kind(each))[:100] for each in objects})[:10]) or "none"
-        wanted = f"a SchedulerConfig, or a ConfigMap with a {_CONF_KEY} key under data"
+        wanted = (
+            f"a SchedulerConfig, a {_KUBE_KIND}, or a ConfigMap with a {_CONF_KEY} key under data"
+        )
         raise SettingsError(Fault("kind", f"expected {wanted}; found {found}"))
     if len(holders) > 1:
         raise SettingsError(Fault("", f"{len(holders)} objects hold settings; keep one"))
@@ -82,10 +107,12 @@ def _conf_keys(body: Any) -> list[str]:
         return []
     if _CONF_KEY in data:
         return [_CONF_KEY]
-    return [key for key, text in data.items() if "actions:" in str(text) and "tiers:" in str(text)]
+    texts = {key: str(text) for key, text in data.items()}
+    volcanos = [key for key, text in texts.items() if "actions:" in text and "tiers:" in text]
+    return volcanos or [key for key, text in texts.items() if _KUBE_KIND in text]
 
 
-def _config_map_spec(body: Object) -> Object:
+def _config_map_settings(body: Object) -> Imported:
     key, *others = _conf_keys(body)
     if others:
         problem = f"{key} and {others[0]} both hold settings; name one of them {_CONF_KEY}"
@@ -93,7 +120,7 @@ def _config_map_spec(body: Object) -> Object:
     under = f"data[{key}]"
     if not isinstance(text := body["data"][key], str):
         raise SettingsError(Fault(under, f"should be text; begin it with `{key}: |`"))
-    return _bare_spec(_documents(text, under=under), under=under)
+    return _conf_settings(_documents(text, under=under), under=under)
 
 
 def _resource_spec(body: Object) -> Object:
@@ -109,15 +136,28 @@ def _resource_spec(body: Object) -> Object:
     return body.get("spec") or {}
 
 
-def _bare_spec(documents: list[Any], *, under: str) -> Object:
+def _conf_settings(documents: list[Any], *, under: str) -> Imported:
     if not documents:
         raise SettingsError(Fault(under, "holds no settings"))
     if len(documents) > 1:
         raise SettingsError(Fault(under, "holds several YAML documents; remove the `---` between"))
+    if _kind(documents[0]) == _KUBE_KIND:
+        return _kube_settings(documents[0])
     if faults := spec_faults(documents[0], under=under):
         raise SettingsError(*faults)
-    spec: Object = documents[0]
-    return spec
+    return Imported(documents[0])
+
+
+def _kube_settings(body: Object) -> Imported:
+    from maar.api.kube_config import KubeConfiguration
+
+    try:
+        given = KubeConfiguration.of(body)
+    except ValidationError as error:
+        raise SettingsError(*faults_of(error)[:_MOST_FAULTS]) from None
+    if faults := list(islice(given.faults(), _MOST_FAULTS)) or spec_faults(given.spec):
+        raise SettingsError(*faults)
+    return Imported(given.spec, list(given.losses()), given.flags, list(given.notes()))
 
 
 def _documents(content: bytes | str, *, under: str) -> list[Any]:
