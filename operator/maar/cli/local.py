@@ -28,6 +28,12 @@ _DEFAULT_DIRECTORY = Path(".maar")
 def up(
     directory: Directory = _DEFAULT_DIRECTORY,
     nodes: Annotated[int, typer.Option(min=0, max=5000, help="How many nodes to simulate.")] = 4,
+    autoscale: Annotated[
+        int,
+        typer.Option(
+            min=0, max=200, help="Also simulate a node group that grows from zero to this size."
+        ),
+    ] = 0,
     detach: Annotated[
         bool, typer.Option("--detach", help="Return when it is ready, and leave it running.")
     ] = False,
@@ -43,13 +49,19 @@ def up(
         if detach:
             from maar.local.detach import start_detached
 
-            start_detached(directory, nodes=nodes, report=typer.echo)
+            start_detached(directory, nodes=nodes, autoscale=autoscale, report=typer.echo)
             on_ready()
         else:
             from maar.local.owner import own_cluster
 
             with suppress(KeyboardInterrupt):
-                own_cluster(directory, nodes=nodes, report=typer.echo, on_ready=on_ready)
+                own_cluster(
+                    directory,
+                    nodes=nodes,
+                    autoscale=autoscale,
+                    report=typer.echo,
+                    on_ready=on_ready,
+                )
             typer.echo("Stopped.")
 
 

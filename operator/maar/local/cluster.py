@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from maar.api import keys, kinds
+from maar.api.autoscaling import STATUS_CONFIG_MAP
 from maar.api.kinds import Object, object_key
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.local.children import LOOPBACK, reserve_port
@@ -64,6 +65,13 @@ class LocalCluster(ControlPlane):
             "the default ServiceAccount": self._accepts_pods,
         }.items():
             self.children.wait_for(what, condition)
+
+    def start_autoscaler(self, most: int, *, idle_seconds: float = 15) -> None:
+        arguments: list[str | Path] = [self.kubeconfig, str(most), str(idle_seconds)]
+        self._run_module("autoscaler", "maar.local.autoscaler", arguments)
+        self.children.wait_for(
+            "the autoscaler", lambda: self.kube.get(kinds.CONFIG_MAP, STATUS_CONFIG_MAP)
+        )
 
     def _start(self) -> None:
         self._report("Starting etcd, kube-apiserver and kube-controller-manager")

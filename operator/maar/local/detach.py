@@ -11,13 +11,15 @@ from maar.local.signals import interrupted_by_signals
 
 
 @interrupted_by_signals()
-def start_detached(directory: Path, *, nodes: int, report: Callable[[str], object]) -> None:
+def start_detached(
+    directory: Path, *, nodes: int, autoscale: int, report: Callable[[str], object]
+) -> None:
     """If the start fails or is interrupted, nothing is left running."""
     directory.mkdir(parents=True, exist_ok=True)
     log_path = directory / "up.log"
     with log_path.open("ab") as log:
         owner = subprocess.Popen(
-            [sys.executable, "-P", "-m", "maar.local.owner", directory, str(nodes)],
+            [sys.executable, "-P", "-m", "maar.local.owner", directory, str(nodes), str(autoscale)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -35,6 +35,8 @@ def ready_node(name: str, capacity: dict[str, str], labels: dict[str, str]) -> O
     }
 
 
-def simulated_node(index: int) -> Object:
-    labels = {SIMULATED: "true", "topology.kubernetes.io/zone": _ZONES[index % len(_ZONES)]}
-    return ready_node(f"node-{index}", _CAPACITY, labels)
+def simulated_node(
+    index: int, *, prefix: str = "node", labels: dict[str, str] | None = None
+) -> Object:
+    own = {SIMULATED: "true", "topology.kubernetes.io/zone": _ZONES[index % len(_ZONES)]}
+    return ready_node(f"{prefix}-{index}", _CAPACITY, own | (labels or {}))

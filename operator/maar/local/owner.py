@@ -1,6 +1,6 @@
 """The process that starts a local cluster, keeps it running, and stops it.
 
-`python -m maar.local.owner DIR NODES` is the detached form: see `maar.local.detach`.
+`python -m maar.local.owner DIR NODES AUTOSCALE` is the detached form: see `maar.local.detach`.
 """
 
 import json
@@ -20,11 +20,19 @@ from maar.local.tools import install_tools
 
 @interrupted_by_signals()
 def own_cluster(
-    directory: Path, *, nodes: int, report: Callable[[str], object], on_ready: Callable[[], object]
+    directory: Path,
+    *,
+    nodes: int,
+    autoscale: int,
+    report: Callable[[str], object],
+    on_ready: Callable[[], object],
 ) -> None:
     """Runs until a signal, which raises KeyboardInterrupt once everything has stopped."""
     is_claimed = claim(directory)
     with LocalCluster(directory, install_tools(report), nodes=nodes, report=report) as cluster:
+        if autoscale:
+            report(f"Starting a simulated autoscaler, for up to {autoscale} more nodes")
+            cluster.start_autoscaler(autoscale)
         on_ready()
         # Without the lock's file, `maar down` could not find this cluster any more.
         while is_claimed():
@@ -42,7 +50,7 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
             child.start()
 
 
-def _own_detached(directory: Path, nodes: int) -> None:
+def _own_detached(directory: Path, nodes: int, autoscale: int) -> None:
     def tell(**message: object) -> None:
         print(json.dumps(message), flush=True)
 
@@ -51,11 +59,17 @@ def _own_detached(directory: Path, nodes: int) -> None:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     try:
-        own_cluster(directory, nodes=nodes, report=lambda step: tell(step=step), on_ready=on_ready)
+        own_cluster(
+            directory,
+            nodes=nodes,
+            autoscale=autoscale,
+            report=lambda step: tell(step=step),
+            on_ready=on_ready,
+        )
     except (LocalClusterError, OSError) as error:
         tell(error=str(error))
 
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        _own_detached(Path(sys.argv[1]), int(sys.argv[2]))
+        _own_detached(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
