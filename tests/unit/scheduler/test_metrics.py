@@ -1,0 +1,267 @@
+"""What a scrape says about the core, in virtual time."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from maar.api import kinds
+from maar.runtime.metrics import Exporter, Family, Histogram, Page, exponential
+from maar.scheduler import decisions
+from maar.scheduler.metrics.observer import Observer
+from tests.support.objects import GPU, node
+from tests.support.world import START, World, policy
+
+GIB = 2**30
+
+
+class Scrape:
+    def __init__(self, page):
+        families = text_string_to_metric_families(page.decode())
+        self.samples = [sample for family in families for sample in family.samples]
+        series = {(each.name, *each.labels.items()) for each in self.samples}
+        assert len(series) == len(self.samples), "Prometheus refuses a series that comes twice"
+
+    def __call__(self, name, *labels):
+        """The nonzero values of the series that have these labels, under their others."""
+        rows = (([*e.labels.values()], e.value) for e in self.samples if e.name == name)
+        return {
+            " ".join(each for each in found if each not in labels): value
+            for found, value in rows
+            if value and {*labels} <= {*found}
+        }
+
+    def value(self, name, /, **labels):
+        (value,) = (e.value for e in self.samples if (e.name, e.labels) == (name, labels))
+        return value
+
+    def mentions(self, text):
+        return [each.name for each in self.samples if text in each.labels.values()]
+
+
+class ObservedWorld(World):
+    def restart(self):
+        super().restart()
+        self.observer = Observer(self.core, lambda: self.now)
+        self.exporter = Exporter("scheduler", "")
+
+    def settle(self):
+        made = super().settle()
+        self.observer.advance()
+        return made
+
+    def scrape(self):
+        self.settle()
+        with self.exporter.leading(self.observer.collect):
+            return Scrape(asyncio.run(self.exporter.scrape()))
+
+    def _carry_out(self, decision):
+        self.observer.on_decision(decision)
+        if isinstance(decision, decisions.Evicted):
+            for pod in decision.victims:
+                self.observer.on_record("Evicted", pod.gang, {})
+        super()._carry_out(decision)
+
+
+def test_a_queues_books_are_in_volcanos_units():
+    world = ObservedWorld(node("n", cpu=8, gpu=4))
+    world.queue("a", weight=3, capability={"cpu": "6", GPU: "3"})
+    world.queue("b", guarantee={"resource": {"memory": "4Gi"}})
+    world.gang("runs", 2, gpu=1, memory="1Gi", group={"queue": "a"})
+    world.settle()
+    world.gang("waits", 2, gpu=1, group={"queue": "a"})
+    scrape = world.scrape()
+    assert scrape("volcano_queue_allocated_milli_cpu") == {"a": 2000}
+    assert scrape("volcano_queue_allocated_memory_bytes") == {"a": 2 * GIB}
+    assert scrape("volcano_queue_allocated_scalar_resources", "a") == {GPU: 2000, "pods": 2}
+    assert scrape("volcano_queue_request_scalar_resources", "a") == {GPU: 4000, "pods": 4}
+    assert scrape("volcano_queue_deserved_scalar_resources", "a") == {GPU: 3000}
+    assert scrape("volcano_queue_capacity_milli_cpu") == {"a": 6000}
+    assert scrape("volcano_queue_real_capacity_milli_cpu") == {
+        "a": 6000,
+        "b": 8000,
+        "default": 8000,
+    }
+    reach = {"a": 12 * GIB, "b": 16 * GIB, "default": 12 * GIB}
+    assert scrape("volcano_queue_real_capacity_memory_bytes") == reach
+    assert scrape("volcano_queue_weight") == {"a": 3, "b": 1, "default": 1}
+    assert scrape("volcano_queue_overused") == {}
+    assert scrape("volcano_job_share", "default") == {"runs": 0.5}
+    assert scrape("maar_cluster_allocated") == {"cpu": 2, "memory": 2 * GIB, GPU: 2, "pods": 2}
+
+
+def test_a_parent_includes_its_childrens_resources_but_not_their_gangs():
+    world = ObservedWorld(node("n"), policy=policy(swap={"proportion": "capacity"}))
+    world.queue("top", deserved={"cpu": "4"}, capability={"cpu": "3"})
+    world.queue("leaf", parent="top", deserved={"cpu": "1"})
+    world.gang("runs", 2, group={"queue": "leaf"})
+    world.gang("waits", 2, group={"queue": "leaf"})
+    scrape = world.scrape()
+    assert scrape("volcano_queue_allocated_milli_cpu") == {"top": 2000, "leaf": 2000}
+    assert scrape("volcano_queue_request_milli_cpu") == {"top": 4000, "leaf": 4000}
+    assert scrape.value("volcano_queue_real_capacity_milli_cpu", queue_name="leaf") == 3000
+    assert scrape("volcano_queue_share") == {"top": 0.5, "leaf": 2, "default": 1}
+    assert scrape("volcano_queue_overused") == {"leaf": 1}
+    assert scrape("maar_waiting_gangs") == {"leaf OverQuota": 1}
+
+
+def test_waiting_gangs_are_counted_by_reason_and_return_to_zero():
+    world = ObservedWorld(node("n"))
+    world.gang("elastic", 6, minimum=2, group={"runs": 100})
+    world.settle()
+    world.gang("blocked", 3)
+    world.gang("other/blocked", 2, group={"queue": "missing"})
+    world.advance(40)
+    scrape = world.scrape()
+    assert scrape("maar_waiting_gangs") == {"default Unschedulable": 1, " QueueUnavailable": 1}
+    assert scrape("maar_waiting_pods") == {"default": 5, "": 2}
+    assert scrape("maar_longest_wait_seconds") == {"default": 40, "": 40}
+    assert scrape("volcano_queue_inqueue_milli_cpu") == {"default": 3000}
+    assert scrape.value("volcano_unschedule_job_count") == 2
+    assert scrape("volcano_unschedule_task_count") == {"blocked": 5}
+
+    for name in ("elastic", "blocked", "other/blocked"):
+        world.remove(name)
+    scrape = world.scrape()
+    assert scrape.value("maar_waiting_gangs", queue_name="default", reason="Unschedulable") == 0
+    for name in (
+        "maar_waiting_pods",
+        "maar_longest_wait_seconds",
+        "volcano_queue_inqueue_milli_cpu",
+    ):
+        assert scrape.value(name, queue_name="default") == 0
+    assert scrape.mentions("blocked") == scrape.mentions("elastic") == []
+
+
+def test_a_wait_counts_once_and_never_includes_the_time_that_the_gang_ran():
+    world = ObservedWorld(node("n"))
+    world.gang("first", 4, group={"runs": 70})
+    world.settle()
+    world.gang("second", 6, minimum=2)
+    world.advance(1000)
+    scrape = world.scrape()
+    assert scrape("maar_gang_wait_seconds_count") == {"default": 2}
+    assert scrape("maar_gang_wait_seconds_sum") == {"default": 70}
+    assert scrape.value("maar_gang_wait_seconds_bucket", queue_name="default", le="60") == 1
+    labels = {"job_name": "second", "queue": "default", "job_namespace": "default"}
+    assert scrape.value("volcano_e2e_job_scheduling_duration", **labels) == 70_000
+    assert scrape.value("volcano_e2e_job_scheduling_start_time", **labels) == START
+    assert scrape("volcano_task_scheduling_latency_milliseconds_sum") == {"Assumed": 4 * 70_000}
+
+    world.delete(kinds.NODE, "n")
+    for index in range(6):
+        world.delete(kinds.POD, f"second-{index}")
+        world.pod(f"second-{index}", group="second", cpu=1)
+    world.advance(5)
+    assert world.scrape()("maar_longest_wait_seconds") == {"default": 5}
+    world.node("n")
+    assert world.scrape()("maar_gang_wait_seconds_sum") == {"default": 75}
+
+
+def test_resource_seconds_count_what_ran_between_two_scrapes():
+    world = ObservedWorld(node("n", gpu=2))
+    world.gang("brief", 2, cpu="500m", gpu=1, group={"runs": 7})
+    world.gang("lasting", 1, cpu=2)
+    world.advance(60)
+    used = world.scrape()("maar_queue_resource_seconds_total", "default")
+    assert used == {"cpu": 7 + 120, GPU: 14, "pods": 14 + 60}
+
+
+@pytest.mark.parametrize(("queue", "cause"), [("default", "preempt"), ("other", "reclaim")])
+def test_evictions_are_charged_to_the_victims_queue(queue, cause):
+    actions = "enqueue, allocate, gangpreempt, gangreclaim"
+    world = ObservedWorld(node("n"), policy=policy(actions))
+    world.grace_seconds = 30
+    world.queue("other")
+    world.gang("victim", 4, minimum=1)
+    world.settle()
+    world.gang("urgent", 2, group={"queue": queue, "priority": 9})
+    scrape = world.scrape()
+    assert scrape("maar_evicted_pods_total") == {f"{cause} default": 2}
+    assert scrape("volcano_eviction_transactions_total") == {f"gang{cause}": 1}
+    assert scrape.value("volcano_pod_preemption_victims") == (2 if cause == "preempt" else 0)
+    world.advance(31)
+    assert world.scrape().value("volcano_pod_preemption_victims") == 0
+
+
+def test_every_series_goes_with_its_queue_and_a_namesake_starts_afresh():
+    world = ObservedWorld(node("n"))
+    world.queue("brief")
+    world.gang("job", group={"queue": "brief"})
+    world.advance(10)
+    assert "maar_gang_wait_seconds_count" in world.scrape().mentions("brief")
+    world.remove("job")
+    world.delete(kinds.QUEUE, "brief")
+    assert world.scrape().mentions("brief") == []
+    world.queue("brief")
+    assert world.scrape()("maar_queue_resource_seconds_total") == {}
+
+
+def test_series_for_single_gangs_are_bounded_and_totals_are_not(monkeypatch):
+    monkeypatch.setattr("maar.scheduler.metrics.gangs.MOST_GANGS_WITH_SERIES", 2)
+    world = ObservedWorld(node("n"))
+    for name in "mlkjihgfedcba":
+        world.gang(name)
+        world.advance(1)
+    world.end("m")
+    scrape = world.scrape()
+    assert {*scrape("volcano_e2e_job_scheduling_start_time")} == {
+        f"{name} default default" for name in "lkhg"
+    }
+    assert scrape.value("maar_gangs_without_series") == 9
+    assert scrape("maar_waiting_pods") == {"default": 8}
+
+
+def test_made_up_resources_add_few_series():
+    world = ObservedWorld(node("n"))
+    for index in range(40):
+        requests = {f"example.com/r{index}": "1"}
+        containers = [{"name": "a", "resources": {"requests": requests}}]
+        world.gang(f"g{index}", containers=containers)
+    assert (
+        len(world.scrape()("volcano_queue_request_scalar_resources").keys() - {"default pods"})
+        == 16
+    )
+
+
+def test_the_cluster_may_change_during_a_scrape(monkeypatch):
+    monkeypatch.setattr("maar.runtime.metrics._SLICE_SECONDS", -1)
+    world = ObservedWorld(node("n"))
+    for index in range(30):
+        world.queue(f"q{index}")
+        world.gang(f"g{index}", group={"queue": f"q{index}"})
+    world.settle()
+
+    async def scrape_while_deleting():
+        scrapes = asyncio.gather(world.exporter.scrape(), world.exporter.scrape())
+        for index in range(30):
+            await asyncio.sleep(0)
+            world.remove(f"g{index}")
+            world.delete(kinds.QUEUE, f"q{index}")
+            world.settle()
+        assert not scrapes.done(), "it did not give way to other tasks"
+        return await scrapes
+
+    with world.exporter.leading(world.observer.collect):
+        first, second = asyncio.run(scrape_while_deleting())
+    assert first is second
+    assert Scrape(first)("maar_leader") == {"scheduler": 1}
+
+
+def test_a_label_stays_text_and_a_bucket_includes_its_bound():
+    name, page, histogram = 'a"} 1\nb\\', Page(), Histogram(exponential(1, 4, 3))
+    for value in (-5, 2, 9):
+        histogram.observe(value)
+    page.add(Family("h", "", ("name",), "histogram"), histogram, name)
+    scrape = Scrape(asyncio.run(page.encode()))
+    buckets = [scrape.value("h_bucket", name=name, le=le) for le in ("1", "2", "4", "+Inf")]
+    assert (buckets, scrape("h_sum")) == ([1, 2, 2, 3], {name: 11})
+
+
+def test_nothing_of_them_is_imported_when_metrics_are_off():
+    code = "import sys, maar.scheduler.main, maar.operator.main; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    ours = ("prometheus_client", "maar.runtime.metrics", "maar.scheduler.metrics")
+    assert [each for each in modules if each.startswith(ours)] == []
