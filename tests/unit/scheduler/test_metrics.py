@@ -1,44 +1,18 @@
 """What a scrape says about the core, in virtual time."""
 
 import asyncio
-import subprocess
-import sys
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from maar.api import kinds
-from maar.runtime.metrics import Exporter, Family, Histogram, Page, exponential
+from maar.runtime.metrics import Exporter
 from maar.scheduler import decisions
 from maar.scheduler.metrics.observer import Observer
 from tests.support.objects import GPU, node
+from tests.support.scrapes import Scrape
 from tests.support.world import START, World, policy
 
 GIB = 2**30
-
-
-class Scrape:
-    def __init__(self, page):
-        families = text_string_to_metric_families(page.decode())
-        self.samples = [sample for family in families for sample in family.samples]
-        series = {(each.name, *each.labels.items()) for each in self.samples}
-        assert len(series) == len(self.samples), "Prometheus refuses a series that comes twice"
-
-    def __call__(self, name, *labels):
-        """The nonzero values of the series that have these labels, under their others."""
-        rows = (([*e.labels.values()], e.value) for e in self.samples if e.name == name)
-        return {
-            " ".join(each for each in found if each not in labels): value
-            for found, value in rows
-            if value and {*labels} <= {*found}
-        }
-
-    def value(self, name, /, **labels):
-        (value,) = (e.value for e in self.samples if (e.name, e.labels) == (name, labels))
-        return value
-
-    def mentions(self, text):
-        return [each.name for each in self.samples if text in each.labels.values()]
 
 
 class ObservedWorld(World):
@@ -186,6 +160,16 @@ def test_evictions_are_charged_to_the_victims_queue(queue, cause):
     assert world.scrape().value("volcano_pod_preemption_victims") == 0
 
 
+def test_the_members_of_a_gang_that_is_given_up_count_as_released():
+    world = ObservedWorld(node("n", cpu=3))
+    world.gang("broken", 3)
+    world.settle()
+    world.delete(kinds.POD, "broken-0")
+    world.pod("broken-0", group="broken", cpu=2)
+    world.advance(3600)
+    assert world.scrape()("maar_evicted_pods_total") == {"release default": 2}
+
+
 def test_every_series_goes_with_its_queue_and_a_namesake_starts_afresh():
     world = ObservedWorld(node("n"))
     world.queue("brief")
@@ -248,20 +232,3 @@ def test_the_cluster_may_change_during_a_scrape(monkeypatch):
         first, second = asyncio.run(scrape_while_deleting())
     assert first is second
     assert Scrape(first)("maar_leader") == {"scheduler": 1}
-
-
-def test_a_label_stays_text_and_a_bucket_includes_its_bound():
-    name, page, histogram = 'a"} 1\nb\\', Page(), Histogram(exponential(1, 4, 3))
-    for value in (-5, 2, 9):
-        histogram.observe(value)
-    page.add(Family("h", "", ("name",), "histogram"), histogram, name)
-    scrape = Scrape(asyncio.run(page.encode()))
-    buckets = [scrape.value("h_bucket", name=name, le=le) for le in ("1", "2", "4", "+Inf")]
-    assert (buckets, scrape("h_sum")) == ([1, 2, 2, 3], {name: 11})
-
-
-def test_nothing_of_them_is_imported_when_metrics_are_off():
-    code = "import sys, maar.scheduler.main, maar.operator.main; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
-    ours = ("prometheus_client", "maar.runtime.metrics", "maar.scheduler.metrics")
-    assert [each for each in modules if each.startswith(ours)] == []
