@@ -46,8 +46,8 @@ class Core:
     def configure(self, policy: Policy) -> None:
         """Raises before anything changes, or not at all."""
         self.rules = Rules(policy, self.cluster)
-        self._agenda = Agenda(self.cluster, self.rules)
         self._turns = Turns(self.cluster, self.rules, self._decisions)
+        self._agenda = Agenda(self.cluster, self.rules, self._turns.futility)
         self.cluster.apply_minimums(self.rules.minimums_apply)
         self.cluster.touched.update(dict.fromkeys(self.cluster.gangs.values()))
 
@@ -57,11 +57,20 @@ class Core:
         self._absorb_changes()
         if gang := self._agenda.pop():
             self._give_turn(gang)
-        elif not self._decisions:
+        elif not (self._decisions or self._deferred):
             return None
         decisions = self._decisions.copy()
         self._decisions.clear()
         return decisions
+
+    @property
+    def has_stale_reasons(self) -> bool:
+        """Gangs that cannot be helped get no turn, so their amounts and causes may lag."""
+        return self._agenda.has_passed_over
+
+    def refresh_a_reason(self) -> None:
+        """For a spare moment: the next `step` renews one of those reasons."""
+        self._agenda.wake_for_a_reason()
 
     def tidy(self) -> None:
         """In place of `step`, on a standby: lets go of what no later step will need."""

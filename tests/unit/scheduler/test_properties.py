@@ -1,5 +1,6 @@
 """Whatever happens to the cluster, the core keeps its promises. A seed replays a history."""
 
+import math
 import os
 import random
 from collections import Counter
@@ -9,6 +10,9 @@ import pytest
 from maar.api import kinds
 from maar.api.quantity import amounts_of
 from maar.scheduler import decisions
+from maar.scheduler.actions import agenda
+from maar.scheduler.actions.futility import Futility
+from maar.scheduler.actions.turn import Turns
 from tests.support.audited_world import AuditedWorld, is_live, takes_room
 from tests.support.objects import GPU
 from tests.support.world import policy
@@ -131,6 +135,16 @@ class History:
         use = world.use(filter(takes_room, world.pods.values()))
         for name, queue in world.cluster.queues.by_name.items():
             assert +Counter(queue.allocated) == Counter(use.get(name, {}))
+        running = world.cluster.running
+        indexed = {
+            (queue, priority, gang)
+            for queue, levels in running.by_queue.items()
+            for priority, gangs in levels.items()
+            for gang in gangs
+        }
+        assert indexed == {(gang.queue, gang.priority, gang) for gang in running}
+        timed = {gang for gang in running if gang.placed and gang.terms.estimate_seconds < math.inf}
+        assert {gang for _, _, gang in running.by_end} == timed
         for name, node in nodes.by_name.items():
             used = {each: column[node.index] for each, column in nodes.used.items()}
             assert +Counter(used) == Counter(use.get(name, {}))
@@ -190,6 +204,38 @@ class History:
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_no_node_or_cap_is_exceeded_no_gang_split_no_eviction_vain_and_none_starves(seed):
     assert History(seed).play()[decisions.Placed]
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES, HISTORIES + HISTORIES // 3))
+def test_the_same_holds_when_sleepers_are_passed_over(seed, monkeypatch):
+    monkeypatch.setattr(agenda, "FEW_KINDS", 0)
+    assert History(seed).play()[decisions.Placed]
+
+
+def test_a_turn_that_would_be_skipped_changes_nothing(monkeypatch):
+    is_certain, take, skipped = Futility.is_certain, Turns.take, []
+
+    def only_note(futility, gang, shapes):
+        if is_certain(futility, gang, shapes):
+            skipped.append(gang)
+        return False
+
+    def checked(turns, gang, **options):
+        is_vain, was_admitted = skipped and skipped[-1] is gang, gang.admitted
+        wait = take(turns, gang, **options)
+        if is_vain:
+            skipped.append(None)
+            assert wait and gang.admitted == was_admitted
+            assert gang not in history.world.cluster.holds.by_gang
+        return wait
+
+    monkeypatch.setattr(agenda, "FEW_KINDS", 0)
+    monkeypatch.setattr(Futility, "is_certain", only_note)
+    monkeypatch.setattr(Turns, "take", checked)
+    for seed in range(HISTORIES // 3):
+        history = History(seed)
+        history.play()
+    assert len(skipped) > 100
 
 
 def test_the_histories_are_eventful_and_replay():

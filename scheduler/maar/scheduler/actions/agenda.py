@@ -4,13 +4,16 @@ import heapq
 import math
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count, islice
 from typing import Any, TypeAlias
 
+from maar.scheduler.actions.futility import Futility
 from maar.scheduler.actions.shares import ranked_path, share_of
 from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Change, Wait
@@ -19,21 +22,33 @@ from maar.scheduler.plugins.rules import Rules
 
 _Turn: TypeAlias = tuple[tuple[Any, ...], int, Gang]
 
+# With no more kinds of sleepers than this, each gets every turn, and so has its reason at once.
+FEW_KINDS = 16
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, eq=False)
 class _Alike:
     """Sleeping gangs that would get the same answer, so that few are woken to ask."""
 
     wait: Wait
+    is_plain: bool
+    """False for a gang that is like no other."""
+    shapes: list[tuple[Pod, int]]
+    """A pod and a count for each shape of such a gang."""
     gangs: list[tuple[tuple[Any, ...], Gang]] = field(default_factory=list)
 
 
 class Agenda:
     """Gangs that pods were evicted for go first, then repairs, then each queue by its share."""
 
-    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+    def __init__(self, cluster: Cluster, rules: Rules, futility: Callable[[], Futility]) -> None:
         self._cluster = cluster
         self._rules = rules
+        self._futility = futility
+        self._stirred: dict[Gang, _Alike] = {}
+        """Those that are awake only because something else changed."""
+        self._passed_over: dict[_Alike, None] = {}
+        """Those whose reasons may be out of date, the oldest first."""
         self._tickets = count()
         self._awake: dict[Gang, int] = {}
         """Each one's latest ticket. Turns with older tickets are skipped."""
@@ -55,6 +70,7 @@ class Agenda:
         return self._alarms[0][0] if self._alarms else math.inf
 
     def wake(self, gang: Gang) -> None:
+        self._stirred.pop(gang, None)
         gang.rank = self._rules.gang_rank(gang)
         ticket = self._awake[gang] = next(self._tickets)
         urgent = gang.nominated or gang.is_broken
@@ -63,9 +79,21 @@ class Agenda:
         heapq.heappush(line, (rank, ticket, gang))
 
     def wake_for(self, changes: Change) -> None:
+        loan = self._longest_loan()
+        helps = cache(changes.__and__)
         for alike in self._asleep.values():
-            if alike.wait.wakes_on & changes:
-                self._wake_first(alike)
+            if helps(alike.wait.wakes_on):
+                self._wake_first(alike, loan)
+
+    @property
+    def has_passed_over(self) -> bool:
+        return bool(self._passed_over)
+
+    def wake_for_a_reason(self) -> None:
+        """Gives a turn to one gang that was passed over."""
+        if alike := next(iter(self._passed_over), None):
+            del self._passed_over[alike]
+            self.wake(alike.gangs[0][1])
 
     def ring(self, now: float) -> Iterator[Gang]:
         while self.next_alarm <= now:
@@ -81,15 +109,20 @@ class Agenda:
             heapq.heappush(self._alarms, (at, next(self._tickets), gang))
 
     def pop(self) -> Gang | None:
-        while self._lines:
-            queue = self._next_queue()
+        futility = self._futility() if len(self._asleep) > FEW_KINDS else None
+        # Passing over a gang changes no share, so the queues keep their order.
+        for queue in self._queues_in_turn():
             line = self._lines[queue]
-            _, ticket, gang = heapq.heappop(line)
-            if not line:
-                del self._lines[queue]
-            if self._awake.get(gang) == ticket:
-                del self._awake[gang]
-                return gang
+            while line:
+                _, ticket, gang = heapq.heappop(line)
+                if not line:
+                    del self._lines[queue]
+                if self._awake.get(gang) == ticket:
+                    del self._awake[gang]
+                    alike = self._stirred.pop(gang, None)
+                    if not (alike and futility and futility.is_certain(gang, alike.shapes)):
+                        return gang
+                    self._passed_over[alike] = None
         self._shares.clear()
         return None
 
@@ -99,16 +132,21 @@ class Agenda:
         if self._beds.get(gang) != (likeness, gang.rank):
             self._get_up(gang)
             self._beds[gang] = (likeness, gang.rank)
-            insort(self._asleep.setdefault(likeness, _Alike(wait)).gangs, (gang.rank, gang))
+            if likeness not in self._asleep:
+                is_plain = likeness is not gang
+                self._asleep[likeness] = _Alike(wait, is_plain, _shapes(gang) if is_plain else [])
+            insort(self._asleep[likeness].gangs, (gang.rank, gang))
         alike = self._asleep[likeness]
         if alike.gangs[0][1] is not gang:
             return []
+        self._passed_over.pop(alike, None)
         old, alike.wait = alike.wait, wait
         return [] if old.substance == wait.substance else [each for _, each in alike.gangs[1:]]
 
     def dismiss(self, gang: Gang) -> None:
         """It waits for nothing."""
         self._awake.pop(gang, None)
+        self._stirred.pop(gang, None)
         self._get_up(gang)
 
     def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
@@ -125,34 +163,37 @@ class Agenda:
     def _get_up(self, gang: Gang) -> None:
         if bed := self._beds.pop(gang, None):
             likeness, rank = bed
-            gangs = self._asleep[likeness].gangs
-            place = bisect_left(gangs, (rank,))
-            del gangs[place]
-            if not gangs:
+            alike, loan = self._asleep[likeness], self._longest_loan()
+            place = bisect_left(alike.gangs, (rank,))
+            del alike.gangs[place]
+            if not alike.gangs:
                 del self._asleep[likeness]
-            elif place == 0 or gang.terms.estimate_seconds <= self._longest_loan():
-                self._wake_first(self._asleep[likeness])
+                self._passed_over.pop(alike, None)
+            elif place == 0 or gang.terms.estimate_seconds <= loan:
+                self._wake_first(alike, loan)
 
-    def _wake_first(self, alike: _Alike) -> None:
+    def _wake_first(self, alike: _Alike, loan: float) -> None:
         """The first, and the first that is short enough to borrow reserved room."""
         gangs = [alike.gangs[0][1]]
-        if (loan := self._longest_loan()) > 0:
+        if loan > 0:
             short = (gang for _, gang in alike.gangs if gang.terms.estimate_seconds <= loan)
             gangs += islice(short, 1)
         for gang in gangs:
             if gang not in self._awake:
                 self.wake(gang)
+                if alike.is_plain:
+                    self._stirred[gang] = alike
 
     def _longest_loan(self) -> float:
         """The seconds for which any reserved room can be lent."""
         starts = [hold.needed_at for hold in self._cluster.holds.by_gang.values()]
         return max((each - self._cluster.now for each in starts if each < math.inf), default=0)
 
-    def _next_queue(self) -> Queue | None:
+    def _queues_in_turn(self) -> Iterator[Queue | None]:
         if None in self._lines:
-            return None
+            yield None
         queues = [queue for queue in self._lines if queue]
-        return queues[0] if len(queues) == 1 else min(queues, key=self._queue_rank)
+        yield from sorted(queues, key=self._queue_rank) if len(queues) > 1 else queues
 
     def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
         shares = self._rules.order_shares
@@ -165,3 +206,9 @@ class Agenda:
             known = version, queue.revision, share_of(shares, queue, self._cluster.nodes.total)
             self._shares[queue] = known
         return known[2]
+
+
+def _shapes(gang: Gang) -> list[tuple[Pod, int]]:
+    pods = {pod.shape: pod for pod in gang.waiting.values()}
+    counts = Counter(pod.shape for pod in gang.waiting.values())
+    return [(pods[shape], count) for shape, count in counts.items()]

@@ -8,6 +8,7 @@ from maar.scheduler.cluster.waits import Blocker, Change
 
 
 def keep_books(cluster: Cluster, gang: Gang) -> None:
+    cluster.running.note_end(gang)
     old, new = gang.queue.entries[gang], _entry(gang, cluster.now)
     if new == old:
         return

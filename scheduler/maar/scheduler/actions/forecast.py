@@ -2,9 +2,10 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,12 +17,15 @@ from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose, Spot
 from maar.scheduler.cluster.nodes import Columns
 from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 from maar.scheduler.plugins.peers.rivals import rivals_of
 from maar.scheduler.plugins.rules import Rules
+
+_STRIDE = 8
 
 
 class NearestToFree:
@@ -41,30 +45,42 @@ class Forecaster:
 
     def plan(self, gang: Gang, *, expected_at: float) -> Hold | None:
         """The earliest placement that the estimates promise, or else one for when work ends."""
-        now = self._cluster.now
-        running = [each for each in self._cluster.running if each is not gang]
-        timed = sorted((each for each in running if now < _end(each) < math.inf), key=_end)
-        earliest = self._earliest(gang, timed, expected_at) if timed else None
-        return earliest or self._plan_after(gang, running, self._credit_of_all(gang))
+        if earliest := self._earliest(gang, expected_at):
+            return earliest
+        with self._all_quota_freed(gang):
+            budget = budget_of(self._cluster, self._rules, gang)
+        return self._plan_after(gang, self._cluster.running, self._credit_of_all(gang), budget)
 
-    def _earliest(self, gang: Gang, timed: list[Gang], expected_at: float) -> Hold | None:
-        ends = _Ends(self._cluster, timed)
-        plan = cache(lambda count: self._plan_after(gang, timed[:count], ends.credit(count)))
+    def _earliest(self, gang: Gang, expected_at: float) -> Hold | None:
+        """Its cost follows the number of gangs that must end first, not the number that run."""
+        ends = _Ends(self._cluster, gang)
+        if not ends.total:
+            return None
+
+        @cache
+        def plan(count: int) -> Hold | None:
+            ended = ends.first(count)
+            with self._quota_freed(gang, ended):
+                budget = budget_of(self._cluster, self._rules, gang)
+            return self._plan_after(gang, set(ended), ends.credit(count), budget)
+
         # The last prediction usually stands, which takes two tries to confirm.
-        guess = max(bisect_right(timed, expected_at, key=_end), 1)
-        if not plan(guess):
-            low, high = guess + 1, len(timed) + 1
-        else:
-            low, high = (1, guess - 1) if guess > 1 and plan(guess - 1) else (guess, guess)
+        low = high = max(ends.count_until(expected_at), 1) if expected_at < math.inf else 1
+        if high > 1 and plan(high) and plan(high - 1):
+            low = 1
+        while not plan(high):
+            if high == ends.total:
+                return None
+            low, high = high + 1, min(high * _STRIDE, ends.total)
         count = bisect_left(range(high), True, lo=low, key=lambda each: bool(plan(each)))
-        hold: Hold | None = plan(count) if count <= len(timed) else None
+        hold: Hold | None = plan(count)
         if hold:
-            hold.needed_at = _end(timed[count - 1])
+            hold.needed_at = ends.moment(count)
         return hold
 
-    def _plan_after(self, gang: Gang, ended: list[Gang], credit: Columns) -> Hold | None:
-        with self._quota_freed(gang, ended):
-            budget = budget_of(self._cluster, self._rules, gang)
+    def _plan_after(
+        self, gang: Gang, ended: Container[Gang], credit: Columns, budget: Budget
+    ) -> Hold | None:
         quota = dict(gang.to_come) if not gang.placed else {}
         spots: list[Spot] = []
         if gang.has_members:
@@ -82,10 +98,9 @@ class Forecaster:
             return None
         return Hold(gang, Purpose.RESERVATION, spots, quota, math.inf)
 
-    def _ending_rivals(self, gang: Gang, ended: list[Gang]) -> list[Pod]:
-        gangs = set(ended)
+    def _ending_rivals(self, gang: Gang, ended: Container[Gang]) -> list[Pod]:
         rivals = rivals_of(self._cluster, gang.waiting.values())
-        return [pod for pod in rivals if pod.gang in gangs and not pod.is_lasting]
+        return [p for p in rivals if not p.is_lasting and p.gang is not gang and p.gang in ended]
 
     def _spots(self, gang: Gang, budget: Budget, search: Search, rivals: list[Pod]) -> list[Spot]:
         """The rivals are gone, but their room stays taken: the search has credit for it."""
@@ -116,48 +131,83 @@ class Forecaster:
                 credit.add(pod.node.index, pod.shape.requests, -1)
         return credit
 
+    def _is_limited(self, gang: Gang) -> bool:
+        guaranteed = self._cluster.queues.guaranteed
+        return bool(guaranteed) or any(queue.capability for queue in gang.queue.path)
+
     @contextmanager
     def _quota_freed(self, gang: Gang, ended: list[Gang]) -> Iterator[None]:
-        queues = self._cluster.queues
-        limited = queues.guaranteed or any(queue.capability for queue in gang.queue.path)
-        freed = [each for each in ended if not _is_service(each)] if limited else []
-        entries = [(each, each.queue.entries[each]) for each in freed]
-        for each, entry in entries:
-            each.queue.charge(each.allocated, -1)
-            each.queue.enter(each, entry._replace(claimed={}))
-        try:
+        with ExitStack() as undo:
+            for each in ended if self._is_limited(gang) else ():
+                _free(each.queue, dict(each.passing), [each], undo)
             yield
-        finally:
-            for each, entry in entries:
-                each.queue.charge(each.allocated, 1)
-                each.queue.enter(each, entry)
+
+    @contextmanager
+    def _all_quota_freed(self, gang: Gang) -> Iterator[None]:
+        with ExitStack() as undo:
+            for queue in self._cluster.running.by_queue if self._is_limited(gang) else ():
+                passing = dict(queue.passing)
+                if queue is gang.queue:
+                    passing = _less(passing, gang.passing)
+                claimants = [each for each in queue.claimants if each.placed and each is not gang]
+                _free(queue, passing, claimants, undo)
+            yield
+
+
+def _free(queue: Queue, amounts: Amounts, gangs: list[Gang], undo: ExitStack) -> None:
+    """Takes the amounts off the queue's books, and the claims of those gangs that can end."""
+    queue.charge(amounts, -1)
+    undo.callback(queue.charge, amounts, 1)
+    for gang in gangs:
+        if (entry := queue.entries[gang]).claimed and gang.passing.get(PODS) == gang.allocated[
+            PODS
+        ]:
+            queue.enter(gang, entry._replace(claimed={}))
+            undo.callback(queue.enter, gang, entry)
+
+
+def _less(amounts: Amounts, part: Amounts) -> Amounts:
+    return {name: amount - part.get(name, 0) for name, amount in amounts.items()}
 
 
 class _Ends:
-    """The room that gangs give back, in the order in which they end."""
+    """The other gangs that have an end to come, in its order, and the room that they give back."""
 
-    def __init__(self, cluster: Cluster, gangs: list[Gang]) -> None:
+    def __init__(self, cluster: Cluster, gang: Gang) -> None:
         self._size = cluster.nodes.size
-        pods = [(pod.node, pod) for gang in gangs for pod in gang.placed.values()]
-        pods = [*((pod.node, pod) for pod in cluster.leaving.values()), *pods]
-        self._counts = np.cumsum([len(cluster.leaving), *(len(gang.placed) for gang in gangs)])
-        self._indexes = np.array([node.index for node, _ in pods if node])
-        self._amounts = {
-            name: np.array([pod.shape.requests.get(name, 0) for _, pod in pods])
-            for name in cluster.nodes.used
-        }
+        self._ends = cluster.running.by_end
+        self._start = bisect_right(self._ends, cluster.now, key=itemgetter(0))
+        self._gang = gang
+        self.total = len(self._ends) - self._start
+        self._counts: list[int] = []
+        """Of pods, after no gang, one gang, and so on as far as anybody has asked."""
+        self._indexes: list[int] = []
+        self._amounts: dict[str, list[int]] = {name: [] for name in cluster.nodes.used}
+        self._add(cluster.leaving.values())
 
-    def credit(self, gangs: int) -> Columns:
-        credit, pods = Columns(self._size), self._counts[gangs]
+    def count_until(self, moment: float) -> int:
+        return bisect_right(self._ends, moment, key=itemgetter(0)) - self._start
+
+    def moment(self, count: int) -> float:
+        return self._ends[self._start + count - 1][0]
+
+    def first(self, count: int) -> list[Gang]:
+        ends = self._ends[self._start : self._start + count]
+        return [gang for _, _, gang in ends if gang is not self._gang]
+
+    def credit(self, count: int) -> Columns:
+        while (known := len(self._counts) - 1) < count:
+            gang = self._ends[self._start + known][2]
+            self._add(() if gang is self._gang else gang.placed.values())
+        credit, pods = Columns(self._size), self._counts[count]
+        indexes = np.array(self._indexes[:pods], np.int64)
         for name, amounts in self._amounts.items():
             credit[name] = np.zeros(self._size, np.int64)
-            np.add.at(credit[name], self._indexes[:pods], amounts[:pods])
+            np.add.at(credit[name], indexes, np.array(amounts[:pods], np.int64))
         return credit
 
-
-def _end(gang: Gang) -> float:
-    return gang.started_at + gang.terms.estimate_seconds if gang.placed else math.inf
-
-
-def _is_service(gang: Gang) -> bool:
-    return any(pod.is_lasting for pod in gang.placed.values())
+    def _add(self, pods: Collection[Pod]) -> None:
+        self._indexes += [pod.node.index for pod in pods if pod.node]
+        for name, amounts in self._amounts.items():
+            amounts += [pod.shape.requests.get(name, 0) for pod in pods]
+        self._counts.append(len(self._indexes))

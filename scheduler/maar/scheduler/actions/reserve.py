@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -25,26 +26,22 @@ class Reserver:
         self._rules = rules
         self._forecaster = Forecaster(cluster, rules, allocator)
 
-    def binds(self, hold: Hold, gang: Gang) -> bool:
-        """Whether the gang must keep out of what the hold keeps."""
-        if hold.gang is gang:
-            return False
-        if hold.purpose is Purpose.EVICTION:
-            return True
-        if gang.nominated:
-            return False
-        if hold.purpose is Purpose.REPLACEMENT:
-            return not gang.is_broken
-        if (hold.scope and hold.scope not in gang.queue.path) or _needs_more_to_end(gang):
-            return False
-        ends_at = self._cluster.now + gang.terms.estimate_seconds
-        if "backfill" in self._rules.actions and ends_at <= hold.needed_at < math.inf:
-            return False
-        own = self._cluster.holds.by_gang.get(gang)
-        if own and own.purpose is Purpose.RESERVATION:
-            # A strict order, or two reservations could wait for each other.
-            return _seniority(hold.gang) < _seniority(gang) and self._outranks(hold.gang, gang)
-        return self._outranks(hold.gang, gang)
+    def binding(self, gang: Gang) -> list[Hold]:
+        return [hold for hold in self._cluster.holds.by_gang.values() if self._binds(hold, gang)]
+
+    def gate(self) -> Callable[[Gang], bool]:
+        """Tells whether a gang without a reservation could get one, until the holds change."""
+        if not self._rules.timing.reserve:
+            return lambda _: False
+        bars = {holder.queue: _seniority(holder) for holder in self._holders()}
+        is_full = len(bars) >= self._rules.timing.reservations
+        common = max(bars.values()) if is_full else None
+
+        def admits(gang: Gang) -> bool:
+            bar = bars.get(gang.queue, common)
+            return bar is None or _seniority(gang) < bar
+
+        return admits
 
     def reserve(self, gang: Gang, wait: Wait) -> Wait:
         """Makes, renews or drops the gang's reservation, and says so in its reason."""
@@ -76,6 +73,27 @@ class Reserver:
         holds.put(hold)
         return _with_reservation(wait, hold)
 
+    def _binds(self, hold: Hold, gang: Gang) -> bool:
+        """Whether the gang must keep out of what the hold keeps."""
+        if hold.gang is gang:
+            return False
+        if hold.purpose is Purpose.EVICTION:
+            return True
+        if gang.nominated:
+            return False
+        if hold.purpose is Purpose.REPLACEMENT:
+            return not gang.is_broken
+        if (hold.scope and hold.scope not in gang.queue.path) or _needs_more_to_end(gang):
+            return False
+        ends_at = self._cluster.now + gang.terms.estimate_seconds
+        if "backfill" in self._rules.actions and ends_at <= hold.needed_at < math.inf:
+            return False
+        own = self._cluster.holds.by_gang.get(gang)
+        if own and own.purpose is Purpose.RESERVATION:
+            # A strict order, or two reservations could wait for each other.
+            return _seniority(hold.gang) < _seniority(gang) and self._outranks(hold.gang, gang)
+        return self._outranks(hold.gang, gang)
+
     def _outranks(self, holder: Gang, gang: Gang) -> bool:
         ours, theirs = _standing(holder), _standing(gang)
         shares = self._rules.quota_shares
@@ -97,15 +115,15 @@ class Reserver:
 
     def _rivals(self, gang: Gang) -> list[Gang] | None:
         """Those whose reservations its own would replace, or None if it may not have one."""
-        holders = [
-            hold.gang
-            for hold in self._cluster.holds.by_gang.values()
-            if hold.purpose is Purpose.RESERVATION and hold.gang is not gang
-        ]
+        holders = [holder for holder in self._holders() if holder is not gang]
         rivals = [holder for holder in holders if holder.queue is gang.queue]
         if not rivals and len(holders) >= self._rules.timing.reservations:
             rivals = [max(holders, key=_seniority)]
         return None if any(_seniority(each) < _seniority(gang) for each in rivals) else rivals
+
+    def _holders(self) -> list[Gang]:
+        holds = self._cluster.holds.by_gang.values()
+        return [hold.gang for hold in holds if hold.purpose is Purpose.RESERVATION]
 
     def _patience(self, gang: Gang) -> float:
         """It doubles with each lapse, so that a gang outlasts running jobs of any length."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.enqueue import Admission, missing_members, obstacle
 from maar.scheduler.actions.evict import Evictor
+from maar.scheduler.actions.futility import Futility
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.cluster.gangs import Gang
@@ -41,13 +42,16 @@ class Turns:
         if wait := obstacle(gang):
             cluster.drop_hold(gang)
             return wait
-        holds.enforce([each for each in holds.by_gang.values() if self._reserver.binds(each, gang)])
+        holds.enforce(self._reserver.binding(gang))
         if not gang.has_members:
             return self._await_members(gang)
         if "allocate" not in self._rules.actions:
             self._seek_admission(gang)
             return Wait(Blocker.TURN, "the scheduler's actions do not include allocate")
         return self._start(gang) if gang.missing else self._grow(gang, has_rivals=has_rivals)
+
+    def futility(self) -> Futility:
+        return Futility(self._cluster, self._rules, self._allocator.placer, self._reserver)
 
     def _await_members(self, gang: Gang) -> Wait:
         if not gang.admitted and (wait := self._seek_admission_without_pods(gang)):

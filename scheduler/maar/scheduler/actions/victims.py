@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 from maar.api import keys, kinds
 from maar.api.quantity import Amounts, add_to, amounts_of
 from maar.api.selectors import Selector, matches, selector_of
 from maar.scheduler.actions.members import total_of
+from maar.scheduler.actions.prospects import borrowers, levels_below
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
@@ -80,14 +82,12 @@ class Victims:
         )
 
     def _candidates(self) -> list[Gang]:
-        running, queue = self._cluster.running, self._gang.queue
-        # Every waiting gang asks after every change, so most are ruled out without a call.
-        above = self._gang.priority + self._rules.preempts_equals
-        gangs = []
-        if False in self._whole:
-            gangs += [each for each in running if each.priority < above and each.queue is queue]
-        if True in self._whole:
-            gangs += [each for each in running if each.queue is not queue]
+        cluster, rules = self._cluster, self._rules
+        levels = levels_below(cluster, rules, self._gang) if False in self._whole else []
+        for queue in borrowers(cluster, rules) if True in self._whole else ():
+            if queue is not self._gang.queue:
+                levels += cluster.running.by_queue[queue].values()
+        gangs = chain.from_iterable(levels)
         return sorted(filter(self._is_candidate, gangs), key=_cheapness)
 
     @cached_property

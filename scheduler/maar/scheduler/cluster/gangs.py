@@ -40,6 +40,8 @@ class Gang:
     waiting_by_task: Counter[str] = field(default_factory=Counter)
     allocated: Amounts = field(default_factory=dict)
     """What its pods take on nodes."""
+    passing: Amounts = field(default_factory=dict)
+    """The part of that which is expected to end."""
     asked: Amounts = field(default_factory=dict)
     """What its waiting pods ask for."""
     spent: Amounts = field(default_factory=dict)
@@ -91,6 +93,8 @@ class Gang:
 
     @property
     def missing_by_task(self) -> dict[str, int]:
+        if not self.terms.task_minimums:
+            return {}
         surpluses = ((task, self.task_surplus(task)) for task in self.terms.task_minimums)
         return {task: -surplus for task, surplus in surpluses if surplus < 0}
 
@@ -109,8 +113,9 @@ class Gang:
     @property
     def is_incomplete(self) -> bool:
         """It runs below its minimum, and not merely because that was raised."""
-        counted = self.terms.minimum + self.surplus
-        return bool(self.placed and self.missing) and counted < self.outgrown_minimum
+        if not (self.placed and self.missing):
+            return False
+        return self.terms.minimum + self.surplus < self.outgrown_minimum
 
     @property
     def is_broken(self) -> bool:
@@ -131,8 +136,10 @@ class Gang:
     def next_need(self) -> Amounts:
         """Roughly what it would take next: its minimum, or else one more pod."""
         missing = self.missing
-        if missing and self.to_come:
-            return self.to_come
+        if missing and (to_come := self.to_come):
+            return to_come
+        if missing == len(self.waiting):
+            return {name: amount for name, amount in self.asked.items() if amount}
         need: Amounts = {}
         for pod in islice(self.waiting.values(), missing or 1):
             add_to(need, pod.shape.requests)

@@ -46,7 +46,10 @@ class Queue:
     """The children that have a guarantee, or a descendant with one."""
     entries: dict[Gang, Entry] = field(default_factory=dict)
     line: dict[Gang, None] = field(default_factory=dict)
+    claimants: dict[Gang, None] = field(default_factory=dict)
     demand: Amounts = field(default_factory=dict)
+    passing: Amounts = field(default_factory=dict)
+    """What its own gangs' pods take, of those that are expected to end."""
     # These three include the queues below.
     allocated: Amounts = field(default_factory=dict)
     claimed: Amounts = field(default_factory=dict)
@@ -63,10 +66,11 @@ class Queue:
         self._book(self.entries.get(gang, NO_ENTRY), -1)
         self._book(entry, 1)
         self.entries[gang] = entry
-        if entry.in_line:
-            self.line[gang] = None
-        else:
-            self.line.pop(gang, None)
+        for gangs, belongs in ((self.line, entry.in_line), (self.claimants, entry.claimed)):
+            if belongs:
+                gangs[gang] = None
+            else:
+                gangs.pop(gang, None)
 
     def leave(self, gang: Gang) -> None:
         self.enter(gang, NO_ENTRY)

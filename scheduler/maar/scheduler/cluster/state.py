@@ -18,6 +18,7 @@ from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod, PodState, reported_state
 from maar.scheduler.cluster.queues import NO_ENTRY, Queues
 from maar.scheduler.cluster.references import REFERENCE_KINDS
+from maar.scheduler.cluster.running import Running
 from maar.scheduler.cluster.shapes import Shapes
 from maar.scheduler.cluster.terms import Terms, terms_of
 from maar.scheduler.cluster.waits import Change
@@ -47,8 +48,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.gangs: dict[str, Gang] = {}
         self.objects: dict[Kind, dict[str, Object]] = {kind: {} for kind in REFERENCE_KINDS}
-        self.running: dict[Gang, None] = {}
-        """The gangs that have a pod on a node."""
+        self.running = Running()
         self.leaving: dict[str, Pod] = {}
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
@@ -176,6 +176,7 @@ class Cluster:
     def forget(self, gang: Gang) -> None:
         del self.gangs[gang.key]
         gang.queue.leave(gang)
+        self.running.note_end(gang)
 
     def _update(
         self, pod: Pod, view: PodView, gang: Gang | None, task: str, *, trust_decisions: bool = True
@@ -245,12 +246,15 @@ class Cluster:
         if pod.node is None:
             return
         self.nodes.load(pod.node, pod, sign)
-        if pod.gang:
-            pod.gang.queue.charge(pod.shape.requests, sign)
-            if pod.gang.allocated[PODS]:
-                self.running[pod.gang] = None
-            else:
-                del self.running[pod.gang]
+        if gang := pod.gang:
+            gang.queue.charge(pod.shape.requests, sign)
+            if not pod.is_lasting:
+                add_to(gang.passing, pod.shape.requests, sign)
+                add_to(gang.queue.passing, pod.shape.requests, sign)
+            if not gang.allocated[PODS]:
+                self.running.discard(gang)
+            elif gang not in self.running:
+                self.running.add(gang)
         else:
             add_to(self.foreign, pod.shape.requests, sign)
             self.books_version += 1
@@ -295,10 +299,14 @@ class Cluster:
             if gang.has_run or gang.admitted:
                 self.changes |= Change.ROOM
             gang.queue.charge(gang.allocated, -1)
+            add_to(gang.queue.passing, gang.passing, -1)
             gang.queue.leave(gang)
             gang.queue = queue
             queue.charge(gang.allocated, 1)
+            add_to(queue.passing, gang.passing)
             queue.enter(gang, NO_ENTRY)
+        if gang in self.running:
+            self.running.add(gang)
 
     def _relaxed(self, terms: Terms) -> Terms:
         return terms if self._minimums_apply else replace(terms, minimum=1, task_minimums={})

@@ -32,6 +32,7 @@ log = Logger(__name__)
 
 # The longest that binds, watches and the Lease wait for the core, unless one gang takes longer.
 _SLICE_SECONDS = 0.005
+_REFRESH_SECONDS = 0.05
 _STANDBY_TIDY_SECONDS = 5
 _COMPONENT = "maar-scheduler"
 
@@ -53,6 +54,7 @@ class LiveScheduler:
         self._core = Core(scheduler_names)
         self._news = asyncio.Event()
         self._leading = False
+        self._refresh_at = 0.0
         self._sources = Sources(
             client, self._core.cluster, scheduler_names, on_change=self._news.set
         )
@@ -129,6 +131,12 @@ class LiveScheduler:
 
     async def _await_news(self) -> None:
         alarm = self._core.next_alarm
+        if self._core.has_stale_reasons:
+            if time.time() >= self._refresh_at:
+                self._refresh_at = time.time() + _REFRESH_SECONDS
+                self._core.refresh_a_reason()
+                return
+            alarm = min(alarm, self._refresh_at)
         with suppress(TimeoutError):
             # The loop's timers count whole milliseconds, and must not ring early.
             async with asyncio.timeout(None if alarm == math.inf else alarm - time.time() + 0.002):

@@ -1,0 +1,99 @@
+"""Tells quickly that a sleeping gang's turn, which takes milliseconds, would be in vain."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from maar.api.quantity import Amounts
+from maar.scheduler.actions.placer import USUAL, Placer
+from maar.scheduler.actions.prospects import borrowers, levels_below
+from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.reserve import Reserver
+from maar.scheduler.actions.shares import is_within_share
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.holds import Hold
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.plugins.rules import Rules
+
+_SURE_ACTIONS = ("enqueue", "allocate", "backfill")
+
+
+class Futility:
+    """It remembers what it counted, so it serves only until something changes."""
+
+    def __init__(self, cluster: Cluster, rules: Rules, placer: Placer, reserver: Reserver) -> None:
+        self._cluster = cluster
+        self._rules = rules
+        self._placer = placer
+        self._reserver = reserver
+        self._places: dict[tuple[Shape, tuple[Hold, ...]], int] = {}
+
+    def is_certain(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
+        """For a gang with no pod placed. `shapes` has a pod and a count for each of its shapes."""
+        if gang.wait is None or self._may_reserve(gang):
+            return False
+        if gang.wait.blocker is Blocker.NODES and gang.admitted:
+            is_blocked = self._lacks_room(gang, shapes)
+        elif gang.wait.blocker is Blocker.QUOTA and gang.admitted == bool(shapes):
+            is_blocked = self._lacks_quota(gang)
+        else:
+            return False
+        return is_blocked and not self._may_have_victims(gang)
+
+    def _lacks_room(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
+        missing = gang.missing
+        if self._fitting(shapes, ()) < missing:
+            return True
+        binding = tuple(self._reserver.binding(gang))
+        return bool(binding) and self._fitting(shapes, binding) < missing
+
+    def _fitting(self, shapes: Sequence[tuple[Pod, int]], holds: tuple[Hold, ...]) -> int:
+        fitting = 0
+        for pod, count in shapes:
+            if (places := self._places.get((pod.shape, holds))) is None:
+                self._cluster.holds.enforce(holds)
+                places = self._places[pod.shape, holds] = self._placer.places([pod], USUAL)
+            fitting += min(places, count)
+        return fitting
+
+    def _lacks_quota(self, gang: Gang) -> bool:
+        self._cluster.holds.enforce(self._reserver.binding(gang))
+        need = _need(gang)
+        return bool(need and budget_of(self._cluster, self._rules, gang).exceeded_by(need))
+
+    def _may_have_victims(self, gang: Gang) -> bool:
+        for action in self._rules.actions:
+            if action.endswith("preempt"):
+                if levels_below(self._cluster, self._rules, gang):
+                    return True
+            elif action.endswith("reclaim"):
+                if self._may_reclaim(gang):
+                    return True
+            elif action not in _SURE_ACTIONS:
+                return True
+        return False
+
+    def _may_reclaim(self, gang: Gang) -> bool:
+        shares = self._rules.reclaim_shares
+        if shares is None or not self._anyone_borrows:
+            return False
+        need = _need(gang)
+        return need is None or is_within_share(shares, gang.queue, need, need)
+
+    @cached_property
+    def _may_reserve(self) -> Callable[[Gang], bool]:
+        return self._reserver.gate()
+
+    @cached_property
+    def _anyone_borrows(self) -> bool:
+        return any(borrowers(self._cluster, self._rules))
+
+
+def _need(gang: Gang) -> Amounts | None:
+    """What its minimum takes, unless that depends on a choice of members."""
+    need = gang.to_come
+    if len(gang.waiting) == gang.missing:
+        return need | {name: n for name, n in gang.asked.items() if n > need.get(name, 0)}
+    return None if gang.waiting else need

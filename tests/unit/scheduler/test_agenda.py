@@ -1,0 +1,28 @@
+"""Sleeping gangs get a turn only when it could help them."""
+
+from maar.scheduler.actions.turn import Turns
+from tests.support.objects import node
+from tests.support.world import World
+
+
+def test_freed_room_costs_few_turns_however_many_kinds_wait_and_reasons_catch_up(monkeypatch):
+    world = World(node("n", cpu=4))
+    world.gang("first", cpu=2)
+    world.gang("second", cpu=2)
+    world.advance(1)
+    for number in range(60):
+        world.gang(f"g{number:02}", 2, cpu=2, memory=f"{number + 1}Mi")
+    world.settle()
+    take, turns = Turns.take, []
+    monkeypatch.setattr(
+        Turns, "take", lambda *given, **more: turns.append(1) or take(*given, **more)
+    )
+    world.end("first")
+    assert world.wait("g59").message.startswith("0 of the 2 pods")
+    assert len(turns) < 5
+    while world.core.has_stale_reasons:
+        world.core.refresh_a_reason()
+        world.settle()
+    assert world.wait("g59").message.startswith("1 of the 2 pods")
+    world.end("second")
+    assert world.counts() == {"g00": 2}
