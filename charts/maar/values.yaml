@@ -32,6 +32,24 @@ logSocket:
   # exception, and a folder that user 65532 can write.
   hostMount: false
 
+metrics:
+  # Serves Prometheus metrics from the operator's pods, through the Service RELEASE-metrics.
+  enabled: true
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  alerts:
+    enabled: false
+    longWaitSeconds: 21600
+    # In one queue, in 15 minutes.
+    manyEvictedPods: 100
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+  # For those three, such as {release: prometheus}.
+  labels: {}
+
 # The operator's pod runs the scheduler too. One replica leads, and the others stand by.
 operator:
   replicas: 2

@@ -7,6 +7,9 @@ metadata:
 {{ include "maar.deployment" $component }}
       containers:
         - {{- include "maar.container" $component | nindent 10 }}
+            {{- if (.Values.metrics).enabled }}
+            - --enable-metrics
+            {{- end }}
             {{- if not .Values.applyCrds }}
             - --no-apply-crds
             {{- end }}
