@@ -166,6 +166,61 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
                 description: Arguments for actions.
+              nodeGroups:
+                items:
+                  properties:
+                    name:
+                      description: Its nodes' group label's value.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    minSize:
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                      description: The fewest nodes that it has.
+                    maxSize:
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                      description: The most nodes that it can have.
+                    autoscalerNames:
+                      items:
+                        type: string
+                      type: array
+                      description: Its names in Cluster Autoscaler's status, if Maar does not match them.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+                description: The sizes of node groups. They override the autoscaler's.
+              autoscaler:
+                properties:
+                  groupLabel:
+                    maxLength: 317
+                    minLength: 1
+                    type: string
+                    description: A node label that names groups, ahead of the well-known ones.
+                  statusConfigMap:
+                    maxLength: 317
+                    type: string
+                    description: Cluster Autoscaler's status (kube-system/cluster-autoscaler-status).
+                      Empty reads none.
+                  provisioningClass:
+                    maxLength: 253
+                    type: string
+                    description: Asks for each gang's nodes with a ProvisioningRequest of this class.
+                  provisioningParameters:
+                    additionalProperties:
+                      maxLength: 255
+                      type: string
+                    maxProperties: 100
+                    type: object
+                    description: The parameters of each ProvisioningRequest.
+                type: object
+                description: How to learn of node groups, and to ask for nodes.
+                x-kubernetes-preserve-unknown-fields: true
               preemption:
                 type: boolean
                 description: Adds gangreclaim and gangpreempt, unless actions names one of the kind.
@@ -260,6 +315,48 @@ spec:
                   type: object
                 description: Each setting in effect in the scheduler, by name.
                 type: object
+              nodeGroups:
+                items:
+                  properties:
+                    name:
+                      description: Its label's value, or else its name in the autoscaler.
+                      type: string
+                    label:
+                      type: string
+                      description: The label that names it on its nodes.
+                    nodes:
+                      description: How many nodes it has.
+                      type: integer
+                    minSize:
+                      type: integer
+                      description: The fewest nodes that it has, if known.
+                    maxSize:
+                      type: integer
+                      description: The most nodes that it can have, if known.
+                    source:
+                      description: Where maxSize comes from.
+                      enum:
+                      - settings
+                      - autoscaler
+                      - unknown
+                      type: string
+                    autoscalerNames:
+                      items:
+                        type: string
+                      type: array
+                      description: Its names in Cluster Autoscaler's status.
+                  required:
+                  - name
+                  - nodes
+                  - source
+                  type: object
+                type: array
+                description: The node groups, as the nodes, the settings and the autoscaler tell.
+              notes:
+                items:
+                  type: string
+                type: array
+                description: Settings that are applied, but cannot work in this cluster.
               lastGood:
                 properties:
                   generation:

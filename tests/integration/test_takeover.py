@@ -296,8 +296,6 @@ def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(movi
     hook = hook | {"name": "validatequeue.volcano.sh"}
     del hook["clientConfig"]["caBundle"]
     leftover = "volcano-admission-service-queues-validate"
-    affinity = {"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["a"]}}
-    kube.patch(kinds.QUEUE, "research", {"spec": {"affinity": affinity}})
     kube.create(VALIDATING, {"metadata": {"name": leftover}, "webhooks": [hook]})
     helm = {
         "annotations": {"meta.helm.sh/release-name": "volcano", "helm.sh/resource-policy": None}
@@ -322,7 +320,6 @@ def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(movi
         ("PROBLEM certificates", "is not for elsewhere"),
         ("PROBLEM webhooks", f"kubectl delete validatingwebhookconfiguration {leftover}"),
         ("PROBLEM webhooks", "dry run", "validatequeue.volcano.sh"),
-        ("PROBLEM features", "Queue research", "affinity"),
     )
 
 

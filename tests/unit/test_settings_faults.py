@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maar.api.arguments import ACTIONS, PLUGINS
-from maar.api.policy import Policy, default_policy
+from maar.api.policy import POLICY_KEYS, Policy, default_policy
 from maar.api.settings import Sources
 from maar.api.settings_faults import config_faults, spec_faults
 from maar.scheduler.core import Core
@@ -175,5 +175,5 @@ VALUES = st.recursive(
 def test_any_json_is_either_refused_or_usable(spec):
     if not spec_faults(spec):
         values = Sources(resource=spec).effective("scheduler", now=0)
-        policy = Policy.model_validate({name: values[name].value for name in Policy.model_fields})
+        policy = Policy.model_validate({name: values[name].value for name in POLICY_KEYS})
         assert policy.action_names

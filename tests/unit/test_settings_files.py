@@ -106,7 +106,7 @@ def test_an_unquoted_expiry_stays_as_it_was_written(run):
 
 def test_volcanos_default_imports_as_maars_default(run, upstream):
     result = run("import", (upstream / "volcano/volcano-scheduler.conf").read_bytes())
-    expected = default_policy().model_dump(exclude_none=True, exclude={"configurations"})
+    expected = default_policy().model_dump(exclude_none=True, include={"actions", "tiers"})
     assert yaml.safe_load(result.stdout)["spec"] == expected
 
 

@@ -68,6 +68,11 @@ class CapacityArguments(Arguments):
     consumable_capacity: bool = Field(False, alias="capacity.DRAConsumableCapacityEnable")
 
 
+class NodeGroupArguments(Arguments):
+    strict: bool = Field(True, alias="strict")
+    preferred_order: bool = Field(False, alias="enablePreferredOrder")
+
+
 class OvercommitArguments(Arguments):
     factor: float = Field(1.2, ge=1, le=1_000_000, alias="overcommit-factor")
 
@@ -209,6 +214,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "capacity": CapacityArguments,
     "cdp": Arguments,
     "hwameistor": Arguments,
+    "nodegroup": NodeGroupArguments,
     "pdb": Arguments,
     "resource-strategy-fit": StrategyFitArguments,
     "resourcequota": Arguments,

@@ -3,7 +3,9 @@
 from typing import Self
 
 from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
+from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting
 from maar.api.model import Model, Opaque
 
 SWITCHES_ON = (
@@ -56,6 +58,8 @@ class Policy(Model):
     actions: str
     tiers: list[Tier]
     configurations: list[ActionOption] = Field(default_factory=list)
+    node_groups: list[NodeGroupSetting] = Field(default_factory=list)
+    autoscaler: AutoscalerSettings = Field(default_factory=AutoscalerSettings)
 
     @property
     def action_names(self) -> list[str]:
@@ -68,6 +72,10 @@ class Policy(Model):
             if {kind, f"gang{kind}"}.isdisjoint(names):
                 names.append(f"gang{kind}")
         return self.model_copy(update={"actions": ", ".join(names)})
+
+
+POLICY_KEYS = tuple(map(to_camel, Policy.model_fields))
+"""The settings that make up a Policy, under their names in the spec."""
 
 
 def split_actions(actions: str) -> list[str]:

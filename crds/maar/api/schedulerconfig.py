@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from maar.api import kinds
+from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting, NodeGroupStatus
 from maar.api.model import AGE, Column, Model, Opaque, Resource, Timestamp
 from maar.api.policy import ActionOption, OpenModel, Tier
 
@@ -54,6 +55,12 @@ class SchedulerConfigSpec(OpenModel):
     actions: str | None = Field(None, description="The scheduler's actions, separated by commas.")
     tiers: list[Tier] | None = Field(None, description="The scheduler's plugins, in tiers.")
     configurations: list[ActionOption] | None = Field(None, description="Arguments for actions.")
+    node_groups: list[NodeGroupSetting] | None = Field(
+        None, description="The sizes of node groups. They override the autoscaler's."
+    )
+    autoscaler: AutoscalerSettings | None = Field(
+        None, description="How to learn of node groups, and to ask for nodes."
+    )
     preemption: bool | None = Field(
         None, description="Adds gangreclaim and gangpreempt, unless actions names one of the kind."
     )
@@ -98,6 +105,12 @@ class SchedulerConfigStatus(Model):
     )
     effective: dict[str, Setting] = Field(
         default_factory=dict, description="Each setting in effect in the scheduler, by name."
+    )
+    node_groups: list[NodeGroupStatus] | None = Field(
+        None, description="The node groups, as the nodes, the settings and the autoscaler tell."
+    )
+    notes: list[str] | None = Field(
+        None, description="Settings that are applied, but cannot work in this cluster."
     )
     last_good: LastGood = Field(
         default_factory=LastGood,

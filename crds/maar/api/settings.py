@@ -6,7 +6,7 @@ from functools import cache
 from typing import Self
 
 from maar.api.kinds import Object
-from maar.api.policy import Policy, default_policy
+from maar.api.policy import POLICY_KEYS, default_policy
 from maar.api.schedulerconfig import (
     DEFAULT_VERBOSITY,
     Component,
@@ -19,7 +19,7 @@ from maar.api.settings_faults import spec_faults
 from maar.api.times import format_time, parse_time
 
 _LOG_SETTINGS = ("verbosity", "logFormat")
-_SCHEDULING_SETTINGS = ("kubeApiQps", "kubeApiBurst", *Policy.model_fields, "preemption")
+_SCHEDULING_SETTINGS = ("kubeApiQps", "kubeApiBurst", *POLICY_KEYS, "preemption")
 
 
 @dataclass(frozen=True, slots=True)

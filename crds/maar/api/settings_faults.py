@@ -9,6 +9,7 @@ import msgspec
 from pydantic import BaseModel, ValidationError
 
 from maar.api.arguments import ACTIONS, PLUGINS, Arguments
+from maar.api.autoscaling import autoscaling_faults
 from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
 from maar.api.policy import (
@@ -80,6 +81,7 @@ def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
         yield from _actions_faults(spec.actions, f"{path}.actions")
     yield from _tiers_faults(spec.tiers or [], f"{path}.tiers")
     yield from _configurations_faults(spec.configurations or [], f"{path}.configurations")
+    yield from autoscaling_faults(spec.node_groups or [], spec.autoscaler, path)
 
 
 def _expiry_faults(temporary: TemporaryVerbosity, path: str) -> Iterator[Fault]:

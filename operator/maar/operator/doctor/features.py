@@ -51,8 +51,8 @@ def _resource_findings(kind: Kind, body: Object, scheduler_names: set[str]) -> I
             yield from _job_findings(Job.model_validate(body), scheduler_names)
         elif kind is kinds.POD_GROUP:
             yield from _group_findings(PodGroup.model_validate(body))
-        elif Queue.model_validate(body).spec.affinity:
-            yield Finding("spec.affinity is ignored: give its pods a node affinity")
+        else:
+            Queue.model_validate(body)
     except ValidationError as error:
         yield Finding(f"Maar cannot read it: {faults_of(error)[0]}")
 

@@ -47,6 +47,7 @@ _OPERATOR = (
     _Need("create patch", "queues.scheduling.volcano.sh"),
     _Need(f"{_READ} delete", "commands.bus.volcano.sh"),
     _Need("get create patch delete", "configmaps secrets"),
+    _Need(_READ, "configmaps", name="cluster-autoscaler-status"),
     _Need("get create delete", "services networkpolicies.networking.k8s.io"),
 )
 

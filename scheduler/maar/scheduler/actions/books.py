@@ -31,7 +31,9 @@ def _entry(gang: Gang, now: float) -> Entry:
     in_line = unstarted and (has_members or expected or not gang.admitted)
     claimed = gang.to_come if gang.placed or expected else {}
     tried = gang.admitted and has_members and wait and wait.blocker is not Blocker.MEMBERS
-    queued = gang.next_need if in_line and tried else {}
+    # One that no autoscaler can serve must not keep the next from asking for nodes.
+    is_futile = wait and wait.blocker is Blocker.MAXIMUM
+    queued = gang.next_need if in_line and tried and not is_futile else {}
     if (in_line or gang.placed or not gang.missing) and not (wait and wait.hopeless):
         wanted = dict(gang.to_come) if in_line or claimed else {}
         raise_to(wanted, gang.asked)

@@ -82,7 +82,10 @@ class Admission:
 
     def _is_first(self, gang: Gang) -> bool:
         """A queue's first waiting gang gets its pods, so that an autoscaler sees them."""
-        return not any(other.admitted and other.rank < gang.rank for other in gang.queue.line)
+        ahead = (
+            other.wait for other in gang.queue.line if other.admitted and other.rank < gang.rank
+        )
+        return all(wait and wait.blocker is Blocker.MAXIMUM for wait in ahead)
 
     def _vote(self, gang: Gang, need: Amounts) -> Wait | None:
         for tier in self._rules.gates:

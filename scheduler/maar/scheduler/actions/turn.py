@@ -9,6 +9,7 @@ from maar.scheduler.actions.evict import Evictor
 from maar.scheduler.actions.futility import Futility
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
+from maar.scheduler.actions.scale_up import ScaleUp
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose
 from maar.scheduler.cluster.state import Cluster
@@ -30,6 +31,7 @@ class Turns:
         self._allocator = Allocator(cluster, rules)
         self._evictor = Evictor(cluster, rules, self._allocator, decisions)
         self._reserver = Reserver(cluster, rules, self._allocator)
+        self._scale_up = ScaleUp(cluster, rules, self._allocator)
 
     def take(self, gang: Gang, *, has_rivals: bool) -> Wait | None:
         """Returns why the gang waits, unless it placed pods or has none to place."""
@@ -48,7 +50,8 @@ class Turns:
         if "allocate" not in self._rules.actions:
             self._seek_admission(gang)
             return Wait(Blocker.TURN, "the scheduler's actions do not include allocate")
-        return self._start(gang) if gang.missing else self._grow(gang, has_rivals=has_rivals)
+        wait = self._start(gang) if gang.missing else self._grow(gang, has_rivals=has_rivals)
+        return self._scale_up.judge(gang, wait)
 
     def futility(self) -> Futility:
         return Futility(self._cluster, self._rules, self._allocator.placer, self._reserver)

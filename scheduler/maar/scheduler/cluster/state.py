@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from maar.api import keys, kinds
 from maar.api import queue as api
+from maar.api.autoscaler_status import AutoscaledGroup
 from maar.api.kinds import Kind, Object, object_key
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.quantity import PODS, Amounts, add_to
@@ -52,6 +53,7 @@ class Cluster:
         self.leaving: dict[str, Pod] = {}
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
+        self.autoscaler_groups: tuple[AutoscaledGroup, ...] = ()
         self.books_version = 0
         """Rises when capacity, a queue or a queue's demand changes."""
         # What happened since the core last looked.
@@ -94,6 +96,11 @@ class Cluster:
         if self.nodes.put(name, view):
             self.changes |= Change.NODES
             self.books_version += 1
+
+    def put_autoscaler_groups(self, groups: tuple[AutoscaledGroup, ...]) -> None:
+        if groups != self.autoscaler_groups:
+            self.autoscaler_groups = groups
+            self.changes |= Change.NODES
 
     def put_queue(self, name: str, resource: api.Queue | None) -> None:
         if self.queues.put(name, resource):

@@ -1,7 +1,8 @@
 """Why a gang waits, and what could end the wait."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 
 
@@ -35,6 +36,8 @@ class Blocker(StrEnum):
     ADMISSION = "NotAdmitted"
     NODES = "Unschedulable"
     """The only one that autoscalers act on."""
+    MAXIMUM = "ExceedsNodeGroups"
+    PROVISIONING = "WaitingForProvisioning"
     VOLUMES = "WaitingForVolumes"
     EVICTIONS = "WaitingForEvictions"
     ERROR = "SchedulerError"
@@ -50,6 +53,8 @@ class Wait:
     hopeless: bool = False
     """It would not start even if all other gangs ended."""
     retry_at: float = math.inf
+    exceptions: Mapping[str, "Wait"] = field(default_factory=dict)
+    """By key, the pods that wait for something other than the nodes that the rest lack."""
 
     @property
     def substance(self) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """A policy, turned into the plugins that take part in each decision."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
@@ -15,7 +15,9 @@ from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
+from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.hwameistor import hwameistor
+from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.nodeorder import node_order
 from maar.scheduler.plugins.overcommit import Overcommit
 from maar.scheduler.plugins.predicates import predicates
@@ -33,6 +35,7 @@ _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "drf": lambda cluster, _: [DominantShare(cluster)],
     "gang": lambda *_: [MinimumFirst()],
     "hwameistor": hwameistor,
+    "nodegroup": lambda cluster, arguments: [QueueNodeGroups(cluster, arguments)],
     "nodeorder": node_order,
     "overcommit": lambda cluster, arguments: [Overcommit(cluster, arguments)],
     # The Eviction API enforces disruption budgets, so they are honoured with or without it.
@@ -86,6 +89,14 @@ class Rules:
         self.node_scorers: list[base.NodeScorer] = self._all(base.NodeScorer, "enableNodeOrder")
         self.peer_scorers: list[base.PeerScorer] = self._all(base.PeerScorer, "enableNodeOrder")
 
+        self.autoscaler = policy.autoscaler
+        self.node_groups = NodeGroups(cluster, policy.node_groups, policy.autoscaler)
+        self.queue_groups: QueueNodeGroups | None = next(
+            iter(self._all(QueueNodeGroups, "enablePredicate")), None
+        )
+        for part in self._all(QueueNodeGroups, "enableHierarchy"):
+            part.inherits = True
+
         self.quota_shares = self._shares("enabledAllocatable")
         self.order_shares = self._shares("enableQueueOrder")
         self.reclaim_shares = self._shares("enableReclaimable")
@@ -101,6 +112,10 @@ class Rules:
         index = int(suffix) if suffix.isdecimal() else 0
         created = pod.view.metadata.creation_timestamp or ""
         return (*[order.pod_rank(pod) for order in self.pod_orders], index, created, pod.key)
+
+    def groups_open_to(self, gang: Gang) -> Collection[str | None] | None:
+        """None when nothing confines its queue. In the collection, None is nodes in no group."""
+        return self.queue_groups.groups_of(gang.queue) if self.queue_groups else None
 
     def shields(self, switch: str) -> list[base.Shield]:
         return self._all(base.Shield, switch)

@@ -9,7 +9,7 @@ from pathlib import Path
 from maar.api import kinds
 from maar.api.faults import Fault
 from maar.api.kinds import Object
-from maar.api.policy import Policy
+from maar.api.policy import POLICY_KEYS, Policy
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED, Setting
 from maar.api.settings import Sources
 from maar.api.settings_faults import config_faults, spec_faults
@@ -52,6 +52,7 @@ class LiveSettings:
         self._reports = WorkQueue("settings")
         self._policy: object = None
         self._faults: dict[str, Sequence[Fault]] = {APPLIED: []}
+        self._observed: Object = {}
         self._leading = False
 
     @property
@@ -61,6 +62,12 @@ class LiveSettings:
     def override_verbosity(self, level: int, *, seconds: float) -> None:
         sources = self._in_effect.sources
         self._in_effect.change(sources.with_socket_level(level, until=time.time() + seconds))
+
+    def show(self, observed: Object) -> None:
+        """Puts these fields into the status, beside what the settings say."""
+        if observed != self._observed:
+            self._observed = observed
+            self._reports.add(CONFIG_NAME)
 
     async def follow(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -175,7 +182,7 @@ class LiveSettings:
         self._reports.add(CONFIG_NAME)
 
     def _apply(self, values: Mapping[str, Setting]) -> None:
-        policy = Policy.model_validate({name: values[name].value for name in Policy.model_fields})
+        policy = Policy.model_validate({name: values[name].value for name in POLICY_KEYS})
         if values["preemption"].value:
             policy = policy.with_preemption()
         meaning = (policy.action_names, policy.model_dump(exclude={"actions"}, exclude_none=True))
@@ -195,4 +202,4 @@ class LiveSettings:
         for setting in status.effective.values():
             if setting.until:
                 self._reports.add_after(CONFIG_NAME, parse_time(setting.until) - now)
-        await self._writer.write(body, status)
+        await self._writer.write(body, status.model_copy(update=self._observed))

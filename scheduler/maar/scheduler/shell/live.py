@@ -18,6 +18,7 @@ from maar.runtime.outside import Outside
 from maar.scheduler import decisions
 from maar.scheduler.core import Core
 from maar.scheduler.recorder import FlightRecorder
+from maar.scheduler.shell.autoscaling import GroupSizes, Reasons
 from maar.scheduler.shell.binder import Binder
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.remover import Remover
@@ -58,10 +59,16 @@ class LiveScheduler:
         self._sources = Sources(
             client, self._core.cluster, scheduler_names, on_change=self._news.set
         )
+        self._name = min(scheduler_names)
+        self._on_configure: Callable[[], None] = lambda: None
+        self.sizes = GroupSizes(client, self._core, on_change=self._news.set)
+        self._sources.nodes.subscribe(self.sizes.changed)
 
     def configure(self, policy: Policy) -> None:
         """Applies a checked policy between two gangs, whole or, when this raises, not at all."""
         self._core.configure(policy)
+        self.sizes.configured()
+        self._on_configure()
         self._news.set()
 
     async def watch(self) -> None:
@@ -69,8 +76,10 @@ class LiveScheduler:
         async with asyncio.TaskGroup() as tasks:
             for informer in self._sources.informers:
                 tasks.create_task(informer.run())
+            tasks.create_task(self.sizes.follow())
             for informer in self._sources.informers:
                 await informer.store.synced.wait()
+            await self.sizes.loaded.wait()
             cluster = self._core.cluster
             log.detail(1, "Caches loaded", nodes=len(cluster.nodes.by_name), pods=len(cluster.pods))
             self.synced.set()
@@ -103,7 +112,8 @@ class LiveScheduler:
             observer=observer,
         )
         async with asyncio.TaskGroup() as tasks:
-            hands = _Hands(context, tasks)
+            hands = _Hands(context, tasks, Reasons(context, self.sizes, self._name))
+            self._on_configure = hands.reporter.changed
             self._sources.pods.subscribe(hands.on_pod)
             self._sources.groups.subscribe(hands.on_group)
             self._sources.queues.subscribe(lambda *_: hands.reporter.changed())
@@ -146,13 +156,14 @@ class LiveScheduler:
 class _Hands:
     """Passes each decision to the part of the shell that makes it true."""
 
-    def __init__(self, context: Context, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, context: Context, tasks: asyncio.TaskGroup, reasons: Reasons) -> None:
         self._context = context
         self._tasks = tasks
         self.binder = Binder(context, tasks)
-        self.reporter = Reporter(context, lull=self.binder.traffic.lull)
+        self.reporter = Reporter(context, reasons, lull=self.binder.traffic.lull)
         self._remover = Remover(context)
         tasks.create_task(self.reporter.run())
+        tasks.create_task(reasons.run())
         tasks.create_task(context.events.run())
         tasks.create_task(context.routine_events.run(behind=self.binder.traffic.lull))
 

@@ -18,6 +18,7 @@ from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
+from maar.scheduler.shell.autoscaling import Reasons
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.status import allocation_patch, group_status
 
@@ -32,9 +33,12 @@ _PODS_PER_TURN = 20
 
 
 class Reporter:
-    def __init__(self, context: Context, *, lull: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, context: Context, signals: Reasons, *, lull: Callable[[], Awaitable[None]]
+    ) -> None:
         self._context = context
         self._cluster = context.core.cluster
+        self._signals = signals
         self._lull = lull
         self._admissions = WorkQueue("admissions")
         self._groups = WorkQueue("PodGroup status")
@@ -71,7 +75,7 @@ class Reporter:
                 await self._lull()
                 self._news.clear()
                 stale, self._stale = self._stale, {}
-                for key in stale:
+                for key in self._signals.refresh(stale):
                     self._groups.add(key)
                     self._pods.add(key)
                 for name in self._cluster.queues.by_name:
@@ -98,7 +102,7 @@ class Reporter:
         if gang is None or gang.group is None:
             return
         group, now = gang.group, time.time()
-        wait = gang.volume_wait or self._reportable(gang, self._groups)
+        wait = gang.volume_wait or self._signals.of_gang(gang, self._reportable(gang, self._groups))
         status = group_status(gang, group.status, wait, now)
         if status == group.status:
             return
@@ -135,13 +139,18 @@ class Reporter:
         for pod in pods:
             await self._pod_rate.wait()
             await self._context.while_leading()
-            if wait := _wait_of(pod, gang):
+            if wait := self._wait_of(pod, gang):
                 await self._write_pod(pod, gang, wait)
         if len(pods) == _PODS_PER_TURN:
             self._pods.add(key)
 
+    def _wait_of(self, pod: Pod, gang: Gang) -> Wait | None:
+        if gang.waiting.get(pod.key) is pod:
+            return self._signals.of_pod(pod, gang)
+        return gang.volume_wait if gang.placed.get(pod.key) is pod and not pod.is_bound else None
+
     def _is_untold(self, pod: Pod, gang: Gang) -> bool:
-        wait = _wait_of(pod, gang)
+        wait = self._wait_of(pod, gang)
         if wait is None or self._told_pods.get(pod) == wait.substance:
             return False
         # An earlier scheduler may have told it.
@@ -196,9 +205,3 @@ def _progress(status: PodGroupStatus) -> object:
 
 def _wording(status: PodGroupStatus) -> object:
     return [apart_from_node_counts(each.message) for each in status.conditions]
-
-
-def _wait_of(pod: Pod, gang: Gang) -> Wait | None:
-    if gang.waiting.get(pod.key) is pod:
-        return gang.wait
-    return gang.volume_wait if gang.placed.get(pod.key) is pod and not pod.is_bound else None

@@ -36,7 +36,8 @@ class Sources:
         self.informers: list[Informer[Any]] = []
         self._scheduler_names = scheduler_names
         self._on_change = on_change
-        self._follow(Informer(client, kinds.NODE, _decode_node), _view_key, cluster.put_node)
+        nodes = Informer(client, kinds.NODE, _decode_node)
+        self.nodes = self._follow(nodes, _view_key, cluster.put_node)
         queues = Informer(client, kinds.QUEUE, Queue.model_validate_json)
         self.queues = self._follow(queues, _resource_key, cluster.put_queue)
         groups = Informer(client, kinds.POD_GROUP, PodGroup.model_validate_json)

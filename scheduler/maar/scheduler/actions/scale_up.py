@@ -1,0 +1,99 @@
+"""Takes the reason `Unschedulable` from a gang that more nodes would not help."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.maximum import beyond_maximum
+from maar.scheduler.actions.members import Batch
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.plugins.base import Constraint
+from maar.scheduler.plugins.rules import Rules
+
+
+class _Finding(NamedTuple):
+    why: str
+    basis: object
+    nodes: frozenset[str]
+
+
+class ScaleUp:
+    def __init__(self, cluster: Cluster, rules: Rules, allocator: Allocator) -> None:
+        self._cluster = cluster
+        self._rules = rules
+        self._allocator = allocator
+        self._absolute: list[Constraint] = [
+            each
+            for each in rules.constraints
+            if each.wakes_on & Change.STORAGE or each is rules.queue_groups
+        ]
+        """The rules that can shut a pod out of every node, also those that do not exist yet."""
+        self._findings: WeakKeyDictionary[Gang, _Finding] = WeakKeyDictionary()
+        self._node_names = lru_cache(1)(lambda _version: frozenset(cluster.nodes.by_name))
+
+    def judge(self, gang: Gang, wait: Wait | None) -> Wait | None:
+        if wait is None or wait.blocker is not Blocker.NODES:
+            return wait
+        may_be_barred = wait.hopeless or wait.wakes_on & Change.STORAGE
+        if not (may_be_barred or self._rules.node_groups.are_sized):
+            return wait
+        batches = self._allocator.batches(gang)
+        if may_be_barred and (barred := self._barred(batches)):
+            batches = [batch for batch in batches if batch[0].key not in barred]
+            wait = replace(wait, wakes_on=wait.wakes_on | Change.STORAGE, exceptions=barred)
+            if not _suffice(gang, batches):
+                cause = next(iter(barred.values()))
+                return _because(wait, cause.blocker, cause.message)
+        if why := self._beyond_maximum(gang, batches):
+            return _because(wait, Blocker.MAXIMUM, why)
+        return wait
+
+    def _beyond_maximum(self, gang: Gang, batches: list[Batch]) -> str:
+        """A finding outlives the nodes that it was made from, while nothing else changes.
+
+        Otherwise the gang would make a group grow from zero again each time that it has shrunk.
+        """
+        cluster, rules = self._cluster, self._rules
+        why, old = beyond_maximum(cluster, rules, gang, batches), self._findings.pop(gang, None)
+        if not (why or old):
+            return ""
+        pods = [(batch[0].shape, len(batch)) for batch in batches]
+        sizes = [(each.name, each.max_size) for each in cluster.autoscaler_groups]
+        basis = gang.missing, pods, sizes, rules.groups_open_to(gang)
+        nodes = self._node_names(cluster.nodes.version)
+        if why:
+            self._findings[gang] = _Finding(why, basis, nodes)
+        elif old and old.basis == basis and nodes <= old.nodes and self._has_blind_spot():
+            self._findings[gang], why = old, old.why
+        return why
+
+    def _has_blind_spot(self) -> bool:
+        return any(group.headroom and not group.models for group in self._rules.node_groups.all())
+
+    def _barred(self, batches: list[Batch]) -> dict[str, Wait]:
+        """The reason for a shortfall is about one pod, and about the nodes that there are."""
+        barred: dict[str, Wait] = {}
+        for batch in batches:
+            rules = (each for each in self._absolute if each.concern(batch[0]) is not None)
+            verdicts = (verdict for each in rules for verdict in each.constrain(batch[0]))
+            if verdict := next((v for v in verdicts if v.blocker is not Blocker.NODES), None):
+                wait = Wait(verdict.blocker, verdict.reason)
+                barred.update(dict.fromkeys((pod.key for pod in batch), wait))
+        return barred
+
+
+def _suffice(gang: Gang, batches: list[Batch]) -> bool:
+    return sum(map(len, batches)) >= (gang.missing or 1) and all(
+        sum(len(batch) for batch in batches if batch[0].task == task) >= count
+        for task, count in gang.missing_by_task.items()
+    )
+
+
+def _because(wait: Wait, blocker: Blocker, why: str) -> Wait:
+    message = f"{wait.message}. More nodes would not help: {why}"
+    gist = (*(wait.gist or (wait.message,)), why)
+    return replace(wait, blocker=blocker, message=message, gist=gist, exceptions={})

@@ -1,0 +1,172 @@
+"""Node groups: which nodes each has, by their labels, and how far it can grow."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from maar.api.autoscaler_status import AutoscaledGroup
+from maar.api.autoscaling import GROUP_LABEL, AutoscalerSettings, NodeGroupSetting, SizeSource
+from maar.api.views import NodeView
+from maar.scheduler.cluster.state import Cluster
+
+_KARPENTER = "karpenter.sh/nodepool"
+_GKE = "cloud.google.com/gke-nodepool"
+_LABELS = (
+    GROUP_LABEL,
+    _KARPENTER,
+    _GKE,
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "doks.digitalocean.com/node-pool",
+    "doks.digitalocean.com/node-pool-id",
+)
+# The clouds' names that contain the pool's, whole. A looser match could take one pool for another.
+_CLOUD_NAMES = (
+    re.compile(r"eks-(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+    re.compile(r"eksctl-.+?-nodegroup-(.+)-NodeGroup-\w+"),
+    re.compile(r"aks-([a-z0-9]+)-[0-9]+-vmss"),
+)
+# GKE shortens the pool's name, but names each node after its instance group.
+_GKE_NODE = re.compile(r"(gke-.+)-[a-z0-9]{4}")
+# A node with such a taint is starting, failing or leaving, so a new one would not be like it.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+
+
+@dataclass(slots=True)
+class NodeGroup:
+    name: str
+    label: str | None = None
+    """None while no node is known to be in it."""
+    count: int = 0
+    models: list[int] = field(default_factory=list)
+    """The indexes of the nodes that a new one would be like. Without any, it could be anything."""
+    min_size: int | None = None
+    max_size: int | None = None
+    source: SizeSource = "unknown"
+    autoscaler_names: list[str] = field(default_factory=list)
+    is_declared: bool = False
+    """The settings name it, so its name is its label's value even while it has no node."""
+
+    @property
+    def headroom(self) -> float:
+        """How many nodes could come, counting those that would replace unusable ones."""
+        if self.max_size is None:
+            return math.inf
+        is_unmatched = self.label is None
+        return max(self.max_size - (self.count if is_unmatched else len(self.models)), 0)
+
+
+class NodeGroups:
+    """Worked out on demand, and kept until a node or the autoscaler's status changes."""
+
+    def __init__(
+        self, cluster: Cluster, declared: Sequence[NodeGroupSetting], settings: AutoscalerSettings
+    ) -> None:
+        self._cluster = cluster
+        self._declared = declared
+        self._labels = (settings.group_label, *_LABELS) if settings.group_label else _LABELS
+        self._has_sizes = any(each.max_size is not None for each in declared)
+        self._basis: object = None
+        self._groups: list[NodeGroup] = []
+
+    @property
+    def are_sized(self) -> bool:
+        """Until something says how large groups get, any number of any nodes could come."""
+        return self._has_sizes or bool(self._cluster.autoscaler_groups)
+
+    def all(self) -> list[NodeGroup]:
+        basis = self._cluster.nodes.version, self._cluster.autoscaler_groups
+        if basis != self._basis:
+            self._basis, self._groups = basis, self._survey()
+        return self._groups
+
+    def _survey(self) -> list[NodeGroup]:
+        groups: dict[str, NodeGroup] = {}
+        # By each name that an autoscaler may know nodes under: their indexes, by group.
+        aliases: defaultdict[str, defaultdict[str, set[int]]] = defaultdict(
+            lambda: defaultdict(set)
+        )
+        made_to_measure = set()
+        for index, view in self._cluster.nodes.views():
+            labels = view.metadata.labels
+            if not (present := [label for label in self._labels if labels.get(label)]):
+                continue
+            name = labels[present[0]]
+            group = groups.get(name) or groups.setdefault(name, NodeGroup(name, present[0]))
+            group.count += 1
+            if _KARPENTER in labels or labels.get(_GKE, "").startswith("nap-"):
+                made_to_measure.add(name)
+            elif _is_typical(view):
+                group.models.append(index)
+            for label in present:
+                aliases[labels[label]][name].add(index)
+            if match := _GKE_NODE.fullmatch(view.metadata.name):
+                aliases[f"{match[1]}-grp"][name].add(index)
+        self._size_by_autoscaler(groups, aliases)
+        for name in made_to_measure:
+            # Their provisioner makes whatever node a pod needs, in new groups if it must.
+            group = groups[name]
+            group.models, group.min_size, group.max_size, group.source = [], None, None, "unknown"
+        for setting in self._declared:
+            _size_by_setting(groups.setdefault(setting.name, NodeGroup(setting.name)), setting)
+        return [groups[name] for name in sorted(groups)]
+
+    def _size_by_autoscaler(
+        self, groups: dict[str, NodeGroup], aliases: dict[str, defaultdict[str, set[int]]]
+    ) -> None:
+        if not self._cluster.autoscaler_groups:
+            return
+        told = {
+            alias: each.name for each in self._declared for alias in each.autoscaler_names or ()
+        }
+        parts: defaultdict[str, list[AutoscaledGroup]] = defaultdict(list)
+        managed: defaultdict[str, set[int]] = defaultdict(set)
+        for entry in self._cluster.autoscaler_groups:
+            last_part = entry.name.rpartition("/")[2]
+            if name := told.get(entry.name) or told.get(last_part):
+                parts[name].append(entry)
+                continue
+            alias = _pool_name(last_part)
+            for name, indexes in aliases.get(alias, {alias: set()}).items():
+                parts[name].append(entry)
+                managed[name] |= indexes
+        for name in groups.keys() | parts.keys():
+            entries = parts[name]
+            group = groups.setdefault(name, NodeGroup(name, count=sum(e.nodes for e in entries)))
+            # The autoscaler neither adds nor removes the nodes that are in none of its groups.
+            is_told = name in told.values() and entries
+            fixed = 0 if is_told or not group.label else group.count - len(managed[name])
+            largest = [entry.max_size for entry in entries if entry.max_size is not None]
+            group.autoscaler_names = [entry.name for entry in entries]
+            group.min_size = fixed + sum(entry.min_size for entry in entries)
+            if len(largest) == len(entries):
+                group.max_size, group.source = fixed + sum(largest), "autoscaler"
+
+
+def _size_by_setting(group: NodeGroup, setting: NodeGroupSetting) -> None:
+    group.is_declared = True
+    if setting.min_size is not None:
+        group.min_size = setting.min_size
+    if setting.max_size is not None:
+        group.max_size, group.source = setting.max_size, "settings"
+
+
+def _pool_name(cloud_name: str) -> str:
+    matches = (pattern.fullmatch(cloud_name) for pattern in _CLOUD_NAMES)
+    return next((match[1] for match in matches if match), cloud_name)
+
+
+def _is_typical(view: NodeView) -> bool:
+    passing = any(taint.key.startswith(_PASSING_TAINTS) for taint in view.spec.taints)
+    return not (passing or view.spec.unschedulable)

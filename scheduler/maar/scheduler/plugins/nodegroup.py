@@ -1,0 +1,99 @@
+"""Keeps a queue's pods on the node groups that its affinity names."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from maar.api.arguments import NodeGroupArguments
+from maar.api.autoscaling import GROUP_LABEL
+from maar.api.queue import NodeGroups, QueueAffinity
+from maar.scheduler.cluster.nodes import Floats
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.queues import Queue
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Blocker, Change
+from maar.scheduler.plugins.base import MAX_SCORE, Verdict
+
+_AVOIDED_SCORE = -1.0
+
+
+class _Answer(NamedTuple):
+    affinity: QueueAffinity | None
+    verdict: Verdict
+    scores: Floats | None
+    """None when all of the allowed nodes score alike."""
+
+
+class QueueNodeGroups:
+    wakes_on = Change.QUEUES | Change.NODES
+
+    def __init__(self, cluster: Cluster, arguments: NodeGroupArguments) -> None:
+        self.inherits = False
+        """Whether a queue without an affinity takes that of its nearest ancestor with one."""
+        self._nodes = cluster.nodes
+        self._arguments = arguments
+        self._version = -1
+        self._answers: dict[Queue, _Answer] = {}
+
+    def groups_of(self, queue: Queue) -> dict[str | None, float]:
+        """The groups that it may use, with their scores. None stands for nodes in no group."""
+        affinity = self._affinity(queue) or QueueAffinity()
+        required, preferred = _lists(affinity.node_group_affinity)
+        forbidden, avoided = _lists(affinity.node_group_anti_affinity)
+        if not (required or preferred or forbidden or avoided):
+            return {} if self._arguments.strict else {None: 0}
+        scores: dict[str | None, float] = dict.fromkeys(required, MAX_SCORE)
+        for place, name in enumerate(preferred):
+            part = 1 - place / len(preferred) if self._arguments.preferred_order else 1
+            scores[name] = scores.get(name, 0) + part * MAX_SCORE / 2
+        scores.update(dict.fromkeys(avoided, _AVOIDED_SCORE))
+        return {name: score for name, score in scores.items() if name not in forbidden}
+
+    def concern(self, pod: Pod) -> Hashable | None:
+        return pod.gang and pod.gang.queue
+
+    def constrain(self, pod: Pod) -> Iterable[Verdict]:
+        return [self._answer(pod.gang.queue).verdict] if pod.gang else []
+
+    def interest(self, pod: Pod) -> Hashable | None:
+        queue = pod.gang and pod.gang.queue
+        return queue if queue and self._answer(queue).scores is not None else None
+
+    def score_peers(self, pod: Pod, feasible: object) -> Floats | float:
+        scores = self._answer(pod.gang.queue).scores if pod.gang else None
+        return 0.0 if scores is None else scores
+
+    def _affinity(self, queue: Queue) -> QueueAffinity | None:
+        for each in queue.path if self.inherits else (queue,):
+            if each.spec.affinity is not None:
+                return each.spec.affinity
+        return None
+
+    def _answer(self, queue: Queue) -> _Answer:
+        if self._version != self._nodes.version:
+            self._version, self._answers = self._nodes.version, {}
+        known, affinity = self._answers.get(queue), self._affinity(queue)
+        if known is None or known.affinity is not affinity:
+            known = self._answers[queue] = _Answer(affinity, *self._judge(queue))
+        return known
+
+    def _judge(self, queue: Queue) -> tuple[Verdict, Floats | None]:
+        groups = self.groups_of(queue)
+        codes, values = self._nodes.domains(GROUP_LABEL)
+        # The code -1 picks the last answer, which is the one for an absent label.
+        allowed = np.array([name in groups for name in (*values, None)])[codes]
+        scores = np.array([groups.get(name, 0.0) for name in (*values, None)])[codes]
+        if not groups:
+            reason = f'queue "{queue.name}" may use no node group; give it a spec.affinity'
+            return Verdict(allowed, reason, Blocker.QUEUE), None
+        reason = f'outside the node groups of queue "{queue.name}"'
+        return Verdict(allowed, reason), scores if len(set(groups.values())) > 1 else None
+
+
+def _lists(rule: NodeGroups | None) -> tuple[list[str], list[str]]:
+    rule = rule or NodeGroups()
+    return (
+        rule.required_during_scheduling_ignored_during_execution,
+        list(dict.fromkeys(rule.preferred_during_scheduling_ignored_during_execution)),
+    )
