@@ -1,0 +1,129 @@
+"""A change that someone could make, and the objects that the scheduler would then see."""
+
+import json
+import shlex
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from maar.api import kinds
+from maar.api.children.pods import PodBuilder
+from maar.api.job import Job
+from maar.api.kinds import Kind, Object, key_of, split_key
+from maar.api.times import format_time
+from maar.operator.job.blueprint import Blueprint
+from maar.operator.job.census import Census, take_census
+from maar.operator.job.draft import Draft
+from maar.operator.job.group import CreateGroup, group_write
+from maar.whatif.explain.report import Advice
+from maar.whatif.explain.subject import Subject
+from maar.whatif.snapshot import Snapshot
+
+
+class Patch(NamedTuple):
+    """A JSON merge patch. It creates an object that does not exist."""
+
+    kind: Kind
+    key: str
+    body: Object
+
+    @property
+    def command(self) -> str:
+        namespace, name = split_key(self.key)
+        resource = "vcjob" if self.kind is kinds.JOB else self.kind.name.lower()
+        patch = json.dumps(self.body, separators=(",", ":"))
+        where = ["-n", namespace] if namespace else []
+        return shlex.join(["kubectl", "patch", resource, name, *where, "--type=merge", "-p", patch])
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    advice: Advice
+    patches: Sequence[Patch] = ()
+    respec: Callable[[Object], object] | None = None
+    """Edits a pod's spec in place. The pods are then made again, and so is their Job."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lever:
+    """One kind of change in all its sizes, the smallest first."""
+
+    sizes: Sequence[int]
+    change: Callable[[int], Change]
+
+
+def fixed(change: Change) -> Lever:
+    return Lever([0], lambda _: change)
+
+
+def by_patch(kind: str, summary: str, *patches: Patch) -> Change:
+    return Change(Advice(kind, summary, tuple(patch.command for patch in patches)), patches)
+
+
+@dataclass(slots=True)
+class Edits:
+    objects: dict[tuple[Kind, str], Object] = field(default_factory=dict)
+    pods: list[Object] | None = None
+    """If the gang is submitted again, its new pods."""
+
+
+def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], now: float) -> Edits:
+    edits = Edits()
+    for kind, key, patch in (patch for change in changes for patch in change.patches):
+        old = edits.objects.get((kind, key)) or snapshot.of(kind).get(key)
+        edits.objects[kind, key] = _merged(old, patch)
+    job = edits.objects.pop((kinds.JOB, key_of(subject.job)), None) if subject.job else None
+    if respecs := [change.respec for change in changes if change.respec]:
+        job = deepcopy(job or subject.job)
+        # The pods that exist show what admission adds to a template.
+        pods = subject.unbound or (pods_of(job, subject.gang_key) if job else [])
+        edits.pods = [{"metadata": pod["metadata"], "spec": deepcopy(pod["spec"])} for pod in pods]
+        templates = [task["template"] for task in job["spec"]["tasks"]] if job else []
+        for each in (*edits.pods, *templates):
+            for respec in respecs:
+                respec(each["spec"])
+    if job and subject.group:
+        group = _group_of(job, subject.group)
+        if respecs:
+            # A new Job goes to the back of the line.
+            group["metadata"]["creationTimestamp"] = format_time(now + 1)
+            group["status"] = {}
+        edits.objects[kinds.POD_GROUP, subject.gang_key] = group
+    return edits
+
+
+def pods_of(body: Object, gang_key: str) -> list[Object]:
+    """Those that the Job controller makes on admission, as far as the minimum could use them."""
+    job = Job.model_validate(body)
+    if Blueprint.of(job).fault:
+        return []
+    builder, census = PodBuilder(job, group_name=split_key(gang_key)[1]), _census(job)
+    withheld = census.withheld()
+    return [
+        builder.build(each.task, index)
+        for name, each in census.tasks.items()
+        if name not in withheld
+        for index, _ in zip(each.creatable(), range(job.spec.min_available), strict=False)
+    ]
+
+
+def _census(job: Job) -> Census:
+    return take_census(Draft.of(job, 0), ())
+
+
+def _group_of(body: Object, old: Object) -> Object:
+    """As the Job controller would have it, for a Job none of whose pods has started."""
+    job = Job.model_validate(body)
+    write = group_write(job, Blueprint.of(job), _census(job), None, version=job.status.version)
+    assert isinstance(write, CreateGroup)
+    metadata = old["metadata"] | {"annotations": write.body["metadata"]["annotations"]}
+    return old | {"metadata": metadata, "spec": write.body["spec"]}
+
+
+def _merged(old: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    old = old if isinstance(old, dict) else {}
+    new = old | {name: _merged(old.get(name), value) for name, value in patch.items()}
+    return {name: value for name, value in new.items() if value is not None}

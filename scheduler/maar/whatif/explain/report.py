@@ -1,0 +1,103 @@
+"""What `maar explain` finds. `-o json` prints these, without the parts that are empty."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Part(Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class State(StrEnum):
+    WAITING = "Waiting"
+    GROWING = "Growing"
+    """The gang has its minimum, and further pods wait."""
+    RUNNING = "Running"
+    RESTARTING = "Restarting"
+    SUSPENDED = "Suspended"
+    FINISHED = "Finished"
+    FOREIGN = "OtherScheduler"
+
+
+class Place(Part):
+    queue: str
+    position: int
+    of: int
+    ahead: tuple[str, ...] = ()
+    """The first few."""
+
+
+class Step(Part):
+    rule: str
+    refused: int
+    left: int
+
+
+class Narrowing(Part):
+    """For the pods of one task that are alike."""
+
+    task: str
+    requests: dict[str, str]
+    wanted: int
+    nodes: int
+    steps: tuple[Step, ...]
+    room: int
+    """For how many such pods the nodes that are left have room, at most."""
+
+
+class Holder(Part):
+    name: str
+    holds: str
+    queue: str = ""
+    until: str = ""
+    """When its estimate says that it ends."""
+
+
+class Start(Part):
+    summary: str
+    time: str = ""
+
+
+class Advice(Part):
+    kind: str
+    summary: str
+    commands: tuple[str, ...] = ()
+
+
+class Suggestion(Part):
+    """Changes that start the gang when they are made together."""
+
+    changes: tuple[Advice, ...]
+    resubmit: bool = False
+    """The Job, or else the pods, must be deleted and made again."""
+    evicts: int = 0
+    admits_only: bool = False
+    """The gang's pods do not exist, so the proof ends at its admission."""
+
+
+class Name(Part):
+    namespace: str
+    name: str
+
+
+class Explanation(Part):
+    kind: str
+    metadata: Name
+    state: State
+    summary: str
+    reason: str = ""
+    """As the scheduler or the Job controller recorded it."""
+    replayed_reason: str = ""
+    """Only where the replay's is another."""
+    place: Place | None = None
+    narrowing: tuple[Narrowing, ...] = ()
+    holders: tuple[Holder, ...] = ()
+    more_holders: int = 0
+    start: Start | None = None
+    suggestions: tuple[Suggestion, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def waits(self) -> bool:
+        return self.state in (State.WAITING, State.GROWING)
