@@ -221,6 +221,91 @@ spec:
                 type: object
                 description: How to learn of node groups, and to ask for nodes.
                 x-kubernetes-preserve-unknown-fields: true
+              extenders:
+                items:
+                  properties:
+                    urlPrefix:
+                      description: Where it is. The flag --allow-url must allow it.
+                      type: string
+                    filterVerb:
+                      description: The path, after urlPrefix, that filters nodes.
+                      type: string
+                    prioritizeVerb:
+                      description: The path that scores nodes from 0 to 10.
+                      type: string
+                    preemptVerb:
+                      description: Accepted, and never called.
+                      type: string
+                    bindVerb:
+                      description: The path that binds a pod in the scheduler's place.
+                      type: string
+                    weight:
+                      description: Multiplies its scores.
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                    enableHTTPS:
+                      description: Without a CA, this accepts any server certificate.
+                      type: boolean
+                    tlsConfig:
+                      properties:
+                        insecure:
+                          description: Whether any server certificate is accepted.
+                          type: boolean
+                        serverName:
+                          description: The name in its certificate, if not the URL's host.
+                          type: string
+                        certFile:
+                          description: The client certificate, in a folder that is allowed.
+                          type: string
+                        keyFile:
+                          description: The client key, in a folder that is allowed.
+                          type: string
+                        caFile:
+                          description: The trusted CAs, in a folder that is allowed.
+                          type: string
+                        certData:
+                          description: Base64 of PEM, in place of certFile.
+                          type: string
+                        keyData:
+                          description: Base64 of PEM, in place of keyFile.
+                          type: string
+                        caData:
+                          description: Base64 of PEM, in place of caFile.
+                          type: string
+                      type: object
+                      description: Certificates, for an https URL.
+                      x-kubernetes-preserve-unknown-fields: true
+                    httpTimeout:
+                      description: How long one call may take (5s).
+                      type: string
+                    nodeCacheCapable:
+                      description: Whether it gets names, not whole Nodes.
+                      type: boolean
+                    managedResources:
+                      items:
+                        properties:
+                          name:
+                            description: An extended resource, such as example.com/foo.
+                            type: string
+                          ignoredByScheduler:
+                            description: Whether the scheduler takes every node to have enough of it.
+                            type: boolean
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                      description: If set, it gets only the pods that ask for one of these.
+                    ignorable:
+                      description: Whether pods go on without it when it fails.
+                      type: boolean
+                  required:
+                  - urlPrefix
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+                description: HTTP extenders, as in a KubeSchedulerConfiguration.
               preemption:
                 type: boolean
                 description: Adds gangreclaim and gangpreempt, unless actions names one of the kind.

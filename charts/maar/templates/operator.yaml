@@ -31,6 +31,7 @@ metadata:
           env:
             - {name: DEBUG_SOCKET_DIR, value: /tmp/socks}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             - {name: socks, mountPath: /tmp/socks}
             {{- if .Values.scheduler.config }}
             - {name: scheduler-conf, mountPath: /etc/maar, readOnly: true}
@@ -48,6 +49,9 @@ metadata:
           {{- else }}
           emptyDir: {}
           {{- end }}
+        # Python loads an extender's TLS key only from a file, and the root file system is read-only.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 4Mi}
         {{- if .Values.scheduler.config }}
         - name: scheduler-conf
           configMap:

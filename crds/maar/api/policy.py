@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting
+from maar.api.extenders import Extender
 from maar.api.model import Model, Opaque
 
 SWITCHES_ON = (
@@ -60,6 +61,7 @@ class Policy(Model):
     configurations: list[ActionOption] = Field(default_factory=list)
     node_groups: list[NodeGroupSetting] = Field(default_factory=list)
     autoscaler: AutoscalerSettings = Field(default_factory=AutoscalerSettings)
+    extenders: list[Extender] = Field(default_factory=list)
 
     @property
     def action_names(self) -> list[str]:

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 
 from maar.api import kinds
 from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting, NodeGroupStatus
+from maar.api.extenders import Extender
 from maar.api.model import AGE, Column, Model, Opaque, Resource, Timestamp
 from maar.api.policy import ActionOption, OpenModel, Tier
 
@@ -60,6 +61,9 @@ class SchedulerConfigSpec(OpenModel):
     )
     autoscaler: AutoscalerSettings | None = Field(
         None, description="How to learn of node groups, and to ask for nodes."
+    )
+    extenders: list[Extender] | None = Field(
+        None, description="HTTP extenders, as in a KubeSchedulerConfiguration."
     )
     preemption: bool | None = Field(
         None, description="Adds gangreclaim and gangpreempt, unless actions names one of the kind."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
 
+from maar.api.extenders import without_keys
 from maar.api.kinds import Object
 from maar.api.policy import POLICY_KEYS, default_policy
 from maar.api.schedulerconfig import (
@@ -62,7 +63,10 @@ class Sources:
         # Another version of Maar may have written it.
         if spec_faults(good.spec) or spec_faults(good.deleted):
             return self
-        return replace(self, resource=good.spec, generation=good.generation, deleted=good.deleted)
+        # Status has no keyData, so our own copy of the same settings is the better one.
+        spec = self.resource if without_keys(self.resource) == good.spec else good.spec
+        deleted = self.deleted if without_keys(self.deleted) == good.deleted else good.deleted
+        return replace(self, resource=spec, generation=good.generation, deleted=deleted)
 
     @property
     def last_good(self) -> LastGood:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from maar.api.arguments import ACTIONS, PLUGINS, Arguments
 from maar.api.autoscaling import autoscaling_faults
+from maar.api.extenders import extenders_faults
 from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
 from maar.api.policy import (
@@ -82,6 +83,7 @@ def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
     yield from _tiers_faults(spec.tiers or [], f"{path}.tiers")
     yield from _configurations_faults(spec.configurations or [], f"{path}.configurations")
     yield from autoscaling_faults(spec.node_groups or [], spec.autoscaler, path)
+    yield from extenders_faults(spec.extenders or [], f"{path}.extenders")
 
 
 def _expiry_faults(temporary: TemporaryVerbosity, path: str) -> Iterator[Fault]:
@@ -189,6 +191,9 @@ def _explained(error: ValidationError, model: type[BaseModel], path: str) -> lis
 def _missing(
     path: str, noun: str, name: str, ours: Mapping[str, object], volcanos: Collection[str]
 ) -> Fault:
+    if (noun, name) == ("plugin", "extender"):
+        why = "is unsupported in Maar; remove it, or list a kube-scheduler extender under extenders"
+        return Fault(path, f'Volcano\'s plugin "extender" {why}')
     if name in volcanos:
         return Fault(path, f'Volcano\'s {noun} "{name}" is unsupported in Maar; remove it')
     return Fault(path, f"unknown {noun} {_quoted(name)}; {suggestion(name, ours)}")

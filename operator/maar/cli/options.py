@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from maar.api.times import parse_duration
+from maar.cli.kubeflags import take_defaults
 from maar.runtime.election import Election
 
 _HEALTHZ_PORT = 11251
@@ -43,6 +44,12 @@ def election(namespace: str, name: str, *seconds: float | None) -> Election:
         raise typer.BadParameter(str(error)) from None
 
 
+def settings_file(scheduler_conf: Path | None, config: Path | None) -> Path | None:
+    if scheduler_conf and config:
+        raise typer.BadParameter("--config and --scheduler-conf each name the settings; keep one")
+    return scheduler_conf or config
+
+
 def probe_address(healthz_address: str, bind_address: str) -> str:
     """--bind-address gives the host that --healthz-address leaves out."""
     host, _, port = (healthz_address or f":{_HEALTHZ_PORT}").rpartition(":")
@@ -77,6 +84,17 @@ SchedulerNames = Annotated[
 SchedulerConf = Annotated[
     Path | None,
     typer.Option("--scheduler-conf", help="A file in the format of volcano-scheduler.conf."),
+]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        exists=True,
+        dir_okay=False,
+        is_eager=True,
+        callback=take_defaults,
+        help="A KubeSchedulerConfiguration, for settings and for the flags that are not given.",
+    ),
 ]
 AllowUrls = Annotated[
     list[str] | None,

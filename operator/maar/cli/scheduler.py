@@ -34,6 +34,7 @@ class _VolcanoFlags(GoFlags):
 def scheduler(
     kubeconfig: options.Kubeconfig = None,
     scheduler_conf: options.SchedulerConf = None,
+    config: options.Config = None,
     scheduler_names: options.SchedulerNames = None,
     preemption: options.Preemption = None,
     allow_urls: options.AllowUrls = None,
@@ -90,7 +91,7 @@ def scheduler(
     host = bind_address or ("0.0.0.0" if enable_healthz else "")
     given = Options(
         kubeconfig=kubeconfig,
-        scheduler_conf=scheduler_conf,
+        scheduler_conf=options.settings_file(scheduler_conf, config),
         scheduler_names=scheduler_names or [SCHEDULER_NAME],
         flags=flags,
         allow_urls=allow_urls or [],

@@ -19,14 +19,15 @@ SettingsFile = Annotated[
     typer.FileBinaryRead,
     typer.Argument(
         metavar="FILE",
-        help="A volcano-scheduler.conf, its ConfigMap or a SchedulerConfig; - for standard input.",
+        help="A volcano-scheduler.conf or KubeSchedulerConfiguration, its ConfigMap, or a "
+        "SchedulerConfig; - for standard input.",
     ),
 ]
 
 
 @config.command("import")
 def import_(file: SettingsFile) -> None:
-    """Print a Volcano configuration as a SchedulerConfig, for `kubectl apply -f -`."""
+    """Print Volcano's or kube-scheduler's settings as a SchedulerConfig, for `kubectl apply`."""
     import yaml
 
     from maar.api.schedulerconfig import CONFIG_NAME
@@ -48,14 +49,17 @@ def check(file: SettingsFile) -> None:
 
 
 def _checked_spec(file: typer.FileBinaryRead) -> Object:
-    from maar.api.settings_file import LARGEST_FILE_BYTES, SettingsError, read_settings
+    from maar.api.settings_file import LARGEST_FILE_BYTES, SettingsError, import_settings
 
     try:
-        return read_settings(file.read(LARGEST_FILE_BYTES + 1))
+        read = import_settings(file.read(LARGEST_FILE_BYTES + 1))
     except SettingsError as error:
         for fault in error.faults:
             typer.echo(f"{file.name}: {fault}", err=True)
         raise typer.Exit(1) from None
+    for note in (*read.losses, *read.notes):
+        typer.echo(f"{file.name}: {note}", err=True)
+    return read.spec
 
 
 @app.command()

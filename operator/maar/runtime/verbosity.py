@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from maar.api import kinds
+from maar.api.extenders import without_keys
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Component, LogFormat, Setting
 from maar.api.settings import Sources
@@ -50,7 +51,8 @@ class SettingsInEffect:
         self._configure_logging()
         for name, setting in values.items():
             if setting != before[name]:
-                log.info("Setting changed", name=name, **setting.model_dump(exclude_none=True))
+                shown = without_keys(setting.model_dump(exclude_none=True))
+                log.info("Setting changed", name=name, **shown)
         if self._expiry:
             self._expiry.cancel()
         if until := values["verbosity"].until:

@@ -1,7 +1,7 @@
 """The scheduler's pure core: changes and the time go in, and decisions come out."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from maar.api import kinds
 from maar.api.policy import Policy, default_policy
@@ -15,7 +15,8 @@ from maar.scheduler.cluster.holds import Purpose
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
-from maar.scheduler.decisions import Decision, Faulted, Released, Waiting, Warned
+from maar.scheduler.decisions import Asked, Decision, Faulted, Released, Waiting, Warned
+from maar.scheduler.plugins.extenders import Answer, ignored_resources
 from maar.scheduler.plugins.rules import Rules
 
 _FIRST_BACKOFF_SECONDS = 2
@@ -49,6 +50,7 @@ class Core:
         self._turns = Turns(self.cluster, self.rules, self._decisions)
         self._agenda = Agenda(self.cluster, self.rules, self._turns.futility)
         self.cluster.apply_minimums(self.rules.minimums_apply)
+        self.cluster.set_unlimited(ignored_resources(policy.extenders))
         self.cluster.touched.update(dict.fromkeys(self.cluster.gangs.values()))
 
     def step(self, now: float) -> list[Decision] | None:
@@ -85,6 +87,11 @@ class Core:
         for pod in pods:
             self.cluster.revert(pod)
         self._touch(gang)
+
+    def answered(self, question: Asked, by_uid: Mapping[str, Answer], now: float) -> None:
+        if self._turns.consultant:
+            self._turns.consultant.hear(question, by_uid, now)
+            self._touch(question.gang)
 
     def bind_refused(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
         """The gang backs off, and gives up its other members if they are too few."""

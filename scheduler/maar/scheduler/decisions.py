@@ -9,6 +9,7 @@ from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Wait
+from maar.scheduler.plugins.extenders import Candidates
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,14 @@ class Waiting:
 
     gang: Gang
     wait: Wait
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """The gang sleeps until `Core.answered` has the extenders' word on each of these pods."""
+
+    gang: Gang
+    parts: list[tuple[list[Pod], Candidates]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,4 +73,4 @@ class Faulted:
     error: Exception
 
 
-Decision: TypeAlias = Admitted | Placed | Waiting | Evicted | Released | Warned | Faulted
+Decision: TypeAlias = Admitted | Placed | Waiting | Asked | Evicted | Released | Warned | Faulted

@@ -53,7 +53,11 @@ async def run(options: Options) -> None:
             client, outside, recorder, scheduler_names=options.scheduler_names
         )
         settings = LiveSettings(
-            client, scheduler.configure, flags=options.flags, file=options.scheduler_conf
+            client,
+            scheduler.configure,
+            flags=options.flags,
+            file=options.scheduler_conf,
+            outside=outside,
         )
         lease = Lease(client, options.election) if options.election else None
 

@@ -152,6 +152,9 @@ class Agenda:
     def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
         """Equal for gangs that would wait for the same reason."""
         special = gang.placed or gang.setback or gang.lapses or gang in self._cluster.holds.by_gang
+        # Extenders may tell apart gangs that look alike here.
+        if self._rules.extenders and gang in self._rules.extenders.answers:
+            return gang
         if special or not wait.wakes_on or wait.wakes_on & (Change.PEERS | Change.STORAGE):
             return gang
         pods = Counter(

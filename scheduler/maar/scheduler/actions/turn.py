@@ -1,9 +1,12 @@
 """One gang's turn: the actions, in order, until one of them helps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.consult import Consultant, Pause
 from maar.scheduler.actions.enqueue import Admission, missing_members, obstacle
 from maar.scheduler.actions.evict import Evictor
 from maar.scheduler.actions.futility import Futility
@@ -32,6 +35,10 @@ class Turns:
         self._evictor = Evictor(cluster, rules, self._allocator, decisions)
         self._reserver = Reserver(cluster, rules, self._allocator)
         self._scale_up = ScaleUp(cluster, rules, self._allocator)
+        self.consultant: Consultant | None = None
+        if rules.extenders:
+            placer = self._allocator.placer
+            self.consultant = Consultant(cluster, rules.extenders, placer, decisions)
 
     def take(self, gang: Gang, *, has_rivals: bool) -> Wait | None:
         """Returns why the gang waits, unless it placed pods or has none to place."""
@@ -50,7 +57,8 @@ class Turns:
         if "allocate" not in self._rules.actions:
             self._seek_admission(gang)
             return Wait(Blocker.TURN, "the scheduler's actions do not include allocate")
-        wait = self._start(gang) if gang.missing else self._grow(gang, has_rivals=has_rivals)
+        turn = self._start if gang.missing else partial(self._grow, has_rivals=has_rivals)
+        wait = self.consultant.attend(gang, turn) if self.consultant else turn(gang)
         return self._scale_up.judge(gang, wait)
 
     def futility(self) -> Futility:
@@ -68,9 +76,11 @@ class Turns:
 
     def _start(self, gang: Gang) -> Wait | None:
         with Trial(self._cluster) as trial:
-            wait = self._allocator.start(gang, trial)
+            wait = self._place(gang, trial, partial(self._allocator.start, gang, trial))
             if wait is None:
                 return self._commit(gang, trial)
+        if isinstance(wait, Pause):
+            return wait
         gang.blocked_since = min(gang.blocked_since, self._cluster.now)
         wait = self._evictor.make_room(gang, wait)
         if gang.nominated:
@@ -84,7 +94,11 @@ class Turns:
         self._cluster.drop_hold(gang)
         most = max(len(gang.placed) // _GROWTH_DIVISOR, 1) if has_rivals else len(gang.waiting)
         with Trial(self._cluster) as trial:
-            return self._allocator.extend(gang, trial, most=most) or self._commit(gang, trial)
+            extend = partial(self._allocator.extend, gang, trial, most=most)
+            return self._place(gang, trial, extend) or self._commit(gang, trial)
+
+    def _place(self, gang: Gang, trial: Trial, attempt: Callable[[], Wait | None]) -> Wait | None:
+        return self.consultant.place(gang, trial, attempt) if self.consultant else attempt()
 
     def _seek_admission(self, gang: Gang) -> Wait | None:
         refusal = None if gang.admitted else self._admission.refusal(gang)

@@ -80,6 +80,8 @@ class Nodes:
         self.held = Columns(self.size)
         """Promised to gangs other than the one being placed."""
         self.total: Amounts = {}
+        self.unlimited: frozenset[str] = frozenset()
+        """Resources that every node counts as having enough of, since an extender judges them."""
         self.tick = 0
         self.changed_at: Ints = np.zeros(self.size, np.int64)
         """The tick at which each node's load last changed."""
@@ -103,15 +105,20 @@ class Nodes:
             return False
         for each, sign in ((old, -1), (view, 1)):
             if each:
-                amounts = amounts_of(each.status.allocatable)
-                amounts = {key: min(amount, LARGEST_AMOUNT - 1) for key, amount in amounts.items()}
-                self.allocatable.add(node.index, amounts, sign)
-                add_to(self.total, amounts, sign)
+                self._offer(node.index, each, sign)
         self.present[node.index] = view is not None
         self.cordoned[node.index] = view is not None and view.spec.unschedulable
         self._invalidate()
         self.drop_if_unused(node)
         return True
+
+    def set_unlimited(self, resources: frozenset[str]) -> None:
+        for index, view in self.views():
+            self._offer(index, view, -1)
+        self.unlimited = resources
+        for index, view in self.views():
+            self._offer(index, view, 1)
+        self._invalidate()
 
     def drop_if_unused(self, node: Node) -> None:
         if node.view is None and not node.pods:
@@ -179,6 +186,14 @@ class Nodes:
             self._name_ranks = np.zeros(self.size, np.int64)
             self._name_ranks[ordered] = np.arange(len(ordered))
         return self._name_ranks
+
+    def _offer(self, index: int, view: NodeView, sign: int) -> None:
+        amounts = amounts_of(view.status.allocatable) | dict.fromkeys(
+            self.unlimited, LARGEST_AMOUNT
+        )
+        amounts = {key: min(amount, LARGEST_AMOUNT - 1) for key, amount in amounts.items()}
+        self.allocatable.add(index, amounts, sign)
+        add_to(self.total, amounts, sign)
 
     def _stamp(self, index: int) -> None:
         self.tick += 1

@@ -56,6 +56,8 @@ class Cluster:
         self.autoscaler_groups: tuple[AutoscaledGroup, ...] = ()
         self.books_version = 0
         """Rises when capacity, a queue or a queue's demand changes."""
+        self.reaches_extenders = False
+        """Whether a shell answers `Asked`. Without one, extenders have no say."""
         # What happened since the core last looked.
         self.changes = Change.NONE
         self.touched: dict[Gang, None] = {}
@@ -179,6 +181,12 @@ class Cluster:
         if apply != self._minimums_apply:
             self._minimums_apply = apply
             self._reread_groups()
+
+    def set_unlimited(self, resources: frozenset[str]) -> None:
+        if resources != self.nodes.unlimited:
+            self.nodes.set_unlimited(resources)
+            self.changes |= Change.NODES
+            self.books_version += 1
 
     def forget(self, gang: Gang) -> None:
         del self.gangs[gang.key]

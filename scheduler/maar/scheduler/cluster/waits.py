@@ -22,6 +22,8 @@ class Change(Flag):
     STORAGE = auto()
     VICTIMS = auto()
     """Shares or protections changed, so that other pods may be evicted."""
+    ANSWERS = auto()
+    """The extenders answered about a gang."""
 
 
 class Blocker(StrEnum):
@@ -40,6 +42,7 @@ class Blocker(StrEnum):
     PROVISIONING = "WaitingForProvisioning"
     VOLUMES = "WaitingForVolumes"
     EVICTIONS = "WaitingForEvictions"
+    EXTENDER = "WaitingForExtender"
     ERROR = "SchedulerError"
 
 

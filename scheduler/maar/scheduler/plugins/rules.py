@@ -14,6 +14,7 @@ from maar.scheduler.plugins.capacity import Capacity
 from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.drf import DominantShare
+from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.hwameistor import hwameistor
@@ -96,6 +97,11 @@ class Rules:
         )
         for part in self._all(QueueNodeGroups, "enableHierarchy"):
             part.inherits = True
+        self.extenders: Extenders | None = None
+        if policy.extenders and cluster.reaches_extenders:
+            self.extenders = Extenders(cluster, policy.extenders)
+            self.constraints.append(self.extenders)
+            self.peer_scorers.append(self.extenders)
 
         self.quota_shares = self._shares("enabledAllocatable")
         self.order_shares = self._shares("enableQueueOrder")

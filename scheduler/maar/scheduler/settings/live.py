@@ -13,16 +13,18 @@ from maar.api.policy import POLICY_KEYS, Policy
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED, Setting
 from maar.api.settings import Sources
 from maar.api.settings_faults import config_faults, spec_faults
-from maar.api.settings_file import SettingsError, read_settings
+from maar.api.settings_file import SettingsError, import_settings
 from maar.api.times import parse_time
 from maar.runtime.client import Client
 from maar.runtime.errors import ApiError, ForbiddenError
 from maar.runtime.logs import Logger
+from maar.runtime.outside import Outside
 from maar.runtime.process import FatalError
 from maar.runtime.verbosity import SettingsInEffect, config_informer
 from maar.runtime.workqueue import WorkQueue
 from maar.scheduler.settings.file import Content, changes, read_content
 from maar.scheduler.settings.status import StatusWriter, status_of
+from maar.scheduler.shell.extenders.endpoint import access_faults
 
 log = Logger(__name__)
 
@@ -40,12 +42,14 @@ class LiveSettings:
         *,
         flags: Object,
         file: Path | None,
+        outside: Outside,
     ) -> None:
         self.configured = asyncio.Event()
         """Set once every source has been read, and the policy is configured."""
         self._client = client
         self._configure = configure
         self._file = file
+        self._outside = outside
         self._in_effect = SettingsInEffect("scheduler", flags, self._apply)
         self._informer = config_informer(client)
         self._writer = StatusWriter(client)
@@ -143,7 +147,12 @@ class LiveSettings:
         try:
             if isinstance(content, Fault):
                 raise SettingsError(content)
-            faults = self._attempt(self._in_effect.sources.with_file(read_settings(content)))
+            read = import_settings(content)
+            faults = self._access_faults(read.spec, under="") or self._attempt(
+                self._in_effect.sources.with_file(read.spec)
+            )
+            for loss in read.losses:
+                log.warning("Not carried over", file=str(self._file), setting=str(loss))
         except SettingsError as error:
             faults = error.faults
         self._conclude(FILE_APPLIED, faults, str(self._file))
@@ -161,10 +170,18 @@ class LiveSettings:
             ours = body.get("status") == self._writer.last_written
             self._reports.add_after(CONFIG_NAME, 0 if ours else _RIVAL_PAUSE_SECONDS)
             return
-        faults = config_faults(body) or self._attempt(sources.with_resource(body))
+        faults = (
+            config_faults(body)
+            or self._access_faults(body.get("spec") or {}, under="spec.")
+            or self._attempt(sources.with_resource(body))
+        )
         if faults:
             self._attempt(sources)
         self._conclude(APPLIED, faults, kinds.SCHEDULER_CONFIG.name)
+
+    def _access_faults(self, spec: Object, *, under: str) -> Sequence[Fault]:
+        """Recalled settings skip this, so that a narrower flag fails calls and not the start."""
+        return list(access_faults(spec, self._outside, under=under))
 
     def _attempt(self, sources: Sources) -> Sequence[Fault]:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from maar.api import kinds
+from maar.api.extenders import without_keys
 from maar.api.faults import Fault
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Condition, SchedulerConfigStatus, Setting
@@ -30,7 +31,7 @@ class StatusWriter:
             await self._client.create(kinds.SCHEDULER_CONFIG, body)
 
     async def write(self, body: Object, status: SchedulerConfigStatus) -> None:
-        wanted = status.model_dump(exclude_none=True)
+        wanted = without_keys(status.model_dump(exclude_none=True))
         if wanted == body.get("status"):
             return
         uid = body["metadata"]["uid"]

@@ -21,6 +21,7 @@ from maar.scheduler.recorder import FlightRecorder
 from maar.scheduler.shell.autoscaling import GroupSizes, Reasons
 from maar.scheduler.shell.binder import Binder
 from maar.scheduler.shell.context import Context
+from maar.scheduler.shell.extenders.caller import ExtenderCaller
 from maar.scheduler.shell.remover import Remover
 from maar.scheduler.shell.reporter import Reporter
 from maar.scheduler.shell.sources import Sources
@@ -53,6 +54,8 @@ class LiveScheduler:
         self._outside = outside
         self._recorder = recorder
         self._core = Core(scheduler_names)
+        self._core.cluster.reaches_extenders = True
+        self._extenders: ExtenderCaller | None = None
         self._news = asyncio.Event()
         self._leading = False
         self._refresh_at = 0.0
@@ -69,6 +72,8 @@ class LiveScheduler:
         self._core.configure(policy)
         self.sizes.configured()
         self._on_configure()
+        if self._extenders:
+            self._extenders.follow_policy()
         self._news.set()
 
     async def watch(self) -> None:
@@ -112,7 +117,10 @@ class LiveScheduler:
             observer=observer,
         )
         async with asyncio.TaskGroup() as tasks:
-            hands = _Hands(context, tasks, Reasons(context, self.sizes, self._name))
+            self._extenders = ExtenderCaller(context, self._outside, tasks)
+            hands = _Hands(
+                context, tasks, Reasons(context, self.sizes, self._name), self._extenders
+            )
             self._on_configure = hands.reporter.changed
             self._sources.pods.subscribe(hands.on_pod)
             self._sources.groups.subscribe(hands.on_group)
@@ -156,10 +164,18 @@ class LiveScheduler:
 class _Hands:
     """Passes each decision to the part of the shell that makes it true."""
 
-    def __init__(self, context: Context, tasks: asyncio.TaskGroup, reasons: Reasons) -> None:
+    def __init__(
+        self,
+        context: Context,
+        tasks: asyncio.TaskGroup,
+        reasons: Reasons,
+        extenders: ExtenderCaller,
+    ) -> None:
         self._context = context
         self._tasks = tasks
         self.binder = Binder(context, tasks)
+        self.binder.hooks.append(extenders)
+        self._extenders = extenders
         self.reporter = Reporter(context, reasons, lull=self.binder.traffic.lull)
         self._remover = Remover(context)
         tasks.create_task(self.reporter.run())
@@ -191,6 +207,9 @@ class _Hands:
             case decisions.Waiting(gang, wait):
                 record("Waiting", gang, reason=wait.blocker.value, message=wait.message)
                 self.reporter.changed(gang.key)
+            case decisions.Asked(gang, parts):
+                record("Asked", gang, pods=[pod.key for pods, _ in parts for pod in pods])
+                self._extenders.ask(decision)
             case decisions.Evicted(gang, placements, victims):
                 nodes = {pod.key: node.name for pod, node in placements}
                 record("Nominated", gang, nodes=nodes, victims=[pod.key for pod in victims])
