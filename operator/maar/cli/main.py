@@ -2,7 +2,19 @@
 
 import typer
 
-from maar.cli import crds, doctor, job, local, operator, queue, scheduler, settings, top, webhook
+from maar.cli import (
+    crds,
+    doctor,
+    explain,
+    job,
+    local,
+    operator,
+    queue,
+    scheduler,
+    settings,
+    top,
+    webhook,
+)
 from maar.cli.kubectl import GlobalFlags
 
 app = typer.Typer(
@@ -14,5 +26,17 @@ app = typer.Typer(
     # Plain help, like kubectl's. Importing Rich for it would take as long as all the rest.
     rich_markup_mode=None,
 )
-for module in (local, job, queue, top, crds, doctor, settings, operator, scheduler, webhook):
+for module in (
+    local,
+    job,
+    explain,
+    queue,
+    top,
+    crds,
+    doctor,
+    settings,
+    operator,
+    scheduler,
+    webhook,
+):
     app.add_typer(module.app)
