@@ -115,6 +115,7 @@ class Outside:
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "maar-scheduler", "Accept-Encoding": "gzip"},
+            skip_auto_headers=["Accept"],
             trust_env=False,
         )
         try:
