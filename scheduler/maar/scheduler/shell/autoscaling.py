@@ -1,6 +1,7 @@
 """What passes between the scheduler and an autoscaler: sizes come in, and pods' reasons go out."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -25,6 +26,8 @@ from maar.scheduler.shell.provisioner import Provisioner
 _LOAD_SECONDS = 2
 _STATUS_SECONDS = 1
 _MOST_GROUPS_SHOWN = 500
+# Dealing out the quota looks at every blocked gang, so it then rests this many times as long.
+_REST_FACTOR = 20
 
 
 class GroupSizes:
@@ -113,6 +116,9 @@ class Reasons:
         self._signals = Signals(context.core.cluster)
         self._provisioner = Provisioner(context, self._signals, scheduler_name, self._note_fault)
         self._settings = context.core.rules.autoscaler
+        self._context = context
+        self._rests_until = 0.0
+        self._reminder: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         await self._provisioner.run()
@@ -120,7 +126,7 @@ class Reasons:
     def refresh(self, changed: Collection[str]) -> Collection[str]:
         """From the keys of the gangs that changed to the keys of all whose reasons may have."""
         rules = self._core.rules
-        keys = dict.fromkeys([*changed, *(gang.key for gang in self._signals.refresh(rules))])
+        keys = dict.fromkeys([*changed, *(gang.key for gang in self._deal_quota())])
         if self._settings != rules.autoscaler:
             self._settings = rules.autoscaler
             keys |= dict.fromkeys(self._core.cluster.gangs)
@@ -135,6 +141,17 @@ class Reasons:
         """For a waiting pod. None while it is still open whether it should ask for a node."""
         wait = self._signals.wait_of(pod, gang)
         return wait and self._provisioner.amend(gang, wait)
+
+    def _deal_quota(self) -> list[Gang]:
+        if self._reminder:
+            self._reminder.cancel()
+        if (rest := self._rests_until - time.monotonic()) > 0:
+            self._reminder = asyncio.get_running_loop().call_later(rest, self._context.report, "")
+            return []
+        began = time.thread_time()
+        changed = self._signals.refresh(self._core.rules)
+        self._rests_until = time.monotonic() + (time.thread_time() - began) * _REST_FACTOR
+        return changed
 
     def _note_fault(self) -> None:
         fault = self._provisioner.is_on and self._provisioner.fault
