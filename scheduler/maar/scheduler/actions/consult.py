@@ -1,7 +1,7 @@
 """Has the shell ask the extenders about a gang, which sleeps until the answers are in.
 
-Only a gang that would start, grow or evict if the extenders agreed is asked about. So those that
-wait for room cost no calls.
+A gang is first asked about when it would start, grow or evict if the extenders agreed. So those
+that wait for room cost no calls.
 """
 
 import math
@@ -30,13 +30,13 @@ _FIRST_REFUSAL_SECONDS = 2
 _LONGEST_REFUSAL_SECONDS = 30
 # On a busy cluster, a node that a refused gang was not asked about frees all the time.
 _CALM_SECONDS = 1
-_GANGS_PER_EXTENDER = 16
+_GANGS_AT_ONCE = 16
 _REFUSALS = (Blocker.NODES, Blocker.ERROR)
 
 
 @dataclass(frozen=True, slots=True)
 class Pause(Wait):
-    """The gang would fit, so it has no cause to evict or reserve."""
+    """For answers, or for its turn to ask."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,7 @@ class Consultant:
         answers.by_pod |= by_pod
         answers.received_at |= dict.fromkeys(by_pod, now)
         answers.last_at = now
+        answers.has_refusal |= any(each.reasons or each.failure for each in by_pod.values())
         self._cluster.changes |= Change.ANSWERS
 
     def attend(self, gang: Gang, turn: Callable[[Gang], Wait | None]) -> Wait | None:
@@ -75,10 +76,14 @@ class Consultant:
             return self._pause(gang, self._open[gang].extenders)
         answers = self._extenders.answers.get(gang)
         if answers and self._cluster.now >= _expiry(answers):
-            answers = self._extenders.answers[gang] = Answers(rounds=answers.rounds + 1)
+            answers = Answers(rounds=answers.rounds + 1, has_refusal=answers.has_refusal)
+            self._extenders.answers[gang] = answers
+        had_hold = gang in self._cluster.holds.by_gang
         self._extenders.hoping_for = gang
         try:
             wait = turn(gang)
+            if wait and not isinstance(wait, Pause) and answers and answers.has_refusal:
+                wait = self._vet_reservation(gang, is_new=not had_hold) or wait
         finally:
             self._extenders.hoping_for = None
         if wait and answers and gang not in self._open:
@@ -102,7 +107,7 @@ class Consultant:
             return None
         trial.undo()
         needed = self._needed(placements)
-        if rivals := [each.claim for each in self._open.values() if each.extenders & needed]:
+        if rivals := self._ahead(needed):
             placements = self._beside(rivals, trial, attempt)
         if not self._needed(placements):
             return self._pause(gang, needed, wakes_on=Change.ANSWERS | Change.ROOM | Change.NODES)
@@ -113,6 +118,18 @@ class Consultant:
         if self._are_approved(gang, placements):
             return None
         return self._ask(gang, placements, full_nodes=True)
+
+    def _vet_reservation(self, gang: Gang, *, is_new: bool) -> Wait | None:
+        """Or a gang that is always refused would drain nodes for itself, again and again."""
+        hold, extenders = self._cluster.holds.by_gang.get(gang), self._extenders
+        if hold is None or hold.purpose is not Purpose.RESERVATION:
+            return None
+        spots = [(pod, node) for pod, node, _ in hold.spots]
+        if all(extenders.has_passed(*spot) for spot in spots if extenders.asked_about(spot[0])):
+            return None
+        if is_new:
+            self._cluster.drop_hold(gang)
+        return self._ask(gang, spots, full_nodes=True)
 
     def _are_approved(self, gang: Gang, placements: Placements) -> bool:
         extenders, oldest = self._extenders, self._cluster.now - _APPROVAL_SECONDS
@@ -139,6 +156,10 @@ class Consultant:
     def _needed(self, placements: Placements) -> set[int]:
         return {place for pod, _ in placements for place in self._extenders.asked_about(pod)}
 
+    def _ahead(self, needed: set[int]) -> list[Hold]:
+        """The claims that a gang waits behind: none that awaits an extender it does not need."""
+        return [each.claim for each in self._open.values() if each.extenders <= needed]
+
     def _beside(
         self, claims: list[Hold], trial: Trial, attempt: Callable[[], Wait | None]
     ) -> Placements:
@@ -159,10 +180,7 @@ class Consultant:
         is_repeat = not full_nodes and all(map(extenders.answer, planned))
         if is_repeat and self._cluster.now < answers.last_at + _CALM_SECONDS:
             return self._pause(gang, needed, retry_at=answers.last_at + _CALM_SECONDS)
-        if (
-            sum(bool(each.extenders & needed) for each in self._open.values())
-            >= _GANGS_PER_EXTENDER
-        ):
+        if len(self._ahead(needed)) >= _GANGS_AT_ONCE:
             return self._pause(gang, needed, wakes_on=Change.ANSWERS)
         # While stand-ins are refused as well, each question takes twice as many of them.
         unasked = (pod for pod in gang.waiting.values() if extenders.concern(pod) is True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from maar.api.extenders import Extender
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Floats, Mask, Node, Nodes
+from maar.scheduler.cluster.nodes import Floats, Ints, Mask, Node, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
@@ -52,6 +52,8 @@ class Answers:
     last_at: float = 0.0
     rounds: int = 0
     """How often in a row they ran out before the gang placed anything."""
+    has_refusal: bool = False
+    """Whether any, in these rounds, refused a node or failed."""
 
 
 class _Spread(NamedTuple):
@@ -154,11 +156,11 @@ def _resources_named(shape: Shape) -> set[str]:
 
 
 @lru_cache(16)
-def _indexes(candidates: Candidates, nodes: Nodes, _version: int) -> tuple[Mask, list[int]]:
+def _indexes(candidates: Candidates, nodes: Nodes, _version: int) -> tuple[Mask, Ints]:
     """Which candidates still exist, and where they are."""
     found = [nodes.by_name.get(name) for name in candidates.names]
     exists = np.array([node is not None for node in found], np.bool_)
-    return exists, [node.index for node in found if node]
+    return exists, np.array([node.index for node in found if node], np.int64)
 
 
 def _spread(answer: Answer, nodes: Nodes, version: int) -> _Spread:

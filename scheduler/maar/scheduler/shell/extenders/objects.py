@@ -25,7 +25,6 @@ class WholeObjects:
         body = await self._client.get(kinds.POD, pod.key)
         if body is None or body["metadata"]["uid"] != pod.view.metadata.uid:
             return None
-        body["metadata"].pop("managedFields", None)
         return as_sent(msgspec.json.encode(body))
 
     async def nodes(self, names: Sequence[str]) -> Mapping[str, Raw]:

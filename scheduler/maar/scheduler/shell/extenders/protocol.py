@@ -76,11 +76,9 @@ def read_filtered(reply: bytes, asked: Sequence[str], *, by_name: bool) -> Filte
 
 def read_scores(reply: bytes) -> list[tuple[str, int]]:
     with _reading():
-        entries = map(_folded, _decode(reply, list[dict[str, Raw]]) or ())
-        return [
-            (_decode(each.get("host"), str) or "", _decode(each.get("score"), int) or 0)
-            for each in entries
-        ]
+        entries = [_folded(each) for each in _decode(reply, list[dict[str, object]]) or ()]
+        pairs = [(each.get("host") or "", each.get("score") or 0) for each in entries]
+        return msgspec.convert(pairs, list[tuple[str, int]])
 
 
 def read_bound(reply: bytes) -> None:
@@ -101,7 +99,7 @@ def _checked_fields(reply: bytes) -> dict[str, Raw]:
     return fields
 
 
-def _folded(fields: dict[str, Raw]) -> dict[str, Raw]:
+def _folded(fields: dict[str, T]) -> dict[str, T]:
     """Go matches keys in any case, and extenders that write `nodenames` rely on it."""
     return {key.lower(): value for key, value in fields.items()}
 
