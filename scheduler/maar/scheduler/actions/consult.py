@@ -31,7 +31,7 @@ _LONGEST_REFUSAL_SECONDS = 30
 # On a busy cluster, a node that a refused gang was not asked about frees all the time.
 _CALM_SECONDS = 1
 _GANGS_AT_ONCE = 16
-_REFUSALS = (Blocker.NODES, Blocker.ERROR)
+_REFUSALS = (Blocker.NODES, Blocker.MAXIMUM, Blocker.ERROR)
 
 
 @dataclass(frozen=True, slots=True)
