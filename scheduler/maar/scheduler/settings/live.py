@@ -153,6 +153,8 @@ class LiveSettings:
             )
             for loss in read.losses:
                 log.warning("Not carried over", file=str(self._file), setting=str(loss))
+            if read.flags:
+                log.info("Only --config takes these from the file, at start", flags=[*read.flags])
         except SettingsError as error:
             faults = error.faults
         self._conclude(FILE_APPLIED, faults, str(self._file))
