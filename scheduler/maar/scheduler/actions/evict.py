@@ -1,7 +1,7 @@
 """Preemption and reclaim: evict only when the whole incoming gang then fits."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -34,6 +34,8 @@ class Evictor:
     def __init__(
         self, cluster: Cluster, rules: Rules, allocator: Allocator, decisions: list[Decision]
     ) -> None:
+        self.vet: Callable[[Gang, Placements], Wait | None] = lambda *_: None
+        """Has the last word on a plan that takes victims. A Wait puts it off."""
         self._cluster = cluster
         self._rules = rules
         self._allocator = allocator
@@ -74,6 +76,8 @@ class Evictor:
                 placements, bundles = self._plan(gang, victims, trial)
                 if not placements and not was_entitled and self._reclaims:
                     placements, bundles = self._plan_within_share(gang, need, victims, trial)
+            if placements and bundles and (pause := self.vet(gang, placements)):
+                return pause
             if placements and (bundles or gang.nominated):
                 return self._nominate(gang, placements, bundles, need)
             self._pause(gang, victims)

@@ -21,6 +21,8 @@ class Verdict(NamedTuple):
     reason: str
     """What is wrong with the other nodes. It completes "3 nodes: …"."""
     blocker: Blocker = Blocker.NODES
+    amounts: str = ""
+    """Figures that follow the reason. They change often, so they are no part of its gist."""
 
 
 class Load:
@@ -149,6 +151,48 @@ class Shield(Protocol):
 class Ground(Protocol):
     def may_preempt(self, gang: Gang, need: Amounts, victim: Gang, loss: Amounts) -> bool:
         """Whether `victim` should give up `loss`, so that a gang of its queue gets `need`."""
+
+
+@runtime_checkable
+class Pricer(Protocol):
+    def price(self, pod: Pod) -> float:
+        """What evicting the pod costs, zero or more. It counts next after priority."""
+
+
+@runtime_checkable
+class Screen(Protocol):
+    def screen(self, gang: Gang) -> Wait | None:
+        """Ends the gang's turn before it is admitted or placed."""
+
+
+@runtime_checkable
+class PostFilter(Protocol):
+    def give_up(self, gang: Gang, wait: Wait) -> Wait | None:
+        """The minimum does not fit. A Wait ends the turn before room is made or reserved."""
+
+
+@runtime_checkable
+class Witness(Protocol):
+    """Reads more than the core keeps track of, so it says what else must end a wait."""
+
+    def begin_turn(self, gang: Gang) -> None: ...
+
+    def end_turn(self, wait: Wait | None) -> Wait | None:
+        """It never raises."""
+
+
+@runtime_checkable
+class Keeper(Protocol):
+    """Is told of the pods on nodes, but not of trials. Equal keepers share one account."""
+
+    def reserve(self, pod: Pod, gang: Gang, node: Node) -> Wait | None:
+        """A Wait takes back all that the turn placed."""
+
+    def adopt(self, pod: Pod, gang: Gang, node: Node) -> bool:
+        """The pod is there already. Returns whether `unreserve` is to follow. It never raises."""
+
+    def unreserve(self, pod: Pod, gang: Gang, node: Node) -> None:
+        """It never raises."""
 
 
 class HookError(Exception):

@@ -149,6 +149,7 @@ class Binder:
             "target": {"kind": "Node", "name": node.name},
         }
         await self._context.while_leading()
+        started = time.monotonic()
         try:
             if not (self.hooks and await self._offer(pod, node)):
                 path = path_of(kinds.POD, pod.key, "binding")
@@ -156,6 +157,8 @@ class Binder:
         except (ApiError, HookError) as error:
             return error
         self.traffic.note(1)
+        if observer := self._context.observer:
+            observer.binds.observe((time.monotonic() - started) * 1000)
         message = f"Successfully assigned {pod.key} to {node.name}"
         self._context.routine_events.record(
             kinds.POD, pod.key, metadata.uid, reason="Scheduled", message=message
