@@ -24,6 +24,7 @@ from maar.api.policy import (
 )
 from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec, TemporaryVerbosity
 from maar.api.times import parse_time
+from maar.api.user_plugins import NAME, PREFIX, UserArguments
 
 # Status repeats the settings several times, and must still fit in one object.
 LARGEST_SETTINGS_BYTES = 64 * 1024
@@ -125,10 +126,10 @@ def _tiers_faults(tiers: list[Tier], path: str) -> Iterator[Fault]:
 
 
 def _plugin_faults(plugin: PluginOption, path: str) -> Iterator[Fault]:
-    if plugin.name not in PLUGINS:
+    model = UserArguments if NAME.fullmatch(plugin.name) else PLUGINS.get(plugin.name)
+    if model is None:
         yield _missing(f"{path}.name", "plugin", plugin.name, PLUGINS, _VOLCANO_PLUGINS)
         return
-    model = PLUGINS[plugin.name]
     for key, value in (plugin.model_extra or {}).items():
         if key in _keys_of(model):
             yield Fault(f"{path}.{key}", 'is an argument; indent it under "arguments"')
@@ -196,7 +197,8 @@ def _missing(
         return Fault(path, f'Volcano\'s plugin "extender" {why}')
     if name in volcanos:
         return Fault(path, f'Volcano\'s {noun} "{name}" is unsupported in Maar; remove it')
-    return Fault(path, f"unknown {noun} {_quoted(name)}; {suggestion(name, ours)}")
+    own = f" (a plugin of your own is named {PREFIX}NAME)" if noun == "plugin" else ""
+    return Fault(path, f"unknown {noun} {_quoted(name)}{own}; {suggestion(name, ours)}")
 
 
 def _stray_keys(part: OpenModel, path: str) -> Iterator[Fault]:

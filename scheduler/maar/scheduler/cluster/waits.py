@@ -43,6 +43,7 @@ class Blocker(StrEnum):
     VOLUMES = "WaitingForVolumes"
     EVICTIONS = "WaitingForEvictions"
     EXTENDER = "WaitingForExtender"
+    PLUGIN = "WaitingForPlugin"
     ERROR = "SchedulerError"
 
 
