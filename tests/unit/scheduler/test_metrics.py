@@ -35,7 +35,7 @@ class ObservedWorld(World):
         self.observer.on_decision(decision)
         if isinstance(decision, decisions.Evicted):
             for pod in decision.victims:
-                self.observer.on_record("Evicted", pod.gang, {})
+                self.observer.on_record("Evicted", pod.gang, {"pod": pod.key})
         super()._carry_out(decision)
 
 
@@ -158,6 +158,9 @@ def test_evictions_are_charged_to_the_victims_queue(queue, cause):
     assert scrape.value("volcano_pod_preemption_victims") == (2 if cause == "preempt" else 0)
     world.advance(31)
     assert world.scrape().value("volcano_pod_preemption_victims") == 0
+    victim = world.cluster.gangs["default/victim"]
+    world.observer.on_record("Evicted", victim, {"pod": next(iter(victim.placed))})
+    assert world.scrape()("maar_evicted_pods_total", "default") == {cause: 2, "shuffle": 1}
 
 
 def test_the_members_of_a_gang_that_is_given_up_count_as_released():

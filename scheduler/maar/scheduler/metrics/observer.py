@@ -104,7 +104,7 @@ class Observer:
         self._transactions = dict.fromkeys(_ACTIONS, 0)
         self._errors = {"bind": 0, "fault": 0}
         self._victims: list[Pod] = []
-        self._causes: WeakKeyDictionary[Gang, str] = WeakKeyDictionary()
+        self._causes: WeakKeyDictionary[Gang, dict[object, str]] = WeakKeyDictionary()
         self._started = WeakSet(gang for gang in core.cluster.gangs.values() if gang.has_run)
         self._accounts: dict[Queue, _Account] = {}
         self._version = -1, -1
@@ -130,7 +130,8 @@ class Observer:
     def on_record(self, what: str, gang: Gang, details: Mapping[str, object]) -> None:
         """Follows the flight recorder for outcomes: the API server may refuse a decision."""
         if what == "Evicted":
-            self._account(gang.queue).evicted[self._causes.get(gang, "shuffle")] += 1
+            cause = self._causes.get(gang, {}).pop(details.get("pod"), "shuffle")
+            self._account(gang.queue).evicted[cause] += 1
         elif what == "Unplaced" and details["reason"]:
             self._errors["bind"] += 1
 
@@ -199,16 +200,16 @@ class Observer:
             self._account(gang.queue).waits.observe(now - since)
 
     def _on_evicted(self, gang: Gang, victims: list[Pod]) -> None:
-        causes = {
-            victim: "preempt" if victim.queue is gang.queue else "reclaim"
-            for victim in {pod.gang for pod in victims}
-            if victim
-        }
-        self._causes.update(causes)
-        for cause in set(causes.values()):
+        causes = set()
+        for pod in victims:
+            if pod.gang:
+                cause = "preempt" if pod.gang.queue is gang.queue else "reclaim"
+                self._causes.setdefault(pod.gang, {})[pod.key] = cause
+                causes.add(cause)
+        for cause in causes:
             actions = (name for name in self._core.rules.actions if name.endswith(cause))
             self._transactions[next(actions, cause)] += 1
-        if "preempt" in causes.values():
+        if "preempt" in causes:
             self._victims = victims
 
     def _account(self, queue: Queue) -> _Account:
