@@ -230,6 +230,7 @@ def test_what_happened_is_counted_once(prometheus, work):
     wait_for(prometheus, 'maar_gang_wait_seconds_count{queue_name="a"}', {(): 2})
     pods = {"Watched": 19, "Assumed": 16, "Bound": 16}
     wait_for(prometheus, "volcano_task_scheduling_latency_milliseconds_count", pods, "stage")
+    wait_for(prometheus, "volcano_scheduling_stage_duration_milliseconds_count", {(): 16})
     created = "volcano_controller_job_to_pod_creation_latency_milliseconds_count"
     wait_for(prometheus, created, {(): 2})
     wait_for(prometheus, "volcano_job_completed_phase_count", {work.key("good"): 1}, "job_name")
