@@ -105,6 +105,8 @@ def test_a_claim_gets_its_node_then_its_volume_and_the_pod_follows(tenant):
     tenant.claims("data")
     tenant.gang("job", "data")
     tenant.await_reason("job", 'waiting for claim "data" to be bound')
+    pod = f"{tenant.namespace}/job-0"
+    wait_until(lambda: "WaitingForVolumes" in str(tenant.kube.get(kinds.POD, pod)["status"]))
     assert tenant.placed("job") == []
     node = tenant.provision("data")
     assert tenant.await_placed("job", 1) == [node]

@@ -5,7 +5,10 @@ import random
 import pytest
 
 from maar.api import kinds
+from maar.api.autoscaling import GROUP_LABEL
+from maar.api.policy import Policy
 from maar.api.times import format_time
+from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.whatif.explain import search
 from maar.whatif.explain.answer import explain
 from maar.whatif.explain.replay import Replay
@@ -178,6 +181,20 @@ def test_both_reasons_are_given_when_they_differ():
     assert "go by the recorded one" in answer.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [({"extenders": [{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "f"}]}, "the extenders")],
+)
+def test_it_names_the_settings_that_it_cannot_replay(setting, named):
+    world = ExplainedWorld(node("a"))
+    world.gang("j", 5)
+    world.record()
+    snapshot = world.snapshot()
+    snapshot.settings.update(setting)
+    answer = explain(snapshot, kinds.POD_GROUP, "default/j", world.now)
+    assert answer.notes == (f"The replay leaves out {named}, which may refuse what it finds.",)
+
+
 def test_old_amounts_are_no_disagreement():
     world = ExplainedWorld(node("a"))
     world.gang("j", 20, cpu="700m")
@@ -288,6 +305,48 @@ def test_a_pod_outside_any_gang(options, state, says):
     world.pod("p", **options)
     answer = world.explain("pod/p")
     assert (answer.state, says in "\n".join(lines_of(answer))) == (state, True)
+
+
+@pytest.mark.parametrize("cap", [{}, {GPU: 1}], ids=["with its pods", "before admission"])
+@pytest.mark.parametrize(("size", "is_beyond"), [(6, False), (7, True)])
+def test_it_says_when_a_gang_exceeds_the_node_groups_maximum(cap, size, is_beyond):
+    groups = {"nodeGroups": [{"name": "gpu", "maxSize": 3}]}
+    sized = Policy.model_validate(policy().model_dump(exclude_none=True) | groups)
+    world = ExplainedWorld(node("a", gpu=2, labels={GROUP_LABEL: "gpu"}), policy=sized)
+    world.queue("default", capability=cap)
+    world.submit("j", size, gpu=1)
+    answer = world.explain("job/j")
+    lack = "cannot fit even with the node groups at their maximum size (gpu: 3): at most 6 of the 7"
+    assert (lack in answer.start.summary, answer.notes) == (is_beyond, ())
+    more = suggested(answer)["cap+nodes" if cap else "nodes"].changes[-1].summary
+    assert more.endswith('past the maximum of 3 for node group "gpu"') == is_beyond
+
+
+def test_new_nodes_are_of_a_group_that_its_queue_may_use():
+    world = ExplainedWorld(
+        node("large", cpu=64, labels={GROUP_LABEL: "theirs"}),
+        node("small", labels={GROUP_LABEL: "ours"}),
+        policy=policy(add=["nodegroup"]),
+    )
+    ours = {"requiredDuringSchedulingIgnoredDuringExecution": ["ours"]}
+    world.queue("default", affinity={"nodeGroupAffinity": ours})
+    world.submit("j", 5)
+    (change,) = suggested(world.explain("job/j"))["nodes"].changes
+    assert change.summary == 'add 1 node like "small" (4 cpu)'
+
+
+@pytest.mark.parametrize(
+    ("other", "is_same"),
+    [
+        ("0 of 2 fit. For the next pod: 3 nodes: full; 2 nodes: cordoned", True),
+        ("0 of 2 fit. For the next pod: 2 nodes: cordoned; 1 node: full", True),
+        ("1 of 2 fit. For the next pod: 2 nodes: full; 1 node: cordoned", False),
+        ("0 of 2 fit. For the next pod: 2 nodes: full; 1 node: tainted", False),
+    ],
+)
+def test_counts_of_nodes_alone_make_no_new_reason(other, is_same):
+    first = "0 of 2 fit. For the next pod: 2 nodes: full; 1 node: cordoned"
+    assert (apart_from_node_counts(first) == apart_from_node_counts(other)) == is_same
 
 
 def test_a_cluster_without_nodes_gets_no_suggestion():

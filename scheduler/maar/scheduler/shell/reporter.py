@@ -24,9 +24,10 @@ from maar.scheduler.shell.status import allocation_patch, group_status
 
 _GATHER_SECONDS = 0.25
 _QUEUE_SECONDS = 1
-# A group and its pods are made one after the other, and that is not worth a write to each.
+# A group and its pods are made one after the other, and an extender answers soon after. That is
+# not worth a write to each.
 _ARRIVAL_SECONDS = 3
-_ARRIVING = (Blocker.MEMBERS, Blocker.GROUP)
+_ARRIVING = (Blocker.MEMBERS, Blocker.GROUP, Blocker.EXTENDER)
 # How often a PodGroup's reason is rewritten when only its amounts changed.
 _AMOUNTS_SECONDS = 15
 _PODS_PER_TURN = 20

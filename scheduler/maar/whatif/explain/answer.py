@@ -8,6 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from maar.api import kinds
+from maar.api.arguments import PLUGINS
 from maar.api.kinds import Kind
 from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.waits import Blocker
@@ -53,6 +54,8 @@ def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation
             f"The replay, from which the rest comes, finds another reason. It knows nothing of"
             f" {_UNKNOWN}, so go by the recorded one unless the cluster has just changed.",
         )
+    if unasked := _unasked(snapshot):
+        answer = noted(answer, f"The replay leaves out {unasked}, which may refuse what it finds.")
     with replay.with_pods() as gang:
         findings = Findings(
             replay.core, gang, wait, gang.waiting.get(key) if kind is kinds.POD else None
@@ -103,6 +106,14 @@ def _with_suggestions(
     if not answer.suggestions:
         return noted(answer, "None of the changes that were tried would start it now.")
     return answer
+
+
+def _unasked(snapshot: Snapshot) -> str:
+    """The parts of the settings that need more than the cluster's objects."""
+    tiers = snapshot.settings.get("tiers") or ()
+    names = (plugin["name"] for tier in tiers for plugin in tier["plugins"])
+    parts = [f'the plugin "{name}"' for name in names if name == "usage" or name not in PLUGINS]
+    return ", ".join([*parts, "the extenders"] if snapshot.settings.get("extenders") else parts)
 
 
 def _unexplained(answer: Explanation) -> str:

@@ -11,6 +11,7 @@ from maar.api.times import format_duration, format_time
 from maar.scheduler.actions import members
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.forecast import Forecaster
+from maar.scheduler.actions.maximum import beyond_maximum
 from maar.scheduler.actions.members import Batch
 from maar.scheduler.actions.placer import Search
 from maar.scheduler.actions.quota import budget_of
@@ -21,12 +22,13 @@ from maar.scheduler.cluster.nodes import Mask
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.core import Core
+from maar.scheduler.plugins.base import Verdict
 from maar.scheduler.plugins.peers.rivals import rivals_of
 from maar.whatif.explain.report import Holder, Narrowing, Place, Start, Step
 
 _MOST_AHEAD = 3
 _MOST_BATCHES = 4
-_FOR_ROOM = (Blocker.NODES, Blocker.QUOTA, Blocker.ADMISSION)
+_FOR_ROOM = (Blocker.NODES, Blocker.QUOTA, Blocker.ADMISSION, Blocker.MAXIMUM)
 
 
 class Findings:
@@ -35,8 +37,7 @@ class Findings:
         self.cluster, self.rules, self.gang, self.wait = core.cluster, core.rules, gang, wait
         self.allocator = Allocator(self.cluster, self.rules)
         self.placer = self.allocator.placer
-        reserver, holds = Reserver(self.cluster, self.rules, self.allocator), self.cluster.holds
-        holds.enforce([hold for hold in holds.by_gang.values() if reserver.binds(hold, gang)])
+        self.cluster.holds.enforce(Reserver(self.cluster, self.rules, self.allocator).binding(gang))
         batches = self.allocator.batches(gang)
         self.need = gang.next_need
         if not gang.missing:
@@ -94,6 +95,8 @@ class Findings:
 
     def start(self) -> Start:
         gang, wait, now = self.gang, self.wait, self.cluster.now
+        if lack := beyond_maximum(self.cluster, self.rules, gang, self.allocator.batches(gang)):
+            return Start(f"never, unless something changes: {lack}")
         if wait.hopeless:
             return Start("never, unless something changes: it would not start if all others ended")
         if wait.blocker is Blocker.EVICTIONS:
@@ -123,11 +126,18 @@ class Findings:
             return Start(f"{when}, by the running gangs' estimates. Room is reserved for it", time)
         return Start(f"{when} at the earliest: it has no reservation, so others may go first", time)
 
-    def suitable(self, pod: Pod) -> Mask:
+    def lasting_verdicts(self, pod: Pod) -> list[Verdict]:
+        """Those that depend on the node alone, and not on what runs there."""
+        groups = self.rules.queue_groups
+        own = groups.constrain(pod) if groups else ()
+        return [*self.placer.suitability(pod.shape).verdicts, *own]
+
+    def _suitable(self, pod: Pod) -> Mask:
         """The nodes that could take the pod if they were empty."""
         allocatable = self.cluster.nodes.allocatable
         large = (allocatable[name] >= amount for name, amount in pod.shape.requests.items())
-        mask: Mask = np.logical_and.reduce([self.placer.suitability(pod.shape).allowed, *large])
+        allowed = (verdict.allowed for verdict in self.lasting_verdicts(pod))
+        mask: Mask = np.logical_and.reduce([*allowed, *large])
         return mask
 
     def _spare_room(self, batch: Batch) -> float:
@@ -149,7 +159,7 @@ class Findings:
         nodes = self.cluster.nodes
         if not self.batches:
             return nodes.present, {name for name, n in self.need.items() if nodes.idle(name) < n}
-        masks, short = [self.suitable(batch[0]) for batch in self.batches], set()
+        masks, short = [self._suitable(batch[0]) for batch in self.batches], set()
         for batch, mask in zip(self.batches, masks, strict=True):
             for name, amount in batch[0].shape.requests.items():
                 if _sum(np.maximum(nodes.free(name), 0)[mask] // amount) < len(batch):

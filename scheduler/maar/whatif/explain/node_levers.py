@@ -52,7 +52,7 @@ class NodeLevers:
         room = [(nodes.allocatable[name] - used[name]) / n for name, n in requests.items()]
         slots = np.minimum.reduce(room) if room else np.zeros(nodes.size)
         faults: Ints = np.zeros(nodes.size, np.int64)
-        for verdict in findings.placer.suitability(pod.shape).verdicts if pod else ():
+        for verdict in findings.lasting_verdicts(pod) if pod else ():
             faults += ~verdict.allowed & ~(nodes.cordoned & _is_cordon(verdict.reason))
         order = np.lexsort((nodes.name_ranks, -slots, faults, slots < 1))
         return [nodes.by_index[index] for index in order[among[order]].tolist()]
@@ -75,11 +75,14 @@ class NodeLevers:
         status = {"allocatable": body.get("status", {}).get("allocatable", {})}
         pods = self._snapshot.of(kinds.POD)
         daemons = [pods[key] for key, pod in model.pods.items() if _is_daemon(pod)]
+        labels = body["metadata"].get("labels") or {}
         for index in range(count):
             # No real name has a plus sign.
             name = f"{model.name}+{index}"
-            labels = (body["metadata"].get("labels") or {}) | {_HOSTNAME: name}
-            node = {"metadata": {"name": name, "labels": labels}, "status": status}
+            node = {
+                "metadata": {"name": name, "labels": labels | {_HOSTNAME: name}},
+                "status": status,
+            }
             patches.append(Patch(kinds.NODE, name, node | {"spec": self._uncordoned(model)}))
             for daemon in daemons:
                 metadata = daemon["metadata"] | {"name": f"{daemon['metadata']['name']}+{index}"}
@@ -90,7 +93,11 @@ class NodeLevers:
             for name in sorted(self._findings.need.keys() - {"pods"})
         )
         summary = f'add {counted(count, "node")} like "{model.name}"'
-        return Change(Advice("nodes", f"{summary} ({sizes})" if sizes else summary), patches)
+        summary += f" ({sizes})" if sizes else ""
+        for group in self._findings.rules.node_groups.all():
+            if labels.get(group.label) == group.name and count > group.headroom:
+                summary += f', past the maximum of {group.max_size} for node group "{group.name}"'
+        return Change(Advice("nodes", summary), patches)
 
     def _claims(self) -> Iterator[Change]:
         gang = self._findings.gang

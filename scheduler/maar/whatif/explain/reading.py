@@ -17,6 +17,7 @@ _RECORD_ONLY = (
     "This is the recorded reason only. The place in the queue, the holders and the suggestions"
     " take the right to read the whole cluster."
 )
+_DEFAULTS = "No SchedulerConfig shows the settings in effect, so the replay took the defaults."
 
 
 async def read_and_explain(
@@ -30,7 +31,10 @@ async def read_and_explain(
         snapshot = await read_snapshot(client, scheduler_names=scheduler_names, also=[kinds.JOB])
     except ForbiddenError:
         return noted(answer, _RECORD_ONLY)
-    return explain(snapshot, kind, key, time.time()) if key in snapshot.of(kind) else answer
+    if key not in snapshot.of(kind):
+        return answer
+    answer = explain(snapshot, kind, key, time.time())
+    return noted(answer, _DEFAULTS) if answer.waits and not snapshot.settings else answer
 
 
 async def _read_namespace(

@@ -8,7 +8,7 @@ from maar.whatif.explain.changes import Change, Edits, Lever
 from maar.whatif.explain.replay import Replay
 
 _MOST_RUNS = 200
-_MOST_EFFORT = 100_000
+_MOST_EFFORT = 60_000
 _MOST_COMBINATIONS = 2
 _ENOUGH_SINGLES = 3
 
