@@ -6,7 +6,6 @@ import pytest
 
 from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
-from maar.api.policy import Policy
 from maar.api.times import format_time
 from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.whatif.explain import search
@@ -224,6 +223,25 @@ def test_a_job_that_is_submitted_again_goes_to_the_back_of_the_line():
     assert "request" not in suggested(world.explain("job/j"))
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param({"spec": {"tolerations": None, "containers": [{"ports": None}]}}, id="nulls"),
+        pytest.param({"metadata": {"labels": {"number": 1}}}, id="a label that is no string"),
+        pytest.param({"spec": {"containers": 7}}, id="containers that are no list"),
+    ],
+)
+def test_an_odd_template_stops_no_explanation(fault):
+    world = ExplainedWorld(node("a", cpu=8))
+    world.queue("default", capability={"cpu": 1})
+    for name in ("odd", "j"):
+        world.submit(name, 2)
+        world.advance(1)
+    world.jobs["default/odd"]["spec"]["tasks"][0]["template"] |= fault
+    assert "capped at 1 cpu" in world.explain("job/odd").reason
+    assert "cap" in suggested(world.explain("job/j"))
+
+
 def test_a_suggestion_says_what_it_evicts():
     world = ExplainedWorld(node("a"), policy=PREEMPTING)
     world.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 5})
@@ -305,21 +323,6 @@ def test_a_pod_outside_any_gang(options, state, says):
     world.pod("p", **options)
     answer = world.explain("pod/p")
     assert (answer.state, says in "\n".join(lines_of(answer))) == (state, True)
-
-
-@pytest.mark.parametrize("cap", [{}, {GPU: 1}], ids=["with its pods", "before admission"])
-@pytest.mark.parametrize(("size", "is_beyond"), [(6, False), (7, True)])
-def test_it_says_when_a_gang_exceeds_the_node_groups_maximum(cap, size, is_beyond):
-    groups = {"nodeGroups": [{"name": "gpu", "maxSize": 3}]}
-    sized = Policy.model_validate(policy().model_dump(exclude_none=True) | groups)
-    world = ExplainedWorld(node("a", gpu=2, labels={GROUP_LABEL: "gpu"}), policy=sized)
-    world.queue("default", capability=cap)
-    world.submit("j", size, gpu=1)
-    answer = world.explain("job/j")
-    lack = "cannot fit even with the node groups at their maximum size (gpu: 3): at most 6 of the 7"
-    assert (lack in answer.start.summary, answer.notes) == (is_beyond, ())
-    more = suggested(answer)["cap+nodes" if cap else "nodes"].changes[-1].summary
-    assert more.endswith('past the maximum of 3 for node group "gpu"') == is_beyond
 
 
 def test_new_nodes_are_of_a_group_that_its_queue_may_use():

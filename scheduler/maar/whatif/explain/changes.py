@@ -5,13 +5,17 @@ import shlex
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
+
+import msgspec
 
 from maar.api import kinds
 from maar.api.children.pods import PodBuilder
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object, key_of, split_key
 from maar.api.times import format_time
+from maar.api.views import PodView
 from maar.operator.job.blueprint import Blueprint
 from maar.operator.job.census import Census, take_census
 from maar.operator.job.draft import Draft
@@ -79,10 +83,10 @@ def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], n
         # The pods that exist show what admission adds to a template.
         pods = subject.unbound or (pods_of(job, subject.gang_key) if job else [])
         edits.pods = [{"metadata": pod["metadata"], "spec": deepcopy(pod["spec"])} for pod in pods]
-        templates = [task["template"] for task in job["spec"]["tasks"]] if job else []
+        templates = [task.get("template", {}) for task in job["spec"]["tasks"]] if job else []
         for each in (*edits.pods, *templates):
             for respec in respecs:
-                respec(each["spec"])
+                respec(each.get("spec") or {})
     if job and subject.group:
         group = _group_of(job, subject.group)
         if respecs:
@@ -93,19 +97,30 @@ def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], n
     return edits
 
 
+def is_sound(job: Object) -> bool:
+    """Admission refuses the others, but it can be switched off."""
+    return Blueprint.of(Job.model_validate(job)).fault is None
+
+
 def pods_of(body: Object, gang_key: str) -> list[Object]:
     """Those that the Job controller makes on admission, as far as the minimum could use them."""
-    job = Job.model_validate(body)
-    if Blueprint.of(job).fault:
+    if not is_sound(body):
         return []
+    # The API server drops a template's nulls when it makes a pod.
+    job = Job.model_validate(_merged(None, body))
     builder, census = PodBuilder(job, group_name=split_key(gang_key)[1]), _census(job)
     withheld = census.withheld()
-    return [
+    pods = [
         builder.build(each.task, index)
         for name, each in census.tasks.items()
         if name not in withheld
-        for index, _ in zip(each.creatable(), range(job.spec.min_available), strict=False)
+        for index in islice(each.creatable(), job.spec.min_available)
     ]
+    try:
+        msgspec.convert(pods, list[PodView])
+    except msgspec.ValidationError:
+        return []  # The API server would refuse them too.
+    return pods
 
 
 def _census(job: Job) -> Census:
@@ -122,6 +137,8 @@ def _group_of(body: Object, old: Object) -> Object:
 
 
 def _merged(old: Any, patch: Any) -> Any:
+    if isinstance(patch, list):
+        return [_merged(None, each) for each in patch]
     if not isinstance(patch, dict):
         return patch
     old = old if isinstance(old, dict) else {}

@@ -10,7 +10,7 @@ from maar.api.quantity import PODS, amount_of, amounts_of, format_amount, format
 from maar.api.selectors import tolerates
 from maar.scheduler.actions.topology import required_label
 from maar.scheduler.cluster.pods import PodState
-from maar.whatif.explain.changes import Change, Lever, Patch, by_patch, fixed
+from maar.whatif.explain.changes import Change, Lever, Patch, by_patch, fixed, is_sound
 from maar.whatif.explain.findings import Findings
 from maar.whatif.explain.report import Advice
 from maar.whatif.explain.subject import Subject
@@ -36,7 +36,7 @@ class OwnLevers:
         if subject.group is None:
             yield fixed(self._new_group())
             return
-        if subject.has_bound_pods:
+        if subject.has_bound_pods or (subject.job and not is_sound(subject.job)):
             return
         if gang.terms.minimum > 1:
             yield Lever(range(gang.terms.minimum - 1, 0, -1), self._minimum)
