@@ -209,7 +209,8 @@ class Core:
         try:
             wait = None
             if gang.waiting or gang.missing:
-                wait = self._turns.take(gang, has_rivals=bool(self._agenda))
+                twins = self._agenda.wait_of_a_twin(gang)
+                wait = self._turns.take(gang, has_rivals=bool(self._agenda), twins=twins)
         except Exception as error:
             # A faulty plugin costs only the gang that it was looking at.
             self._decisions.append(Faulted(gang, error))

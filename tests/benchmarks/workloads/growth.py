@@ -66,7 +66,7 @@ class Driver:
             body = objects.node(node_name(number), cpu=f"{NODE_MILLICORES}m", memory="256Gi")
             self.cluster.put_node(node_name(number), msgspec.convert(body, NodeView))
         for number in range(QUEUES):
-            queue = Queue.model_validate(objects.queue(f"team-{number}", weight=1 + number % 3))
+            queue = Queue.model_validate(objects.queue(f"team-{number}"))
             self.cluster.put_queue(queue.key, queue)
         for first in range(0, size.running, MEMBERS):
             nodes = [node_name((first + member) % size.nodes) for member in range(MEMBERS)]
@@ -91,13 +91,20 @@ class Driver:
         return self.cluster.gangs[kinds.key_of(group)]
 
     def end_oldest(self):
-        gang = self.running.popleft()
+        self._end(self._oldest())
+
+    def _oldest(self):
+        while not self.running[0].pods:
+            self.running.popleft()
+        return self.running[0]
+
+    def _end(self, gang):
         for key in list(gang.pods):
             self.cluster.put_pod(key, None)
         self.cluster.put_group(gang.key, None)
 
     def update_pod(self):
-        pod = next(iter(self.running[0].pods.values()))
+        pod = next(iter(self._oldest().pods.values()))
         self.cluster.put_pod(pod.key, msgspec.structs.replace(pod.view))
 
     def settle(self):
@@ -106,6 +113,9 @@ class Driver:
                 assert not isinstance(decision, decisions.Faulted), decision.error
                 if isinstance(decision, decisions.Placed):
                     self._bind(decision)
+                elif isinstance(decision, decisions.Evicted):
+                    for gang in {pod.gang for pod in decision.victims}:
+                        self._end(gang)
 
     def milliseconds_for(self, event):
         began = time.process_time()

@@ -17,7 +17,6 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Change, Wait
-from maar.scheduler.plugins.base import Shares
 from maar.scheduler.plugins.rules import Rules
 
 _Turn: TypeAlias = tuple[tuple[Any, ...], int, Gang]
@@ -58,7 +57,7 @@ class Agenda:
         self._beds: dict[Gang, tuple[Hashable, tuple[Any, ...]]] = {}
         self._alarms: list[tuple[float, int, Gang]] = []
         self._due: dict[Gang, float] = {}
-        self._shares: dict[Queue, tuple[int, int, float]] = {}
+        self._queue_ranks: dict[Queue, tuple[tuple[int, int], tuple[Any, ...]]] = {}
 
     def __len__(self) -> int:
         return len(self._awake)
@@ -123,7 +122,7 @@ class Agenda:
                     if not (alike and futility and futility.is_certain(gang, alike.shapes)):
                         return gang
                     self._passed_over[alike] = None
-        self._shares.clear()
+        self._queue_ranks.clear()
         return None
 
     def sleep(self, gang: Gang, wait: Wait) -> list[Gang]:
@@ -143,6 +142,15 @@ class Agenda:
         old, alike.wait = alike.wait, wait
         return [] if old.substance == wait.substance else [each for _, each in alike.gangs[1:]]
 
+    def wait_of_a_twin(self, gang: Gang) -> Wait | None:
+        """Why an admitted gang like this one, and ahead of it, sleeps."""
+        if len(self._asleep) <= FEW_KINDS or self._is_special(gang):
+            return None
+        if gang.terms.estimate_seconds <= self._longest_loan():
+            return None
+        alike = self._asleep.get(_traits(gang, admitted=True))
+        return alike.wait if alike and alike.gangs[0][0] < gang.rank else None
+
     def dismiss(self, gang: Gang) -> None:
         """It waits for nothing."""
         self._awake.pop(gang, None)
@@ -151,17 +159,17 @@ class Agenda:
 
     def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
         """Equal for gangs that would wait for the same reason."""
-        special = gang.placed or gang.setback or gang.lapses or gang in self._cluster.holds.by_gang
+        is_personal = not wait.wakes_on or wait.wakes_on & (Change.PEERS | Change.STORAGE)
+        if is_personal or self._is_special(gang):
+            return gang
+        return _traits(gang, admitted=gang.admitted)
+
+    def _is_special(self, gang: Gang) -> bool:
         # Extenders may tell apart gangs that look alike here.
         if self._rules.extenders and gang in self._rules.extenders.answers:
-            return gang
-        if special or not wait.wakes_on or wait.wakes_on & (Change.PEERS | Change.STORAGE):
-            return gang
-        pods = Counter(
-            (pod.shape, pod.task, pod.view.spec.preemption_policy) for pod in gang.waiting.values()
-        )
-        standing = gang.queue, gang.namespace, gang.priority, gang.admitted, gang.missing
-        return *standing, repr(gang.terms), frozenset(pods.items())
+            return True
+        has_history = gang.placed or gang.setback or gang.lapses or gang.nominated
+        return bool(has_history) or gang in self._cluster.holds.by_gang
 
     def _get_up(self, gang: Gang) -> None:
         if bed := self._beds.pop(gang, None):
@@ -199,16 +207,24 @@ class Agenda:
         yield from sorted(queues, key=self._queue_rank) if len(queues) > 1 else queues
 
     def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
-        shares = self._rules.order_shares
-        parts = [self._share(shares, each) for each in ranked_path(shares, queue)] if shares else []
-        return -queue.spec.priority, parts, queue.created, queue.name
+        # The revision of the ancestor just below the root rises with those of all under it.
+        version = self._cluster.books_version, queue.path[-2:][0].revision
+        known = self._queue_ranks.get(queue)
+        if known is None or known[0] != version:
+            shares, total = self._rules.order_shares, self._cluster.nodes.total
+            path = ranked_path(shares, queue) if shares else ()
+            parts = [share_of(shares, each, total) for each in path if shares]
+            rank = -queue.spec.priority, parts, queue.created, queue.name
+            known = self._queue_ranks[queue] = version, rank
+        return known[1]
 
-    def _share(self, shares: Shares, queue: Queue) -> float:
-        known, version = self._shares.get(queue), self._cluster.books_version
-        if known is None or known[:2] != (version, queue.revision):
-            known = version, queue.revision, share_of(shares, queue, self._cluster.nodes.total)
-            self._shares[queue] = known
-        return known[2]
+
+def _traits(gang: Gang, *, admitted: bool) -> Hashable:
+    pods = Counter(
+        (pod.shape, pod.task, pod.view.spec.preemption_policy) for pod in gang.waiting.values()
+    )
+    standing = gang.queue, gang.namespace, gang.priority, admitted, gang.missing
+    return *standing, repr(gang.terms), frozenset(pods.items())
 
 
 def _shapes(gang: Gang) -> list[tuple[Pod, int]]:

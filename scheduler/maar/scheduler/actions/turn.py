@@ -40,8 +40,11 @@ class Turns:
             placer = self._allocator.placer
             self.consultant = Consultant(cluster, rules.extenders, placer, decisions)
 
-    def take(self, gang: Gang, *, has_rivals: bool) -> Wait | None:
-        """Returns why the gang waits, unless it placed pods or has none to place."""
+    def take(self, gang: Gang, *, has_rivals: bool, twins: Wait | None) -> Wait | None:
+        """Returns why the gang waits, unless it placed pods or has none to place.
+
+        `twins` is why an admitted gang like it, and ahead of it, waits.
+        """
         cluster, holds = self._cluster, self._cluster.holds
         if gang.setback and cluster.now < gang.setback.retry_at:
             # What was freed for it so far stays its own while it pauses once to plan again.
@@ -51,6 +54,10 @@ class Turns:
         if wait := obstacle(gang):
             cluster.drop_hold(gang)
             return wait
+        if twins and twins.blocker is Blocker.NODES and (gang.admitted or not gang.to_come):
+            gang.blocked_since = min(gang.blocked_since, cluster.now)
+            self._admit(gang)
+            return twins
         holds.enforce(self._reserver.binding(gang))
         if not gang.has_members:
             return self._await_members(gang)
