@@ -39,6 +39,7 @@ class Turns:
         if rules.extenders:
             placer = self._allocator.placer
             self.consultant = Consultant(cluster, rules.extenders, placer, decisions)
+            self._evictor.vet = self.consultant.vet
 
     def take(self, gang: Gang, *, has_rivals: bool, twins: Wait | None) -> Wait | None:
         """Returns why the gang waits, unless it placed pods or has none to place.
