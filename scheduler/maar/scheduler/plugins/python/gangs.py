@@ -1,0 +1,90 @@
+"""The hooks that decide about a whole gang."""
+
+import math
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.waits import Wait
+from maar.scheduler.plugins.base import HookError
+from maar.scheduler.plugins.python.hosted import Hosted
+from maar.scheduler.plugins.python.visits import Visit
+
+
+class _Part:
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._hosted = visit.hosted
+
+    def _ask(self, hook: str, gang: Gang, *more: object) -> Wait | None:
+        hosted = self._hosted
+        wait = hosted.refusal(hook, hosted.call(hook, hosted.gang(gang), *more))
+        self._visit.had_a_say |= wait is not None
+        return wait
+
+
+class Sort(_Part):
+    """Gangs are ranked between turns, so a failure is kept for the gang's own turn."""
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self._failed: WeakKeyDictionary[Gang, None] = WeakKeyDictionary()
+
+    def gang_rank(self, gang: Gang) -> float:
+        try:
+            return self._hosted.number("sort", self._hosted.gang(gang))
+        except HookError:
+            self._failed[gang] = None
+            return math.inf
+
+    def screen(self, gang: Gang) -> Wait | None:
+        if gang in self._failed:
+            del self._failed[gang]
+            self._hosted.number("sort", self._hosted.gang(gang))
+        return None
+
+
+class Admit(_Part):
+    def screen(self, gang: Gang) -> Wait | None:
+        return None if gang.admitted else self._ask("admit", gang)
+
+
+class PreFilter(_Part):
+    def screen(self, gang: Gang) -> Wait | None:
+        return self._ask("pre_filter", gang) if gang.waiting and gang.has_members else None
+
+
+class PostFilter(_Part):
+    def give_up(self, gang: Gang, wait: Wait) -> Wait | None:
+        refusal = self._ask("post_filter", gang, wait.message)
+        return refusal and replace(
+            wait,
+            message=f"{wait.message}. Also, {refusal.message}",
+            gist=(*(wait.gist or (wait.message,)), *refusal.gist),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Reserve:
+    """Equal across changes of the settings, so that what it has reserved stays reserved."""
+
+    hosted: Hosted
+
+    def reserve(self, pod: Pod, gang: Gang, node: Node) -> Wait | None:
+        hosted = self.hosted
+        return hosted.refusal("reserve", hosted.call("reserve", hosted.pod(pod, gang), node.name))
+
+    def adopt(self, pod: Pod, gang: Gang, node: Node) -> bool:
+        try:
+            return self.reserve(pod, gang, node) is None
+        except HookError as error:
+            self.hosted.report(error)
+            return False
+
+    def unreserve(self, pod: Pod, gang: Gang, node: Node) -> None:
+        try:
+            self.hosted.call("unreserve", self.hosted.pod(pod, gang), node.name)
+        except HookError as error:
+            self.hosted.report(error)

@@ -1,0 +1,98 @@
+"""A user's plugin, whose failures and wrong answers all become errors that name it."""
+
+import math
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from traceback import format_exception_only
+from typing import Any
+
+import numpy as np
+
+from maar.plugin import Plugin, Reject
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.waits import Blocker, Wait
+from maar.scheduler.plugins.base import HookError
+from maar.scheduler.plugins.python.views import GangFace, PodFace, Reads
+
+_LONGEST_TEXT = 300
+
+
+@dataclass(eq=False)
+class Hosted:
+    """It outlives changes of the settings that leave its code and arguments alone."""
+
+    name: str
+    plugin: Plugin
+    weight: int
+    report: Callable[[HookError], None]
+    """Takes the failures that stop no gang."""
+    reads: Reads = field(default_factory=Reads)
+
+    def __str__(self) -> str:
+        return f'plugin "{self.name}"'
+
+    def has(self, hook: str) -> bool:
+        return getattr(type(self.plugin), hook) is not getattr(Plugin, hook)
+
+    def pod(self, pod: Pod, gang: Gang | None = None) -> PodFace:
+        gang = gang or pod.gang
+        assert gang, "plugins are not asked about other schedulers' pods"
+        return PodFace(pod, gang, self.reads)
+
+    def gang(self, gang: Gang) -> GangFace:
+        return GangFace(gang, self.reads)
+
+    def call(self, hook: str, *arguments: object) -> Any:
+        try:
+            return getattr(self.plugin, hook)(*arguments)
+        except (Exception, SystemExit) as error:
+            raise self.failure(hook, error) from error
+
+    def failure(self, hook: str, error: BaseException) -> HookError:
+        return HookError(f"{self} failed in {hook}: {described(error)}")
+
+    def misfit(self, hook: str, answer: object, wanted: str) -> HookError:
+        got = reprlib.repr(answer)
+        if isinstance(answer, np.ndarray):
+            got = f"an array of {answer.dtype} with the shape {answer.shape}"
+        return HookError(f"{self} returned {got} from {hook}; return {wanted}")
+
+    def number(self, hook: str, *arguments: object, least: float = -math.inf) -> float:
+        answer = self.call(hook, *arguments)
+        # NaN fails both comparisons.
+        if not (isinstance(answer, Real) and least <= answer and -1e300 < answer < 1e300):  # type: ignore[operator]
+            wanted = "a finite number" + (f", {least} or more" if least > -math.inf else "")
+            raise self.misfit(hook, answer, wanted)
+        return float(answer)
+
+    def flag(self, hook: str, answer: object) -> bool:
+        if not isinstance(answer, bool | np.bool_):
+            raise self.misfit(hook, answer, "True or False")
+        return bool(answer)
+
+    def refusal(self, hook: str, answer: object) -> Wait | None:
+        if answer is None:
+            return None
+        if not isinstance(answer, Reject):
+            raise self.misfit(hook, answer, "None or a Reject")
+        # Reasons often hold counts, and each new gist is written to every pod.
+        message = f"{self} rejected it: {shortened(answer.reason)}"
+        return Wait(Blocker.PLUGIN, message, gist=(self.name, hook, _without_digits(message)))
+
+
+def described(error: BaseException) -> str:
+    lines = format_exception_only(error)
+    return shortened(lines[-1] if isinstance(error, SyntaxError) else lines[0])
+
+
+def shortened(text: object) -> str:
+    """One line that any API server accepts."""
+    line = " ".join(str(text)[:_LONGEST_TEXT].split())
+    return line.encode(errors="replace").decode()
+
+
+def _without_digits(text: str) -> str:
+    return "".join(each for each in text if not each.isdigit())
