@@ -179,3 +179,18 @@ def test_config_gives_the_flags_that_the_command_line_does_not(tmp_path, monkeyp
     (options,) = started
     assert (options.scheduler_conf, options.scheduler_names) == (file, ["batch"])
     assert options.election == Election("b", "mine", 60)
+
+
+def test_the_operator_passes_the_file_its_flags_and_the_urls_on(tmp_path, monkeypatch):
+    commands, file = [], tmp_path / "config"
+
+    def supervise(command):
+        commands.append(command)
+        raise SystemExit(0)
+
+    monkeypatch.setattr("maar.operator.supervisor.Supervisor", supervise)
+    monkeypatch.setattr("maar.runtime.logs.configure_logging", lambda **_: None)
+    file.write_text(f"{HEAD}profiles: [{{schedulerName: batch}}]")
+    url = "--allow-url=https://a.test"
+    CliRunner().invoke(app, ["operator", "--namespace=n", f"--config={file}", url])
+    assert {f"--scheduler-conf={file}", "--scheduler-name=batch", url} <= set(commands[0])
