@@ -1,0 +1,143 @@
+"""A node's load: what was measured, and an estimate for the pods that came too late to show."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from maar.api.quantity import CPU, MEMORY, PODS, Amounts
+from maar.api.times import parse_time
+from maar.api.usage import Estimator
+from maar.scheduler.cluster.nodes import Columns, Floats, Ints, Node
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.plugins.base import Load
+from maar.scheduler.plugins.usage.estimates import Estimate
+from maar.scheduler.plugins.usage.meter import Meter, Series, Use
+
+Where: TypeAlias = Ints | slice
+
+WHOLE_POD = 1000
+"""Unseen pods are counted in thousandths, as a mean shows more of a pod with each reading."""
+EVERYWHERE = slice(None)
+
+
+class Gauge:
+    """Loads are parts of a node, from 0 to 1, and NaN where there is no fresh reading."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        period_seconds: float,
+        estimate: Estimate,
+        *,
+        caution: tuple[Estimator, Mapping[str, int]] | None = None,
+    ) -> None:
+        self.meter = cluster.tracker(Meter)
+        self.period_seconds = period_seconds
+        self.wanted: set[Series] = set()
+        """What the shell should fetch. Those who read the gauge add to it."""
+        self.turn = 0
+        self._cluster = cluster
+        self._nodes = cluster.nodes
+        self._estimate = estimate
+        self._caution = caution
+        self._estimates: WeakKeyDictionary[Shape, Amounts] = WeakKeyDictionary()
+        self._unseen: dict[Pod, tuple[Node, Amounts]] = {}
+        self._pending_at: WeakKeyDictionary[Pod, float] = WeakKeyDictionary()
+        self._size = cluster.nodes.size
+        self._columns = Columns(self._size)
+        self._before_turn = Columns(self._size)
+        self._tick = -1
+        for node in self._nodes.by_name.values():
+            for pod in node.pods.values():
+                self.track(pod, node, 1)
+        self.meter.listeners.add(self)
+
+    def use(self, resource: str, *, deviation: bool = False) -> Use:
+        return Use(resource, self.period_seconds, deviation)
+
+    def begin_turn(self) -> None:
+        self.meter.drop_stale()
+        if self._tick != (tick := self._nodes.tick + self._nodes.version):
+            self._tick = tick
+            self.turn += 1
+            self._before_turn = self.unseen.grown(self._size)
+
+    @property
+    def unseen(self) -> Columns:
+        if self._size != self._nodes.size:
+            self._size = self._nodes.size
+            self._columns = self._columns.grown(self._size)
+        return self._columns
+
+    @property
+    def unseen_before_turn(self) -> Columns:
+        """Without the pods of the gang that is being placed."""
+        return self._before_turn
+
+    def shows(self, pod: Pod) -> bool:
+        """Whether the readings hold all of the pod's load."""
+        return pod not in self._unseen
+
+    def estimate(self, shape: Shape) -> Amounts:
+        if (amounts := self._estimates.get(shape)) is None:
+            amounts = self._estimates[shape] = self._estimate(shape) | {PODS: WHOLE_POD}
+        return amounts
+
+    def measured(self, resource: str, at: Where = EVERYWHERE) -> Floats:
+        return np.clip(self.meter.column(self.use(resource))[at] / 100, 0, 1)
+
+    def per_unit(self, resource: str, at: Where = EVERYWHERE) -> Floats:
+        """The load that one estimated unit of the resource adds."""
+        part: Floats = 1 / np.maximum(self._nodes.allocatable[resource][at], 1)
+        if self._caution is None:
+            return part
+        estimator, weights = self._caution
+        busy = sum(np.nan_to_num(self.measured(name, at)) * weights[name] for name in weights)
+        is_risky = busy / max(sum(weights.values()), 1) >= estimator.risk_threshold
+        return np.where(is_risky, part * estimator.risk_factor, part)
+
+    def predicted(self, resource: str, shape: Shape, load: Load) -> Floats:
+        """With each count of new pods. Where nothing was measured, requests stand in."""
+        at = load.at
+        added = self.unseen[resource][at, None] + load.counts * float(
+            self.estimate(shape)[resource]
+        )
+        part = self.measured(resource, at)[:, None] + added * self.per_unit(resource, at)[:, None]
+        return np.minimum(np.where(np.isnan(part), load.of(resource), part), 1)
+
+    def track(self, pod: Pod, node: Node, sign: int) -> None:
+        if sign < 0:
+            if entry := self._unseen.pop(pod, None):
+                self.unseen.add(node.index, entry[1], -1)
+        elif (part := self._unseen_part(pod, node)) > 0:
+            amounts = {name: round(n * part) for name, n in self.estimate(pod.shape).items()}
+            self._unseen[pod] = node, amounts
+            self.unseen.add(node.index, amounts)
+
+    def reread(self) -> None:
+        unseen, self._unseen, self._columns = self._unseen, {}, Columns(self._size)
+        for pod, (node, _) in unseen.items():
+            self.track(pod, node, 1)
+
+    def _unseen_part(self, pod: Pod, node: Node) -> float:
+        """A mean over the period shows a pod in proportion to how much of that it has run."""
+        now = self._cluster.now
+        if pod.view.spec.node_name != node.name:
+            return 1
+        if pod.view.status.phase == "Pending":
+            self._pending_at[pod] = now
+            return 1
+        sample = self.meter.sample(self.use(CPU), node) or self.meter.sample(self.use(MEMORY), node)
+        started = self._pending_at.get(pod) or pod.placed_at or _scheduled_at(pod)
+        return min(1 - ((sample.at if sample else now) - started) / self.period_seconds, 1)
+
+
+def _scheduled_at(pod: Pod) -> float:
+    """For another scheduler's pod."""
+    scheduled = pod.view.status.condition("PodScheduled")
+    moment = (scheduled and scheduled.last_transition_time) or pod.view.metadata.creation_timestamp
+    return parse_time(moment) if moment else 0

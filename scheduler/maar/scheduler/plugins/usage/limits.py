@@ -1,0 +1,101 @@
+"""Closes the nodes whose load is too high."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from maar.api.quantity import CPU, MEMORY, PODS
+from maar.api.usage import UsageArguments
+from maar.scheduler.cluster.holds import Purpose
+from maar.scheduler.cluster.nodes import Floats, Mask
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Change
+from maar.scheduler.plugins.base import Verdict
+from maar.scheduler.plugins.usage.gauge import WHOLE_POD, Gauge
+from maar.scheduler.plugins.usage.meter import Query
+
+_JUST_STARTED = ", counting pods that have just started"
+
+
+class LoadLimits:
+    """A gang's own pods close no node to it, or one that fills its nodes could never start."""
+
+    wakes_on = Change.LOAD
+
+    def __init__(self, cluster: Cluster, gauge: Gauge, arguments: UsageArguments) -> None:
+        self._cluster = cluster
+        self._gauge = gauge
+        thresholds = {CPU: arguments.thresholds.cpu, MEMORY: arguments.thresholds.memory}
+        self._thresholds = {name: most for name, most in thresholds.items() if most < 100}
+        self._queries = {
+            Query(each.name, each.query, each.node_label): each
+            for each in arguments.queries
+            if each.least is not None or each.most is not None
+        }
+        self._turn = -1
+        self._verdicts: list[Verdict] = []
+        gauge.wanted.update(map(gauge.use, self._thresholds), self._queries)
+
+    def concern(self, pod: Pod) -> Hashable | None:
+        if self._turn != self._gauge.turn:
+            self._turn = self._gauge.turn
+            self._verdicts = list(self._judge())
+        return True if self._verdicts else None
+
+    def constrain(self, pod: Pod) -> list[Verdict]:
+        if (exempt := self._exempt(pod)) is None:
+            return self._verdicts
+        return [each._replace(allowed=each.allowed | exempt) for each in self._verdicts]
+
+    def _exempt(self, pod: Pod) -> Mask | None:
+        """Room that was freed or kept for a gang stays open to it, whatever was measured since.
+
+        A gang may also reserve nodes that will cool as their jobs end, or it would starve.
+        """
+        nodes, is_forecast = self._cluster.nodes, self._cluster.is_forecast
+        hold = self._cluster.holds.by_gang.get(pod.gang) if pod.gang else None
+        if not is_forecast and (hold is None or hold.purpose is Purpose.RESERVATION):
+            return None
+        exempt = np.zeros(nodes.size, np.bool_)
+        if is_forecast:
+            others = nodes.used[PODS] - nodes.lasting[PODS]
+            exempt |= others > 0
+        if hold:
+            exempt[[node.index for _, node, _ in hold.spots]] = True
+        return exempt
+
+    def _judge(self) -> Iterator[Verdict]:
+        gauge = self._gauge
+        unseen = gauge.unseen_before_turn
+        for name, most in self._thresholds.items():
+            measured = 100 * gauge.measured(name)
+            expected = measured + 100 * unseen[name] * gauge.per_unit(name)
+            yield from _beyond(f"{name} load", measured, expected, most, 1, unit="%")
+        for series, query in self._queries.items():
+            measured = gauge.meter.column(series)
+            expected = measured + unseen[PODS] * (query.per_pod / WHOLE_POD)
+            for bound, sign in ((query.most, 1), (query.least, -1)):
+                if bound is not None:
+                    yield from _beyond(query.name, measured, expected, bound, sign)
+
+
+def _beyond(
+    what: str, measured: Floats, expected: Floats, bound: float, sign: int, *, unit: str = ""
+) -> Iterator[Verdict]:
+    """No comparison holds for NaN, so a node without a reading stays open."""
+    reason = f"{what} {'above' if sign > 0 else 'below'} {bound:g}{unit}"
+    # A reading that equals the bound must not be pushed over it by rounding.
+    edge = sign * bound + abs(bound) * 1e-12
+    already = sign * measured > edge
+    soon = (sign * expected > edge) & ~already
+    for closed, values, why in ((already, measured, ""), (soon, expected, _JUST_STARTED)):
+        if closed.any():
+            ends = (
+                f"{_rounded(end):g}{unit}" for end in (values[closed].min(), values[closed].max())
+            )
+            yield Verdict(~closed, reason + why, amounts=" to ".join(dict.fromkeys(ends)))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")

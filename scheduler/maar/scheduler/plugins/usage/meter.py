@@ -1,0 +1,109 @@
+"""The readings that the shell has fed in. They outlive changes of the settings."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+from weakref import WeakSet
+
+import numpy as np
+
+from maar.api.kinds import Kind, Object
+from maar.scheduler.cluster.nodes import Floats, Node
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Change
+
+
+class Use(NamedTuple):
+    """The percentage of a resource that was in use over a period: its mean, or its deviation."""
+
+    resource: str
+    period_seconds: float
+    deviation: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.resource} deviation" if self.deviation else self.resource
+
+
+class Query(NamedTuple):
+    name: str
+    promql: str
+    node_label: str | None
+
+
+Series = Use | Query
+
+
+class Sample(NamedTuple):
+    value: float
+    at: float
+    stale_at: float
+
+
+class Listener(Protocol):
+    def track(self, pod: Pod, node: Node, sign: int) -> None: ...
+
+    def reread(self) -> None:
+        """There are new samples, or fewer."""
+
+
+class Meter:
+    def __init__(self, cluster: Cluster) -> None:
+        self.listeners: WeakSet[Listener] = WeakSet()
+        """Weak, so that those of earlier settings drop out."""
+        self.next_alarm = math.inf
+        """When the next sample goes stale."""
+        self._cluster = cluster
+        self._readings: dict[Series, dict[str, Sample]] = {}
+        self._columns: dict[Series, Floats] = {}
+        self._nodes_version = -1
+
+    def put(self, readings: Mapping[Series, Mapping[str, Sample]], now: float) -> None:
+        """Replaces all readings. Each has samples by the name of the node."""
+        self._cluster.now = now
+        self._readings = {
+            series: {
+                name: sample
+                for name, sample in samples.items()
+                if math.isfinite(sample.value) and now < sample.stale_at
+            }
+            for series, samples in readings.items()
+        }
+        ends = (each.stale_at for samples in self._readings.values() for each in samples.values())
+        soonest = min(ends, default=math.inf)
+        # In whole seconds, or each node of a dead source would cost a pass over all the others.
+        self.next_alarm = soonest if soonest == math.inf else math.ceil(soonest)
+        self._columns.clear()
+        for listener in self.listeners:
+            listener.reread()
+        self._cluster.nodes.rescore()
+        self._cluster.changes |= Change.LOAD
+
+    def drop_stale(self) -> None:
+        if self._cluster.now >= self.next_alarm:
+            self.put(self._readings, self._cluster.now)
+
+    def sample(self, series: Series, node: Node) -> Sample | None:
+        return self._readings.get(series, {}).get(node.name)
+
+    def column(self, series: Series) -> Floats:
+        """By node. NaN where there is no fresh sample."""
+        nodes = self._cluster.nodes
+        if self._nodes_version != nodes.version:
+            self._nodes_version = nodes.version
+            self._columns.clear()
+        if series not in self._columns:
+            column = self._columns[series] = np.full(nodes.size, np.nan)
+            for name, sample in self._readings.get(series, {}).items():
+                if (node := nodes.by_name.get(name)) and node.view:
+                    column[node.index] = sample.value
+        return self._columns[series]
+
+    def track(self, pod: Pod, node: Node, sign: int) -> None:
+        if self.listeners:
+            for listener in self.listeners:
+                listener.track(pod, node, sign)
+
+    def observe(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        pass
