@@ -1,0 +1,133 @@
+"""Moves small gangs out of the way of a waiting one, when all of them then fit."""
+
+from collections.abc import Iterator
+
+from maar.api.quantity import PODS, Amounts, raise_to
+from maar.scheduler.actions import members
+from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.enqueue import obstacle
+from maar.scheduler.actions.evict import Evictor
+from maar.scheduler.actions.eviction_plan import Placements
+from maar.scheduler.actions.minimum import TightestFit
+from maar.scheduler.actions.placer import USUAL, Search
+from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.reserve import Reserver
+from maar.scheduler.actions.shuffle.movable import Movable, Scope
+from maar.scheduler.actions.shuffle.rehoming import Plan, Rehoming
+from maar.scheduler.actions.victims import Bundle
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.plugins.rules import Rules
+
+_MOST_TRIES = 16
+# Bounds one look, for all waiting gangs: the candidates priced, and a flat price for each try.
+_MOST_WORK = 30_000
+_WORK_PER_TRY = 200
+
+
+class RoomMaker(Evictor):
+    """Preemption's search says who should leave. Those with nowhere to go are then left out."""
+
+    def __init__(self, cluster: Cluster, rules: Rules, allocator: Allocator) -> None:
+        super().__init__(cluster, rules, allocator, [])
+        self._actions = ["shuffle"]
+        self._reserver = Reserver(cluster, rules, allocator)
+        self._rehoming = Rehoming(cluster.nodes, allocator)
+        self._work = 0
+
+    def plans(self, scope: Scope, *, patience_seconds: float) -> Iterator[Plan]:
+        """For gangs that are not predicted to start within `patience_seconds` anyway."""
+        cluster, self._work = self._cluster, 0
+        blocked = filter(self._lacks_nodes, cluster.gangs.values())
+        for gang in sorted(blocked, key=lambda each: (-each.queue.spec.priority, each.rank)):
+            hold = cluster.holds.by_gang.get(gang)
+            if self._work >= _MOST_WORK:
+                return
+            if hold and hold.needed_at <= cluster.now + patience_seconds:
+                continue
+            if plan := self._plan_for(gang, scope):
+                yield plan
+
+    def _lacks_nodes(self, gang: Gang) -> bool:
+        wait = gang.wait
+        if wait is None or wait.blocker is not Blocker.NODES or wait.hopeless:
+            return False
+        return bool(gang.missing) and gang.has_members and self._may_evict(gang)
+
+    def _plan_for(self, gang: Gang, scope: Scope) -> Plan | None:
+        cluster = self._cluster
+        need = self._allocator.need(gang, self._allocator.batches(gang))
+        if any(cluster.nodes.idle(name) < n for name, n in need.items()) or obstacle(gang):
+            return None
+        size, standing = self._size(need), _standing(gang)
+        stuck: set[object] = set()
+        smaller = Scope(
+            lambda each: _standing(each) <= standing and scope.takes_gang(each),
+            lambda pod: stuck.isdisjoint((pod.gang, pod.shape)) and scope.takes_pod(pod),
+            lambda bundle: self._size(bundle.amounts) < size and scope.takes_bundle(bundle),
+        )
+        for _ in range(_MOST_TRIES):
+            holds = cluster.holds
+            holds.enforce(self._reserver.binding(gang))
+            budget = budget_of(cluster, self._rules, gang)
+            if budget.exceeded_by(need) or self._work >= _MOST_WORK:
+                return None
+            movable = Movable(cluster, self._rules, gang, smaller)
+            self._work += _WORK_PER_TRY + len(cluster.running) + len(movable.pods)
+            with Trial(cluster) as trial:
+                self._count_leaving_as_gone(trial)
+                before = len(trial)
+                if self._allocator.start(gang, trial) is None:
+                    return None
+                placements, bundles = self._plan(gang, movable, trial)
+                quota = members.total_of([pod] for pod, _ in placements)
+                raise_to(quota, need)
+                if not bundles or budget.exceeded_by(quota):
+                    return None
+                trial.undo(to=before)
+                # What is moved must take no room that is kept for any other gang.
+                holds.enforce([each for each in holds.by_gang.values() if each.gang is not gang])
+                destinations = self._prove(placements, bundles, trial, stuck)
+            if destinations:
+                purpose = f"to make room for {gang.job or gang.key}"
+                return Plan(destinations, purpose, gang=gang, placements=placements, quota=quota)
+        return None
+
+    def _prove(
+        self, placements: Placements, bundles: list[Bundle], trial: Trial, stuck: set[object]
+    ) -> dict[Pod, Node]:
+        """Where the bundles go once the gang is placed. If nowhere, `stuck` learns the cause."""
+        homes = {pod: pod.node for bundle in bundles for pod in bundle.pods}
+        for pod in homes:
+            trial.move(pod, PodState.WAITING, None)
+        for pod, node in placements:
+            trial.place(pod, node)
+        largest_first = sorted(bundles, key=lambda each: -self._size(each.amounts))
+        gangs, before = list(dict.fromkeys(each.gang for each in largest_first)), len(trial)
+        for search in (USUAL, Search(scorer=TightestFit())):
+            trial.undo(to=before)
+            failed = next((g for g in gangs if not self._rehoming.place(g, trial, search)), None)
+            if failed is None:
+                found = dict(trial.placements(since=before))
+                moving = {pod.gang for pod, node in found.items() if node is not homes[pod]}
+                return {pod: node for pod, node in found.items() if pod.gang in moving}
+        stuck.add(failed)
+        homeless = next(iter(failed.waiting.values())) if failed else None
+        # Where one pod of a shape finds no room, no other gang's would.
+        if homeless and failed is gangs[0] and not self._allocator.places([homeless], USUAL):
+            stuck.add(homeless.shape)
+        return {}
+
+    def _size(self, amounts: Amounts) -> float:
+        """The largest part of the cluster that it takes of any resource."""
+        total = self._cluster.nodes.total
+        parts = (n / max(total.get(name, 0), 1) for name, n in amounts.items() if name != PODS)
+        return max(parts, default=0)
+
+
+def _standing(gang: Gang) -> tuple[int, int]:
+    return gang.queue.spec.priority, gang.priority

@@ -1,0 +1,46 @@
+"""Finds new nodes for pods that a trial has taken off theirs."""
+
+from dataclasses import dataclass, field
+
+from maar.api.quantity import Amounts
+from maar.scheduler.actions import members
+from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.domains import Domains
+from maar.scheduler.actions.placer import Search
+from maar.scheduler.actions.quota import Budget
+from maar.scheduler.actions.topology import Topology
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Node, Nodes
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.trial import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    destinations: dict[Pod, Node]
+    """In an order in which they can be placed."""
+    purpose: str
+    """Completes "Moved from a to b"."""
+    relieved: Node | None = None
+    gang: Gang | None = None
+    """The one that room is made for, which gets the placements and the quota."""
+    placements: list[tuple[Pod, Node]] = field(default_factory=list)
+    quota: Amounts = field(default_factory=dict)
+
+
+class Rehoming:
+    def __init__(self, nodes: Nodes, allocator: Allocator) -> None:
+        self._allocator = allocator
+        self._topology = Topology(nodes, Domains(nodes, allocator.placer))
+
+    def place(self, gang: Gang, trial: Trial, search: Search) -> bool:
+        """Places all of the gang's waiting pods, or leaves some. They keep the quota they had."""
+        placer = self._allocator.placer
+        if gang.missing and self._allocator.start(gang, trial, budget=Budget([]), search=search):
+            return False
+        for batch in placer.batches(gang.waiting.values()):
+            for narrowed in self._topology.searches(gang, [batch], search):
+                rest = members.waiting(batch)
+                if placer.place(rest, trial, narrowed) == len(rest):
+                    break
+        return not gang.waiting

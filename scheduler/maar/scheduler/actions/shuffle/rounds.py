@@ -1,0 +1,150 @@
+"""When pods are moved, and how many: one move at a time, within a rate limit."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+from weakref import WeakKeyDictionary
+
+from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.shuffle.landing import LANDING_SECONDS, Move, keep_places
+from maar.scheduler.actions.shuffle.making_room import RoomMaker
+from maar.scheduler.actions.shuffle.movable import Scope
+from maar.scheduler.actions.shuffle.rehoming import Plan
+from maar.scheduler.actions.shuffle.relief import Relief
+from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.holds import Purpose
+from maar.scheduler.cluster.pods import PodState
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.cluster.waits import Change
+from maar.scheduler.decisions import Decision, Faulted, Moved, WouldMove
+from maar.scheduler.plugins.rescheduling import Rescheduling
+from maar.scheduler.plugins.rules import Rules
+
+
+@dataclass(slots=True)
+class MoveHistory:
+    """It outlives changes of the settings, so that none of them resets a limit."""
+
+    round_began: float = math.inf
+    is_due: bool = False
+    evictions: deque[float] = field(default_factory=deque)
+    moved_at: WeakKeyDictionary[Gang, float] = field(default_factory=WeakKeyDictionary)
+    fled: WeakKeyDictionary[Gang, set[str]] = field(default_factory=WeakKeyDictionary)
+
+
+class Shuffler:
+    def __init__(
+        self, cluster: Cluster, rules: Rules, plugin: Rescheduling, history: MoveHistory
+    ) -> None:
+        self._cluster = cluster
+        self._plugin = plugin
+        self._arguments = plugin.arguments
+        self._history = history
+        allocator = Allocator(cluster, rules)
+        self._room_maker = RoomMaker(cluster, rules, allocator)
+        self._relief = plugin.utilization and Relief(
+            cluster, rules, allocator, plugin.utilization, fled=lambda g: history.fled.get(g, ())
+        )
+        self._allowance = 0
+        self._reported: set[Gang | None] = set()
+
+    @classmethod
+    def of(cls, cluster: Cluster, rules: Rules, history: MoveHistory) -> Self | None:
+        """None while it is off. The first round then comes an interval after it is switched on."""
+        if rules.rescheduling is None:
+            history.round_began, history.is_due = math.inf, False
+            return None
+        return cls(cluster, rules, rules.rescheduling, history)
+
+    @property
+    def next_alarm(self) -> float:
+        return self._history.round_began + self._arguments.interval_seconds
+
+    def look(self) -> list[Decision]:
+        """For when no gang is awake. A round goes on for as long as each look finds a move."""
+        history, now = self._history, self._cluster.now
+        if history.round_began == math.inf:
+            history.round_began = now
+        elif now >= self.next_alarm:
+            history.round_began, history.is_due = now, True
+        holds = self._cluster.holds.by_gang.values()
+        if not history.is_due or any(hold.purpose is Purpose.MOVE for hold in holds):
+            return []
+        history.is_due = False
+        while history.evictions and history.evictions[0] <= now - self._arguments.interval_seconds:
+            history.evictions.popleft()
+        self._allowance = self._arguments.most_evictions - len(history.evictions)
+        plans = (plan for plan in self._plans() if len(plan.destinations) <= self._allowance)
+        self._reported.clear()
+        try:
+            if self._arguments.dry_run:
+                return list(map(self._report, plans))
+            plan = next(plans, None)
+        except Exception as error:
+            # A faulty plugin costs only this round.
+            return [Faulted(Gang("shuffle", self._cluster.queues.root), error)]
+        return [self._begin(plan)] if plan else []
+
+    def _plans(self) -> Iterator[Plan]:
+        scope = Scope(
+            self._may_move, self._plugin.selects, lambda each: len(each.pods) <= self._allowance
+        )
+        if self._allowance > 0 and self._arguments.uses("makeRoom"):
+            patience = self._arguments.interval_seconds
+            yield from self._room_maker.plans(scope, patience_seconds=patience)
+        if self._allowance > 0 and self._relief:
+            yield from self._relief.plans(scope, allowance=lambda: self._allowance)
+
+    def _may_move(self, gang: Gang) -> bool:
+        now, arguments = self._cluster.now, self._arguments
+        is_rested = now >= self._history.moved_at.get(gang, -math.inf) + arguments.cooldown_seconds
+        ends_in = gang.started_at + gang.terms.estimate_seconds - now
+        ends_soon = 0 < ends_in <= arguments.interval_seconds
+        return is_rested and not ends_soon and gang not in self._reported
+
+    def _report(self, plan: Plan) -> WouldMove:
+        self._allowance -= len(plan.destinations)
+        self._reported.update(pod.gang for pod in plan.destinations)
+        return WouldMove(_decision(plan, "Would be moved"))
+
+    def _begin(self, plan: Plan) -> Moved:
+        cluster, history, decision = self._cluster, self._history, _decision(plan, "Moved")
+        now, gangs = cluster.now, dict.fromkeys(pod.gang for pod in plan.destinations if pod.gang)
+        for pod in plan.destinations:
+            cluster.move(pod, PodState.LEAVING, pod.node)
+        awaited = list(cluster.leaving.values() if plan.gang else plan.destinations)
+        expires_at = now + LANDING_SECONDS
+        for gang in gangs:
+            spots = [
+                (p, n, p.shape.requests) for p, n in plan.destinations.items() if p.gang is gang
+            ]
+            keep_places(
+                cluster, Move(gang, Purpose.MOVE, [], {}, expires_at, awaited=awaited), spots
+            )
+            cluster.touched[gang] = None
+            history.moved_at[gang] = now
+            if plan.relieved:
+                history.fled.setdefault(gang, set()).add(plan.relieved.name)
+        if gang_in := plan.gang:
+            spots = [(pod, node, pod.shape.requests) for pod, node in plan.placements]
+            cluster.holds.put(
+                Move(gang_in, Purpose.MOVE, spots, plan.quota, expires_at, awaited=awaited)
+            )
+            gang_in.nominated = True
+            cluster.touched[gang_in] = None
+            cluster.changes |= Change.ROOM  # Its reservation has ended.
+        history.evictions.extend([now] * len(plan.destinations))
+        history.is_due = True
+        return decision
+
+
+def _decision(plan: Plan, verb: str) -> Moved:
+    victims = {}
+    for pod, node in plan.destinations.items():
+        assert pod.node
+        way = "with its gang" if node is pod.node else f"from {pod.node.name} to {node.name}"
+        victims[pod] = f"{verb} {way}, {plan.purpose}."
+    gang = plan.gang or next(pod.gang for pod in victims if pod.gang)
+    return Moved(gang, plan.placements, victims, plan.destinations)
