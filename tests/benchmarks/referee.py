@@ -116,8 +116,8 @@ def _version(kube):
 
 
 def check_placement(kube, count):
-    """Exactly `count` pods are bound, and no node is overfilled. Returns those pods."""
-    pods = kube.list(kinds.POD, fieldSelector="spec.nodeName!=")
+    """Exactly `count` pods take room, and no node is overfilled. Returns those pods."""
+    pods = kube.list(kinds.POD, fieldSelector="spec.nodeName!=,status.phase!=Succeeded")
     assert len(pods) == count, f"{len(pods)} pods are bound, not {count}"
     used = defaultdict(dict)
     for pod in pods:

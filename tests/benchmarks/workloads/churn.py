@@ -7,7 +7,6 @@ from functools import partial
 from math import ceil
 
 from maar.api import kinds
-from maar.runtime.client import path_of
 from tests.benchmarks import schedulers
 from tests.benchmarks.race import Meter, Race
 from tests.benchmarks.referee import check_placement, finish, watching_binds
@@ -20,6 +19,7 @@ MEMBERS = 4
 """Also the pods that fill a node."""
 LANES = 8
 """The gangs whose room is free at once."""
+_ENDED = {"status": {"phase": "Succeeded"}}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Churn:
             meter = Meter(plane, [schedulers.warmed_up(plane, start)])
             with watching_binds(plane.kube) as binds:
                 seconds = finish(plane, self._turn_over(plane.kube.client, binds))
-            result = meter.read(seconds, own_writes=self.turnover * 2 * (1 + MEMBERS))
+            result = meter.read(seconds, own_writes=self.turnover * (1 + 2 * MEMBERS))
             check_placement(plane.kube, self.nodes * MEMBERS + 1)
             return result
 
@@ -53,8 +53,7 @@ class Churn:
         async def lane():
             for gang in ending:
                 for pod in self._pods(gang):
-                    await client.send("DELETE", path_of(kinds.POD, kinds.key_of(pod)))
-                await client.send("DELETE", path_of(kinds.POD_GROUP, f"default/g{gang}"))
+                    await client.patch(kinds.POD, kinds.key_of(pod), _ENDED, subresource="status")
                 arriving = self.nodes + self.backlog + gang
                 await client.create(kinds.POD_GROUP, _group(arriving))
                 for pod in self._pods(arriving):
@@ -75,7 +74,6 @@ class Churn:
                 cpu=32 // MEMBERS,
                 memory=f"{4 * (1 + gang % 7)}Gi",
                 nodeName=node,
-                terminationGracePeriodSeconds=0,
             )
 
 

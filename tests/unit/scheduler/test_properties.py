@@ -213,18 +213,19 @@ def test_the_same_holds_when_sleepers_are_passed_over(seed, monkeypatch):
 
 
 def test_a_turn_that_would_be_skipped_changes_nothing(monkeypatch):
-    is_certain, take, skipped = Futility.is_certain, Turns.take, []
+    is_certain, take, skipped, checked_turns = Futility.is_certain, Turns.take, [], []
 
     def only_note(futility, gang, shapes):
-        if is_certain(futility, gang, shapes):
-            skipped.append(gang)
+        skipped.append(gang if is_certain(futility, gang, shapes) else None)
         return False
 
     def checked(turns, gang, **options):
+        # The verdict that counts is the last, just before the turn.
         is_vain, was_admitted = skipped and skipped[-1] is gang, gang.admitted
         wait = take(turns, gang, **options)
+        skipped.append(None)
         if is_vain:
-            skipped.append(None)
+            checked_turns.append(gang)
             assert wait and gang.admitted == was_admitted
             assert gang not in history.world.cluster.holds.by_gang
         return wait
@@ -235,7 +236,7 @@ def test_a_turn_that_would_be_skipped_changes_nothing(monkeypatch):
     for seed in range(HISTORIES // 3):
         history = History(seed)
         history.play()
-    assert len(skipped) > 100
+    assert len(checked_turns) > 50
 
 
 def test_the_histories_are_eventful_and_replay():

@@ -78,11 +78,10 @@ class Agenda:
         heapq.heappush(line, (rank, ticket, gang))
 
     def wake_for(self, changes: Change) -> None:
-        loan = self._longest_loan()
-        helps = cache(changes.__and__)
+        loan, futility, helps = self._longest_loan(), self._judge(), cache(changes.__and__)
         for alike in self._asleep.values():
             if helps(alike.wait.wakes_on):
-                self._wake_first(alike, loan)
+                self._wake_first(alike, loan, futility)
 
     @property
     def has_passed_over(self) -> bool:
@@ -108,7 +107,7 @@ class Agenda:
             heapq.heappush(self._alarms, (at, next(self._tickets), gang))
 
     def pop(self) -> Gang | None:
-        futility = self._futility() if len(self._asleep) > FEW_KINDS else None
+        futility = self._judge()
         # Passing over a gang changes no share, so the queues keep their order.
         for queue in self._queues_in_turn():
             line = self._lines[queue]
@@ -119,9 +118,8 @@ class Agenda:
                 if self._awake.get(gang) == ticket:
                     del self._awake[gang]
                     alike = self._stirred.pop(gang, None)
-                    if not (alike and futility and futility.is_certain(gang, alike.shapes)):
+                    if not (alike and self._passes_over(gang, alike, futility)):
                         return gang
-                    self._passed_over[alike] = None
         self._queue_ranks.clear()
         return None
 
@@ -181,19 +179,27 @@ class Agenda:
                 del self._asleep[likeness]
                 self._passed_over.pop(alike, None)
             elif place == 0 or gang.terms.estimate_seconds <= loan:
-                self._wake_first(alike, loan)
+                self._wake_first(alike, loan, None)
 
-    def _wake_first(self, alike: _Alike, loan: float) -> None:
+    def _wake_first(self, alike: _Alike, loan: float, futility: Futility | None) -> None:
         """The first, and the first that is short enough to borrow reserved room."""
         gangs = [alike.gangs[0][1]]
         if loan > 0:
             short = (gang for _, gang in alike.gangs if gang.terms.estimate_seconds <= loan)
             gangs += islice(short, 1)
         for gang in gangs:
-            if gang not in self._awake:
+            if gang not in self._awake and not self._passes_over(gang, alike, futility):
                 self.wake(gang)
-                if alike.is_plain:
-                    self._stirred[gang] = alike
+                self._stirred[gang] = alike
+
+    def _judge(self) -> Futility | None:
+        return self._futility() if len(self._asleep) > FEW_KINDS else None
+
+    def _passes_over(self, gang: Gang, alike: _Alike, futility: Futility | None) -> bool:
+        if not (futility and alike.is_plain and futility.is_certain(gang, alike.shapes)):
+            return False
+        self._passed_over[alike] = None
+        return True
 
     def _longest_loan(self) -> float:
         """The seconds for which any reserved room can be lent."""

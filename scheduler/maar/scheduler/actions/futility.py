@@ -1,7 +1,7 @@
 """Tells quickly that a sleeping gang's turn, which takes milliseconds, would be in vain."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from maar.api.quantity import Amounts
 from maar.scheduler.actions.placer import USUAL, Placer
@@ -10,7 +10,7 @@ from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.holds import Hold
+from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
@@ -29,6 +29,7 @@ class Futility:
         self._placer = placer
         self._reserver = reserver
         self._places: dict[tuple[Shape, tuple[Hold, ...]], int] = {}
+        self._is_entitled = cache(reserver.is_entitled)
 
     def is_certain(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
         """For a gang with no pod placed. `shapes` has a pod and a count for each of its shapes."""
@@ -43,11 +44,21 @@ class Futility:
         return is_blocked and not self._may_have_victims(gang)
 
     def _lacks_room(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
-        missing = gang.missing
-        if self._fitting(shapes, ()) < missing:
+        missing, firm = gang.missing, self._firm_holds
+        if self._fitting(shapes, firm) < missing:
             return True
-        binding = tuple(self._reserver.binding(gang))
-        return bool(binding) and self._fitting(shapes, binding) < missing
+        # Which reservations bind it takes the longest to tell, so that comes last.
+        if self._fitting(shapes, tuple(self._cluster.holds.by_gang.values())) >= missing:
+            return False
+        return self._fitting(shapes, tuple(self._binding(gang))) < missing
+
+    def _binding(self, gang: Gang) -> list[Hold]:
+        return self._reserver.binding(gang, is_entitled=self._is_entitled)
+
+    @cached_property
+    def _firm_holds(self) -> tuple[Hold, ...]:
+        holds = self._cluster.holds.by_gang.values()
+        return tuple(hold for hold in holds if hold.purpose is not Purpose.RESERVATION)
 
     def _fitting(self, shapes: Sequence[tuple[Pod, int]], holds: tuple[Hold, ...]) -> int:
         fitting = 0
@@ -59,7 +70,7 @@ class Futility:
         return fitting
 
     def _lacks_quota(self, gang: Gang) -> bool:
-        self._cluster.holds.enforce(self._reserver.binding(gang))
+        self._cluster.holds.enforce(self._binding(gang))
         need = _need(gang)
         return bool(need and budget_of(self._cluster, self._rules, gang).exceeded_by(need))
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from maar.api.quantity import Amounts, add_to
 from maar.api.times import format_time
@@ -19,6 +19,8 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Change, Wait
 from maar.scheduler.plugins.rules import Rules
 
+_Test: TypeAlias = Callable[[Gang], bool]
+
 
 class Reserver:
     def __init__(self, cluster: Cluster, rules: Rules, allocator: Allocator) -> None:
@@ -26,10 +28,16 @@ class Reserver:
         self._rules = rules
         self._forecaster = Forecaster(cluster, rules, allocator)
 
-    def binding(self, gang: Gang) -> list[Hold]:
-        return [hold for hold in self._cluster.holds.by_gang.values() if self._binds(hold, gang)]
+    def binding(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Hold]:
+        """The holds that the gang must keep out of. `is_entitled` may be a cache of ours."""
+        holds, is_entitled = self._cluster.holds.by_gang.values(), is_entitled or self.is_entitled
+        return [hold for hold in holds if self._binds(hold, gang, is_entitled)]
 
-    def gate(self) -> Callable[[Gang], bool]:
+    def is_entitled(self, gang: Gang) -> bool:
+        shares, need = self._rules.quota_shares, gang.next_need
+        return shares is not None and is_within_share(shares, gang.queue, need, need)
+
+    def gate(self) -> _Test:
         """Tells whether a gang without a reservation could get one, until the holds change."""
         if not self._rules.timing.reserve:
             return lambda _: False
@@ -73,8 +81,7 @@ class Reserver:
         holds.put(hold)
         return _with_reservation(wait, hold)
 
-    def _binds(self, hold: Hold, gang: Gang) -> bool:
-        """Whether the gang must keep out of what the hold keeps."""
+    def _binds(self, hold: Hold, gang: Gang, is_entitled: _Test) -> bool:
         if hold.gang is gang:
             return False
         if hold.purpose is Purpose.EVICTION:
@@ -89,22 +96,17 @@ class Reserver:
         if "backfill" in self._rules.actions and ends_at <= hold.needed_at < math.inf:
             return False
         own = self._cluster.holds.by_gang.get(gang)
-        if own and own.purpose is Purpose.RESERVATION:
-            # A strict order, or two reservations could wait for each other.
-            return _seniority(hold.gang) < _seniority(gang) and self._outranks(hold.gang, gang)
-        return self._outranks(hold.gang, gang)
+        # A strict order, or two reservations could wait for each other.
+        if own and own.purpose is Purpose.RESERVATION and _seniority(gang) < _seniority(hold.gang):
+            return False
+        return self._outranks(hold.gang, gang, is_entitled)
 
-    def _outranks(self, holder: Gang, gang: Gang) -> bool:
+    def _outranks(self, holder: Gang, gang: Gang, is_entitled: _Test) -> bool:
         ours, theirs = _standing(holder), _standing(gang)
-        shares = self._rules.quota_shares
-        if shares and holder.queue is not gang.queue and ours[:2] == theirs[:2]:
-            # Between queues, having less than one's share counts before the jobs' priorities.
-            entitled, rival_entitled = (
-                is_within_share(shares, each.queue, each.next_need, each.next_need)
-                for each in (holder, gang)
-            )
-            if entitled != rival_entitled:
-                return entitled or self._is_overdue(holder)
+        # Between queues, having less than one's share counts before the jobs' priorities.
+        are_peers = holder.queue is not gang.queue and ours[:2] == theirs[:2]
+        if are_peers and is_entitled(holder) != is_entitled(gang):
+            return is_entitled(holder) or self._is_overdue(holder)
         return ours < theirs or (ours == theirs and self._is_overdue(holder))
 
     def _is_overdue(self, gang: Gang) -> bool:

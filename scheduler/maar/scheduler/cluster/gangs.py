@@ -101,7 +101,8 @@ class Gang:
     @property
     def missing(self) -> int:
         """The pods that must still be placed, together, to reach the minimum."""
-        return max(-self.surplus, sum(self.missing_by_task.values()))
+        by_task = sum(self.missing_by_task.values()) if self.terms.task_minimums else 0
+        return max(-self.surplus, by_task)
 
     @property
     def has_members(self) -> bool:
