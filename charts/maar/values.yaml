@@ -26,6 +26,9 @@ scheduler:
   # Secrets in this namespace whose files an extender's tlsConfig may name, as
   # /etc/maar-tls/SECRET/KEY.
   tlsSecrets: []
+  # A ConfigMap in this namespace whose key NAME.py is the plugin python/NAME. Whoever may
+  # write it runs code with the operator's rights.
+  pluginsConfigMap: ""
 
 logSocket:
   # Puts the scheduler's log socket in the node's /tmp/socks. This needs a Pod Security

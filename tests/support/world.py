@@ -17,6 +17,7 @@ from maar.api.times import format_time
 from maar.api.views import NodeView, PodView
 from maar.scheduler import decisions
 from maar.scheduler.core import Core
+from maar.scheduler.plugin_loader import PluginLoader
 from tests.support import objects
 
 START = 1_000_000_000.0
@@ -43,7 +44,8 @@ def policy_file(policy):
 class World:
     """Names are in the namespace `default` unless they are keys. `settle` runs the scheduler."""
 
-    def __init__(self, *nodes, policy=None):
+    def __init__(self, *nodes, policy=None, plugins=None):
+        self.plugins = plugins or PluginLoader()
         self.now = START
         self.decisions = []
         self.pods, self.groups = {}, {}
@@ -64,7 +66,7 @@ class World:
         """A new scheduler, which knows only what the API server would tell it."""
         self.core = Core([keys.SCHEDULER_NAME])
         self.cluster = self.core.cluster
-        self.core.configure(self._policy)
+        self.core.configure(self._policy, self.plugins.load(self._policy))
         for (kind, key), body in self._others.items():
             self._tell(kind, key, body)
         for kind, bodies in ((kinds.POD_GROUP, self.groups), (kinds.POD, self.pods)):
@@ -73,7 +75,7 @@ class World:
 
     def configure(self, policy):
         self._policy = policy
-        self.core.configure(policy)
+        self.core.configure(policy, self.plugins.load(policy))
 
     def put(self, kind, body):
         metadata = body["metadata"]

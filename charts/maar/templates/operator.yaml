@@ -25,6 +25,9 @@ metadata:
             {{- if .Values.scheduler.tlsSecrets }}
             - --allow-url=file:///etc/maar-tls
             {{- end }}
+            {{- if .Values.scheduler.pluginsConfigMap }}
+            - --plugins-dir=/etc/maar-plugins
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -39,7 +42,14 @@ metadata:
             {{- range $index, $secret := .Values.scheduler.tlsSecrets }}
             - {name: tls-{{ $index }}, mountPath: /etc/maar-tls/{{ $secret }}, readOnly: true}
             {{- end }}
+            {{- if .Values.scheduler.pluginsConfigMap }}
+            - {name: plugins, mountPath: /etc/maar-plugins, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with .Values.scheduler.pluginsConfigMap }}
+        # Optional, so that deleting it costs the plugins and not the scheduler.
+        - {name: plugins, configMap: {name: {{ quote . }}, optional: true}}
+        {{- end }}
         {{- range $index, $secret := .Values.scheduler.tlsSecrets }}
         - {name: tls-{{ $index }}, secret: {secretName: {{ quote $secret }}}}
         {{- end }}

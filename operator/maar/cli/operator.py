@@ -47,6 +47,7 @@ def operator(
     scheduler_names: options.SchedulerNames = None,
     preemption: options.Preemption = None,
     allow_urls: options.AllowUrls = None,
+    plugins_dir: options.PluginsDir = None,
     apply_crds: Annotated[
         bool, typer.Option(help="Install and upgrade the CRDs. Turn it off to keep Volcano's.")
     ] = True,
@@ -79,6 +80,7 @@ def operator(
         ("--v", verbosity),
         ("--logging-format", logging_format),
         ("--scheduler-conf", options.settings_file(scheduler_conf, config)),
+        ("--plugins-dir", plugins_dir),
         ("--preemption", preemption),
         *(("--scheduler-name", name) for name in scheduler_names or ()),
         *(("--allow-url", url) for url in allow_urls or ()),

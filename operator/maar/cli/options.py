@@ -106,6 +106,15 @@ AllowUrls = Annotated[
         "file:///FOLDER allows the TLS files in a folder.",
     ),
 ]
+PluginsDir = Annotated[
+    Path | None,
+    typer.Option(
+        "--plugins-dir",
+        exists=True,
+        file_okay=False,
+        help="A folder of plugins: NAME.py is python/NAME in the settings.",
+    ),
+]
 Preemption = Annotated[
     bool | None,
     typer.Option(

@@ -38,6 +38,7 @@ def scheduler(
     scheduler_names: options.SchedulerNames = None,
     preemption: options.Preemption = None,
     allow_urls: options.AllowUrls = None,
+    plugins_dir: options.PluginsDir = None,
     leader_elect: options.LeaderElect = False,
     lease_namespace: Annotated[
         str,
@@ -94,6 +95,7 @@ def scheduler(
         scheduler_conf=options.settings_file(scheduler_conf, config),
         scheduler_names=scheduler_names or [SCHEDULER_NAME],
         flags=flags,
+        plugins_dir=plugins_dir,
         allow_urls=allow_urls or [],
         election=options.election(lease_namespace, lease_name, *timing) if leader_elect else None,
         healthz_address=options.probe_address(healthz_address, host),

@@ -8,6 +8,7 @@ from maar.api.policy import Policy, default_policy
 from maar.api.times import format_duration
 from maar.scheduler.actions.agenda import Agenda
 from maar.scheduler.actions.books import keep_books
+from maar.scheduler.actions.ledger import Ledger
 from maar.scheduler.actions.repair import hold_for_replacement
 from maar.scheduler.actions.turn import Turns
 from maar.scheduler.cluster.gangs import Gang
@@ -16,7 +17,9 @@ from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.decisions import Asked, Decision, Faulted, Released, Waiting, Warned
+from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.extenders import Answer, ignored_resources
+from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.plugins.rules import Rules
 
 _FIRST_BACKOFF_SECONDS = 2
@@ -37,6 +40,7 @@ class Core:
         self._deferred = Change.NONE
         self._vain_turns = 0
         self._warned: set[tuple[str, str]] = set()
+        self._ledger: Ledger | None = None
         self.configure(default_policy())
 
     @property
@@ -44,9 +48,12 @@ class Core:
         """When `step` has work again, if nothing changes before."""
         return self._agenda.next_alarm
 
-    def configure(self, policy: Policy) -> None:
+    def configure(self, policy: Policy, plugins: Mapping[str, Hosted] | None = None) -> None:
         """Raises before anything changes, or not at all."""
-        self.rules = Rules(policy, self.cluster)
+        self.rules = Rules(policy, self.cluster, plugins)
+        if self.rules.keepers or self._ledger:
+            self._ledger = self.cluster.tracker(Ledger)
+            self._ledger.keepers = self.rules.keepers
         self._turns = Turns(self.cluster, self.rules, self._decisions)
         self._agenda = Agenda(self.cluster, self.rules, self._turns.futility)
         self.cluster.apply_minimums(self.rules.minimums_apply)
@@ -105,6 +112,11 @@ class Core:
         self.unplace(gang, pods)
         self._set_back(gang, message, now, blocker=Blocker.VOLUMES)
 
+    def plugin_refused(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
+        """As `volumes_failed`."""
+        self.unplace(gang, pods)
+        self._set_back(gang, message, now, blocker=Blocker.PLUGIN)
+
     def bound(self, gang: Gang) -> None:
         gang.failures, gang.setback = 0, None
         if not gang.missing:
@@ -122,6 +134,8 @@ class Core:
 
     def _absorb_changes(self) -> None:
         cluster = self.cluster
+        if self._ledger:
+            self._ledger.settle()
         if cluster.changes & (Change.NODES | Change.QUEUES):
             self._arrange_queues()
         while cluster.losses:
@@ -206,6 +220,8 @@ class Core:
             self._release(gang, f"{why}: {gang.wait.message}")
 
     def _give_turn(self, gang: Gang) -> None:
+        for witness in self.rules.witnesses:
+            witness.begin_turn(gang)
         try:
             wait = None
             if gang.waiting or gang.missing:
@@ -214,8 +230,12 @@ class Core:
         except Exception as error:
             # A faulty plugin costs only the gang that it was looking at.
             self._decisions.append(Faulted(gang, error))
-            self._set_back(gang, f"the scheduler failed on this gang: {error!r}", self.cluster.now)
+            own = f"the scheduler failed on this gang: {error!r}"
+            why = str(error) if isinstance(error, HookError) else own
+            self._set_back(gang, why, self.cluster.now)
             wait = gang.setback
+        for witness in self.rules.witnesses:
+            wait = witness.end_turn(wait)
         self._vain_turns += wait is not None
         self._conclude(gang, wait)
         if wait is None and gang.waiting:

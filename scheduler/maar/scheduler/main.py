@@ -18,6 +18,7 @@ from maar.runtime.logs import configure_logging
 from maar.runtime.outside import Outside
 from maar.runtime.process import exporter_on, serve_health
 from maar.runtime.volcano import outlasting_volcano, volcano_absent
+from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.recorder import FlightRecorder
 from maar.scheduler.settings.live import LiveSettings
 from maar.scheduler.settings.log_socket import LogSocket
@@ -33,6 +34,7 @@ class Options:
     flags: Object
     """The settings that flags give, under their names in the spec. None means not given."""
     allow_urls: Collection[str]
+    plugins_dir: Path | None
     election: Election | None
     healthz_address: str
     metrics_address: str
@@ -48,9 +50,9 @@ async def run(options: Options) -> None:
         connect(options.kubeconfig, agent="maar-scheduler") as client,
         aclosing(Outside(options.allow_urls)) as outside,
     ):
-        recorder = FlightRecorder()
+        recorder, plugins = FlightRecorder(), PluginLoader(options.plugins_dir)
         scheduler = LiveScheduler(
-            client, outside, recorder, scheduler_names=options.scheduler_names
+            client, outside, recorder, scheduler_names=options.scheduler_names, plugins=plugins
         )
         settings = LiveSettings(
             client,
@@ -58,6 +60,7 @@ async def run(options: Options) -> None:
             flags=options.flags,
             file=options.scheduler_conf,
             outside=outside,
+            plugins=plugins,
         )
         lease = Lease(client, options.election) if options.election else None
 

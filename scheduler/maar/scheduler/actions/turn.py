@@ -10,6 +10,7 @@ from maar.scheduler.actions.consult import Consultant, Pause
 from maar.scheduler.actions.enqueue import Admission, missing_members, obstacle
 from maar.scheduler.actions.evict import Evictor
 from maar.scheduler.actions.futility import Futility
+from maar.scheduler.actions.ledger import Ledger
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.scale_up import ScaleUp
@@ -52,7 +53,7 @@ class Turns:
             if not (gang.nominated and gang.failures == 1):
                 cluster.drop_hold(gang)
             return gang.setback
-        if wait := obstacle(gang):
+        if wait := obstacle(gang) or self._screen(gang):
             cluster.drop_hold(gang)
             return wait
         if twins and twins.blocker is Blocker.NODES and (gang.admitted or not gang.to_come):
@@ -72,6 +73,12 @@ class Turns:
     def futility(self) -> Futility:
         return Futility(self._cluster, self._rules, self._allocator.placer, self._reserver)
 
+    def _screen(self, gang: Gang) -> Wait | None:
+        for each in self._rules.screens:
+            if wait := each.screen(gang):
+                return wait
+        return None
+
     def _await_members(self, gang: Gang) -> Wait:
         if not gang.admitted and (wait := self._seek_admission_without_pods(gang)):
             return wait
@@ -89,6 +96,11 @@ class Turns:
                 return self._commit(gang, trial)
         if isinstance(wait, Pause):
             return wait
+        for each in () if gang.nominated else self._rules.post_filters:
+            if final := each.give_up(gang, wait):
+                self._cluster.drop_hold(gang)
+                self._seek_admission(gang)
+                return final
         gang.blocked_since = min(gang.blocked_since, self._cluster.now)
         wait = self._evictor.make_room(gang, wait)
         if gang.nominated:
@@ -136,6 +148,11 @@ class Turns:
             self._decisions.append(Admitted(gang))
 
     def _commit(self, gang: Gang, trial: Trial) -> Wait | None:
+        if self._rules.keepers and (
+            refusal := self._cluster.tracker(Ledger).reserve(gang, trial.placements())
+        ):
+            self._cluster.drop_hold(gang)
+            return refusal
         placements = trial.keep()
         now = self._cluster.now
         for pod, _ in placements:

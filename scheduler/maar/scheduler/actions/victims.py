@@ -71,6 +71,7 @@ class Victims:
         }
         self._is_evictable = cache(self._judge_pod)
         self._all_evictable = cache(self._judge_gang)
+        self._price = cache(lambda pod: sum(each.price(pod) for each in rules.pricers))
         self._all_of = cache(lambda gang, _size: _rest_of(gang, []))
         self._lenders: dict[tuple[object, ...], bool] = {}
         self._dearness: dict[Pod, int] = {}
@@ -102,7 +103,11 @@ class Victims:
             pods.sort(key=self._rules.pod_rank, reverse=True)
             self._dearness.update((pod, index) for index, pod in enumerate(pods))
             cost = (*_cheapness(gang)[:2], len(pods) if is_whole else 0, place)
-            keyed += [(cost, pod) for pod in pods]
+            if self._rules.pricers:
+                whole = self._price_of(pods) if is_whole else 0
+                keyed += [((*cost[:2], whole or self._price(p), *cost[2:]), p) for p in pods]
+            else:
+                keyed += [(cost, pod) for pod in pods]
         keyed.sort(key=lambda each: each[0])
         return [pod for _, pod in keyed]
 
@@ -130,11 +135,12 @@ class Victims:
         self._budgets.spend(bundle.pods)
 
     def cost(self, bundles: Collection[Bundle]) -> tuple[Any, ...]:
-        """Lower is cheaper: priority, then whole gangs, then pods, then the work that is lost."""
+        """Lower is cheaper: priority, plugins' prices, whole gangs, pods, and the work lost."""
         # Last comes the order within a gang, so that a driver outlasts its executors.
         now = self._cluster.now
         return (
             max((_cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
+            sum(self._price_of(each.pods) for each in bundles) if self._rules.pricers else 0,
             any(bundle.is_whole for bundle in bundles),
             sum(len(bundle.pods) for bundle in bundles),
             sum(len(bundle.pods) * (now - bundle.gang.started_at) for bundle in bundles),
@@ -152,6 +158,9 @@ class Victims:
         deserved = shares.deserved(queue) if shares else {}
         listed = self._need.keys() & deserved.keys()
         return {n for n in listed if queue.allocated.get(n, 0) + incoming[n] > deserved[n]}
+
+    def _price_of(self, pods: Iterable[Pod]) -> float:
+        return sum(map(self._price, pods))
 
     def _incoming(self) -> Amounts:
         incoming = dict(self._need)

@@ -1,8 +1,8 @@
 """Gangs below their minimum go first. The plugin's switches also turn the minimum on and off."""
 
-from maar.scheduler.cluster.gangs import Gang
+from maar.plugin import Gang, Plugin
 
 
-class MinimumFirst:
-    def gang_rank(self, gang: Gang) -> float:
+class MinimumFirst(Plugin):
+    def sort(self, gang: Gang) -> float:
         return 0 if gang.missing else 1

@@ -5,6 +5,7 @@ from typing import Any
 
 from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
 from maar.api.policy import PluginOption, Policy
+from maar.api.user_plugins import PREFIX
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
@@ -24,6 +25,9 @@ from maar.scheduler.plugins.overcommit import Overcommit
 from maar.scheduler.plugins.predicates import predicates
 from maar.scheduler.plugins.priority import Priority
 from maar.scheduler.plugins.proportion import Proportion
+from maar.scheduler.plugins.python import parts_of
+from maar.scheduler.plugins.python.builtin import Shielding, Sorting
+from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.plugins.resourcequota import NamespaceQuota
 from maar.scheduler.plugins.sla import Sla
 from maar.scheduler.plugins.strategy_fit import strategy_fit
@@ -32,9 +36,9 @@ _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "binpack": lambda _, arguments: [Binpack(arguments)],
     "capacity": lambda cluster, arguments: [Capacity(cluster, arguments)],
     "cdp": lambda *_: [Cooldown()],
-    "conformance": lambda *_: [Conformance()],
+    "conformance": lambda *_: [Shielding(Conformance())],
     "drf": lambda cluster, _: [DominantShare(cluster)],
-    "gang": lambda *_: [MinimumFirst()],
+    "gang": lambda *_: [Sorting(MinimumFirst())],
     "hwameistor": hwameistor,
     "nodegroup": lambda cluster, arguments: [QueueNodeGroups(cluster, arguments)],
     "nodeorder": node_order,
@@ -52,7 +56,10 @@ _FOLLOWS: dict[tuple[type, type], bool] = {}
 
 
 class Rules:
-    def __init__(self, policy: Policy, cluster: Cluster) -> None:
+    def __init__(
+        self, policy: Policy, cluster: Cluster, plugins: Mapping[str, Hosted] | None = None
+    ) -> None:
+        plugins = plugins or {}
         self.actions = policy.action_names
         self._given = {each.name: each.arguments or {} for each in policy.configurations}
         self._options = {each.name: each for tier in policy.tiers for each in tier.plugins}
@@ -61,13 +68,7 @@ class Rules:
             # Its rules are as hard as Kubernetes' own, and it does nothing without its CRDs.
             tiers.append([PluginOption(name="hwameistor")])
         self._tiers = [
-            [
-                (option, part)
-                for option in tier
-                for part in _PARTS[option.name](
-                    cluster, PLUGINS[option.name].model_validate(option.arguments or {})
-                )
-            ]
+            [(option, part) for option in tier for part in _parts(option, cluster, plugins)]
             for tier in tiers
         ]
         self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))
@@ -89,6 +90,13 @@ class Rules:
         self.load_scorers: list[base.LoadScorer] = self._all(base.LoadScorer, "enableNodeOrder")
         self.node_scorers: list[base.NodeScorer] = self._all(base.NodeScorer, "enableNodeOrder")
         self.peer_scorers: list[base.PeerScorer] = self._all(base.PeerScorer, "enableNodeOrder")
+
+        self.hosted = [plugins[name] for name in self._options if name in plugins]
+        self.witnesses: list[base.Witness] = self._all(base.Witness)
+        self.screens: list[base.Screen] = self._all(base.Screen)
+        self.post_filters: list[base.PostFilter] = self._all(base.PostFilter)
+        self.keepers: list[base.Keeper] = self._all(base.Keeper)
+        self.pricers: list[base.Pricer] = self._all(base.Pricer)
 
         self.autoscaler = policy.autoscaler
         self.node_groups = NodeGroups(cluster, policy.node_groups, policy.autoscaler)
@@ -138,14 +146,24 @@ class Rules:
     def _is_on(self, plugin: str, switch: str) -> bool:
         return plugin in self._options and self._options[plugin].is_on(switch)
 
-    def _all(self, protocol: type, switch: str) -> list[Any]:
+    def _all(self, protocol: type, switch: str = "") -> list[Any]:
         return [part for tier in self._by_tier(protocol, switch) for part in tier]
 
     def _by_tier(self, protocol: type, switch: str) -> Iterator[list[Any]]:
         for tier in self._tiers:
-            parts = [part for option, part in tier if option.is_on(switch)]
+            parts = [part for option, part in tier if not switch or option.is_on(switch)]
             if parts := [part for part in parts if _follows(part, protocol)]:
                 yield parts
+
+
+def _parts(
+    option: PluginOption, cluster: Cluster, plugins: Mapping[str, Hosted]
+) -> Iterable[object]:
+    """A user's plugin that was not loaded takes no part."""
+    if option.name.startswith(PREFIX):
+        return parts_of(plugins[option.name], option, cluster) if option.name in plugins else ()
+    arguments = PLUGINS[option.name].model_validate(option.arguments or {})
+    return _PARTS[option.name](cluster, arguments)
 
 
 def _follows(part: object, protocol: type) -> bool:

@@ -22,6 +22,7 @@ from maar.runtime.outside import Outside
 from maar.runtime.process import FatalError
 from maar.runtime.verbosity import SettingsInEffect, config_informer
 from maar.runtime.workqueue import WorkQueue
+from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.settings.file import Content, changes, read_content
 from maar.scheduler.settings.status import StatusWriter, status_of
 from maar.scheduler.shell.extenders.endpoint import access_faults
@@ -30,6 +31,7 @@ log = Logger(__name__)
 
 # Two schedulers with different names both lead, and must not rewrite status at full speed.
 _RIVAL_PAUSE_SECONDS = 30
+_PLUGINS_POLL_SECONDS = 1
 
 
 class LiveSettings:
@@ -43,6 +45,7 @@ class LiveSettings:
         flags: Object,
         file: Path | None,
         outside: Outside,
+        plugins: PluginLoader | None = None,
     ) -> None:
         self.configured = asyncio.Event()
         """Set once every source has been read, and the policy is configured."""
@@ -50,6 +53,7 @@ class LiveSettings:
         self._configure = configure
         self._file = file
         self._outside = outside
+        self._plugins = plugins or PluginLoader()
         self._in_effect = SettingsInEffect("scheduler", flags, self._apply)
         self._informer = config_informer(client)
         self._writer = StatusWriter(client)
@@ -78,13 +82,20 @@ class LiveSettings:
             tasks.create_task(self._informer.run())
             await self._wait_for_resource()
             self._recall()
+            plugin_files = self._plugins.fingerprint()
             if self._file:
                 content = await asyncio.to_thread(read_content, self._file)
                 self._start_with_file(content)
                 tasks.create_task(self._follow_file(self._file, content))
             self._informer.store.subscribe(self._on_resource)
-            self._in_effect.change(self._in_effect.sources)
+            # Even the last good settings may name a plugin that no longer loads.
+            with self._plugins.forgiving():
+                self._in_effect.change(self._in_effect.sources)
+            if self._plugins.faults:
+                self._reapply()
             self.configured.set()
+            if self._plugins.directory:
+                tasks.create_task(self._follow_plugins(plugin_files))
 
     async def report(self, *, is_leader: Callable[[], bool]) -> None:
         async def write(_: str) -> None:
@@ -143,6 +154,20 @@ class LiveSettings:
         async for content in changes(path, current):
             self._on_file(content)
 
+    async def _follow_plugins(self, current: bytes) -> None:
+        while True:
+            await asyncio.sleep(_PLUGINS_POLL_SECONDS)
+            if (latest := await asyncio.to_thread(self._plugins.fingerprint)) != current:
+                current = latest
+                self._reapply()
+
+    def _reapply(self) -> None:
+        """Settings that were refused for a plugin's sake may be good now."""
+        self._policy = None
+        if self._file:
+            self._on_file(read_content(self._file))
+        self._on_resource(None, self._informer.store.get(CONFIG_NAME))
+
     def _on_file(self, content: Content) -> None:
         try:
             if isinstance(content, Fault):
@@ -162,7 +187,8 @@ class LiveSettings:
     def _on_resource(self, old: Object | None, body: Object | None) -> None:
         sources = self._in_effect.sources
         if body is None:
-            self._in_effect.change(sources.without_resource())
+            with self._plugins.forgiving():
+                self._in_effect.change(sources.without_resource())
             self._faults[APPLIED] = []
             return
         if not self._leading:
@@ -215,9 +241,8 @@ class LiveSettings:
 
     async def _write_status(self, body: Object) -> None:
         now = time.time()
-        status = status_of(
-            body, self._in_effect.sources, self._in_effect.values, self._faults, now=now
-        )
+        faults = self._faults | {APPLIED: self._faults[APPLIED] or self._plugins.faults}
+        status = status_of(body, self._in_effect.sources, self._in_effect.values, faults, now=now)
         for setting in status.effective.values():
             if setting.until:
                 self._reports.add_after(CONFIG_NAME, parse_time(setting.until) - now)

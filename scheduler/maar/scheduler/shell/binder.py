@@ -15,6 +15,8 @@ from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.plugins.base import BindHook, HookError
 from maar.scheduler.shell.context import Context
+from maar.scheduler.shell.permits import Permits
+from maar.scheduler.shell.plugin_hooks import PluginBinding
 from maar.scheduler.shell.traffic import Traffic
 from maar.scheduler.shell.volumes import VolumeBinder
 
@@ -44,22 +46,29 @@ class Binder:
         self._tasks = tasks
         self._pending: dict[Gang, Placements] = {}
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
+        self._declined = asyncio.Semaphore(_IN_FLIGHT)
+        """The slots of pods that every hook declined."""
         self._backlog = 0
         self._counted: dict[Gang, int] = {}
         """Each gang's part of the backlog. Slow hooks must not stop others, so theirs have none."""
         self._has_room = asyncio.Event()
         self._has_room.set()
         self._volumes = VolumeBinder(context, tasks, then=self._enqueue)
+        self._permits = Permits(context, tasks, then=self._volumes.submit)
+        self._plugins = PluginBinding(context.core, tasks)
 
     def submit(self, gang: Gang, placements: Placements) -> None:
-        self._volumes.submit(gang, placements)
+        self._permits.submit(gang, placements)
+
+    def _hooks_for(self, pod: Pod) -> list[BindHook]:
+        return [hook for hook in (*self.hooks, *self._plugins.hooks) if hook.may_bind(pod)]
 
     def _enqueue(self, gang: Gang, placements: Placements) -> None:
         if gang not in self._pending:
             self._pending[gang], self._counted[gang] = [], 0
             self._tasks.create_task(self._serve(gang))
         self._pending[gang] += placements
-        if not any(hook.may_bind(pod) for hook in self.hooks for pod, _ in placements):
+        if not any(self._hooks_for(pod) for pod, _ in placements):
             self._count(gang, len(placements))
 
     @property
@@ -86,6 +95,7 @@ class Binder:
             await self._refresh(gang)
             refusal = await self._bind_all(gang, unbound)
             self._count(gang, -len(placements))
+            self._plugins.after(gang, (each for each in placements if each[0] not in unbound))
             if unbound:
                 later, self._pending[gang] = self._pending[gang], []
                 self._count(gang, -len(later))
@@ -126,8 +136,7 @@ class Binder:
 
         async def work(remaining: Iterator[tuple[Pod, Node]]) -> None:
             for pod, node in remaining:
-                is_hooked = any(hook.may_bind(pod) for hook in self.hooks)
-                async with nullcontext() if is_hooked else self._slots:
+                async with nullcontext() if self._hooks_for(pod) else self._slots:
                     if is_off(node):
                         return
                     is_current = pod.state is PodState.PLACED and not pod.is_bound
@@ -151,9 +160,11 @@ class Binder:
         await self._context.while_leading()
         started = time.monotonic()
         try:
-            if not (self.hooks and await self._offer(pod, node)):
+            hooks = self._hooks_for(pod)
+            if not (hooks and await self._offer(pod, node, hooks)):
                 path = path_of(kinds.POD, pod.key, "binding")
-                await self._context.client.send("POST", path, body)
+                async with self._declined if hooks else nullcontext():
+                    await self._context.client.send("POST", path, body)
         except (ApiError, HookError) as error:
             return error
         self.traffic.note(1)
@@ -165,10 +176,10 @@ class Binder:
         )
         return None
 
-    async def _offer(self, pod: Pod, node: Node) -> bool:
+    async def _offer(self, pod: Pod, node: Node, hooks: list[BindHook]) -> bool:
         """Whether a hook bound the pod. Its word is checked, or a gang could stay half bound."""
-        for hook in self.hooks:
-            if hook.may_bind(pod) and await hook.bind(pod, node):
+        for hook in hooks:
+            if await hook.bind(pod, node):
                 pause, limit = _FIRST_PAUSE_SECONDS, time.monotonic() + _CONFIRMATION_SECONDS
                 while not (pod.is_bound or await self._is_settled(pod)):
                     if time.monotonic() > limit:

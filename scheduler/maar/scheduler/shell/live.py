@@ -17,6 +17,7 @@ from maar.runtime.logs import Logger
 from maar.runtime.outside import Outside
 from maar.scheduler import decisions
 from maar.scheduler.core import Core
+from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.recorder import FlightRecorder
 from maar.scheduler.shell.autoscaling import GroupSizes, Reasons
 from maar.scheduler.shell.binder import Binder
@@ -47,11 +48,13 @@ class LiveScheduler:
         recorder: FlightRecorder,
         *,
         scheduler_names: Collection[str],
+        plugins: PluginLoader,
     ) -> None:
         self.synced = asyncio.Event()
         """Set once every cache is loaded."""
         self._client = client
         self._outside = outside
+        self._plugins = plugins
         self._recorder = recorder
         self._core = Core(scheduler_names)
         self._core.cluster.reaches_extenders = True
@@ -69,7 +72,7 @@ class LiveScheduler:
 
     def configure(self, policy: Policy) -> None:
         """Applies a checked policy between two gangs, whole or, when this raises, not at all."""
-        self._core.configure(policy)
+        self._core.configure(policy, self._plugins.load(policy))
         self.sizes.configured()
         self._on_configure()
         if self._extenders:
