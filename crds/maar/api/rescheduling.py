@@ -50,14 +50,14 @@ class Strategy(Arguments):
 class ReschedulingArguments(Arguments):
     interval_seconds: Period = Field(300, alias="interval")
     period_seconds: Period = Field(300, alias="metricsPeriod")
-    strategies: list[Strategy] = Field([], max_length=4)
+    strategies: list[Strategy] = Field([], max_length=4, alias="strategies")
     queues: list[str] = Field([], alias="queueSelector")
     labels: dict[str, str] = Field({}, alias="labelSelector")
     dry_run: bool = Field(False, alias="dryRun")
     most_evictions: int = Field(10, ge=1, le=1000, alias="maxEvictions")
     cooldown_seconds: Seconds = Field(3600, alias="cooldown")
     controllers: list[Annotated[str, Field(pattern=r"^[A-Z]\w*(\.[a-z0-9.-]+)?$")]] = Field(
-        list(_REPLACING_CONTROLLERS)
+        list(_REPLACING_CONTROLLERS), alias="controllers"
     )
 
     @field_validator("strategies")

@@ -130,11 +130,11 @@ class UsageArguments(Arguments):
     weight: Weight = Field(5, alias="usage.weight")
     cpu_weight: Weight = Field(1, alias="cpu.weight")
     memory_weight: Weight = Field(1, alias="memory.weight")
-    thresholds: Thresholds = Field(default_factory=Thresholds)
-    estimator: Estimator = Field(default_factory=Estimator)
+    thresholds: Thresholds = Field(default_factory=Thresholds, alias="thresholds")
+    estimator: Estimator = Field(default_factory=Estimator, alias="estimator")
     period_seconds: Period = Field(600, alias="metricsPeriod")
-    policy: Literal["leastLoaded", "targetLoadPacking", "loadVariationRiskBalancing"] = (
-        "leastLoaded"
+    policy: Literal["leastLoaded", "targetLoadPacking", "loadVariationRiskBalancing"] = Field(
+        "leastLoaded", alias="policy"
     )
     # These five have their names and defaults from Trimaran.
     target_percent: Number = Field(40, gt=0, lt=100, alias="targetUtilization")
@@ -144,7 +144,7 @@ class UsageArguments(Arguments):
     requests_multiplier: Number = Field(1.5, ge=0, le=100, alias="defaultRequestsMultiplier")
     margin: Number = Field(1, ge=0, le=1000, alias="safeVarianceMargin")
     sensitivity: Number = Field(1, ge=0.001, le=1000, alias="safeVarianceSensitivity")
-    queries: list[NodeQuery] = Field([], max_length=16)
+    queries: list[NodeQuery] = Field([], max_length=16, alias="queries")
 
     @field_validator("queries")
     @classmethod
