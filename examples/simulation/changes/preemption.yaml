@@ -1,0 +1,2 @@
+# Lets a queue take its share back from one that has borrowed it.
+preemption: true

@@ -1,0 +1,107 @@
+"""The Job controller's own plans, carried out on a simulated cluster."""
+
+from typing import Any
+
+from maar.api.children.pods import PodBuilder
+from maar.api.job import Job, JobPhase
+from maar.api.kinds import object_key
+from maar.api.podgroup import PodGroup
+from maar.api.times import format_time
+from maar.operator.job.blueprint import Blueprint
+from maar.operator.job.draft import FINAL
+from maar.operator.job.group import CreateGroup, DeleteGroup, GroupWrite, PatchGroup
+from maar.operator.job.plan import Observed, Plan, Supplies, plan
+from maar.operator.job.roster import Roster
+from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.shell.status import group_status
+from maar.whatif.history import Work
+from maar.whatif.pod_defaults import PodDefaults, PodRefusedError
+from maar.whatif.pods import LivePod, Pods
+
+OVER = (*FINAL, JobPhase.ABORTED)
+"""Nobody resumes a Job in a simulation."""
+
+
+class LiveJob:
+    def __init__(self, job: Job, work: Work, *, is_stored: bool) -> None:
+        self.job = job
+        self.work = work
+        self.group: PodGroup | None = None
+        self.pods: dict[str, LivePod] = {}
+        self.has_policies = any(each.policies for each in (job.spec, *job.spec.tasks))
+        self.wake_at: float | None = None
+        self._blueprint = Blueprint.of(job)
+        self._roster = Roster()
+        # A cluster's snapshot has all of its claims, so one that it lacks does not exist.
+        named = (each.volume_claim_name for each in job.spec.volumes if each.volume_claim is None)
+        self._needed_claims = frozenset(named if is_stored else ())
+
+    def observe(self, pod: LivePod) -> None:
+        if pod.is_gone:
+            del self.pods[pod.view.metadata.name]
+            self._roster.observe_gone(pod.view.metadata.uid)
+        else:
+            self.pods[pod.view.metadata.name] = pod
+            self._roster.observe(pod.view)
+
+    def reconcile(self, cluster: Cluster, pods: Pods, defaults: PodDefaults) -> bool:
+        """One pass. Returns whether another is due without news of a pod or of the group."""
+        job, now = self.job, cluster.now
+        if self.has_policies and self.group and (gang := cluster.gangs.get(self.group.key)):
+            self.group.status = group_status(gang, self.group.status, gang.wait, now)
+        members = self._roster.members(now)
+        writes = plan(job, self._blueprint, Observed(members, self.group, (), Supplies.READY), now)
+        before = job.status.state.phase
+        job.status = writes.status or job.status
+        forgot = self._roster.forget_gone(members)
+        self.wake_at = writes.wake_at
+        self.work.obstacle = str(self._blueprint.fault or "")
+        for member in writes.delete_pods:
+            pods.delete(self.pods[member.name])
+        if writes.group:
+            self._write_group(cluster, writes.group)
+        if writes.create_pods:
+            self._create_pods(writes, pods, defaults)
+        # A plan makes one transition. None can follow the first, or one to Running, by itself.
+        status = job.status
+        is_plain_start = (
+            status.state.phase is JobPhase.RUNNING and status.running == job.spec.replicas
+        )
+        moved = before not in (None, status.state.phase) and not (is_plain_start and status.running)
+        return forgot or moved or isinstance(writes.group, DeleteGroup)
+
+    def _write_group(self, cluster: Cluster, write: GroupWrite) -> None:
+        match write:
+            case CreateGroup(body):
+                group = self.group = PodGroup.model_validate(body)
+                # Every attempt has a new group, and so a new place in line.
+                group.metadata.creation_timestamp = format_time(cluster.now)
+            case PatchGroup(old, patch):
+                group = self.group = PodGroup.model_validate(_merged(old.model_dump(), patch))
+            case DeleteGroup(group):
+                self.group = None
+        self.work.group = group.key
+        cluster.put_group(group.key, self.group)
+
+    def _create_pods(self, writes: Plan, pods: Pods, defaults: PodDefaults) -> None:
+        assert self.group
+        builder = PodBuilder(self.job, group_name=self.group.metadata.name)
+        try:
+            for task, index in writes.create_pods:
+                body = builder.build(task, index)
+                name = body["metadata"]["name"]
+                if object_key(self.job.metadata.namespace, name) in pods.by_key:
+                    raise PodRefusedError(f'pod "{name}" exists and is not this Job\'s')
+                defaults.fill(body)
+                defaults.assume_storage(body, needed=self._needed_claims)
+                pods.create(body, self.work)
+        except PodRefusedError as error:
+            self.work.obstacle = str(error)
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """A JSON merge patch."""
+    if not (isinstance(patch, dict) and isinstance(target, dict)):
+        return patch
+    merged = target | {key: _merged(target.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if value is not None}

@@ -1,0 +1,102 @@
+"""What the API server and its admission plugins fill into a new pod."""
+
+from collections.abc import Iterator
+
+from maar.api import kinds
+from maar.api.kinds import Object, object_key
+from maar.whatif.manifests import LIMIT_RANGE, RUNTIME_CLASS
+from maar.whatif.snapshot import Snapshot
+
+_DEFAULT_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{state}", "operator": "Exists", "effect": "NoExecute"}
+    for state in ("not-ready", "unreachable")
+]
+
+
+class PodRefusedError(Exception):
+    pass
+
+
+class PodDefaults:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.assumed_claims: set[str] = set()
+        self._snapshot = snapshot
+        classes = snapshot.of(kinds.PRIORITY_CLASS).values()
+        defaults = (each for each in classes if each.get("globalDefault"))
+        self._default_class = min(defaults, key=lambda each: each["value"], default=None)
+        self._limits: dict[str, list[Object]] = {}
+        for body in snapshot.of(LIMIT_RANGE).values():
+            limits = body.get("spec", {}).get("limits", ())
+            ours = (each for each in limits if each["type"] == "Container")
+            self._limits.setdefault(body["metadata"]["namespace"], []).extend(ours)
+
+    def fill(self, pod: Object) -> None:
+        """Changes the pod. Raises PodRefusedError."""
+        spec, metadata = pod["spec"], pod["metadata"]
+        spec["tolerations"] = [*spec.get("tolerations", ()), *_DEFAULT_TOLERATIONS]
+        self._fill_priority(spec)
+        self._fill_runtime(spec)
+        for container in (*spec["containers"], *spec.get("initContainers", ())):
+            for limit in self._limits.get(metadata["namespace"], ()):
+                _fill_resources(container.setdefault("resources", {}), limit)
+            for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
+                port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+        for term in _peer_terms(spec.get("affinity", {})):
+            _merge_label_keys(term, metadata.get("labels", {}))
+
+    def assume_storage(self, pod: Object, *, needed: frozenset[str] = frozenset()) -> None:
+        """No provisioner runs, so only claims from a real cluster and `needed` ones stay."""
+        kept = []
+        for volume in pod["spec"].get("volumes", ()):
+            name = volume.get("persistentVolumeClaim", {}).get("claimName")
+            key = object_key(pod["metadata"]["namespace"], name or volume["name"])
+            is_real = name in needed or "status" in self._snapshot.of(kinds.VOLUME_CLAIM).get(
+                key, {}
+            )
+            if "ephemeral" in volume or (name and not is_real):
+                self.assumed_claims.add(key)
+            else:
+                kept.append(volume)
+        pod["spec"]["volumes"] = kept
+
+    def _fill_priority(self, spec: Object) -> None:
+        found = self._default_class
+        if name := spec.get("priorityClassName"):
+            found = self._snapshot.of(kinds.PRIORITY_CLASS).get(name)
+            if found is None:
+                raise PodRefusedError(f'PriorityClass "{name}" does not exist; create it')
+        if found:
+            spec["priorityClassName"], spec["priority"] = found["metadata"]["name"], found["value"]
+        spec["preemptionPolicy"] = (found or {}).get("preemptionPolicy", "PreemptLowerPriority")
+
+    def _fill_runtime(self, spec: Object) -> None:
+        """A class that the input lacks is taken to add nothing, as `nvidia` does not."""
+        if found := self._snapshot.of(RUNTIME_CLASS).get(spec.get("runtimeClassName", "")):
+            scheduling = found.get("scheduling", {})
+            spec["overhead"] = found.get("overhead", {}).get("podFixed", {})
+            spec["nodeSelector"] = spec.get("nodeSelector", {}) | scheduling.get("nodeSelector", {})
+            spec["tolerations"] += scheduling.get("tolerations", ())
+
+
+def _fill_resources(resources: Object, limit: Object) -> None:
+    """A container's own limit stands in for its request before a LimitRange's defaults do."""
+    own, default = resources.get("limits", {}), limit.get("max", {}) | limit.get("default", {})
+    requests = default | limit.get("defaultRequest", {}) | own | resources.get("requests", {})
+    resources.update(requests=requests, limits=default | own)
+
+
+def _peer_terms(affinity: Object) -> Iterator[Object]:
+    for part in ("podAffinity", "podAntiAffinity"):
+        rules = affinity.get(part, {})
+        yield from rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())
+        for each in rules.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
+            yield each["podAffinityTerm"]
+
+
+def _merge_label_keys(term: Object, labels: dict[str, str]) -> None:
+    if "labelSelector" not in term:
+        return
+    for part, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
+        for key in filter(labels.__contains__, term.get(part, ())):
+            expression = {"key": key, "operator": operator, "values": [labels[key]]}
+            term["labelSelector"].setdefault("matchExpressions", []).append(expression)

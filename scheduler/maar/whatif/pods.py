@@ -1,0 +1,228 @@
+"""The pods of a simulation: the API server's part in their lives, and the kubelet's."""
+
+import heapq
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+import msgspec
+from msgspec.structs import replace
+
+from maar.api import keys
+from maar.api.kinds import Object
+from maar.api.times import format_time, parse_duration, parse_time
+from maar.api.views import ContainerState, ContainerStatus, PodStatus, PodView, Termination
+from maar.scheduler.cluster.state import Cluster
+from maar.whatif.allowances import Allowances
+from maar.whatif.history import OTHERS, History, Work
+
+_GRACE_SECONDS = 30
+
+
+class Calendar:
+    """Virtual time. What is due at one moment happens in the order in which it was asked for."""
+
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self._due: list[tuple[float, int, Callable[[], None]]] = []
+        self._tickets = count()
+
+    @property
+    def next(self) -> float:
+        return self._due[0][0] if self._due else math.inf
+
+    def at(self, moment: float, action: Callable[[], None]) -> None:
+        if moment < math.inf:
+            heapq.heappush(self._due, (moment, next(self._tickets), action))
+
+    def advance(self, moment: float) -> None:
+        self.now = max(self.now, moment)
+        while self.next <= self.now:
+            heapq.heappop(self._due)[2]()
+
+
+@dataclass(slots=True, eq=False)
+class LivePod:
+    key: str
+    view: PodView
+    work: Work | None
+    """None for another scheduler's pod."""
+    grace_seconds: float
+    started: float | None = None
+    ends: float = math.inf
+    is_gone: bool = False
+
+
+class Pods:
+    def __init__(
+        self,
+        cluster: Cluster,
+        calendar: Calendar,
+        history: History,
+        *,
+        default_run_seconds: float | None,
+        on_change: Callable[[LivePod], None],
+    ) -> None:
+        self.by_key: dict[str, LivePod] = {}
+        self.allowances = Allowances(cluster)
+        self.defaulted: set[Work] = set()
+        """The jobs that were given the default run time."""
+        self._cluster = cluster
+        self._calendar = calendar
+        self._history = history
+        self._default_run_seconds = default_run_seconds
+        self._on_change = on_change
+        self._uids = count()
+
+    def create(self, body: Object, work: Work | None) -> None:
+        """`body` has its defaults. Raises PodRefusedError."""
+        body["metadata"] |= self._identity()
+        view = msgspec.convert(body, PodView)
+        self.allowances.admit(view)
+        self._add(LivePod(view.metadata.key, view, work, _grace_seconds(body)))
+
+    def restore(self, body: Object, work: Work | None) -> None:
+        """A pod that was there before the simulation."""
+        view = msgspec.convert(body, PodView)
+        self._add(LivePod(view.metadata.key, view, work, _grace_seconds(body)))
+
+    def recreate(self, pod: LivePod) -> None:
+        """As a ReplicaSet, a StatefulSet or a batch Job replaces a pod that is gone."""
+        view, identity = pod.view, self._identity()
+        annotations = {k: v for k, v in view.metadata.annotations.items() if k != keys.RELEASED}
+        metadata = replace(
+            view.metadata,
+            uid=identity["uid"],
+            creation_timestamp=identity["creationTimestamp"],
+            deletion_timestamp=None,
+            annotations=annotations,
+        )
+        fresh = PodView(metadata, replace(view.spec, node_name=""))
+        self._add(LivePod(pod.key, fresh, pod.work, pod.grace_seconds))
+
+    def bind(self, pod: LivePod, node: str) -> None:
+        view = PodView(pod.view.metadata, replace(pod.view.spec, node_name=node), _RUNNING)
+        self._update(pod, view)
+        self._start(pod, since=self._calendar.now)
+        if pod.work:
+            pod.work.pods_started += 1
+
+    def nominate(self, pod: LivePod, node: str) -> None:
+        self._update(pod, replace(pod.view, status=PodStatus(nominated_node_name=node)))
+
+    def delete(self, pod: LivePod, *, released: bool = False) -> None:
+        """One that runs takes its whole grace period to leave, unless it ends before that."""
+        metadata, now = pod.view.metadata, self._calendar.now
+        if pod.is_gone or metadata.deletion_timestamp:
+            return
+        is_running = pod.started is not None and not pod.view.finished
+        leaves = max(min(now + pod.grace_seconds, pod.ends), now) if is_running else now
+        annotations = metadata.annotations | ({keys.RELEASED: "true"} if released else {})
+        metadata = replace(
+            metadata, deletion_timestamp=format_time(leaves), annotations=annotations
+        )
+        if is_running:
+            self._count_running(pod, -1)
+        self._update(pod, replace(pod.view, metadata=metadata))
+        if is_running:
+            self._calendar.at(leaves, partial(self.remove, pod))
+        else:
+            self.remove(pod)
+
+    def remove(self, pod: LivePod) -> None:
+        if not pod.view.finished:
+            self._free(pod)
+        pod.is_gone = True
+        del self.by_key[pod.key]
+        self._cluster.put_pod(pod.key, None)
+        self._on_change(pod)
+
+    def _identity(self) -> Object:
+        created = format_time(self._calendar.now)
+        return {"uid": f"simulated-pod-{next(self._uids)}", "creationTimestamp": created}
+
+    def _add(self, pod: LivePod) -> None:
+        view = pod.view
+        self.by_key[pod.key] = pod
+        is_placed = bool(view.spec.node_name) and not view.finished
+        if is_placed:
+            statuses = tuple(replace(each, ready=True) for each in view.status.container_statuses)
+            status = replace(view.status, phase="Running", container_statuses=statuses)
+            view = replace(view, status=status)
+        self._update(pod, view)
+        if not view.finished:
+            self.allowances.count_unfinished(view, 1)
+        if is_placed:
+            now, since = self._calendar.now, view.status.start_time
+            self._start(pod, since=min(parse_time(since), now) if since else now)
+        if leaves := view.metadata.deletion_timestamp:
+            if is_placed:
+                self._count_running(pod, -1)
+            self._calendar.at(parse_time(leaves), partial(self.remove, pod))
+
+    def _update(self, pod: LivePod, view: PodView) -> None:
+        pod.view = view
+        self._cluster.put_pod(pod.key, view)
+        self._on_change(pod)
+
+    def _start(self, pod: LivePod, *, since: float) -> None:
+        pod.started = since
+        if pod.work and (pod.work.started is None or since < pod.work.started):
+            pod.work.started = since
+        self._count_room(pod, 1)
+        self._count_running(pod, 1)
+        pod.ends = self._end_of(pod, since)
+        self._calendar.at(pod.ends, partial(self._end, pod))
+
+    def _end_of(self, pod: LivePod, since: float) -> float:
+        if self._default_run_seconds is None:
+            return math.inf
+        known = self._cluster.pods[pod.key]
+        group = known.gang.group if known.gang else None
+        for source in filter(None, (pod.view, group)):
+            if text := source.metadata.annotations.get(keys.SIMULATED_RUN_TIME):
+                return since + parse_duration(text)
+        if known.gang and known.gang.terms.estimate_seconds < math.inf:
+            return since + known.gang.terms.estimate_seconds
+        if known.is_lasting or pod.work is None:
+            return math.inf
+        self.defaulted.add(pod.work)
+        # How long it has run says nothing of how long it has left.
+        return self._calendar.now + self._default_run_seconds
+
+    def _end(self, pod: LivePod) -> None:
+        if pod.view.metadata.deletion_timestamp:
+            return
+        self._count_running(pod, -1)
+        self._free(pod)
+        status = _SUCCEEDED
+        if code := int(pod.view.metadata.annotations.get(keys.SIMULATED_EXIT_CODE, 0)):
+            container = ContainerStatus(state=ContainerState(Termination(exit_code=code)))
+            status = PodStatus(phase="Failed", container_statuses=(container,))
+        self._update(pod, replace(pod.view, status=status))
+
+    def _free(self, pod: LivePod) -> None:
+        self.allowances.count_unfinished(pod.view, -1)
+        if pod.started is not None:
+            self._count_room(pod, -1)
+
+    def _count_running(self, pod: LivePod, sign: int) -> None:
+        self.allowances.count_healthy(pod.view, sign)
+        if pod.work:
+            pod.work.running += sign
+
+    def _count_room(self, pod: LivePod, sign: int) -> None:
+        requests = self._cluster.pods[pod.key].shape.requests
+        self._history.count(
+            pod.work.queue if pod.work else OTHERS, requests, sign, self._calendar.now
+        )
+
+
+_RUNNING = PodStatus(phase="Running")
+_SUCCEEDED = PodStatus(phase="Succeeded")
+
+
+def _grace_seconds(pod: Object) -> float:
+    return max(int(pod["spec"].get("terminationGracePeriodSeconds", _GRACE_SECONDS)), 0)
