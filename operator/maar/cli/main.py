@@ -14,6 +14,7 @@ from maar.cli import (
     settings,
     top,
     webhook,
+    whatif,
 )
 from maar.cli.kubectl import GlobalFlags
 
@@ -32,6 +33,7 @@ for module in (
     explain,
     queue,
     top,
+    whatif,
     crds,
     doctor,
     settings,
