@@ -35,6 +35,7 @@ log = Logger(__name__)
 
 # The longest that binds, watches and the Lease wait for the core, unless one gang takes longer.
 _SLICE_SECONDS = 0.005
+_LONGEST_REST_SECONDS = 0.1
 _REFRESH_SECONDS = 0.05
 _STANDBY_TIDY_SECONDS = 5
 _COMPONENT = "maar-scheduler"
@@ -61,7 +62,7 @@ class LiveScheduler:
         self._extenders: ExtenderCaller | None = None
         self._news = asyncio.Event()
         self._leading = False
-        self._refresh_at = 0.0
+        self._refresh_at = self._vain_seconds = 0.0
         self._sources = Sources(
             client, self._core.cluster, scheduler_names, on_change=self._news.set
         )
@@ -142,15 +143,22 @@ class LiveScheduler:
     def _decide(self, hands: "_Hands") -> bool:
         """Returns whether there may be more to decide."""
         self._news.clear()
-        until = time.monotonic() + _SLICE_SECONDS
+        began = latest = time.monotonic()
         while (made := self._core.step(time.time())) is not None:
             for decision in made:
                 hands.carry_out(decision)
-            if time.monotonic() > until or hands.binder.is_full:
+            before, latest = latest, time.monotonic()
+            if all(isinstance(decision, decisions.Waiting) for decision in made):
+                self._vain_seconds += latest - before
+            if latest > began + _SLICE_SECONDS or hands.binder.is_full:
                 return True
         return False
 
     async def _await_news(self) -> None:
+        vain_seconds, self._vain_seconds = self._vain_seconds, 0.0
+        if vain_seconds > _SLICE_SECONDS:
+            # A gang's pods end one by one, and a look at them together costs no more than at one.
+            await asyncio.sleep(min(2 * vain_seconds, _LONGEST_REST_SECONDS))
         alarm = self._core.next_alarm
         if self._core.has_stale_reasons:
             if time.time() >= self._refresh_at:
