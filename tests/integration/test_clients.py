@@ -10,7 +10,7 @@ from maar.runtime.errors import ConflictError
 from tests.support import objects
 from tests.support.actions import end_pod
 from tests.support.queues import Queues
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import once_accepted, stays, wait_until
 
 PENDING = {"phase": "Pending"}
 
@@ -47,12 +47,9 @@ class Replay:
         """As a Go client does: read, change, and write the whole object back."""
 
         def attempt():
-            try:
-                return self.kube.replace(kinds.POD_GROUP, self.get(kinds.POD_GROUP, name) | fields)
-            except ConflictError:
-                return None
+            return self.kube.replace(kinds.POD_GROUP, self.get(kinds.POD_GROUP, name) | fields)
 
-        return wait_until(attempt)
+        return once_accepted(attempt, ConflictError)
 
     def create_pod(self, name, group, *, cpu=1, **options):
         body = objects.pod(name, self.namespace, group=group, cpu=cpu, **options)
@@ -347,11 +344,14 @@ def test_torchx_finds_its_pods_and_their_states_and_cancels_by_writing_status(cl
     )
     assert client.job_phase("app") == "Running"
 
-    job = client.get(kinds.JOB, "app")
-    job["status"]["state"]["phase"] = "Aborted"
-    client.kube.replace(kinds.JOB, job, subresource="status")
+    def cancel():
+        job = client.get(kinds.JOB, "app")
+        job["status"]["state"]["phase"] = "Aborted"
+        client.kube.replace(kinds.JOB, job, subresource="status")
+
+    once_accepted(cancel, ConflictError)
     client.wait_until(lambda: not client.pods() and not client.group_names())
-    assert client.job_phase("app") == "Aborted"
+    client.wait_until(lambda: client.job_phase("app") == "Aborted")
     for counts in client.get(kinds.JOB, "app")["status"].get("taskStatusCount", {}).values():
         assert counts["phase"]
         assert all(counts["phase"].values())

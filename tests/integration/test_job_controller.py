@@ -9,7 +9,7 @@ from tests.support import objects
 from tests.support.events import wait_for_event
 from tests.support.jobs import SubmittedJob
 from tests.support.objects import task, template
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import stays, wait_for_value, wait_until
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 BRIEF = template(run_time="0s")
@@ -41,7 +41,8 @@ def test_a_job_completes_and_leaves_only_its_finished_pods(kube, namespace, subm
 def test_a_running_job_causes_no_writes(submit):
     job = submit(task("w", 2), policies=[{"event": "PodEvicted", "action": "RestartJob"}])
     job.wait_for("Running", running=2)
-    wait_until(lambda: job.group()["status"].get("running") == 2)
+    wait_until(lambda: "created-w" in job.status()["controlledResources"])
+    wait_until(lambda: job.group()["status"].items() >= {"phase": "Running", "running": 2}.items())
     before = job.get(), job.group()
     stays(lambda: (job.get(), job.group()) == before)
 
@@ -147,8 +148,10 @@ def test_scaling_changes_the_pods_the_gang_and_the_host_list(kube, submit):
         kube.patch(kinds.JOB, job.key, {"spec": spec | {"minAvailable": replicas}})
         job.wait_for("Running", running=replicas, terminating=0)
         wait_until(lambda count=replicas: job.group()["spec"]["minMember"] == count)
-        assert kube.get(kinds.CONFIG_MAP, f"{job.key}-svc")["data"]["VC_W_NUM"] == str(replicas)
-    assert job.pod_uids() == {"w-0": first}
+        wait_for_value(
+            lambda: kube.get(kinds.CONFIG_MAP, f"{job.key}-svc")["data"]["VC_W_NUM"], str(replicas)
+        )
+    wait_for_value(job.pod_uids, {"w-0": first})
 
 
 def test_a_job_waits_for_a_named_claim_and_creates_its_own(kube, namespace, submit):
@@ -177,7 +180,7 @@ def test_a_pod_that_a_quota_refuses_shows_in_the_status_and_is_retried(kube, nam
     assert job.wait_for("Pending", saying="exceeded quota")["state"]["reason"] == "FailedCreate"
     wait_for_event(kube, namespace, job.name, "FailedCreate")
     kube.delete(kinds.RESOURCE_QUOTA, f"{namespace}/small")
-    assert "message" not in job.wait_for("Running", running=2)["state"]
+    wait_until(lambda: "message" not in job.wait_for("Running", running=2)["state"])
 
 
 @pytest.mark.parametrize(

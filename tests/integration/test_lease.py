@@ -16,10 +16,9 @@ from tests.support.waiting import stays, wait_until
 
 
 class Candidate:
-    def __init__(self, kube, namespace, duration_seconds):
-        self.lease = Lease(
-            kube.client, terms.Election(namespace, "leader", duration_seconds, 3, 0.1)
-        )
+    def __init__(self, kube, namespace, deadline_seconds):
+        election = terms.Election(namespace, "leader", deadline_seconds + 2, deadline_seconds, 0.1)
+        self.lease = Lease(kube.client, election)
         self.leading = self.lost = False
         stack = ExitStack()
         stack.enter_context(running(kube, self._lead()))
@@ -43,13 +42,14 @@ class Election:
         self.namespace = namespace
         self.key = f"{self.namespace}/leader"
 
-    def enter(self, kube=None, duration_seconds=5):
-        candidate = Candidate(kube or self._kube, self.namespace, duration_seconds)
+    def enter(self, kube=None, deadline_seconds=3600):
+        """By default no pause of a busy machine costs it the leadership."""
+        candidate = Candidate(kube or self._kube, self.namespace, deadline_seconds)
         self._stack.callback(candidate.stop)
         return candidate
 
-    def elect(self, kube=None):
-        candidate = self.enter(kube)
+    def elect(self, kube=None, **options):
+        candidate = self.enter(kube, **options)
         wait_until(lambda: candidate.leading)
         return candidate
 
@@ -74,7 +74,7 @@ def election(cluster, namespace, proxy):
 
 
 def test_one_of_many_leads_and_hands_over_when_it_stops(election):
-    candidates = [election.enter(duration_seconds=3600) for _ in range(4)]
+    candidates = [election.enter() for _ in range(4)]
 
     def leaders():
         return [each for each in candidates if each.leading]
@@ -89,7 +89,7 @@ def test_one_of_many_leads_and_hands_over_when_it_stops(election):
 
 
 def test_a_leader_that_is_cut_off_stops_before_another_starts(election, proxy):
-    first = election.elect(proxy.kube)
+    first = election.elect(proxy.kube, deadline_seconds=3)
     with proxy.answering(503):
         election.elect()
         assert not first.leading
@@ -117,7 +117,7 @@ def test_a_holder_is_judged_by_our_own_clock(cluster, election):
 
 
 def test_one_renewal_that_hangs_does_not_cost_the_leadership(election, proxy):
-    leader = election.elect(proxy.kube)
+    leader = election.elect(proxy.kube, deadline_seconds=6)
     with proxy.holding("put"):
         wait_until(lambda: proxy.is_open("put"))
         proxy.stall("put")

@@ -10,7 +10,7 @@ from maar.api.kinds import Kind
 from tests.support import objects
 from tests.support.actions import create_namespace
 from tests.support.queues import Queues
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import stays, wait_for_value, wait_until
 
 FLOW_SCHEMA = Kind("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", namespaced=False)
 DISPATCHED = "apiserver_flowcontrol_dispatched_requests_total"
@@ -95,15 +95,16 @@ def test_an_idle_operator_writes_nothing_and_a_restart_changes_nothing(private_c
     kube.create(kinds.POD, objects.pod("bare", namespace, cpu=1))
     kube.create(kinds.POD_GROUP, objects.pod_group("without-pods", namespace))
 
-    def phase_of(name):
-        return (
-            kube.get(kinds.JOB, f"{namespace}/{name}")
-            .get("status", {})
-            .get("state", {})
-            .get("phase")
-        )
+    def state_of(name):
+        return kube.get(kinds.JOB, f"{namespace}/{name}")["status"]["state"]
 
-    wait_until(lambda: all(phase_of(name) == name.title() for name in templates))
+    def use_of(queue):
+        status = kube.get(kinds.QUEUE, queue)["status"]
+        return status["allocated"]["cpu"], status["running"]
+
+    wait_until(lambda: all(state_of(name)["phase"] == name.title() for name in templates))
+    wait_until(lambda: "selector" in state_of("pending")["message"].lower())
+    wait_for_value(lambda: [use_of(leaf), use_of("root")], [("2", 1), ("3", 2)])
     wait_until(lambda: kube.get(kinds.POD, f"{namespace}/bare")["status"]["phase"] == "Running")
     wait_until(
         lambda: "Unschedulable" in str(kube.get(kinds.POD_GROUP, f"{namespace}/without-pods"))

@@ -9,10 +9,11 @@ from maar.api.quantity import amount_of, amounts_of
 from maar.api.requests import pod_limits, pod_requests, template_spec
 from maar.api.selectors import matches, selector_of
 from maar.api.views import NodeView, PodView, Port, Taint, Toleration
+from maar.runtime.errors import ForbiddenError
 from tests.support import objects
 from tests.support.actions import bind_pod, create_namespace, end_pod
 from tests.support.objects import GPU
-from tests.support.waiting import wait_until
+from tests.support.waiting import once_accepted, wait_until
 
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 HUGE = "hugepages-2Mi"
@@ -81,7 +82,9 @@ def test_a_pod_and_its_template_count_as_the_servers_quota_counts_them(kube, spe
 
     def charged():
         kube.delete(kinds.POD, f"{namespace}/one")
-        pod = kube.create(kinds.POD, {"metadata": metadata, "spec": spec})
+        # Admission may have heard of the quota, but not yet of its status.
+        body = {"metadata": metadata, "spec": spec}
+        pod = once_accepted(lambda: kube.create(kinds.POD, body), ForbiddenError)
         used = amounts_of(kube.get(kinds.RESOURCE_QUOTA, f"{namespace}/one")["status"]["used"])
         return used["requests.cpu"] and (pod, used)
 

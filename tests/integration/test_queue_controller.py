@@ -5,12 +5,11 @@ import uuid
 import pytest
 
 from maar.api import keys, kinds
-from maar.api.kinds import Kind
-from maar.runtime.errors import RefusedError
 from tests.support import objects
+from tests.support.actions import refusing
 from tests.support.events import wait_for_event
 from tests.support.queues import Queues
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_for_value, wait_until
 
 # More than the cluster has, and than the queue allows, so that the group stays Pending.
 TOO_MUCH = {"cpu": "100000"}
@@ -65,7 +64,7 @@ def test_reopening_a_parent_opens_only_the_children_that_it_closed(cluster, queu
     queues.command(shut, "CloseQueue")
     queues.command(top, "CloseQueue")
     queues.wait_for(dict.fromkeys((top, middle, shut, leaf), "Closed"))
-    assert queues.marked() == {middle, leaf}
+    wait_for_value(queues.marked, {middle, leaf})
 
     queues.command(leaf, "OpenQueue")
     refusal = wait_for_event(cluster.kube, "default", leaf, "CommandRefused")
@@ -94,42 +93,16 @@ def test_a_command_that_cannot_act_is_deleted_and_says_why(
 
 @pytest.fixture
 def undeletable_commands(cluster, namespace):
-    """A policy that keeps the Commands of one namespace."""
-    kube, api = cluster.kube, "admissionregistration.k8s.io/v1"
-    policy = Kind(api, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
-    binding = Kind(api, f"{policy.name}Binding", "validatingadmissionpolicybindings", False)
-    rule = {
-        "apiGroups": ["*"],
-        "apiVersions": ["*"],
-        "resources": ["commands"],
-        "operations": ["DELETE"],
-    }
-    specs = {
-        policy: {
-            "matchConstraints": {"resourceRules": [rule]},
-            "validations": [{"expression": f"request.namespace != '{namespace}'"}],
-        },
-        binding: {"policyName": namespace, "validationActions": ["Deny"]},
-    }
-    for kind, spec in specs.items():
-        kube.create(kind, {"metadata": {"name": namespace}, "spec": spec})
+    kube = cluster.kube
+    target = {"apiVersion": kinds.JOB.api_version, "kind": "Job", "name": "none", "uid": "none"}
+    metadata = {"namespace": namespace, "generateName": "probe-"}
 
-    def is_in_force():
-        target = {"apiVersion": kinds.JOB.api_version, "kind": "Job", "name": "none", "uid": "none"}
-        metadata = {"namespace": namespace, "generateName": "probe-"}
-        probe = kube.create(
-            kinds.COMMAND, {"metadata": metadata, "action": "AbortJob", "target": target}
-        )
-        try:
-            kube.delete(kinds.COMMAND, kinds.key_of(probe))
-        except RefusedError:
-            return True
-        return False
+    def attempt():
+        body = {"metadata": metadata, "action": "AbortJob", "target": target}
+        kube.delete(kinds.COMMAND, kinds.key_of(kube.create(kinds.COMMAND, body)))
 
-    wait_until(is_in_force)
-    yield
-    for kind in specs:
-        kube.delete(kind, namespace)
+    with refusing(kube, namespace, "DELETE", "commands", attempt=attempt):
+        yield
 
 
 def test_a_command_that_cannot_be_deleted_holds_up_no_other(

@@ -3,29 +3,18 @@
 import pytest
 
 from maar.api import keys, kinds
-from maar.runtime.errors import ApiError
-from tests.support.actions import bind_pod, create_open_queue, end_pod
+from tests.support.actions import end_pod, refusing_bindings
 from tests.support.events import wait_for_event
-from tests.support.lone_scheduler import Scene, start_scheduler
+from tests.support.lone_scheduler import Scene
 from tests.support.objects import GPU
-from tests.support.proxy import FaultProxy
+from tests.support.proxied_scheduler import proxied_scheduler
 from tests.support.waiting import stays, wait_until
-
-ADMISSION = "admissionregistration.k8s.io/v1"
-POLICY = kinds.Kind(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
-POLICY_BINDING = kinds.Kind(
-    ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False
-)
 
 
 @pytest.fixture(scope="module")
 def proxy(control_plane):
-    create_open_queue(control_plane.kube)
-    with FaultProxy(control_plane) as proxy:
-        scheduler = start_scheduler(control_plane, kubeconfig=proxy.kubeconfig)
+    with proxied_scheduler(control_plane) as proxy:
         yield proxy
-        scheduler.stop()
-        assert "Traceback" not in scheduler.log()
 
 
 @pytest.fixture
@@ -39,26 +28,6 @@ def pod_condition(scene, name):
     return next((each for each in conditions if each["type"] == "PodScheduled"), None)
 
 
-def refuse_bindings(scene, pod_name):
-    """Returns once the policy is in force."""
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
-    spec = {
-        "matchConstraints": {"resourceRules": [rule | {"resources": ["pods/binding"]}]},
-        "validations": [{"expression": f"request.name != '{pod_name}'", "message": "not today"}],
-    }
-    scene.add(POLICY, {"metadata": {"name": pod_name}, "spec": spec})
-    spec = {"policyName": pod_name, "validationActions": ["Deny"]}
-    scene.add(POLICY_BINDING, {"metadata": {"name": pod_name}, "spec": spec})
-
-    def is_refused():
-        try:
-            bind_pod(scene.kube, scene.key(pod_name), "nowhere")
-        except ApiError as error:
-            return "not today" in str(error)
-
-    wait_until(is_refused)
-
-
 def test_of_two_gangs_that_each_need_every_node_one_gets_all(scene):
     scene.nodes("n1", "n2", "n3", "n4", cpu=1)
     for name in "ab":
@@ -66,7 +35,8 @@ def test_of_two_gangs_that_each_need_every_node_one_gets_all(scene):
     for index in range(4):
         for name in "ab":
             scene.pods(name, first=index)
-    assert scene.wait_for_reason("b", "fit").startswith("4/4 tasks in gang unschedulable: 0 of")
+    verdict = "4/4 tasks in gang unschedulable: 0 of"
+    assert scene.wait_for_reason("b", verdict).startswith(verdict)
     scene.wait_for({"a": 4})
     for index in range(4):
         end_pod(scene.kube, scene.key(f"a-{index}"))
@@ -90,9 +60,9 @@ def test_each_task_gets_its_own_minimum(scene):
 def test_a_gang_that_cannot_fit_holds_nothing_and_its_pods_say_why(scene):
     scene.nodes("n", cpu=9)
     scene.gang("large", 10)
-    condition = wait_until(lambda: pod_condition(scene, "large-9"))
+    wait_until(lambda: "9 of the 10 pods" in pod_condition(scene, "large-9")["message"])
+    condition = pod_condition(scene, "large-9")
     assert (condition["status"], condition["reason"]) == ("False", "Unschedulable")
-    assert "9 of the 10 pods" in condition["message"]
     wait_for_event(scene.kube, scene.namespace, "large-", "FailedScheduling", "9 of the 10")
     scene.gang("small")
     scene.wait_for({"small": 1})
@@ -106,7 +76,7 @@ def test_when_one_job_stops_at_the_cap_exactly_one_starts(scene):
     scene.wait_for_reason("d", "capped at 2")
     scene.wait_for({"a": 1, "b": 1})
     # More nodes would not help, so an autoscaler must not hear Unschedulable.
-    assert wait_until(lambda: pod_condition(scene, "d-0"))["reason"] == "OverQuota"
+    wait_until(lambda: pod_condition(scene, "d-0")["reason"] == "OverQuota")
     end_pod(scene.kube, scene.key("a-0"))
     scene.wait_for({"b": 1, "c": 1})
     stays(lambda: scene.counts() == {"b": 1, "c": 1})
@@ -126,18 +96,18 @@ def test_an_inconsistent_queue_gets_an_event_and_stops_no_other(scene):
 
 def test_a_gang_whose_binds_are_refused_backs_off_and_says_why(scene):
     scene.nodes("n", gpu=8)
-    refuse_bindings(scene, "a-0")
-    scene.gang("a", gpu=8)
-    scene.gang("b", gpu=8)
-    scene.wait_for({"b": 1})
-    wait_for_event(scene.kube, scene.namespace, "a", "Unschedulable", "not today")
+    with refusing_bindings(scene.kube, scene.key("a-0")):
+        scene.gang("a", gpu=8)
+        scene.gang("b", gpu=8)
+        scene.wait_for({"b": 1})
+        wait_for_event(scene.kube, scene.namespace, "a", "Unschedulable", "not today")
 
 
 def test_one_refused_member_releases_the_others(scene):
     scene.nodes("n")
-    refuse_bindings(scene, "trio-2")
-    scene.gang("trio", 3)
-    wait_until(lambda: scene.leaving() == ["trio-0", "trio-1"], timeout=30)
+    with refusing_bindings(scene.kube, scene.key("trio-2")):
+        scene.gang("trio", 3)
+        wait_until(lambda: scene.leaving() == ["trio-0", "trio-1"], timeout=30)
     annotations = scene.kube.get(kinds.POD, scene.key("trio-0"))["metadata"]["annotations"]
     assert annotations[keys.RELEASED] == "true"
 

@@ -8,10 +8,10 @@ from maar.api import kinds
 from maar.local.controlplane import ControlPlane
 from maar.scheduler.cluster import references
 from maar.scheduler.plugins.volumes.objects import SELECTED_NODE
-from tests.benchmarks.schedulers import start_maar
 from tests.support import hwameistor, objects, storage
-from tests.support.actions import create_namespace, create_open_queue
+from tests.support.actions import backdate_crds, create_namespace, create_open_queue
 from tests.support.events import wait_for_event
+from tests.support.lone_scheduler import start_scheduler
 from tests.support.storage import HOSTNAME, NO_PROVISIONER, RWX, uses
 from tests.support.waiting import await_crds, stays, wait_until
 from tests.support.world import policy, policy_file
@@ -204,6 +204,7 @@ def test_hwameistor_takes_part_once_its_crds_are_installed(tenant, upstream):
     kube.kubectl("create", "--filename", folder)
     try:
         await_crds(kube)
+        backdate_crds(kube)
         for node in tenant.nodes:
             kind, body = hwameistor.lvm_node(node, 20 if node == roomy else 9)
             kube.create(kind, body)
@@ -226,6 +227,7 @@ def test_hwameistor_takes_part_once_its_crds_are_installed(tenant, upstream):
 def plane(tools, tmp_path_factory):
     """Three nodes of one CPU, and no scheduler."""
     with ControlPlane(tmp_path_factory.mktemp("volumes"), tools, controllers=True) as plane:
+        backdate_crds(plane.kube)
         create_open_queue(plane.kube)
         plane.kube.create_all(kinds.NODE, [objects.node(name, cpu=1) for name in "abc"])
         yield plane
@@ -246,13 +248,13 @@ def test_the_wait_is_bounded_and_survives_a_restart(plane, sole_tenant):
     tenant = sole_tenant
     tenant.claims("x", "y")
     tenant.gang("train", "x", "y", None)
-    scheduler = start_maar(plane, policy_file(policy(allocate={"volumes.timeout": "1s"})))
+    scheduler = start_scheduler(plane, policy_file(policy(allocate={"volumes.timeout": "1s"})))
     nodes = [tenant.selected(name) for name in "xy"]
     timeout = 'claim "x", claim "y" did not get bound within 1s'
     wait_for_event(plane.kube, tenant.namespace, "train", "Unschedulable", timeout)
     scheduler.kill()
     tenant.provision("y")
-    start_maar(plane)
+    start_scheduler(plane)
     tenant.await_reason("train", 'waiting for claim "x" to be bound')
     stays(lambda: not tenant.placed("train"), seconds=0.5)
     tenant.provision("x")
@@ -264,7 +266,7 @@ def test_a_gang_that_waits_for_volumes_can_be_preempted(plane, sole_tenant):
     tenant.claims("never")
     tenant.gang("low", "never", None, None)
     evicting = policy("enqueue, allocate, preempt", gang={"enablePreemptable": False})
-    start_maar(plane, policy_file(evicting))
+    start_scheduler(plane, policy_file(evicting))
     tenant.await_reason("low", "waiting for claim")
     tenant.create(kinds.PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 10})
     tenant.gang("high", None, None, priority_class="high")
@@ -276,7 +278,7 @@ def test_a_node_that_is_cordoned_during_the_wait_gets_no_pod(plane, sole_tenant)
     tenant = sole_tenant
     tenant.claims("data")
     tenant.gang("train", "data", None, None)
-    start_maar(plane)
+    start_scheduler(plane)
     selected = tenant.selected("data")
     other = next(name for name in tenant.nodes if name != selected)
     plane.kube.patch(kinds.NODE, other, {"spec": {"unschedulable": True}})

@@ -6,8 +6,9 @@ from maar.api import kinds
 
 
 def wait_until(condition, *, timeout=60, describe=None):
-    """Returns the first true result of `condition()`. An AssertionError counts as "not yet".
+    """Returns the first true result of `condition()`.
 
+    A failed assertion counts as "not yet", and so does reading an absent object or field.
     `describe()` is added to the failure, to show how things stood.
     """
     __tracebackhide__ = True
@@ -17,13 +18,37 @@ def wait_until(condition, *, timeout=60, describe=None):
         try:
             if last := condition():
                 return last
-        except AssertionError as error:
+        except (AssertionError, LookupError, TypeError) as error:
             last = error
         if time.monotonic() > deadline:
             state = f"\n{describe()}" if describe else ""
             raise AssertionError(f"not true after {timeout} s; last saw {last!r}{state}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.2)
+
+
+def wait_for_value(read, wanted):
+    __tracebackhide__ = True
+
+    def is_reached():
+        found = read()
+        assert found == wanted, f"{found!r} is not {wanted!r}"
+        return True
+
+    wait_until(is_reached)
+
+
+def once_accepted(send, despite):
+    """Repeats a request while it raises `despite`, as it may until some cache has caught up."""
+    __tracebackhide__ = True
+
+    def attempt():
+        try:
+            return [send()]
+        except despite as error:
+            raise AssertionError(error) from error
+
+    return wait_until(attempt)[0]
 
 
 def stays(condition, *, seconds=1.0):
