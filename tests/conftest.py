@@ -1,3 +1,6 @@
+import gc
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -7,6 +10,19 @@ settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+# Memory for speed: in Kubernetes' programs, which inherit this, and in the tests themselves.
+os.environ.setdefault("GOGC", "400")
+gc.set_threshold(50_000, 20, 20)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files with clusters of their own take longest, so they start first and no shared cluster
+    idles beside them. Unit tests come last, and let the workers end together."""
+    sharing = {item.path for item in items if "cluster" in item.fixturenames}
+    unit = ROOT / "tests" / "unit"
+    items.sort(key=lambda item: (item.path.is_relative_to(unit), item.path in sharing))
 
 
 @pytest.fixture(scope="session")

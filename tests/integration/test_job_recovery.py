@@ -7,20 +7,28 @@ from types import SimpleNamespace
 import pytest
 
 from maar.api import kinds
-from maar.api.times import parse_time
 from tests.support import objects
-from tests.support.actions import create_namespace
+from tests.support.actions import create_namespace, remove_work
 from tests.support.jobs import SubmittedJob
 from tests.support.objects import task, template
 from tests.support.waiting import stays, wait_until
 
-TIMEOUT_SECONDS = 3
+TIMEOUT_SECONDS = 5
 
 
 @pytest.fixture(scope="module")
-def after(private_cluster):
-    kube = private_cluster.kube
-    submit = partial(SubmittedJob, kube, create_namespace(kube))
+def after(cluster):
+    namespace = create_namespace(cluster.kube)
+    try:
+        yield live_through_an_outage(cluster, namespace)
+    finally:
+        cluster.children["operator"].start()
+        remove_work(cluster.kube, namespace)
+
+
+def live_through_an_outage(cluster, namespace):
+    kube, operator = cluster.kube, cluster.children["operator"]
+    submit = partial(SubmittedJob, kube, namespace)
 
     def running(name, event=None, action="RestartJob", **policy):
         policies = [{"event": event, "action": action, **policy}] if event else []
@@ -37,12 +45,14 @@ def after(private_cluster):
         half_done=half_done_job(kube, submit),
     )
     jobs.finished.end("w-0")
-    jobs.result = jobs.finished.wait_for("Completed")
+    jobs.finished.wait_for("Completed")
     wait_until(lambda: "created-w" in jobs.evicted.status().get("controlledResources", {}))
     jobs.timed.end("w-0", exit_code=1)
+    due = time.monotonic() + TIMEOUT_SECONDS
     jobs.timed.wait_for("Running", failed=1)
 
-    private_cluster.children["operator"].stop()
+    operator.stop()
+    jobs.result = jobs.finished.status()
     jobs.failing.end("w-0", exit_code=1)
     jobs.evicted.delete_pod("w-0")
     jobs.commanded.command("RestartJob")
@@ -51,9 +61,9 @@ def after(private_cluster):
     group = objects.pod_group("legacy", jobs.legacy.namespace, min_member=2)
     group["metadata"]["ownerReferences"] = [jobs.legacy.owner | {"controller": True}]
     kube.create(kinds.POD_GROUP, group | {"status": {"phase": "Inqueue"}})
-    # Long enough for a duration that was measured again to differ.
-    wait_until(lambda: time.time() > parse_time(jobs.result["state"]["lastTransitionTime"]) + 1)
-    private_cluster.children["operator"].start()
+    # This is also long enough for a duration that was measured again to differ.
+    wait_until(lambda: time.monotonic() > due)
+    operator.start()
     jobs.legacy.wait_for("Running", running=2)
     return jobs
 
@@ -93,7 +103,7 @@ def test_a_finished_job_keeps_its_duration_and_counters(after):
     assert not after.finished.pods()
 
 
-def test_a_group_with_the_jobs_own_name_is_adopted(after, private_cluster):
+def test_a_group_with_the_jobs_own_name_is_adopted(after, cluster):
     assert not after.legacy.group()
-    group = private_cluster.kube.get(kinds.POD_GROUP, after.legacy.key)
+    group = cluster.kube.get(kinds.POD_GROUP, after.legacy.key)
     assert group["spec"]["minTaskMember"] == {"w": 2}

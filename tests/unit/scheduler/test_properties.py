@@ -4,6 +4,7 @@ import math
 import os
 import random
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -201,9 +202,14 @@ class History:
         return True
 
 
+@cache
+def outcome_of(seed):
+    return History(seed).play()
+
+
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_no_node_or_cap_is_exceeded_no_gang_split_no_eviction_vain_and_none_starves(seed):
-    assert History(seed).play()[decisions.Placed]
+    assert outcome_of(seed)[decisions.Placed]
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES, HISTORIES + HISTORIES // 3))
@@ -240,6 +246,7 @@ def test_a_turn_that_would_be_skipped_changes_nothing(monkeypatch):
 
 
 def test_the_histories_are_eventful_and_replay():
-    first, second = ([History(seed).play() for seed in (3, 4, 8)] for _ in range(2))
-    assert first == second
+    seeds = (3, 4, 8)
+    first = list(map(outcome_of, seeds))
+    assert first == [History(seed).play() for seed in seeds]
     assert sum(first, Counter())[decisions.Evicted] >= 5
