@@ -306,6 +306,10 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
                 description: HTTP extenders, as in a KubeSchedulerConfiguration.
+              metrics:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: Where the usage and rescheduling plugins read the nodes' load.
               preemption:
                 type: boolean
                 description: Adds gangreclaim and gangpreempt, unless actions names one of the kind.
@@ -437,6 +441,11 @@ spec:
                   type: object
                 type: array
                 description: The node groups, as the nodes, the settings and the autoscaler tell.
+              loadProblems:
+                items:
+                  type: string
+                type: array
+                description: Why nodes lack a reading of their load. Absent when none is wanted.
               notes:
                 items:
                   type: string

@@ -199,7 +199,7 @@ def test_a_bad_spec_is_refused_whole_and_the_last_good_outlasts_a_restart(stage)
 
     for spec, named in [
         (policy() | {"actions": "enqueue, alocate"}, 'did you mean "allocate"?'),
-        (policy() | {"metrics": {"type": "prometheus"}}, "spec.metrics: is unsupported"),
+        (policy() | {"metrics": {"type": "prometheus"}}, "spec.metrics: the type prometheus needs"),
         (WRONG_TYPE | {"metrics": None}, "spec.tiers[1].plugins[5].arguments.binpack.weight"),
     ]:
         refused = condition(stage.change(verbosity=5, **spec))

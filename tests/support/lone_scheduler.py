@@ -10,9 +10,9 @@ from tests.support.actions import create_namespace
 from tests.support.waiting import wait_until
 
 
-def start_scheduler(plane, conf=None, *, kubeconfig=None):
+def start_scheduler(plane, conf=None, *, kubeconfig=None, flags=()):
     """`conf` is the text of a volcano-scheduler.conf."""
-    command = [sys.executable, "-m", "maar.cli", "scheduler", "--v=4"]
+    command = [sys.executable, "-m", "maar.cli", "scheduler", "--v=4", *flags]
     command.append(f"--kubeconfig={kubeconfig or plane.kubeconfig}")
     if conf:
         (plane.state / "scheduler.conf").write_text(conf)

@@ -44,7 +44,6 @@ BAD = {
     "actions without commas": ({"actions": "enqueue allocate"}, "actions", "with commas"),
     "no action": ({"actions": " , "}, "actions", "names no action"),
     "actions as a list": ({"actions": ["allocate"]}, "actions", "one string"),
-    "Volcano's action": ({"actions": "shuffle"}, "actions", '"shuffle" is unsupported'),
     "misspelt plugin": (plugins({"name": "gnag"}), f"{PLUGIN}.name", 'did you mean "gang"?'),
     "Volcano's plugin": (plugins({"name": "tdm"}), f"{PLUGIN}.name", '"tdm" is unsupported'),
     "plugin as a bare name": (plugins("gang"), PLUGIN, "should be a mapping"),
@@ -121,7 +120,7 @@ BAD = {
         "with its zone",
     ),
     "no requests at all": ({"kubeApiQps": 0}, "kubeApiQps", "greater than or equal to 1"),
-    "Volcano's metrics": ({"metrics": {"type": "prometheus"}}, "metrics", "is unsupported"),
+    "Volcano's metrics": ({"metrics": {"type": "elasticsearch"}}, "metrics", "is unsupported"),
     "too large": ({"actions": "allocate," * 10_000}, "", "exceed 64 KiB"),
 }
 

@@ -3,29 +3,15 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from maar.api.times import parse_duration
-
-
-def _seconds(given: object) -> float:
-    if not isinstance(given, str):
-        raise ValueError("write a duration with its unit, like 90s, 5m or 1h30m")
-    return parse_duration(given)
+from maar.api.argument_types import Arguments, Seconds, Weight
+from maar.api.rescheduling import ReschedulingArguments
+from maar.api.usage import UsageArguments
 
 
 def _listed(names: str) -> list[str]:
     return names.replace(",", " ").split()
-
-
-Weight = Annotated[int, Field(ge=0, le=1_000_000)]
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
-
-
-class Arguments(BaseModel):
-    """Each field's alias is its name in Volcano's configuration."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class ActionArguments(Arguments):
@@ -199,6 +185,7 @@ ACTIONS: Mapping[str, type[Arguments]] = {
     "reclaim": ActionArguments,
     "gangpreempt": GangEvictionArguments,
     "gangreclaim": GangEvictionArguments,
+    "shuffle": GangEvictionArguments,
 }
 
 PLUGINS: Mapping[str, type[Arguments]] = {
@@ -216,7 +203,9 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "hwameistor": Arguments,
     "nodegroup": NodeGroupArguments,
     "pdb": Arguments,
+    "rescheduling": ReschedulingArguments,
     "resource-strategy-fit": StrategyFitArguments,
     "resourcequota": Arguments,
     "sla": SlaArguments,
+    "usage": UsageArguments,
 }

@@ -62,6 +62,7 @@ class Policy(Model):
     node_groups: list[NodeGroupSetting] = Field(default_factory=list)
     autoscaler: AutoscalerSettings = Field(default_factory=AutoscalerSettings)
     extenders: list[Extender] = Field(default_factory=list)
+    metrics: Opaque = Field(default_factory=dict)
 
     @property
     def action_names(self) -> list[str]:

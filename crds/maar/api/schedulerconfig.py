@@ -65,6 +65,9 @@ class SchedulerConfigSpec(OpenModel):
     extenders: list[Extender] | None = Field(
         None, description="HTTP extenders, as in a KubeSchedulerConfiguration."
     )
+    metrics: Opaque | None = Field(
+        None, description="Where the usage and rescheduling plugins read the nodes' load."
+    )
     preemption: bool | None = Field(
         None, description="Adds gangreclaim and gangpreempt, unless actions names one of the kind."
     )
@@ -112,6 +115,9 @@ class SchedulerConfigStatus(Model):
     )
     node_groups: list[NodeGroupStatus] | None = Field(
         None, description="The node groups, as the nodes, the settings and the autoscaler tell."
+    )
+    load_problems: list[str] | None = Field(
+        None, description="Why nodes lack a reading of their load. Absent when none is wanted."
     )
     notes: list[str] | None = Field(
         None, description="Settings that are applied, but cannot work in this cluster."

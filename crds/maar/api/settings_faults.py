@@ -8,7 +8,8 @@ from typing import Any, get_args
 import msgspec
 from pydantic import BaseModel, ValidationError
 
-from maar.api.arguments import ACTIONS, PLUGINS, Arguments
+from maar.api.argument_types import Arguments
+from maar.api.arguments import ACTIONS, PLUGINS
 from maar.api.autoscaling import autoscaling_faults
 from maar.api.extenders import extenders_faults
 from maar.api.faults import Fault, faults_of, suggestion
@@ -24,6 +25,7 @@ from maar.api.policy import (
 )
 from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec, TemporaryVerbosity
 from maar.api.times import parse_time
+from maar.api.usage import MetricsSource
 from maar.api.user_plugins import NAME, PREFIX, UserArguments
 
 # Status repeats the settings several times, and must still fit in one object.
@@ -70,11 +72,7 @@ def spec_faults(given: object, *, under: str = "") -> list[Fault]:
 
 def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
     for key in spec.model_extra or ():
-        if key == "metrics":
-            why = "is unsupported, as Maar does not schedule by measured load; remove it"
-            yield Fault(f"{path}.{key}", why)
-        else:
-            yield _unknown_key(f"{path}.{key}", "setting", key, _keys_of(type(spec)))
+        yield _unknown_key(f"{path}.{key}", "setting", key, _keys_of(type(spec)))
     if spec.component_verbosity:
         yield from _stray_keys(spec.component_verbosity, f"{path}.componentVerbosity")
     if spec.temporary_verbosity:
@@ -83,6 +81,7 @@ def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
         yield from _actions_faults(spec.actions, f"{path}.actions")
     yield from _tiers_faults(spec.tiers or [], f"{path}.tiers")
     yield from _configurations_faults(spec.configurations or [], f"{path}.configurations")
+    yield from _arguments_faults(MetricsSource, spec.metrics or {}, f"{path}.metrics")
     yield from autoscaling_faults(spec.node_groups or [], spec.autoscaler, path)
     yield from extenders_faults(spec.extenders or [], f"{path}.extenders")
 

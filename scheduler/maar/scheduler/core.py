@@ -10,6 +10,8 @@ from maar.scheduler.actions.agenda import Agenda
 from maar.scheduler.actions.books import keep_books
 from maar.scheduler.actions.ledger import Ledger
 from maar.scheduler.actions.repair import hold_for_replacement
+from maar.scheduler.actions.shuffle.landing import Move
+from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
 from maar.scheduler.actions.turn import Turns
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose
@@ -26,7 +28,7 @@ _FIRST_BACKOFF_SECONDS = 2
 _LONGEST_BACKOFF_SECONDS = 300
 # These free something, so sleepers must have their turn before anyone behind them. The other
 # changes come with every placement, and wait for the end of the round.
-_PRESSING = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES
+_PRESSING = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.LOAD
 # After this many vain turns in a round, the rest of the round goes first.
 _MOST_VAIN_TURNS = 256
 
@@ -41,12 +43,14 @@ class Core:
         self._vain_turns = 0
         self._warned: set[tuple[str, str]] = set()
         self._ledger: Ledger | None = None
+        self._moves = MoveHistory()
         self.configure(default_policy())
 
     @property
     def next_alarm(self) -> float:
         """When `step` has work again, if nothing changes before."""
-        return self._agenda.next_alarm
+        alarms = [self._agenda.next_alarm, *(each.meter.next_alarm for each in self.rules.gauges)]
+        return min(*alarms, self._shuffler.next_alarm if self._shuffler else math.inf)
 
     def configure(self, policy: Policy, plugins: Mapping[str, Hosted] | None = None) -> None:
         """Raises before anything changes, or not at all."""
@@ -56,6 +60,7 @@ class Core:
             self._ledger.keepers = self.rules.keepers
         self._turns = Turns(self.cluster, self.rules, self._decisions)
         self._agenda = Agenda(self.cluster, self.rules, self._turns.futility)
+        self._shuffler = Shuffler.of(self.cluster, self.rules, self._moves)
         self.cluster.apply_minimums(self.rules.minimums_apply)
         self.cluster.set_unlimited(ignored_resources(policy.extenders))
         self.cluster.touched.update(dict.fromkeys(self.cluster.gangs.values()))
@@ -63,11 +68,13 @@ class Core:
     def step(self, now: float) -> list[Decision] | None:
         """Gives one gang its turn."""
         self.cluster.now = now
+        for gauge in self.rules.gauges:
+            gauge.begin_turn()
         self._absorb_changes()
         if gang := self._agenda.pop():
             self._give_turn(gang)
         elif not (self._decisions or self._deferred):
-            return None
+            return (self._shuffler and self._shuffler.look()) or None
         decisions = self._decisions.copy()
         self._decisions.clear()
         return decisions
@@ -200,6 +207,10 @@ class Core:
     def _end_stale_hold(self, gang: Gang) -> None:
         hold = self.cluster.holds.by_gang.get(gang)
         if hold is None:
+            return
+        if isinstance(hold, Move):
+            if hold.is_over(self.cluster.now):
+                self.cluster.drop_hold(gang)
             return
         if hold.purpose is Purpose.REPLACEMENT:
             stale = not gang.placed or self.cluster.now >= hold.expires_at

@@ -50,6 +50,20 @@ class Evicted:
 
 
 @dataclass(frozen=True, slots=True)
+class Moved(Evicted):
+    """The victims' replacements have places. Without placements, no gang waits for their room."""
+
+    destinations: dict[Pod, Node]
+
+
+@dataclass(frozen=True, slots=True)
+class WouldMove:
+    """A dry run's finding. The core has changed nothing."""
+
+    move: Moved
+
+
+@dataclass(frozen=True, slots=True)
 class Released:
     """These members of a gang that cannot be completed give their nodes back."""
 
@@ -73,4 +87,6 @@ class Faulted:
     error: Exception
 
 
-Decision: TypeAlias = Admitted | Placed | Waiting | Asked | Evicted | Released | Warned | Faulted
+Decision: TypeAlias = (
+    Admitted | Placed | Waiting | Asked | Evicted | WouldMove | Released | Warned | Faulted
+)

@@ -91,6 +91,7 @@ async def run(options: Options) -> None:
             ):
                 leading.create_task(scheduler.lead(is_leader=is_leader, exporter=exporter))
                 leading.create_task(scheduler.sizes.publish(settings.show))
+                scheduler.load.publish(settings.show)
                 leading.create_task(settings.report(is_leader=is_leader))
 
 

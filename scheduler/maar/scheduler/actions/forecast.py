@@ -106,6 +106,8 @@ class Forecaster:
         """The rivals are gone, but their room stays taken: the search has credit for it."""
         nodes = self._cluster.nodes
         with Trial(self._cluster) as trial, ExitStack() as undo:
+            self._cluster.is_forecast = True
+            undo.callback(setattr, self._cluster, "is_forecast", False)
             for pod in rivals:
                 assert pod.node
                 nodes.hold(pod.node.index, pod.shape.requests, 1)

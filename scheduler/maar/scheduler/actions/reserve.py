@@ -84,7 +84,7 @@ class Reserver:
     def _binds(self, hold: Hold, gang: Gang, is_entitled: _Test) -> bool:
         if hold.gang is gang:
             return False
-        if hold.purpose is Purpose.EVICTION:
+        if hold.purpose is Purpose.EVICTION or hold.purpose is Purpose.MOVE:
             return True
         if gang.nominated:
             return False

@@ -40,7 +40,8 @@ def explain_shortfall(
         refused = left & ~verdict.allowed
         if count := int(np.count_nonzero(refused)):
             counts[verdict.reason] = counts.get(verdict.reason, 0) + count
-            nearest[verdict.reason] = nearest_miss(nodes, resource, refused)
+            amounts = verdict.amounts and f" ({verdict.amounts})"
+            nearest[verdict.reason] = amounts or nearest_miss(nodes, resource, refused)
             left &= verdict.allowed
             blocker = verdict.blocker if blocker is Blocker.NODES else blocker
     reasons = sorted(counts, key=lambda reason: -counts[reason])[:_MOST_REASONS]

@@ -14,6 +14,7 @@ from maar.scheduler.actions.ledger import Ledger
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.scale_up import ScaleUp
+from maar.scheduler.actions.shuffle.landing import Landing, Move
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose
 from maar.scheduler.cluster.state import Cluster
@@ -35,6 +36,7 @@ class Turns:
         self._allocator = Allocator(cluster, rules)
         self._evictor = Evictor(cluster, rules, self._allocator, decisions)
         self._reserver = Reserver(cluster, rules, self._allocator)
+        self._landing = Landing(cluster, rules, self._allocator.placer)
         self._scale_up = ScaleUp(cluster, rules, self._allocator)
         self.consultant: Consultant | None = None
         if rules.extenders:
@@ -53,6 +55,8 @@ class Turns:
             if not (gang.nominated and gang.failures == 1):
                 cluster.drop_hold(gang)
             return gang.setback
+        if isinstance(move := holds.by_gang.get(gang), Move):
+            return self._screen(gang) or self._landing.take(move, self._commit)
         if wait := obstacle(gang) or self._screen(gang):
             cluster.drop_hold(gang)
             return wait
@@ -112,7 +116,9 @@ class Turns:
 
     def _grow(self, gang: Gang, *, has_rivals: bool) -> Wait | None:
         self._cluster.drop_hold(gang)
-        most = max(len(gang.placed) // _GROWTH_DIVISOR, 1) if has_rivals else len(gang.waiting)
+        # Load limits count a pod from the turn after its own.
+        is_stepwise = has_rivals or self._rules.gauges
+        most = max(len(gang.placed) // _GROWTH_DIVISOR, 1) if is_stepwise else len(gang.waiting)
         with Trial(self._cluster) as trial:
             extend = partial(self._allocator.extend, gang, trial, most=most)
             return self._place(gang, trial, extend) or self._commit(gang, trial)

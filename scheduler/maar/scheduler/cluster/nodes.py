@@ -141,6 +141,11 @@ class Nodes:
         self.held.add(index, amounts, sign)
         self._stamp(index)
 
+    def rescore(self) -> None:
+        """Something that scores depend on has changed for every node."""
+        self.tick += 1
+        self.changed_at[:] = self.tick
+
     def free(self, resource: str, at: Ints | slice = slice(None)) -> Ints:
         """Negative on a node that is overfull, or promised more than it has free."""
         return self.allocatable[resource][at] - self.used[resource][at] - self.held[resource][at]

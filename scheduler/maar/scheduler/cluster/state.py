@@ -56,6 +56,8 @@ class Cluster:
         self.autoscaler_groups: tuple[AutoscaledGroup, ...] = ()
         self.books_version = 0
         """Rises when capacity, a queue or a queue's demand changes."""
+        self.is_forecast = False
+        """Whether the placement being tried is for when running work has ended."""
         self.reaches_extenders = False
         """Whether a shell answers `Asked`. Without one, extenders have no say."""
         # What happened since the core last looked.

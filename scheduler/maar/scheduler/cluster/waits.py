@@ -22,6 +22,8 @@ class Change(Flag):
     STORAGE = auto()
     VICTIMS = auto()
     """Shares or protections changed, so that other pods may be evicted."""
+    LOAD = auto()
+    """There are new readings of the nodes' load, or some went stale."""
     ANSWERS = auto()
     """The extenders answered about a gang."""
 

@@ -120,7 +120,7 @@ class Observer:
     def on_decision(self, decision: decisions.Decision) -> None:
         if isinstance(decision, decisions.Placed):
             self._on_placed(decision.gang, decision.placements)
-        elif isinstance(decision, decisions.Evicted):
+        elif type(decision) is decisions.Evicted:  # A move is no preemption.
             self._on_evicted(decision.gang, list(decision.victims))
         elif isinstance(decision, decisions.Released):
             self._account(decision.gang.queue).evicted["release"] += len(decision.pods)

@@ -28,9 +28,12 @@ from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.python import parts_of
 from maar.scheduler.plugins.python.builtin import Shielding, Sorting
 from maar.scheduler.plugins.python.hosted import Hosted
+from maar.scheduler.plugins.rescheduling import Rescheduling, rescheduling
 from maar.scheduler.plugins.resourcequota import NamespaceQuota
 from maar.scheduler.plugins.sla import Sla
 from maar.scheduler.plugins.strategy_fit import strategy_fit
+from maar.scheduler.plugins.usage import usage
+from maar.scheduler.plugins.usage.gauge import Gauge
 
 _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "binpack": lambda _, arguments: [Binpack(arguments)],
@@ -48,9 +51,11 @@ _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "predicates": predicates,
     "priority": lambda *_: [Priority()],
     "proportion": lambda cluster, _: [Proportion(cluster)],
+    "rescheduling": rescheduling,
     "resource-strategy-fit": strategy_fit,
     "resourcequota": lambda cluster, _: [NamespaceQuota(cluster)],
     "sla": lambda cluster, arguments: [Sla(cluster, arguments)],
+    "usage": usage,
 }
 _FOLLOWS: dict[tuple[type, type], bool] = {}
 
@@ -74,7 +79,8 @@ class Rules:
         self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))
         self.eviction_domains = max(
             GangEvictionArguments.model_validate(self._given.get(action, {})).domains
-            for action in {"gangpreempt", "gangreclaim"} & self._given.keys() or ["gangpreempt"]
+            for action in {"gangpreempt", "gangreclaim", "shuffle"} & self._given.keys()
+            or ["gangpreempt"]
         )
         self.minimums_apply = self._is_on("gang", "enableJobReady")
 
@@ -97,6 +103,11 @@ class Rules:
         self.post_filters: list[base.PostFilter] = self._all(base.PostFilter)
         self.keepers: list[base.Keeper] = self._all(base.Keeper)
         self.pricers: list[base.Pricer] = self._all(base.Pricer)
+
+        parts = [part for tier in self._tiers for _, part in tier]
+        self.gauges = [part for part in parts if isinstance(part, Gauge)]
+        shuffling = self._all(Rescheduling, "enabledVictim") if "shuffle" in self.actions else []
+        self.rescheduling: Rescheduling | None = next(iter(shuffling), None)
 
         self.autoscaler = policy.autoscaler
         self.node_groups = NodeGroups(cluster, policy.node_groups, policy.autoscaler)

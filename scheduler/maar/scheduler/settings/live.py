@@ -73,7 +73,7 @@ class LiveSettings:
 
     def show(self, observed: Object) -> None:
         """Puts these fields into the status, beside what the settings say."""
-        if observed != self._observed:
+        if (observed := self._observed | observed) != self._observed:
             self._observed = observed
             self._reports.add(CONFIG_NAME)
 

@@ -23,6 +23,7 @@ from maar.scheduler.shell.autoscaling import GroupSizes, Reasons
 from maar.scheduler.shell.binder import Binder
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.extenders.caller import ExtenderCaller
+from maar.scheduler.shell.load.poller import LoadPoller
 from maar.scheduler.shell.remover import Remover
 from maar.scheduler.shell.reporter import Reporter
 from maar.scheduler.shell.sources import Sources
@@ -70,11 +71,13 @@ class LiveScheduler:
         self._on_configure: Callable[[], None] = lambda: None
         self.sizes = GroupSizes(client, self._core, on_change=self._news.set)
         self._sources.nodes.subscribe(self.sizes.changed)
+        self.load = LoadPoller(client, outside, self._core, self._news.set)
 
     def configure(self, policy: Policy) -> None:
         """Applies a checked policy between two gangs, whole or, when this raises, not at all."""
         self._core.configure(policy, self._plugins.load(policy))
         self.sizes.configured()
+        self.load.configure(policy.metrics)
         self._on_configure()
         if self._extenders:
             self._extenders.follow_policy()
@@ -91,6 +94,7 @@ class LiveScheduler:
             await self.sizes.loaded.wait()
             cluster = self._core.cluster
             log.detail(1, "Caches loaded", nodes=len(cluster.nodes.by_name), pods=len(cluster.pods))
+            tasks.create_task(self.load.run())
             self.synced.set()
             while not self._leading:
                 self._core.tidy()
@@ -131,6 +135,7 @@ class LiveScheduler:
             self._sources.queues.subscribe(lambda *_: hands.reporter.changed())
             while True:
                 await hands.binder.room()
+                await self.load.ready.wait()
                 await context.while_leading()
                 has_more = self._decide(hands)
                 if observer:
@@ -221,6 +226,8 @@ class _Hands:
             case decisions.Asked(gang, parts):
                 record("Asked", gang, pods=[pod.key for pods, _ in parts for pod in pods])
                 self._extenders.ask(decision)
+            case decisions.Moved() | decisions.WouldMove():
+                self._tasks.create_task(self._remover.move(decision))
             case decisions.Evicted(gang, placements, victims):
                 nodes = {pod.key: node.name for pod, node in placements}
                 record("Nominated", gang, nodes=nodes, victims=[pod.key for pod in victims])

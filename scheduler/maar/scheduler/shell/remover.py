@@ -1,4 +1,4 @@
-"""Takes pods off their nodes: victims of an eviction, and members of a gang that is given up."""
+"""Takes pods off their nodes: victims, pods that are moved, and members of a gang given up."""
 
 import asyncio
 import time
@@ -15,9 +15,10 @@ from maar.runtime.errors import (
     UnavailableError,
 )
 from maar.runtime.logs import Logger
+from maar.scheduler.actions.shuffle.landing import call_off
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod
-from maar.scheduler.decisions import Evicted, Released
+from maar.scheduler.decisions import Evicted, Moved, Released, WouldMove
 from maar.scheduler.shell.context import Context
 
 log = Logger(__name__)
@@ -62,15 +63,57 @@ class Remover:
             self._context.core.unplace(gang, remaining)
         self._context.wake()
 
+    async def move(self, decision: Moved | WouldMove) -> None:
+        if isinstance(decision, WouldMove):
+            self._report(decision.move)
+            return
+        gang, nodes = decision.gang, dict(decision.placements)
+        remaining = dict(decision.victims)
+        begun = set()
+        destinations = {pod.key: node.name for pod, node in decision.destinations.items()}
+        self._context.record("Moving", gang, nodes=destinations)
+
+        async def move_one(pod: Pod) -> None:
+            if nodes and not gang.nominated and pod.gang not in begun:
+                return
+            begun.add(pod.gang)
+            # With the mark, its Job replaces it without running a policy or spending a retry.
+            await self._mark(pod, "true")
+            try:
+                await self._evict(pod)
+            except ApiError:
+                await self._mark(pod, None)
+                raise
+            self._announce(pod, "Moved", remaining.pop(pod))
+            if pod.gang:
+                self._context.record("Evicted", pod.gang, pod=pod.key, reason=decision.victims[pod])
+
+        # Nobody waits urgently, so the API server is asked about all before any is touched.
+        failure = (
+            await self._for_each(list(remaining), lambda pod: self._evict(pod, dryRun="All"))
+            or await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
+            or await self._for_each(list(remaining), move_one)
+        )
+        if failure:
+            pod, error = failure
+            log.warning("A move is called off", gang=gang.key, pod=pod.key, error=error)
+            self._announce(pod, "MoveRefused", f"A move is called off: {error}")
+        if remaining:
+            call_off(self._context.core.cluster, gang, remaining)
+        self._context.wake()
+
+    def _report(self, move: Moved) -> None:
+        for pod, message in move.victims.items():
+            log.info("Dry run of rescheduling", pod=pod.key, finding=message)
+            self._context.record("WouldMove", pod.gang or move.gang, pod=pod.key, reason=message)
+            self._announce(pod, "WouldMove", message, warning=False)
+
     async def release(self, decision: Released) -> None:
         remaining = set(decision.pods)
 
         async def release_one(pod: Pod) -> None:
-            uid = pod.view.metadata.uid
-            mark = {"metadata": {"uid": uid, "annotations": {keys.RELEASED: "true"}}}
-            with suppress(NotFoundError, ConflictError, InvalidError):
-                await self._client.patch(kinds.POD, pod.key, mark)
-            await self._client.delete(kinds.POD, pod.key, uid=uid)
+            await self._mark(pod, "true")
+            await self._client.delete(kinds.POD, pod.key, uid=pod.view.metadata.uid)
             remaining.discard(pod)
             self._announce(pod, "Released", f"Released, so as not to hold its node: {decision.why}")
 
@@ -106,7 +149,12 @@ class Remover:
         }
         await self._client.patch(kinds.POD, pod.key, patch, subresource="status")
 
-    async def _evict(self, pod: Pod) -> None:
+    async def _mark(self, pod: Pod, released: str | None) -> None:
+        metadata = {"uid": pod.view.metadata.uid, "annotations": {keys.RELEASED: released}}
+        with suppress(NotFoundError, ConflictError, InvalidError):
+            await self._client.patch(kinds.POD, pod.key, {"metadata": metadata})
+
+    async def _evict(self, pod: Pod, **query: str) -> None:
         metadata = pod.view.metadata
         body = {
             "apiVersion": "policy/v1",
@@ -116,14 +164,19 @@ class Remover:
         }
         try:
             path = path_of(kinds.POD, pod.key, "eviction")
-            await self._client.send("POST", path, body, attempts=1)
+            await self._client.send("POST", path, body, query=query, attempts=1)
         except (NotFoundError, ConflictError, UnavailableError):
             # It may have gone all the same, or a namesake may have taken its place.
             live = (await self._client.get(kinds.POD, pod.key) or {}).get("metadata", {})
             if live.get("uid") == metadata.uid and not live.get("deletionTimestamp"):
                 raise
 
-    def _announce(self, pod: Pod, reason: str, message: str) -> None:
+    def _announce(self, pod: Pod, reason: str, message: str, *, warning: bool = True) -> None:
         self._context.events.record(
-            kinds.POD, pod.key, pod.view.metadata.uid, reason=reason, message=message, warning=True
+            kinds.POD,
+            pod.key,
+            pod.view.metadata.uid,
+            reason=reason,
+            message=message,
+            warning=warning,
         )

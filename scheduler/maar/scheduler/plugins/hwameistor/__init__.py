@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.api.arguments import Arguments
+from maar.api.argument_types import Arguments
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 
