@@ -36,7 +36,7 @@ class RoomMaker(Evictor):
         super().__init__(cluster, rules, allocator, [])
         self._actions = ["shuffle"]
         self._reserver = Reserver(cluster, rules, allocator)
-        self._rehoming = Rehoming(cluster.nodes, allocator)
+        self._rehoming = Rehoming(cluster.nodes, rules, allocator)
         self._work = 0
 
     def plans(self, scope: Scope, *, patience_seconds: float) -> Iterator[Plan]:

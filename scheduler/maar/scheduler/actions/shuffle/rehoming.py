@@ -13,6 +13,7 @@ from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.plugins.rules import Rules
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +30,16 @@ class Plan:
 
 
 class Rehoming:
-    def __init__(self, nodes: Nodes, allocator: Allocator) -> None:
+    def __init__(self, nodes: Nodes, rules: Rules, allocator: Allocator) -> None:
+        self._screens = rules.screens
         self._allocator = allocator
         self._topology = Topology(nodes, Domains(nodes, allocator.placer))
 
     def place(self, gang: Gang, trial: Trial, search: Search) -> bool:
         """Places all of the gang's waiting pods, or leaves some. They keep the quota they had."""
         placer = self._allocator.placer
+        if any(each.screen(gang) for each in self._screens):
+            return False
         if gang.missing and self._allocator.start(gang, trial, budget=Budget([]), search=search):
             return False
         for batch in placer.batches(gang.waiting.values()):

@@ -39,7 +39,7 @@ class Relief:
         self._rules = rules
         self._utilization = utilization
         self._fled = fled
-        self._rehoming = Rehoming(cluster.nodes, allocator)
+        self._rehoming = Rehoming(cluster.nodes, rules, allocator)
         self._coolest = LeastLoaded(utilization, {CPU: 1, MEMORY: 1}, 1)
         self._tries = 0
 
