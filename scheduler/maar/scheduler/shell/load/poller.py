@@ -76,6 +76,10 @@ class LoadPoller:
             self._feed({})
             self._note(None)
             return
+        # They count until the new source answers, but no longer than the new settings allow.
+        for samples in self._readings.values():
+            for name, sample in samples.items():
+                samples[name] = sample._replace(stale_at=sample.at + settings.life_seconds)
         source: Source = MetricsApi(self._client, self._core.cluster.nodes, settings)
         if settings.type == "prometheus":
             source = Prometheus(self._outside, settings)
