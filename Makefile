@@ -17,7 +17,7 @@ demo: .venv/has-local
 	@$(BIN)/python -m examples.demo
 
 test: lint
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder --durations=10
 
 lint: .venv/has-dev
 	$(BIN)/ruff format --check

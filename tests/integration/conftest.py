@@ -2,11 +2,10 @@
 
 import pytest
 
-from maar.api import kinds
 from maar.local.cluster import COMPONENTS, LocalCluster
 from maar.local.controlplane import ControlPlane
 from maar.local.tools import install_tools
-from tests.support.actions import create_namespace
+from tests.support.actions import backdate_crds, create_namespace, remove_work
 
 _LOG_TAIL_LINES = 40
 
@@ -20,6 +19,7 @@ def tools():
 def control_plane(tools, tmp_path_factory):
     """An API server with the CRDs: no controllers, no nodes and no Maar."""
     with ControlPlane(tmp_path_factory.mktemp("plane"), tools) as plane:
+        backdate_crds(plane.kube)
         yield plane
 
 
@@ -38,11 +38,7 @@ def namespace(cluster):
     """The name of a fresh namespace in the shared cluster. Its work ends with the test."""
     name = create_namespace(cluster.kube)
     yield name
-    cluster.kube.delete(kinds.NAMESPACE, name)
-    # The namespace controller would leave them their room for five more seconds.
-    for kind in (kinds.JOB, kinds.POD_GROUP, kinds.POD):
-        for body in cluster.kube.list(kind, name):
-            cluster.kube.delete(kind, kinds.key_of(body), gracePeriodSeconds=0)
+    remove_work(cluster.kube, name)
 
 
 @pytest.fixture(scope="module")
