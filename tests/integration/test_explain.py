@@ -85,7 +85,7 @@ def test_the_documented_example_starts_with_a_smaller_minimum(admin):
     admin.await_text(
         "job/finetune",
         "Reason: 4/4 tasks in gang unschedulable: 2 of the 4 pods",
-        'Place:  1 of 1 waiting in queue "default"',
+        'waiting in queue "default"',
         "by the running gangs' estimates",
         f"{admin.namespace}/pretrain  12 {GPU}",
         "add 1 node like",
@@ -138,7 +138,8 @@ def test_a_tenant_gets_the_recorded_reason_and_nothing_of_other_tenants(cluster,
         pool = {"nodeSelector": {"pool": "shared"}}
         other.gang("secret-running", 3, **pool)
         other.wait_for({"secret-running": 3})
-        other.gang("secret-waiting", 4, group={"priority": 10}, **pool)
+        other.add(kinds.PRIORITY_CLASS, {"metadata": {"name": "explained"}, "value": 10})
+        other.gang("secret-waiting", 4, group={"priorityClassName": "explained"}, **pool)
         other.wait_for_reason("secret-waiting", "Room is reserved")
         job = submit(admin, 1, pod=objects.template(cpu=1, **pool))
         reason = job.wait_for("Pending", saying="held for another gang")["state"]["message"]

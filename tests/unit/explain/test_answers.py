@@ -6,6 +6,7 @@ import pytest
 
 from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
+from maar.api.policy import Policy
 from maar.api.times import format_time
 from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.whatif.explain import search
@@ -182,7 +183,10 @@ def test_both_reasons_are_given_when_they_differ():
 
 @pytest.mark.parametrize(
     ("setting", "named"),
-    [({"extenders": [{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "f"}]}, "the extenders")],
+    [
+        ({"extenders": [{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "f"}]}, "the extenders"),
+        (policy(add=["python/own"]).model_dump(exclude_none=True), 'the plugin "python/own"'),
+    ],
 )
 def test_it_names_the_settings_that_it_cannot_replay(setting, named):
     world = ExplainedWorld(node("a"))
@@ -323,6 +327,21 @@ def test_a_pod_outside_any_gang(options, state, says):
     world.pod("p", **options)
     answer = world.explain("pod/p")
     assert (answer.state, says in "\n".join(lines_of(answer))) == (state, True)
+
+
+@pytest.mark.parametrize("cap", [{}, {GPU: 1}], ids=["with its pods", "before admission"])
+@pytest.mark.parametrize(("size", "is_beyond"), [(6, False), (7, True)])
+def test_it_says_when_a_gang_exceeds_the_node_groups_maximum(cap, size, is_beyond):
+    groups = {"nodeGroups": [{"name": "gpu", "maxSize": 3}]}
+    sized = Policy.model_validate(policy().model_dump(exclude_none=True) | groups)
+    world = ExplainedWorld(node("a", gpu=2, labels={GROUP_LABEL: "gpu"}), policy=sized)
+    world.queue("default", capability=cap)
+    world.submit("j", size, gpu=1)
+    answer = world.explain("job/j")
+    lack = "cannot fit even with the node groups at their maximum size (gpu: 3): at most 6 of the 7"
+    assert (lack in answer.start.summary, answer.notes) == (is_beyond, ())
+    more = suggested(answer)["cap+nodes" if cap else "nodes"].changes[-1].summary
+    assert more.endswith('past the maximum of 3 for node group "gpu"') == is_beyond
 
 
 def test_new_nodes_are_of_a_group_that_its_queue_may_use():
