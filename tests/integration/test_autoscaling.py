@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 from maar.api import kinds
 from maar.api.autoscaling import (
@@ -15,6 +16,7 @@ from maar.api.autoscaling import (
 )
 from maar.api.policy import default_policy
 from maar.api.schedulerconfig import CONFIG_NAME
+from maar.cli.main import app
 from maar.local.cluster import LocalCluster
 from tests.support import objects
 from tests.support.lone_scheduler import Scene
@@ -89,6 +91,11 @@ def requests(scene):
     return scene.kube.list(PROVISIONING_REQUEST, scene.namespace)
 
 
+def explanation(scene, reference):
+    where = [f"--namespace={scene.namespace}", f"--kubeconfig={scene.kube.kubeconfig}"]
+    return " ".join(CliRunner().invoke(app, ["explain", reference, *where]).output.split())
+
+
 def install_crd(kube, path):
     kube.kubectl("apply", "--server-side", "--force-conflicts", "-f", path)
     kube.kubectl("wait", "--for=condition=Established", "--timeout=60s", f"crd/{CRD}")
@@ -127,12 +134,15 @@ def test_sizes_change_live_from_either_source_and_the_reason_follows(scene):
     wait_for_groups(kube, {"batch": (1, 2, "autoscaler")})
     wait_for_reasons(scene, ExceedsNodeGroups=3)
     scene.wait_for_reason("g", "maximum size (batch: 2): at most 2 of the 3 pods would fit")
+    assert "maximum size (batch: 2)" in explanation(scene, "podgroup/g")
 
     kube.patch(kinds.CONFIG_MAP, STATUS_CONFIG_MAP, {"data": {"status": "nodeGroups: 7"}})
     wait_until(lambda: "is no autoscaler's status" in str(status(kube).get("notes")))
     configure(kube, nodeGroups=[{"name": "batch", "minSize": 0, "maxSize": 3}])
     wait_for_groups(kube, {"batch": (1, 3, "settings")})
     wait_for_reasons(scene, Unschedulable=3)
+    configure(kube, nodeGroups=[{"name": "batch", "maxSize": 1}])
+    assert "maximum size (batch: 1)" in explanation(scene, "podgroup/g")
 
 
 def test_the_nodegroup_plugin_keeps_a_queue_on_its_groups(scene):
