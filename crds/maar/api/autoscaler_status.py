@@ -72,12 +72,3 @@ def _from_text(text: str) -> list[AutoscaledGroup]:
         sizes = counts.get("minSize", 0), counts.get("maxSize")
         groups.append(AutoscaledGroup(name, counts.get("registered", 0), *sizes))
     return groups
-
-
-def groups_shown(scheduler_config: Object) -> tuple[AutoscaledGroup, ...]:
-    """The same groups as the scheduler reports them, for users who may not read the ConfigMap."""
-    return tuple(
-        AutoscaledGroup(each["name"], each["nodes"], each.get("minSize", 0), each.get("maxSize"))
-        for each in scheduler_config.get("status", {}).get("nodeGroups", ())
-        if each.get("autoscalerNames")
-    )
