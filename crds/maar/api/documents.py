@@ -123,6 +123,7 @@ class _Builder:
 
     def documents(self) -> Iterator[Document]:
         line = 0
+        event: Any
         for event in yaml.parse(self._text, yaml.CSafeLoader):
             match type(event):
                 case yaml.ScalarEvent:

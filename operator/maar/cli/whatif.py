@@ -17,7 +17,7 @@ from maar.api.times import parse_duration
 from maar.cli import connection, options
 from maar.cli.connection import printable
 from maar.cli.output import aligned
-from maar.cli.settings import SettingsFile, config
+from maar.cli.settings import config
 
 if TYPE_CHECKING:
     from maar.whatif.history import History
@@ -95,18 +95,19 @@ def snapshot(
 
 @config.command()
 def preview(
-    file: SettingsFile,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Settings, as for `maar config check`.")
+    ],
     kubeconfig: connection.Kubeconfig = None,
     context: connection.Context = "",
     scheduler_names: options.SchedulerNames = None,
     output: JsonOutput = None,
 ) -> None:
     """Show what these settings would start and evict right now. It changes nothing."""
-    from maar.api.settings_file import LARGEST_FILE_BYTES
     from maar.whatif import preview
 
     with _input_errors():
-        spec = _settings_in(file.name, file.read(LARGEST_FILE_BYTES + 1))
+        spec = _settings_in(file)
     cluster = _read_cluster(kubeconfig, context, scheduler_names)
     found = preview.preview(cluster, spec, now=time.time())
     typer.echo(json.dumps(found, indent=2) if output else _text(_preview_lines(found)))
@@ -122,7 +123,7 @@ def _runs(
 ) -> list[tuple["History", Object]]:
     import gc
 
-    from maar.whatif.manifests import Manifests, content_of
+    from maar.whatif.manifests import Manifests
     from maar.whatif.offline import left_out
     from maar.whatif.report import report_of
     from maar.whatif.scenario import scenario_of
@@ -135,7 +136,7 @@ def _runs(
         with _progress(f"Reading {file}") as advance:
             base.read(file, advance)
     if settings:
-        base.settings = _settings_in(settings, content_of(settings))
+        base.settings = _settings_in(settings)
     inputs = [(Path(settings).name if settings else "baseline", base)]
     for file in compare:
         name = Path(file).name
@@ -178,12 +179,12 @@ def _input_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def _settings_in(name: str, content: bytes) -> Object:
+def _settings_in(name: str) -> Object:
     from maar.api.settings_file import SettingsError, read_settings
-    from maar.whatif.manifests import InputError
+    from maar.whatif.manifests import InputError, content_of
 
     try:
-        return read_settings(content)
+        return read_settings(content_of(name))
     except SettingsError as error:
         raise InputError([f"{name}: {fault}" for fault in error.faults]) from None
 

@@ -203,7 +203,7 @@ def _fields_of(model: type[BaseModel]) -> dict[str, type[BaseModel] | None]:
         types = (field.annotation, *get_args(field.annotation))
         models = (each for each in types if isinstance(each, type(BaseModel)))
         fields[field.alias or name] = next(models, None)
-    return fields  # type: ignore[return-value]
+    return fields
 
 
 def _unknown(path: str, key: str, known: tuple[str, ...]) -> Fault:

@@ -28,7 +28,7 @@ class LiveJob:
         self.work = work
         self.group: PodGroup | None = None
         self.pods: dict[str, LivePod] = {}
-        self.has_policies = any(each.policies for each in (job.spec, *job.spec.tasks))
+        self.has_policies = bool(job.spec.policies) or any(task.policies for task in job.spec.tasks)
         self.wake_at: float | None = None
         self._blueprint = Blueprint.of(job)
         self._roster = Roster()

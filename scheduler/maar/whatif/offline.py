@@ -38,7 +38,7 @@ def without_own_arguments(settings: Object) -> Object:
 
     def bare(plugin: Object) -> Object:
         is_outside = plugin["name"].startswith(PREFIX) or plugin["name"] in _NEED_LOAD
-        return _without(plugin, "arguments") if is_outside else plugin  # type: ignore[no-any-return]
+        return _without(plugin, "arguments") if is_outside else plugin
 
     tiers = [{"plugins": list(map(bare, _plugins(tier)))} for tier in settings.get("tiers") or ()]
     return settings | {"tiers": tiers} if tiers else settings

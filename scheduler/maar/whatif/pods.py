@@ -181,8 +181,11 @@ class Pods:
             return math.inf
         known = self._cluster.pods[pod.key]
         group = known.gang.group if known.gang else None
-        for source in filter(None, (pod.view, group)):
-            if text := source.metadata.annotations.get(keys.SIMULATED_RUN_TIME):
+        for annotations in (
+            pod.view.metadata.annotations,
+            group.metadata.annotations if group else {},
+        ):
+            if text := annotations.get(keys.SIMULATED_RUN_TIME):
                 return since + parse_duration(text)
         if known.gang and known.gang.terms.estimate_seconds < math.inf:
             return since + known.gang.terms.estimate_seconds

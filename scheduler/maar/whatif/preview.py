@@ -69,7 +69,7 @@ def _moves(snapshot: Snapshot, settings: Object, now: float) -> _Moves:
             }
     for each in history.evictions:
         victim = each.victim
-        entry = {"kind": victim.kind, "name": victim.key, "queue": victim.queue, "pods": []}
+        entry: Object = {"kind": victim.kind, "name": victim.key, "queue": victim.queue, "pods": []}
         entry = moves.evictions.setdefault((victim.kind, victim.key), entry)
         entry |= {"pods": [*entry["pods"], *each.pods], "message": each.message}
         entry["for"] = each.beneficiary.key if each.beneficiary else None

@@ -99,7 +99,7 @@ def _check(given: list[Manifest], snapshot_time: tuple[str, str] | None) -> None
 def _check_together(snapshot: Snapshot, manifests: Manifests) -> None:
     queues = {key: Queue.model_validate(body) for key, body in snapshot.of(kinds.QUEUE).items()}
     cluster = Snapshot({}).core(now=0).cluster
-    problems = []
+    problems: list[str] = []
     for (kind, key), each in manifests.objects.items():
         if kind is kinds.QUEUE and "resourceVersion" not in each.body["metadata"]:
             faults = (

@@ -14,7 +14,8 @@ def span(seconds: float | None) -> str:
     """In its two largest units: `1h5m`."""
     if seconds is None:
         return "-"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:

@@ -29,8 +29,9 @@ from maar.whatif.snapshot import parse, put
 
 # When nothing is left to arrive or to end, the scheduler's own timers get this long to act.
 _QUIET_SECONDS = 24 * 3600
-# Pods may be replaced this often each, and a thousand times more, while none arrives or succeeds.
+# Pods may be replaced this often each, and so many times more, while none arrives or succeeds.
 _MOST_REPLACEMENTS = 20
+_SPARE_REPLACEMENTS = 1000
 
 
 class World:
@@ -113,7 +114,9 @@ class World:
 
     @property
     def _is_restless(self) -> bool:
-        return self._replacements > 1000 + _MOST_REPLACEMENTS * len(self._pods.by_key)
+        return self._replacements > _SPARE_REPLACEMENTS + _MOST_REPLACEMENTS * len(
+            self._pods.by_key
+        )
 
     def _assumptions(self) -> Iterable[str]:
         if count := len(self._pods.defaulted):
