@@ -54,6 +54,7 @@ def simulate(
         str | None, typer.Option(metavar="DURATION", help="Stop after this much virtual time.")
     ] = None,
     scheduler_names: options.SchedulerNames = None,
+    plugins_dir: options.PluginsDir = None,
     output: JsonOutput = None,
 ) -> None:
     """Run Node, Queue and Job manifests through the scheduler in virtual time, with no cluster."""
@@ -65,7 +66,7 @@ def simulate(
         connection.fail(f"--html: there is no directory {html.parent}")
     names = scheduler_names or [SCHEDULER_NAME]
     with _input_errors():
-        runs = _runs(files, settings, compare or [], names, run_seconds, seconds)
+        runs = _runs(files, settings, compare or [], names, run_seconds, seconds, plugins_dir)
     reports = [report for _, report in runs]
     typer.echo(json.dumps({"runs": reports}, indent=2) if output else _report_text(reports))
     if html:
@@ -101,6 +102,7 @@ def preview(
     kubeconfig: connection.Kubeconfig = None,
     context: connection.Context = "",
     scheduler_names: options.SchedulerNames = None,
+    plugins_dir: options.PluginsDir = None,
     output: JsonOutput = None,
 ) -> None:
     """Show what these settings would start and evict right now. It changes nothing."""
@@ -109,7 +111,7 @@ def preview(
     with _input_errors():
         spec = _settings_in(file)
     cluster = _read_cluster(kubeconfig, context, scheduler_names)
-    found = preview.preview(cluster, spec, now=time.time())
+    found = preview.preview(cluster, spec, now=time.time(), plugins_dir=plugins_dir)
     typer.echo(json.dumps(found, indent=2) if output else _text(_preview_lines(found)))
 
 
@@ -120,6 +122,7 @@ def _runs(
     scheduler_names: list[str],
     run_seconds: float,
     seconds: float,
+    plugins_dir: Path | None,
 ) -> list[tuple["History", Object]]:
     import gc
 
@@ -147,7 +150,9 @@ def _runs(
     runs = []
     for name, scenario in scenarios:
         with _progress(f"Simulating {name}") as advance:
-            world = World(scenario, scenario.snapshot.policy, run_seconds=run_seconds)
+            world = World(
+                scenario, scenario.snapshot.policy, run_seconds=run_seconds, plugins_dir=plugins_dir
+            )
             history = world.run(seconds=seconds, progress=advance)
         history.notes += left_out(scenario.snapshot.settings)
         runs.append((history, report_of(name, history)))

@@ -1,10 +1,14 @@
 """The settings that need more than the core: what becomes of them away from the scheduler."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from maar.api.kinds import Object
+from maar.api.policy import Policy
 from maar.api.user_plugins import PREFIX
+from maar.scheduler.core import Core
+from maar.scheduler.plugin_loader import PluginLoader
 from maar.whatif.snapshot import policy_of
 
 _NEED_LOAD = ("usage", "rescheduling")
@@ -17,12 +21,18 @@ def left_out(settings: Object) -> Iterator[str]:
     if policy.extenders:
         yield "Extenders are not asked, and so refuse no node."
     for name in names:
-        if name.startswith(PREFIX):
-            yield f"The plugin {name} is left out, as its code is in the scheduler's pod."
-        elif name in _NEED_LOAD:
+        if name in _NEED_LOAD:
             yield f"The plugin {name} has no measured load to act on."
     if policy.node_groups or policy.autoscaler.provisioning_class:
         yield "No autoscaler runs, so no node group grows."
+
+
+def load_plugins(core: Core, policy: Policy, directory: Path | None) -> list[str]:
+    """Gives the core the users' plugins that are here. Returns a sentence about each other one."""
+    loader = PluginLoader(directory)
+    with loader.forgiving():
+        core.configure(policy, loader.load(policy))
+    return [f"The {fault.message} (see --plugins-dir)." for fault in loader.faults]
 
 
 def without_credentials(settings: Object) -> Object:

@@ -1,5 +1,6 @@
 """What other settings would start and evict at this moment, beyond what those in effect do."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from maar.api import kinds
@@ -15,13 +16,14 @@ from maar.whatif.world import World
 class _Moves(NamedTuple):
     starts: dict[tuple[str, str], Object]
     evictions: dict[tuple[str, str], Object]
+    notes: list[str]
 
 
-def preview(snapshot: Snapshot, spec: Object, *, now: float) -> Object:
+def preview(snapshot: Snapshot, spec: Object, *, now: float, plugins_dir: Path | None) -> Object:
     """`spec` takes the place of the SchedulerConfig's."""
     old = _with_defaults(Sources(resource=snapshot.settings), now)
     new = _with_defaults(_sources_under(snapshot, spec), now)
-    before, after = _moves(snapshot, old, now), _moves(snapshot, new, now)
+    before, after = (_moves(snapshot, each, now, plugins_dir) for each in (old, new))
     old, new = without_credentials(old), without_credentials(new)
     return {
         "settings": {
@@ -31,7 +33,7 @@ def preview(snapshot: Snapshot, spec: Object, *, now: float) -> Object:
         "evictions": _beyond(after.evictions, before.evictions),
         "startsPrevented": _beyond(before.starts, after.starts),
         "evictionsPrevented": _beyond(before.evictions, after.evictions),
-        "notes": list(dict.fromkeys([*left_out(old), *left_out(new)])),
+        "notes": list(dict.fromkeys(before.notes + after.notes)),
     }
 
 
@@ -55,10 +57,12 @@ def _with_defaults(sources: Sources, now: float) -> Object:
     return {name: effective[name].value for name in POLICY_SETTINGS}
 
 
-def _moves(snapshot: Snapshot, settings: Object, now: float) -> _Moves:
-    history = World(Scenario(snapshot, now), policy_of(settings), run_seconds=None).run(seconds=0)
+def _moves(snapshot: Snapshot, settings: Object, now: float, plugins_dir: Path | None) -> _Moves:
+    history = World(
+        Scenario(snapshot, now), policy_of(settings), run_seconds=None, plugins_dir=plugins_dir
+    ).run(seconds=0)
     helped = {each.beneficiary for each in history.evictions}
-    moves = _Moves({}, {})
+    moves = _Moves({}, {}, [*history.notes, *left_out(settings)])
     for work in history.works:
         if work.pods_started or work in helped:
             moves.starts[work.kind, work.key] = {

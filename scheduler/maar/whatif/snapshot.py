@@ -2,23 +2,21 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
 
 from maar.api import keys, kinds
-from maar.api.autoscaler_status import read_status
+from maar.api.autoscaler_status import groups_shown
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.podgroup import PodGroup
 from maar.api.policy import POLICY_KEYS, Policy, default_policy
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import CONFIG_NAME
-from maar.api.user_plugins import PREFIX
 from maar.api.views import NodeView, PodView
 from maar.runtime.client import Client
-from maar.runtime.errors import ForbiddenError, NotFoundError
+from maar.runtime.errors import NotFoundError
 from maar.scheduler.cluster.references import HWAMEISTOR_CRD, HWAMEISTOR_KINDS, REFERENCE_KINDS
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.core import Core
@@ -55,11 +53,9 @@ class Snapshot:
         """A scheduler that has just taken over, and has yet to take its first step."""
         core = Core(self.scheduler_names)
         core.cluster.now = now
-        policy = policy or self.policy
-        core.configure(policy)
-        if status := self.of(kinds.CONFIG_MAP).get(policy.autoscaler.status_key):
-            with suppress(ValueError):
-                core.cluster.put_autoscaler_groups(read_status(status))
+        core.configure(policy or self.policy)
+        config = self.of(kinds.SCHEDULER_CONFIG).get(CONFIG_NAME, {})
+        core.cluster.put_autoscaler_groups(groups_shown(config))
         for kind in KINDS:
             for key, body in self.of(kind).items():
                 known = self._parsed.get((kind, key))
@@ -70,14 +66,9 @@ class Snapshot:
 
 
 def policy_of(settings: Object) -> Policy:
-    """The policy that a SchedulerConfig's spec asks for, with defaults for the rest.
-
-    Users' plugins are left out: their code is in the scheduler's pod.
-    """
+    """The policy that a SchedulerConfig's spec asks for, with defaults for the rest."""
     given = {name: settings[name] for name in POLICY_KEYS if settings.get(name) is not None}
     policy = Policy.model_validate(default_policy().model_dump(exclude_none=True) | given)
-    for tier in policy.tiers:
-        tier.plugins = [each for each in tier.plugins if not each.name.startswith(PREFIX)]
     return policy.with_preemption() if settings.get("preemption") else policy
 
 
@@ -134,10 +125,6 @@ async def read_snapshot(
     effective = objects[kinds.SCHEDULER_CONFIG].get(CONFIG_NAME, {}).get("status", {})
     effective = effective.get("effective", {})
     settings = {name: effective[name]["value"] for name in POLICY_SETTINGS if name in effective}
-    if key := policy_of(settings).autoscaler.status_key:
-        with suppress(ForbiddenError):
-            status = await client.get(kinds.CONFIG_MAP, key)
-            objects[kinds.CONFIG_MAP] = {key: status} if status else {}
     return Snapshot(objects, settings, scheduler_names)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from maar.api import keys, kinds
 from maar.api.job import Job
@@ -22,6 +23,7 @@ from maar.webhooks.defaults import group_defaults
 from maar.webhooks.rules.submission import leaf_faults, submission_faults
 from maar.whatif.history import CAPACITY, Eviction, History, Step, Work
 from maar.whatif.jobs import OVER, LiveJob
+from maar.whatif.offline import load_plugins
 from maar.whatif.pod_defaults import PodDefaults, PodRefusedError
 from maar.whatif.pods import Calendar, LivePod, Pods
 from maar.whatif.scenario import WORK_KINDS, Scenario
@@ -35,7 +37,14 @@ _SPARE_REPLACEMENTS = 1000
 
 
 class World:
-    def __init__(self, scenario: Scenario, policy: Policy, *, run_seconds: float | None) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        policy: Policy,
+        *,
+        run_seconds: float | None,
+        plugins_dir: Path | None,
+    ) -> None:
         """`run_seconds` is for pods that state no run time. With None, no pod ends at all."""
         snapshot, start = scenario.snapshot, scenario.start
         self.history = History(start, start, notes=list(scenario.notes))
@@ -43,6 +52,7 @@ class World:
         self._run_seconds = run_seconds
         ground = {kind: each for kind, each in snapshot.objects.items() if kind not in WORK_KINDS}
         self._core = replace(snapshot, objects=ground).core(now=start, policy=policy)
+        self.history.notes += load_plugins(self._core, policy, plugins_dir)
         self._cluster = self._core.cluster
         self._calendar = Calendar(start)
         self._defaults = PodDefaults(snapshot)
