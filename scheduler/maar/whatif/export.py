@@ -95,6 +95,7 @@ _FIELDS: dict[Kind, Object] = {
     kinds.DISRUPTION_BUDGET: _keep(
         "spec", status=_keep("desiredHealthy disruptionsAllowed expectedPods observedGeneration")
     ),
+    kinds.CONFIG_MAP: _keep(data=_keep("status")),
     kinds.CRD: {},
     references.STORAGE_CLASS: _keep(
         "provisioner volumeBindingMode allowedTopologies",

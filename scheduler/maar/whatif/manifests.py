@@ -97,6 +97,8 @@ class Manifests:
         elif not (name and isinstance(name, str) and isinstance(version, str)):
             wanted = "apiVersion" if name and isinstance(name, str) else "kind"
             raise _refusal(wanted, "is missing: every object needs an apiVersion and a kind")
+        elif name == kinds.CONFIG_MAP.name and _is_autoscaler_status(body):
+            self._put(kinds.CONFIG_MAP, body, place)
         elif kind := _kind_of(name, version):
             self._put(kind, body, place)
         else:
@@ -195,6 +197,10 @@ def _holds_settings(body: Object) -> bool:
     if "kind" not in body:
         return not body.keys().isdisjoint(POLICY_SETTINGS)
     return body["kind"] in (kinds.SCHEDULER_CONFIG.name, "KubeSchedulerConfiguration")
+
+
+def _is_autoscaler_status(body: Object) -> bool:
+    return isinstance(data := body.get("data"), dict) and isinstance(data.get("status"), str)
 
 
 def _applied(old: Object, new: Object) -> Object:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
 
 from maar.api import keys, kinds
-from maar.api.autoscaler_status import groups_shown
+from maar.api.autoscaler_status import read_status
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.podgroup import PodGroup
 from maar.api.policy import POLICY_KEYS, Policy, default_policy
@@ -16,7 +17,7 @@ from maar.api.queue import Queue
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.views import NodeView, PodView
 from maar.runtime.client import Client
-from maar.runtime.errors import NotFoundError
+from maar.runtime.errors import ForbiddenError, NotFoundError
 from maar.scheduler.cluster.references import HWAMEISTOR_CRD, HWAMEISTOR_KINDS, REFERENCE_KINDS
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.core import Core
@@ -53,9 +54,11 @@ class Snapshot:
         """A scheduler that has just taken over, and has yet to take its first step."""
         core = Core(self.scheduler_names)
         core.cluster.now = now
-        core.configure(policy or self.policy)
-        config = self.of(kinds.SCHEDULER_CONFIG).get(CONFIG_NAME, {})
-        core.cluster.put_autoscaler_groups(groups_shown(config))
+        policy = policy or self.policy
+        core.configure(policy)
+        if status := self.of(kinds.CONFIG_MAP).get(policy.autoscaler.status_key):
+            with suppress(ValueError):
+                core.cluster.put_autoscaler_groups(read_status(status))
         for kind in KINDS:
             for key, body in self.of(kind).items():
                 known = self._parsed.get((kind, key))
@@ -125,6 +128,10 @@ async def read_snapshot(
     effective = objects[kinds.SCHEDULER_CONFIG].get(CONFIG_NAME, {}).get("status", {})
     effective = effective.get("effective", {})
     settings = {name: effective[name]["value"] for name in POLICY_SETTINGS if name in effective}
+    if key := policy_of(settings).autoscaler.status_key:
+        with suppress(ForbiddenError):
+            status = await client.get(kinds.CONFIG_MAP, key)
+            objects[kinds.CONFIG_MAP] = {key: status} if status else {}
     return Snapshot(objects, settings, scheduler_names)
 
 
