@@ -172,6 +172,12 @@ def test_a_plugin_has_a_say_in_who_is_evicted(world_with, hook, victims):
     assert crowded(world_with(hook, actions=EVICTING)) == victims
 
 
+def test_pods_are_evicted_only_from_the_nodes_that_the_filter_allows(world_with):
+    body = "def filter(self, pod, nodes): return nodes.names == 'ab'[pod.gang.name == 'young']"
+    world = world_with(body, actions=EVICTING)
+    assert (crowded(world), world.running("urgent")) == (["old"], ["a"] * 4)
+
+
 def test_a_protection_that_ends_lets_the_gang_evict(world_with):
     body = "ended = False\ndef may_evict(self, victim, gang): return self.ended"
     world = world_with(body, actions=EVICTING)

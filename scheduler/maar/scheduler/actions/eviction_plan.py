@@ -20,6 +20,8 @@ Placements = list[tuple[Pod, Node]]
 # Bounds the pods that are placed in trying to spare victims.
 _MOST_TRIAL_PLACEMENTS = 30_000
 _PLACEMENTS_PER_BATCH = 20
+# A placement that calls a user's plugin counts as this many.
+_PLACEMENTS_PER_CALL = 10
 # Bounds the candidates that are priced, each once for every size of pod in the gang.
 _MOST_OFFERED_PODS = 200_000
 
@@ -133,6 +135,9 @@ class EvictionPlan:
         """Puts back each victim that the gang can do without, the dearest first."""
         trial, placements, work = self._trial, [], 0
         cost, spared = self._victims.cost, set()
+        searches = [(batch, allocator.placer.narrowed(batch[0], search)) for batch in chosen]
+        is_slow = any(each.has("filter") or each.has("score") for each in self._rules.hosted)
+        effort = self._gang.missing * (_PLACEMENTS_PER_CALL if is_slow else 1)
         gone_whole = {bundle.gang for bundle in self.bundles if bundle.is_whole}
         for bundle in sorted(self.bundles, key=lambda b: (b.is_whole, cost([b])), reverse=True):
             # Surplus pods must not stay behind when the rest of their gang goes.
@@ -142,8 +147,8 @@ class EvictionPlan:
             for pod in bundle.pods:
                 trial.move(pod, PodState.PLACED, self._homes[pod])
             back = len(trial)
-            if all(allocator.places(batch, search) >= len(batch) for batch in chosen):
-                work += self._gang.missing + _PLACEMENTS_PER_BATCH * len(chosen)
+            if all(allocator.places(batch, where) >= len(batch) for batch, where in searches):
+                work += effort + _PLACEMENTS_PER_BATCH * len(chosen)
                 if allocator.start(self._gang, trial, search=search) is None:
                     placements = trial.placements(since=back)
                     spared.add(bundle)

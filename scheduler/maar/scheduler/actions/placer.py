@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
-from maar.scheduler.plugins.base import Constraint, LoadScorer, PeerScorer, Verdict
+from maar.scheduler.plugins.base import Constraint, Fence, LoadScorer, PeerScorer, Verdict
 from maar.scheduler.plugins.rules import Rules
 
 _CACHED_SHAPES = 128
@@ -89,6 +89,14 @@ class Placer:
         allowed = allowed if search.within is None else allowed & search.within
         slots = slots_for(self._nodes, shape, slice(None), search.credit)
         return int(slots.sum(where=allowed & (slots > 0), dtype=np.float64))
+
+    def narrowed(self, pod: Pod, search: Search) -> Search:
+        """Without the nodes that are closed to the pod for the rest of this turn."""
+        for each in self.constraints(pod):
+            if isinstance(each, Fence) and (bounds := each.bounds(pod)) is not None:
+                within = bounds if search.within is None else bounds & search.within
+                search = replace(search, within=within)
+        return search
 
     def allowed_now(self, pod: Pod) -> Mask:
         """The nodes that every rule allows, whether or not they have room."""

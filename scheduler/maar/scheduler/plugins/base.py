@@ -102,6 +102,14 @@ class Constraint(Protocol):
 
 
 @runtime_checkable
+class Fence(Protocol):
+    """A Constraint that can tell, during a turn, what it will refuse for the rest of that turn."""
+
+    def bounds(self, pod: Pod) -> Mask | None:
+        """No placement or eviction opens the other nodes to the pod. None if that is unknown."""
+
+
+@runtime_checkable
 class Cohesion(Protocol):
     def shared_labels(self, pods: Sequence[Pod]) -> Iterable[str]:
         """Node labels whose value the first of these pods settles for others among them.

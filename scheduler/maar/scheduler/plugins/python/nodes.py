@@ -53,6 +53,11 @@ class Filter:
             answer = self._ask(pod)
         return [answer.verdict] if answer else []
 
+    def bounds(self, pod: Pod) -> Mask | None:
+        concern = self.concern(pod)
+        answer = self._answers.get(concern)
+        return answer.verdict.allowed if answer and answer.is_lasting else None
+
     def _ask(self, pod: Pod) -> _Answer | None:
         """None if the plugin has no bearing on the pod."""
         hosted, nodes = self._visit.hosted, self._visit.cluster.nodes
