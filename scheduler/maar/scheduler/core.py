@@ -5,20 +5,17 @@ from collections.abc import Collection, Iterable, Mapping
 
 from maar.api import kinds
 from maar.api.policy import Policy, default_policy
-from maar.api.times import format_duration
+from maar.scheduler.actions import repair, upkeep
 from maar.scheduler.actions.agenda import Agenda
 from maar.scheduler.actions.books import keep_books
 from maar.scheduler.actions.ledger import Ledger
-from maar.scheduler.actions.repair import hold_for_replacement
-from maar.scheduler.actions.shuffle.landing import Move
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
 from maar.scheduler.actions.turn import Turns
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.holds import Purpose
-from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
-from maar.scheduler.decisions import Asked, Decision, Faulted, Released, Waiting, Warned
+from maar.scheduler.decisions import Asked, Decision, Faulted, Waiting, Warned
 from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.extenders import Answer, ignored_resources
 from maar.scheduler.plugins.python.hosted import Hosted
@@ -112,7 +109,7 @@ class Core:
         self.unplace(gang, pods)
         self._set_back(gang, message, now)
         if gang.is_incomplete:
-            self._release(gang, message)
+            self._decisions += repair.release(self.cluster, gang, message)
 
     def volumes_failed(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
         """The gang backs off. Members that run already stay until its repair deadline."""
@@ -146,9 +143,9 @@ class Core:
         if cluster.changes & (Change.NODES | Change.QUEUES):
             self._arrange_queues()
         while cluster.losses:
-            hold_for_replacement(cluster, *cluster.losses.pop())
+            repair.hold_for_replacement(cluster, *cluster.losses.pop())
         for gang in cluster.touched:
-            self._extend_claim(gang)
+            upkeep.extend_claim(cluster, self.rules, gang)
         cluster.touched.update(dict.fromkeys(self._agenda.ring(cluster.now)))
         while cluster.touched:
             self._review(cluster.touched.popitem()[0])
@@ -174,13 +171,6 @@ class Core:
             if queue.resource and (queue.name, message) not in known:
                 self._decisions.append(Warned(kinds.QUEUE, queue.resource, message))
 
-    def _extend_claim(self, gang: Gang) -> None:
-        """Quota is kept while pods keep coming, also for a gang that was admitted earlier."""
-        now = self.cluster.now
-        claims = gang.admitted and "enqueue" in self.rules.actions
-        if claims and (not gang.expected_until or now < gang.expected_until):
-            gang.expected_until = now + self.rules.timing.claim_seconds
-
     def _review(self, gang: Gang) -> None:
         """Follows a change to the gang itself."""
         while gang.group and gang.complaints:
@@ -189,8 +179,8 @@ class Core:
             # Pods may have been evicted for it before this scheduler took over.
             waiting = gang.waiting.values()
             gang.nominated = any(pod.view.status.nominated_node_name for pod in waiting)
-        self._end_stale_hold(gang)
-        self._mind_repair(gang)
+        upkeep.end_stale_hold(self.cluster, gang)
+        self._decisions += repair.mind_deadline(self.cluster, self.rules, gang)
         # Pods of an earlier attempt can make a new group look as if it had run.
         unstarted = not (gang.has_run and gang.admitted)
         if gang.waiting or (gang.group and gang.missing and unstarted):
@@ -203,32 +193,6 @@ class Core:
             self._agenda.set_alarm(gang, math.inf)
             self.cluster.drop_hold(gang)
             self.cluster.forget(gang)
-
-    def _end_stale_hold(self, gang: Gang) -> None:
-        hold = self.cluster.holds.by_gang.get(gang)
-        if hold is None:
-            return
-        if isinstance(hold, Move):
-            if hold.is_over(self.cluster.now):
-                self.cluster.drop_hold(gang)
-            return
-        if hold.purpose is Purpose.REPLACEMENT:
-            stale = not gang.placed or self.cluster.now >= hold.expires_at
-        else:
-            stale = not gang.waiting and gang not in gang.queue.line
-        if stale or gang.group is None or not gang.missing:
-            self.cluster.drop_hold(gang)
-
-    def _mind_repair(self, gang: Gang) -> None:
-        if not (gang.group and gang.is_broken):
-            gang.broken_since = math.inf
-            return
-        now, deadline = self.cluster.now, self.rules.timing.repair_seconds
-        gang.broken_since = min(gang.broken_since, now)
-        # It gets one turn at least, whatever the deadline.
-        if gang.wait and now >= gang.broken_since + deadline:
-            why = f"the gang has been below its minimum for {format_duration(deadline)}"
-            self._release(gang, f"{why}: {gang.wait.message}")
 
     def _give_turn(self, gang: Gang) -> None:
         for witness in self.rules.witnesses:
@@ -261,18 +225,7 @@ class Core:
         else:
             for follower in self._agenda.sleep(gang, wait):
                 self._note_wait(follower, wait)
-        self._agenda.set_alarm(gang, self._next_review(gang, wait))
-
-    def _next_review(self, gang: Gang, wait: Wait | None) -> float:
-        """When time alone changes something for the gang. Only an overdue release is past."""
-        hold = self.cluster.holds.by_gang.get(gang)
-        moments = (
-            wait.retry_at if wait else math.inf,
-            hold.expires_at if hold else math.inf,
-            gang.expected_until if not gang.has_run and not gang.has_members else math.inf,
-        )
-        alarm = min((each for each in moments if each > self.cluster.now), default=math.inf)
-        return min(alarm, gang.broken_since + self.rules.timing.repair_seconds)
+        self._agenda.set_alarm(gang, upkeep.next_review(self.cluster, self.rules, gang))
 
     def _note_wait(self, gang: Gang, wait: Wait | None) -> None:
         old, gang.wait = gang.wait, wait
@@ -298,15 +251,6 @@ class Core:
         if not keep_hold:
             self.cluster.drop_hold(gang)
         self._touch(gang)
-
-    def _release(self, gang: Gang, why: str) -> None:
-        pods = list(gang.placed.values())
-        for pod in pods:
-            self.cluster.move(pod, PodState.LEAVING, pod.node)
-        gang.broken_since = math.inf
-        if pods:
-            self.cluster.drop_hold(gang)
-            self._decisions.append(Released(gang, pods, why))
 
     def _touch(self, gang: Gang) -> None:
         if self.cluster.gangs.get(gang.key) is gang:

@@ -1,10 +1,16 @@
-"""Keeps a gang that lost a member from losing that member's room too."""
+"""A gang that lost a member keeps its room for a while, and past a deadline is given up."""
+
+import math
 
 from maar.api.quantity import add_to
+from maar.api.times import format_duration
+from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.nodes import Node
-from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.decisions import Released
+from maar.scheduler.plugins.rules import Rules
 
 # Long enough for a controller to make the replacement.
 _REPLACEMENT_SECONDS = 10
@@ -24,3 +30,27 @@ def hold_for_replacement(cluster: Cluster, lost: Pod, node: Node) -> None:
     spots = [*spots, (lost, node, lost.shape.requests)]
     expires_at = cluster.now + _REPLACEMENT_SECONDS
     cluster.holds.put(Hold(gang, Purpose.REPLACEMENT, spots, quota, expires_at))
+
+
+def mind_deadline(cluster: Cluster, rules: Rules, gang: Gang) -> list[Released]:
+    if not (gang.group and gang.is_broken):
+        gang.broken_since = math.inf
+        return []
+    deadline = rules.timing.repair_seconds
+    gang.broken_since = min(gang.broken_since, cluster.now)
+    # It gets one turn at least, whatever the deadline.
+    if gang.wait is None or cluster.now < gang.broken_since + deadline:
+        return []
+    why = f"the gang has been below its minimum for {format_duration(deadline)}"
+    return release(cluster, gang, f"{why}: {gang.wait.message}")
+
+
+def release(cluster: Cluster, gang: Gang, why: str) -> list[Released]:
+    """Gives up the members that are placed, if there are any."""
+    gang.broken_since = math.inf
+    if not (pods := list(gang.placed.values())):
+        return []
+    for pod in pods:
+        cluster.move(pod, PodState.LEAVING, pod.node)
+    cluster.drop_hold(gang)
+    return [Released(gang, pods, why)]

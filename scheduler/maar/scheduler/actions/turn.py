@@ -60,7 +60,7 @@ class Turns:
         if wait := obstacle(gang) or self._screen(gang):
             cluster.drop_hold(gang)
             return wait
-        if twins and twins.blocker is Blocker.NODES and (gang.admitted or not gang.to_come):
+        if twins and twins.blocker is Blocker.NODES and self._shares_its_fate(gang):
             gang.blocked_since = min(gang.blocked_since, cluster.now)
             self._admit(gang)
             return twins
@@ -76,6 +76,11 @@ class Turns:
 
     def futility(self) -> Futility:
         return Futility(self._cluster, self._rules, self._allocator.placer, self._reserver)
+
+    def _shares_its_fate(self, gang: Gang) -> bool:
+        """A twin's answer covers neither admission nor the rules about other pods and objects."""
+        constraints = map(self._allocator.placer.constraints, gang.waiting.values())
+        return (gang.admitted or not gang.to_come) and not any(constraints)
 
     def _screen(self, gang: Gang) -> Wait | None:
         for each in self._rules.screens:
