@@ -24,6 +24,7 @@ _LOOKALIKES = {
     "\N{NO-BREAK SPACE}": "a no-break space; type a plain space",
     "\N{LEFT DOUBLE QUOTATION MARK}": 'a curly quote; type a plain "',
     "\N{EN DASH}": "a long dash; type a plain -",
+    "```": "a Markdown fence; remove it",
 }
 
 

@@ -11,24 +11,26 @@ from maar.scheduler.core import Core
 from maar.scheduler.plugin_loader import PluginLoader
 from maar.whatif.snapshot import policy_of
 
-_NEED_LOAD = ("usage", "rescheduling")
+_MOVING_ACTION = "shuffle"
 
 
 def left_out(settings: Object) -> Iterator[str]:
     """A sentence about each setting that has no effect offline."""
     policy = policy_of(settings)
-    names = [each["name"] for tier in settings.get("tiers") or () for each in _plugins(tier)]
     if policy.extenders:
         yield "Extenders are not asked, and so refuse no node."
-    for name in names:
-        if name in _NEED_LOAD:
-            yield f"The plugin {name} has no measured load to act on."
+    if any(each.name == "usage" for tier in policy.tiers for each in tier.plugins):
+        yield "The plugin usage has no measured load to act on."
+    if _MOVING_ACTION in policy.action_names:
+        yield f"The action {_MOVING_ACTION} is left out, so no pod is moved."
     if policy.node_groups or policy.autoscaler.provisioning_class:
         yield "No autoscaler runs, so no node group grows."
 
 
-def load_plugins(core: Core, policy: Policy, directory: Path | None) -> list[str]:
-    """Gives the core the users' plugins that are here. Returns a sentence about each other one."""
+def configure(core: Core, policy: Policy, directory: Path | None) -> list[str]:
+    """With the users' plugins that are here. Returns a sentence about each other one."""
+    actions = ", ".join(name for name in policy.action_names if name != _MOVING_ACTION)
+    policy = policy.model_copy(update={"actions": actions})
     loader = PluginLoader(directory)
     with loader.forgiving():
         core.configure(policy, loader.load(policy))
@@ -44,11 +46,10 @@ def without_credentials(settings: Object) -> Object:
 
 
 def without_own_arguments(settings: Object) -> Object:
-    """Users' plugins take any arguments, and the usage plugins' name a server."""
+    """Users' plugins take any arguments, a token among them."""
 
     def bare(plugin: Object) -> Object:
-        is_outside = plugin["name"].startswith(PREFIX) or plugin["name"] in _NEED_LOAD
-        return _without(plugin, "arguments") if is_outside else plugin
+        return _without(plugin, "arguments") if plugin["name"].startswith(PREFIX) else plugin
 
     tiers = [{"plugins": list(map(bare, _plugins(tier)))} for tier in settings.get("tiers") or ()]
     return settings | {"tiers": tiers} if tiers else settings

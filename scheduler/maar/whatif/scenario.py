@@ -53,7 +53,7 @@ class Scenario:
 def scenario_of(manifests: Manifests, *, scheduler_names: Collection[str]) -> Scenario:
     """Raises InputError."""
     given = list(manifests.objects.values())
-    _check(given, manifests.snapshot_time)
+    _check(manifests)
     under_way = _under_way(given, is_snapshot=manifests.snapshot_time is not None)
     dated = _start(manifests, under_way)
     start = _UNDATED_START if dated is None else dated
@@ -80,7 +80,8 @@ def scenario_of(manifests: Manifests, *, scheduler_names: Collection[str]) -> Sc
     return Scenario(snapshot, start, arrivals, list(_notes(manifests)))
 
 
-def _check(given: list[Manifest], snapshot_time: tuple[str, str] | None) -> None:
+def _check(manifests: Manifests) -> None:
+    given, snapshot_time = manifests.objects.values(), manifests.snapshot_time
     problems = [
         each.complaint(fault)
         for each in given
@@ -92,6 +93,7 @@ def _check(given: list[Manifest], snapshot_time: tuple[str, str] | None) -> None
         problems += [f"{place}: {fault}" for fault in time_faults(path, text)]
     elif not any(each.kind is kinds.NODE for each in given):
         problems.append("the input has no Node: add some, or the output of `maar snapshot`")
+        problems += _notes(manifests)
     if problems:
         raise InputError(problems)
 

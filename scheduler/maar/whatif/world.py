@@ -23,7 +23,7 @@ from maar.webhooks.defaults import group_defaults
 from maar.webhooks.rules.submission import leaf_faults, submission_faults
 from maar.whatif.history import CAPACITY, Eviction, History, Step, Work
 from maar.whatif.jobs import OVER, LiveJob
-from maar.whatif.offline import load_plugins
+from maar.whatif.offline import configure
 from maar.whatif.pod_defaults import PodDefaults, PodRefusedError
 from maar.whatif.pods import Calendar, LivePod, Pods
 from maar.whatif.scenario import WORK_KINDS, Scenario
@@ -52,7 +52,7 @@ class World:
         self._run_seconds = run_seconds
         ground = {kind: each for kind, each in snapshot.objects.items() if kind not in WORK_KINDS}
         self._core = replace(snapshot, objects=ground).core(now=start, policy=policy)
-        self.history.notes += load_plugins(self._core, policy, plugins_dir)
+        self.history.notes += configure(self._core, policy, plugins_dir)
         self._cluster = self._core.cluster
         self._calendar = Calendar(start)
         self._defaults = PodDefaults(snapshot)

@@ -161,14 +161,23 @@ def test_until_stops_the_clock():
 
 def test_what_cannot_be_simulated_is_named():
     settings = {
+        "actions": "enqueue, allocate, shuffle",
         "tiers": [{"plugins": [{"name": "gang"}, {"name": "python/mine"}]}],
         "extenders": [{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"}],
     }
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
     report = simulate(node(), settings, named(kinds.BATCH_JOB, "x"), job("a", volumes=[claim]))
     assert report["states"] == {"Completed": 1}
-    for word in ("Extenders", "python/mine", "1 Job (batch/v1)", "claims"):
+    for word in ("Extenders", "shuffle", "python/mine", "1 Job (batch/v1)", "claims"):
         assert word in " ".join(report["notes"])
+
+
+def test_a_users_plugin_takes_part():
+    settings = {"tiers": [{"plugins": [{"name": "gang"}, {"name": "python/spot"}]}]}
+    bodies = node(labels={"karpenter.sh/capacity-type": "spot"}), settings, job("a")
+    options = ["--plugins-dir", ROOT / "examples/plugins", "--until", "1h"]
+    assert simulate(*bodies, options=options)["neverStarted"] == 1
+    assert simulate(*bodies)["neverStarted"] == 0
 
 
 def test_the_documented_comparison_is_what_the_command_prints(monkeypatch):
