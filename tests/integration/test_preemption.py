@@ -3,11 +3,11 @@
 import pytest
 
 from maar.api import keys, kinds
-from tests.support.actions import create_open_queue, end_pod
+from tests.support.actions import end_pod
 from tests.support.events import wait_for_event
-from tests.support.lone_scheduler import Scene, start_scheduler
+from tests.support.lone_scheduler import Scene
 from tests.support.objects import GPU
-from tests.support.proxy import FaultProxy
+from tests.support.proxied_scheduler import proxied_scheduler
 from tests.support.waiting import stays, wait_until
 from tests.support.world import policy, policy_file
 
@@ -21,14 +21,8 @@ LOW, HIGH = {"priority": 1}, {"priority": 9}
 
 @pytest.fixture(scope="module")
 def proxy(control_plane):
-    create_open_queue(control_plane.kube)
-    with FaultProxy(control_plane) as proxy:
-        scheduler = start_scheduler(
-            control_plane, policy_file(SETTINGS), kubeconfig=proxy.kubeconfig
-        )
+    with proxied_scheduler(control_plane, policy_file(SETTINGS)) as proxy:
         yield proxy
-        scheduler.stop()
-        assert "Traceback" not in scheduler.log()
 
 
 @pytest.fixture
@@ -78,8 +72,6 @@ def test_a_queue_takes_back_what_it_deserves_only_when_its_gang_then_fits(scene)
 
 def test_a_disruption_budget_is_totalled_before_anyone_leaves(scene):
     scene.nodes("n", cpu=4)
-    scene.gang("low", 4, minimum=1, group=LOW, labels={"app": "low"})
-    scene.wait_for({"low": 4})
     metadata = {"name": "budget", "namespace": scene.namespace}
     spec = {"minAvailable": 3, "selector": {"matchLabels": {"app": "low"}}}
     scene.add(kinds.DISRUPTION_BUDGET, {"metadata": metadata, "spec": spec})
@@ -91,7 +83,10 @@ def test_a_disruption_budget_is_totalled_before_anyone_leaves(scene):
             kinds.DISRUPTION_BUDGET, scene.key("budget"), {"status": status}, subresource="status"
         )
 
+    # The budget comes first, so that the scheduler knows of it before anyone needs room.
     allow(1)
+    scene.gang("low", 4, minimum=1, group=LOW, labels={"app": "low"})
+    scene.wait_for({"low": 4})
     scene.gang("high", 2, group=HIGH)
     scene.wait_for_reason("high", "cpu")
     assert scene.leaving() == []

@@ -38,6 +38,12 @@ def restore_settings(cluster):
     changed = cluster.kube.get(CONFIG, "default")["spec"]
     patch(cluster, **dict.fromkeys(changed) | before)
 
+    def is_applied():
+        body = cluster.kube.get(CONFIG, "default")
+        return body["status"]["observedGeneration"] == body["metadata"]["generation"]
+
+    wait_until(is_applied)
+
 
 def test_each_component_follows_its_own_verbosity_and_the_format(cluster):
     logs = [cluster.children[name] for name in ("operator", "webhook")]
@@ -62,6 +68,7 @@ def test_the_socket_overrides_the_level_until_it_expires(cluster):
     wait_until(lambda: effective(cluster, "verbosity").get("source") == "socket")
     ask(socket, "/setlevel?level=9&duration=1ms")
     wait_until(lambda: level_at(socket) == before)
+    wait_until(lambda: effective(cluster, "verbosity")["source"] != "socket")
 
 
 def test_the_webhook_refuses_a_misspelling_with_a_suggestion(cluster):

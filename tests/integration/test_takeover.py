@@ -15,9 +15,9 @@ from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from maar.operator.doctor.findings import WEBHOOK_CONFIGURATIONS
 from maar.runtime.client import JSON_PATCH, path_of
-from maar.runtime.errors import InvalidError
+from maar.runtime.errors import ForbiddenError, InvalidError
 from tests.support import objects, volcano
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import once_accepted, stays, wait_until
 
 TEAM = "team"
 STANDING_BY = "Standing by until Volcano"
@@ -281,8 +281,8 @@ def test_volcanos_own_accounts_never_wait_for_maars_webhook(moving):
         moving.as_user(f"system:serviceaccount:{namespace}:volcano-controllers")
         for namespace in ("volcano-system", "tenant")
     )
-    assert admits_what_maar_lacks(real)
-    assert not admits_what_maar_lacks(namesake)
+    assert once_accepted(lambda: admits_what_maar_lacks(real), ForbiddenError)
+    assert not once_accepted(lambda: admits_what_maar_lacks(namesake), ForbiddenError)
 
 
 def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(moving):
@@ -308,11 +308,7 @@ def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(movi
     moving.children["operator"].stop()
     subjects = kube.get(BINDING, "maar-scheduler")["subjects"]
     kube.patch(BINDING, "maar-scheduler", {"subjects": []})
-    lines = doctor(moving.kubeconfig)
-    kube.patch(BINDING, "maar-scheduler", {"subjects": subjects})
-    kube.delete(VALIDATING, leftover)
-    assert_finds(
-        lines,
+    findings = [
         ("PROBLEM components", "nobody holds the Lease maar-system/maar-scheduler"),
         ("PROBLEM CRDs", "schedulerconfigs.maar.dev is missing"),
         ("warning CRDs", "`helm uninstall` would delete it"),
@@ -320,7 +316,13 @@ def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(movi
         ("PROBLEM certificates", "is not for elsewhere"),
         ("PROBLEM webhooks", f"kubectl delete validatingwebhookconfiguration {leftover}"),
         ("PROBLEM webhooks", "dry run", "validatequeue.volcano.sh"),
-    )
+    ]
+    try:
+        # The API server takes up a binding or a webhook a little after storing it.
+        wait_until(lambda: assert_finds(doctor(moving.kubeconfig), *findings) or True)
+    finally:
+        kube.patch(BINDING, "maar-scheduler", {"subjects": subjects})
+        kube.delete(VALIDATING, leftover)
 
 
 def test_doctor_says_in_one_line_that_it_cannot_look(moving, tmp_path):
