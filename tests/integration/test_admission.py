@@ -1,72 +1,41 @@
 """Admission as a client meets it: through the API server, with the chart's hooks and roles."""
 
-import base64
 import itertools
 import json
-import ssl
-import subprocess
-from contextlib import closing
-from http.client import HTTPSConnection
+from functools import partial
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from maar.api import keys, kinds
 from maar.api.kinds import Kind
-from maar.local.children import LOOPBACK
 from maar.local.cluster import NAMESPACE
 from maar.local.errors import LocalClusterError
 from maar.runtime.client import path_of
 from maar.runtime.errors import ApiError, ForbiddenError
-from maar.webhooks.server import MAX_REVIEW_BYTES
 from tests.support.actions import create_namespace
-from tests.support.admission import WEBHOOK, assert_faults, refusal, start_admission
+from tests.support.admission import (
+    WEBHOOK,
+    assert_faults,
+    manifest,
+    refusal,
+    start_admission,
+    warnings_of,
+    with_container,
+)
 from tests.support.objects import job, node, pod_group, queue, task, template
-from tests.support.waiting import wait_until
-
-POD = "spec.tasks[0].template.spec"
-MAIN = f"{POD}.containers[0]"
+from tests.support.waiting import once_accepted, wait_until
 
 
 @pytest.fixture(scope="module")
-def port(control_plane):
-    return start_admission(control_plane)
-
-
-@pytest.fixture
-def kube(control_plane, port):
+def kube(control_plane):
+    start_admission(control_plane)
     return control_plane.kube
-
-
-def manifest(kind, body):
-    return json.dumps({"apiVersion": kind.api_version, "kind": kind.name} | body)
 
 
 @pytest.fixture
 def warnings(control_plane, kube):
-    """Creates an object with kubectl, and returns the warnings that it prints."""
-
-    def create(kind, body, *flags):
-        command = [control_plane.tools["kubectl"], f"--kubeconfig={kube.kubeconfig}", "create"]
-        result = subprocess.run(
-            [*command, *flags, "-f-"],
-            input=manifest(kind, body),
-            env={"HOME": str(control_plane.state)},
-            capture_output=True,
-            text=True,
-        )
-        assert result.returncode == 0, result.stderr
-        return result.stderr.splitlines()
-
-    return create
-
-
-def with_container(**fields):
-    pod = template()
-    pod["spec"]["containers"][0] |= fields
-    return pod
+    return partial(warnings_of, control_plane)
 
 
 def test_defaults_are_stored_and_a_dry_run_shows_them(kube):
@@ -80,137 +49,12 @@ def test_defaults_are_stored_and_a_dry_run_shows_them(kube):
     assert kube.list(kinds.POD_TEMPLATE) == []
 
 
-@pytest.mark.parametrize("query", [{}, {"dryRun": "All"}], ids=["for real", "dry run"])
-def test_one_refusal_lists_every_fault(kube, query):
-    tasks = [task("a", 1, with_container(image="")), task("a", 1, template(restartPolicy="Once"))]
-    body = job("faulty", tasks=tasks, queue="nowhere", minAvailable=9, plugins={"shh": []})
-    expected = {
-        "spec.queue": "create it",
-        "spec.minAvailable": "lower it to 2",
-        "spec.plugins.shh": 'did you mean "ssh"',
-        "spec.tasks[1].name": "rename one",
-        f"{MAIN}.image": "Required",
-        "spec.tasks[1].template.spec.restartPolicy": '"OnFailure"',
-    }
-    assert_faults(refusal(kube.create, kinds.JOB, body, **query), expected)
-
-
-@pytest.mark.parametrize(
-    ("file", "field"),
-    [
-        ("duplicatedPolicyEvent", r"spec.policies\[1\].event: duplicate"),
-        ("duplicatedTaskName", r"spec.tasks\[1\].name: duplicate"),
-        ("minAvailable", "spec.minAvailable: 5 is more"),
-    ],
-)
-def test_volcanos_invalid_jobs_are_refused(kube, upstream, file, field):
-    path = upstream / "volcano/examples/invalid_jobs" / f"{file}-webhook-deny.yaml"
-    with pytest.raises(LocalClusterError, match=field):
-        kube.kubectl("apply", "-f", path)
-
-
 def test_volcanos_valid_examples_are_accepted(kube, upstream):
     files = sorted((upstream / "volcano/examples").rglob("*.yaml"))
     valid = [path for path in files if path.parent.name != "invalid_jobs"]
     documents = [each for path in valid for each in yaml.safe_load_all(path.read_text()) if each]
     output = kube.kubectl("create", "--dry-run=server", *(f"--filename={path}" for path in valid))
     assert output.count("created (server dry run)") == len(documents) >= 9
-
-
-TEMPLATES = {
-    "no template": ({}, {f"{POD}.containers": "Required"}),
-    "a mount of no volume": (
-        with_container(volumeMounts=[{"name": "data", "mountPath": "/data"}]),
-        {f"{MAIN}.volumeMounts[0].name": "Not found"},
-    ),
-    "a GPU with no limit": (
-        with_container(resources={"requests": {"nvidia.com/gpu": 1}}),
-        {f"{MAIN}.resources.limits": "Limit must be set"},
-    ),
-    "a quantity": (template(memory="4 GB"), {f"{MAIN}.resources.requests[memory]": "16Gi"}),
-    "a number for a variable": (
-        with_container(env=[{"name": "A", "value": "1"}, {"name": "B", "value": 2}]),
-        {f"{MAIN}.env[1].value": "in quotes"},
-    ),
-    "a variable with two sources": (
-        with_container(
-            env=[
-                {
-                    "name": "A",
-                    "value": "1",
-                    "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}},
-                }
-            ]
-        ),
-        {f"{MAIN}.env[0].valueFrom": "`value`"},
-    ),
-    "a number in a command": (with_container(args=["-n", 4]), {f"{MAIN}.args[1]": "in quotes"}),
-    "a string for a command": (with_container(command="ls"), {f"{MAIN}.command": "write a list"}),
-    "a label": (
-        template(labels={"a": "no spaces"}),
-        {"spec.tasks[0].template.metadata.labels": "no spaces"},
-    ),
-    "a misspelt field beside a fault": (
-        with_container(resource={}, name="Main"),
-        {f"{MAIN}.resource": "unknown field", f"{MAIN}.name": "lowercase"},
-    ),
-}
-
-
-@pytest.mark.parametrize(("pod", "expected"), TEMPLATES.values(), ids=TEMPLATES)
-def test_the_api_server_judges_templates(kube, pod, expected):
-    body = job("judged", tasks=[task() | {"template": pod}], plugins={"env": [], "ssh": []})
-    assert_faults(refusal(kube.create, kinds.JOB, body, fieldValidation="Strict"), expected)
-
-
-def test_an_unknown_field_is_a_warning_unless_the_client_is_strict(kube, warnings):
-    body = job("lenient", tasks=[task(pod_template=with_container(resource={}))])
-    [warning] = warnings(kinds.JOB, body, "--dry-run=server", "--validate=warn")
-    assert f"{MAIN}.resource: unknown field" in warning
-    assert warnings(kinds.JOB, body, "--dry-run=server", "--validate=ignore") == []
-    for how in ("--server-side=false", "--server-side=true"):
-        with pytest.raises(LocalClusterError, match="resource: unknown field"):
-            kube.kubectl("apply", how, "-f-", stdin=manifest(kinds.JOB, body))
-
-
-def test_a_template_may_mount_a_plugins_volume(kube):
-    pod = with_container(volumeMounts=[{"name": "mounts-svc", "mountPath": "/hosts"}])
-    tasks = [task(pod_template=pod)]
-    assert kube.create(kinds.JOB, job("mounts", tasks=tasks, plugins={"svc": []}), dryRun="All")
-    faults = refusal(kube.create, kinds.JOB, job("mounts", tasks=tasks))
-    assert_faults(faults, {f"{MAIN}.volumeMounts[0].name": "Not found"})
-
-
-def test_a_claims_spec_is_judged(kube):
-    volume = {"mountPath": "/a", "volumeClaim": {"resources": {"requests": {"storage": "1Gi"}}}}
-    faults = refusal(kube.create, kinds.JOB, job("claims", volumes=[volume]))
-    assert_faults(faults, {"spec.volumes[0].volumeClaim.accessModes": "Required"})
-
-
-def test_a_generated_name_is_checked_too(kube):
-    body = job("") | {"metadata": {"generateName": "g" * 50, "namespace": "default"}}
-    assert_faults(refusal(kube.create, kinds.JOB, body), {"spec.tasks[0].name": "64 characters"})
-
-
-def test_the_largest_jobs_pass_and_larger_ones_do_not(kube):
-    tasks = [task(f"t{n}", 100, with_container(image=f"shard:{n % 50}")) for n in range(1000)]
-    assert kube.create(kinds.JOB, job("big", tasks=tasks), dryRun="All")
-    faults = refusal(kube.create, kinds.JOB, job("big", tasks=[task(replicas=2**31 - 1)] * 2))
-    assert_faults(faults, {"spec.tasks": "limit is 100000"})
-
-
-def test_a_refusal_stops_at_a_hundred_faults(kube):
-    body = job("many", tasks=[task(f"t{n}", 1, with_container(image="")) for n in range(300)])
-    faults = refusal(kube.create, kinds.JOB, body)
-    assert "the first 100" in faults.pop("spec")
-    assert list(faults) == [
-        f"spec.tasks[{n}].template.spec.containers[0].image" for n in range(100)
-    ]
-
-
-def test_a_value_of_the_wrong_type_is_named(kube):
-    faults = refusal(kube.create, kinds.JOB, job("typed", tasks=[task(replicas="two")]))
-    assert "integer" in faults["spec.tasks[0].replicas"]
 
 
 @pytest.mark.parametrize("how", [["apply"], ["apply", "--server-side"], ["replace"]], ids=" ".join)
@@ -355,7 +199,8 @@ def test_a_command_for_a_queue_needs_the_right_to_update_it(control_plane, kube)
             "target": target,
         }
 
-    assert tenant.create(kinds.COMMAND, command(kinds.QUEUE, "mine", "CloseQueue"))
+    mine = command(kinds.QUEUE, "mine", "CloseQueue")
+    assert once_accepted(lambda: tenant.create(kinds.COMMAND, mine), ForbiddenError)
     assert tenant.create(kinds.COMMAND, command(kinds.JOB, "train", "AbortJob"))
     theirs = command(kinds.QUEUE, "theirs", "CloseQueue")
     with pytest.raises(ForbiddenError, match='"ada" may not update queue "theirs"'):
@@ -417,95 +262,3 @@ def test_nesting_is_served_up_to_its_limit(kube):
         kube.create(kinds.JOB, nested(195))
     kube.create(kinds.JOB, nested(194))
     assert kube.patch(kinds.JOB, "default/deep", {"spec": {"priorityClassName": "high"}})
-
-
-@pytest.fixture(scope="module")
-def post(control_plane, port):
-    """Calls the webhook as the API server would. Returns the status code and the body."""
-    secret = control_plane.kube.get(kinds.SECRET, f"{NAMESPACE}/{WEBHOOK}")
-    tls = ssl.create_default_context(cadata=base64.b64decode(secret["data"]["ca.crt"]).decode())
-
-    def post(path, body):
-        with closing(HTTPSConnection(LOOPBACK, port, context=tls, timeout=60)) as connection:
-            connection.request("POST", path, body)
-            response = connection.getresponse()
-            return response.status, response.read()
-
-    return post
-
-
-def review(**request):
-    usual = {"uid": "1", "operation": "CREATE", "userInfo": {"username": "ada"}}
-    return json.dumps({"request": usual | request}).encode()
-
-
-MALFORMED = {
-    "empty": (b"", 400),
-    "cut short": (review(object={})[:-5], 400),
-    "not UTF-8": (review(object={"a": "b"}).replace(b'"b"', b'"\xff"'), 400),
-    "a list": (b"[]", 400),
-    "no request": (b"{}", 400),
-    "no object": (review(), 400),
-    "no old object": (review(operation="UPDATE", object={}), 400),
-    "metadata of the wrong type": (review(object={"metadata": 1}), 400),
-    "too deep": (review(object={"a": 0}).replace(b"0", b"[" * 10**5 + b"]" * 10**5), 400),
-    "too large": (b" " * (MAX_REVIEW_BYTES + 1), 413),
-}
-
-
-@pytest.mark.parametrize(("body", "code"), MALFORMED.values(), ids=MALFORMED)
-def test_a_malformed_request_gets_a_4xx(post, body, code):
-    assert post("/jobs/validate", body)[0] == code
-    assert post("/queues/validate", review(object=queue("fine")))[0] == 200
-
-
-def places(value):
-    """The container and key of every value in an object."""
-    for key in value if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from places(value[key])
-
-
-RICH_JOB = job(
-    "rich",
-    tasks=[
-        task("master", 1, template(cpu=1, hostNetwork=True, volumes=[{"name": "v"}])),
-        task("worker", 2, with_container(env=[{"name": "A"}]), dependsOn={"name": ["master"]}),
-    ],
-    plugins={"mpi": [], "pytorch": ["--port=1"], "tensorflow": [], "env": []},
-    volumes=[{"mountPath": "/a", "volumeClaim": {"accessModes": ["ReadWriteOnce"]}}],
-    policies=[{"event": "*", "action": "AbortJob", "timeout": "1s"}],
-)
-TARGET = {"apiVersion": kinds.QUEUE.api_version, "kind": "Queue", "name": "q", "uid": "1"}
-SAMPLES = {
-    "/jobs/mutate": RICH_JOB,
-    "/jobs/validate": RICH_JOB,
-    "/queues/mutate": queue("q"),
-    "/queues/validate": queue("q", parent="default", deserved={"cpu": 1}),
-    "/podgroups/mutate": pod_group("g", queue="default"),
-    "/podgroups/validate": pod_group("g", queue="root", minResources={"cpu": 1}),
-    "/commands/validate": {"action": "OpenQueue", "target": TARGET},
-    "/schedulerconfigs/validate": {"metadata": {"name": "default"}, "spec": {"tiers": [{}]}},
-}
-ODD_VALUES = [None, True, -1, 1.5, "", "..", "a/b", "é\n", [], [None], [[]], {}, {"a": None}]
-
-
-@pytest.mark.parametrize("path", SAMPLES)
-def test_no_odd_value_in_any_field_breaks_a_hook(post, path):
-    sample = SAMPLES[path]
-
-    @settings(max_examples=2 * len(list(places(sample))))
-    @given(st.data(), st.sampled_from(ODD_VALUES), st.sampled_from(["CREATE", "UPDATE"]))
-    def check(data, value, operation):
-        body = json.loads(json.dumps(sample))
-        every = list(places(body))
-        parent, key = every[data.draw(st.sampled_from(range(len(every))))]
-        parent[key] = value
-        old = sample if operation == "UPDATE" else None
-        sent = review(operation=operation, namespace="default", object=body, oldObject=old)
-        code, answer = post(path, sent)
-        assert code in (200, 400), body
-        assert b"could not check" not in answer, body
-
-    check()

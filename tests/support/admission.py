@@ -1,5 +1,7 @@
 """A control plane with the chart and the webhook alone, so that nothing else changes an object."""
 
+import json
+import subprocess
 import sys
 
 import pytest
@@ -11,6 +13,8 @@ from maar.runtime.errors import ApiError, RefusedError
 from tests.support import objects
 
 WEBHOOK = f"{RELEASE}-webhook"
+POD = "spec.tasks[0].template.spec"
+MAIN = f"{POD}.containers[0]"
 
 
 def install_chart(plane, port, *options):
@@ -21,23 +25,22 @@ def install_chart(plane, port, *options):
     )
 
 
-def start_replica(plane, port, *flags, name="webhook"):
+def start_replica(plane, port, *flags, name="webhook", program=("-m", "maar.cli")):
     """The chart's own command, under the chart's ServiceAccount."""
     pod = plane.kube.get(kinds.DEPLOYMENT, f"{NAMESPACE}/{WEBHOOK}")["spec"]["template"]["spec"]
     kubeconfig = plane.service_account_kubeconfig(NAMESPACE, pod["serviceAccountName"])
     local = [f"--kubeconfig={kubeconfig}", f"--bind-address={LOOPBACK}", f"--port={port}"]
     arguments = [*pod["containers"][0]["args"], *local, "--healthz-address=", *flags]
-    return plane.children.start(name, [sys.executable, "-m", "maar.cli", *arguments])
+    return plane.children.start(name, [sys.executable, *program, *arguments])
 
 
 def start_admission(plane):
-    """Returns the webhook's port, once the built-in queues exist and a Job would be accepted."""
+    """Returns once the built-in queues exist and a Job would be accepted."""
     port = reserve_port()
     plane.kube.create_all(kinds.QUEUE, map(objects.queue, ("root", "default")))
     install_chart(plane, port)
     start_replica(plane, port)
     plane.children.wait_for("the webhook", lambda: admits_jobs(plane.kube))
-    return port
 
 
 def admits_jobs(kube):
@@ -62,6 +65,29 @@ def refusal(call, *arguments, **options):
         assert f"{cause['field']}: {cause['message']}" in str(caught.value)
         faults[cause["field"]] = faults.get(cause["field"], "") + cause["message"]
     return faults
+
+
+def manifest(kind, body):
+    return json.dumps({"apiVersion": kind.api_version, "kind": kind.name} | body)
+
+
+def warnings_of(plane, kind, body, *flags):
+    """Creates an object with kubectl, and returns the warnings that it prints."""
+    result = subprocess.run(
+        [plane.tools["kubectl"], f"--kubeconfig={plane.kubeconfig}", "create", *flags, "-f-"],
+        input=manifest(kind, body),
+        env={"HOME": str(plane.state)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stderr.splitlines()
+
+
+def with_container(**fields):
+    pod = objects.template()
+    pod["spec"]["containers"][0] |= fields
+    return pod
 
 
 def assert_faults(found, expected):
