@@ -1,17 +1,19 @@
 """Two replicas under faults. The four nodes each have room for one LARGE pod."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 
 import pytest
 
 from maar.api import kinds
 from maar.local.children import LOOPBACK
+from maar.local.cluster import NAMESPACE
 from maar.local.ownership import is_alive
+from maar.runtime.errors import ConflictError
 from tests.soak import faults
 from tests.soak.run import run
 from tests.soak.stage import staged
-from tests.support.actions import create_namespace, refusing_bindings
+from tests.support.actions import create_namespace, refusing_bindings, remove_work
 from tests.support.jobs import SubmittedJob
 from tests.support.objects import job, queue, task, template
 from tests.support.waiting import stays, wait_until
@@ -40,8 +42,7 @@ def namespace(stage):
     name = create_namespace(stage.kube)
     yield name
     stage.revive()
-    stage.kube.kubectl("delete", "jobs.batch.volcano.sh", "--all", "--wait=false", "-n", name)
-    stage.wait_until(lambda: not stage.kube.list(kinds.POD, name))
+    remove_work(stage.kube, name)
     assert stage.crashes() == []
 
 
@@ -71,10 +72,22 @@ def crash_after_two_binds(stage, namespace):
     return gang, bound(gang)
 
 
+def hasten_the_takeover(stage):
+    """Only the dead scheduler's Lease: a successor that has it by now is left alone."""
+    key = f"{NAMESPACE}/maar-scheduler"
+    lease = stage.kube.get(kinds.LEASE, key)
+    lease["spec"]["leaseDurationSeconds"] = 2
+    if not stage.leader("scheduler"):
+        with suppress(ConflictError):
+            stage.kube.replace(kinds.LEASE, lease)
+
+
 def test_after_a_crash_between_two_binds_the_gang_is_finished_before_new_work(stage, namespace):
     gang, kept = crash_after_two_binds(stage, namespace)
     urgent = {"name": "urgent", "priorityClassName": "system-cluster-critical"}
     rival = SubmittedJob(stage.kube, namespace, task(replicas=2, pod_template=LARGE), **urgent)
+    wait_until(rival.group)
+    hasten_the_takeover(stage)
     gang.wait_for("Running", running=4, retryCount=0)
     assert kept < bound(gang)
     assert bound(rival) == set()
@@ -87,6 +100,7 @@ def test_after_a_crash_between_two_binds_a_gang_that_no_longer_fits_is_undone(st
         free = min({*map(kinds.key_of, stage.kube.list(kinds.NODE))} - taken)
         stage.kube.patch(kinds.NODE, free, {"spec": {"unschedulable": True}})
         try:
+            hasten_the_takeover(stage)
             wait_until(lambda: not bound(gang))
         finally:
             stage.kube.patch(kinds.NODE, free, {"spec": {"unschedulable": False}})
@@ -128,13 +142,13 @@ def test_nothing_is_decided_before_every_cache_is_loaded(stage, namespace):
             holds.enter_context(replica.proxy.holding("list", "nodes"))
             stage.wait_until(lambda each=replica: each.process("scheduler")).terminate()
         wait_until(lambda: all(each.proxy.is_open("list", "nodes") for each in stage.replicas))
-        tasks = [task(pod_template=template(cpu="100m"))]
-        jobs = (job(f"j{n}", namespace, tasks=tasks, queue="promised") for n in range(100))
+        tasks = [task(pod_template=template(cpu="400m"))]
+        jobs = (job(f"j{n}", namespace, tasks=tasks, queue="promised") for n in range(25))
         kube.create_all(kinds.JOB, jobs)
         wait_until(lambda: kube.list(kinds.POD_GROUP, namespace))
         stays(lambda: not stage.leader("scheduler") and not kube.list(kinds.POD, namespace))
     running = {"fieldSelector": "status.phase=Running"}
-    stage.wait_until(lambda: len(kube.list(kinds.POD, namespace, **running)) == 100)
+    stage.wait_until(lambda: len(kube.list(kinds.POD, namespace, **running)) == 25)
 
 
 def test_an_api_server_that_forbids_all_as_it_starts_costs_no_settings(stage):

@@ -21,6 +21,13 @@ from tests.support.waiting import wait_until
 
 KEY = f"{NAMESPACE}/{WEBHOOK}"
 """Of the Secret and of the Deployment."""
+# The webhook, serving a new certificate once its CA has been published for 4 s.
+HASTY = """
+from maar.cli.main import app
+from maar.webhooks import certificates
+certificates.SETTLE_SECONDS = 4
+app()
+"""
 
 
 class Service:
@@ -37,7 +44,7 @@ class Service:
     def add(self, *names, flags=()):
         ports = {name: reserve_port() for name in names}
         for name, port in ports.items():
-            start_replica(self.plane, port, *flags, name=name)
+            start_replica(self.plane, port, *flags, name=name, program=("-c", HASTY))
         return ports
 
     def wait_for(self, ports, *, meanwhile=lambda: True):
@@ -211,8 +218,8 @@ def test_a_supplied_certificate_changes_ca_with_no_failed_request(control_plane,
 
     def serves_only(leaf):
         service.hang_up()
-        kube.create(kinds.JOB, job("trial"), dryRun="All")
         seen = {served(port, bundle) for port in service.ready.values() for bundle in bundles(kube)}
+        kube.create(kinds.JOB, job("trial"), dryRun="All")
         return seen == {leaf.certificate.public_bytes(Encoding.DER)}
 
     kube.delete(kinds.SECRET, KEY)
