@@ -1,9 +1,12 @@
+import asyncio
 from itertools import permutations
 
+import msgspec
 import pytest
 
 from maar.api.queue import Queue
 from maar.operator.mirror import Mirror
+from maar.runtime.client import Page
 
 
 def body(name, uid, version, weight=1):
@@ -11,11 +14,21 @@ def body(name, uid, version, weight=1):
     return {"metadata": metadata, "spec": {"weight": weight}}
 
 
+def load(mirror, bodies, *, version, between_pages=lambda: None):
+    async def pages():
+        for items in [[each] for each in bodies] or [[]]:
+            page = {"metadata": {"resourceVersion": version}, "items": items}
+            yield msgspec.json.decode(msgspec.json.encode(page), type=Page)
+            between_pages()
+
+    asyncio.run(mirror.load(pages()))
+
+
 class Watched:
     def __init__(self, *bodies, version=10):
         self.unreadable, self.changes = [], []
         self.mirror = Mirror(Queue, on_unreadable=lambda *report: self.unreadable.append(report))
-        self.mirror.listed(bodies, version=str(version))
+        load(self.mirror, bodies, version=str(version))
         self.mirror.store.subscribe(
             lambda *pair: self.changes.append(tuple(each and each.metadata.uid for each in pair))
         )
@@ -29,14 +42,33 @@ class Watched:
 def test_an_empty_list_syncs_the_store():
     mirror = Mirror(Queue, on_unreadable=print)
     assert not mirror.store.synced.is_set()
-    mirror.listed([], version="1")
+    load(mirror, [], version="1")
     assert mirror.store.synced.is_set()
 
 
 def test_a_new_list_reports_only_what_was_missed():
     watched = Watched(body("kept", "k", 1), body("gone", "g", 2), body("again", "old", 3))
-    watched.mirror.listed([body("kept", "k", 1), body("again", "new", 15)], version="20")
-    assert watched.changes == [("g", None), ("old", None), (None, "new")]
+    load(watched.mirror, [body("kept", "k", 1), body("again", "new", 15)], version="20")
+    assert watched.changes == [("old", None), (None, "new"), ("g", None)]
+
+
+def test_a_list_that_breaks_off_deletes_nothing():
+    def fail():
+        raise ConnectionError
+
+    watched = Watched(body("a", "a", 1), body("b", "b", 2))
+    with pytest.raises(ConnectionError):
+        load(watched.mirror, [body("a", "a", 1)], version="20", between_pages=fail)
+    assert watched.uids == {"a": "a", "b": "b"}
+
+
+def test_an_old_watch_brings_nothing_back_while_a_list_is_read():
+    def late_event():
+        watched.mirror.changed(body("gone", "g", 15), deleted=False)
+
+    watched = Watched()
+    load(watched.mirror, [body("a", "a", 1)], version="20", between_pages=late_event)
+    assert watched.changes == [(None, "a")]
 
 
 def test_an_event_from_before_the_list_does_not_bring_an_object_back():
@@ -47,7 +79,7 @@ def test_an_event_from_before_the_list_does_not_bring_an_object_back():
 
 def test_a_list_from_a_restored_cluster_replaces_newer_versions():
     watched = Watched(body("a", "a", 900, weight=9), version=1000)
-    watched.mirror.listed([body("a", "a", 5, weight=1)], version="10")
+    load(watched.mirror, [body("a", "a", 5, weight=1)], version="10")
     watched.mirror.changed(body("a", "a", 11, weight=2), deleted=False)
     assert watched.mirror.store.get("a").spec.weight == 2
 

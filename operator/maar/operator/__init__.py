@@ -1,1 +1,3 @@
 """The Job, Queue and PodGroup controllers, and the scheduler's supervisor."""
+
+COMPONENT = "maar-operator"

@@ -1,13 +1,15 @@
-"""Turns Kopf's lists and events for one resource into a Store of models."""
+"""Turns lists and Kopf's events for one resource into a Store of models."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterable, Callable
 from typing import Generic, NamedTuple, TypeVar
 
+import msgspec
 from pydantic import ValidationError
 
 from maar.api.faults import Fault, faults_of
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.model import Resource
+from maar.runtime.client import Page
 from maar.runtime.store import Store
 
 R = TypeVar("R", bound=Resource)
@@ -33,14 +35,16 @@ class Mirror(Generic[R]):
         self._seen: dict[str, _Seen] = {}
         self._listed_version = 0
 
-    def listed(self, bodies: Iterable[Object], *, version: str) -> None:
+    async def load(self, pages: AsyncIterable[Page]) -> None:
         """A whole list replaces everything: what it lacks was deleted while nobody watched."""
-        by_key = {key_of(body): body for body in bodies}
-        for key in self._seen.keys() - by_key.keys():
+        listed: set[str] = set()
+        async for page in pages:
+            self._listed_version = int(page.metadata.version)
+            for body in map(msgspec.json.decode, page.items or ()):
+                listed.add(key := key_of(body))
+                self._put(key, body)
+        for key in self._seen.keys() - listed:
             self._remove(key)
-        for key, body in by_key.items():
-            self._put(key, body)
-        self._listed_version = int(version)
         self.store.synced.set()
 
     def changed(self, body: Object, *, deleted: bool) -> None:

@@ -7,18 +7,19 @@ from typing import Any, cast
 
 import aiohttp
 import kopf
-import msgspec
 
 from maar.api.kinds import Object
+from maar.operator import COMPONENT
 from maar.operator.definitions import ensure_definitions
 from maar.operator.mirror import Mirror
 from maar.runtime.client import Client, path_of
+from maar.runtime.errors import ApiError
 from maar.runtime.informer import WATCH_SECONDS
 from maar.runtime.logs import Logger
 
 log = Logger(__name__)
 
-_AGENT = "maar-operator"
+_MATCHES_NOTHING = "absent,!absent"
 _RETRY_SECONDS = 1.0
 _STALL_GRACE_SECONDS = 10
 
@@ -35,7 +36,7 @@ async def run_kopf(
             clusterwide=True,
             standalone=True,
             # Kopf would look up the user, and the image has no name for its user.
-            identity=cast(Any, _AGENT),
+            identity=cast(Any, COMPONENT),
         )
         # Kopf has just taken these for itself.
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -69,7 +70,7 @@ def _settings() -> kopf.OperatorSettings:
     settings.networking.request_timeout = 60
     settings.networking.connect_timeout = 10
     settings.networking.error_backoffs = (0.2, 0.5, 1, 2, 3, 5)
-    # A mirror takes each list as whole.
+    # The mirrors are loaded whenever Kopf asks for a list.
     settings.watching.chunk_size = None
     settings.watching.initial_streaming = False
     # The server ends every watch, so one that lasts longer is a stalled connection.
@@ -125,8 +126,8 @@ class _Login:
         credentials = await self._client.credentials()
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
-            headers={"User-Agent": _AGENT, "Accept-Encoding": "identity"},
-            middlewares=(self._authenticate, self._share_lists),
+            headers={"User-Agent": COMPONENT, "Accept-Encoding": "identity"},
+            middlewares=(self._authenticate, self._list_into_mirrors),
         )
         return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
 
@@ -139,14 +140,24 @@ class _Login:
         request.server_hostname = credentials.server_name
         return await send(request)
 
-    async def _share_lists(
+    async def _list_into_mirrors(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """Kopf tells handlers neither that a list is complete nor what it no longer holds."""
+        """Kopf tells handlers neither that a list is complete nor what it no longer holds, and it
+        starts a task for each item. So it gets an empty list, and the mirror a whole one.
+        """
+        path = request.url.path
+        mirror = next((each for each in self._mirrors if path.endswith(path_of(each.kind))), None)
+        if mirror is None or "watch" in request.url.query:
+            return await send(request)
+        request.url = request.url.update_query(labelSelector=_MATCHES_NOTHING)
+        # Kopf watches from the version of its own list, which must therefore be the earlier.
         response = await send(request)
-        if response.status == 200 and "watch" not in request.url.query:
-            for mirror in self._mirrors:
-                if request.url.path.endswith(path_of(mirror.kind)):
-                    whole = msgspec.json.decode(await response.read())
-                    mirror.listed(whole["items"], version=whole["metadata"]["resourceVersion"])
+        if response.status == 200:
+            await response.read()
+            try:
+                await mirror.load(self._client.pages(mirror.kind))
+            except ApiError as error:
+                # Kopf answers this by listing again.
+                raise aiohttp.ClientConnectionError(str(error)) from error
         return response
