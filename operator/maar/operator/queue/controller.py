@@ -11,7 +11,7 @@ from maar.api.command import Command
 from maar.api.faults import suggestion
 from maar.api.model import Resource
 from maar.api.podgroup import GroupPhase, PodGroup
-from maar.api.queue import Queue, QueueAction
+from maar.api.queue import Queue, QueueAction, QueueState
 from maar.operator.caches import Caches
 from maar.operator.queue.plan import (
     Write,
@@ -25,6 +25,7 @@ from maar.runtime.client import Client
 from maar.runtime.errors import ForbiddenError, InvalidError, NotFoundError
 from maar.runtime.events import EventRecorder
 from maar.runtime.logs import Logger
+from maar.runtime.ratelimit import RateLimit
 from maar.runtime.store import Index
 from maar.runtime.workqueue import WorkQueue
 
@@ -33,6 +34,9 @@ log = Logger(__name__)
 _WORKERS = 4
 # However many groups change, a queue's counters are written once in this time.
 _COUNTER_DELAY_SECONDS = 0.5
+# And however many queues are busy, their counters together take no more writes than this.
+_COUNTER_WRITES_A_SECOND = 10
+_COUNTER_BURST = 100
 # Commands share one key, to act in the order given: a parent may open, and then its child.
 _ALL_COMMANDS = "all"
 
@@ -43,6 +47,8 @@ class QueueController:
         self._queues = caches.queues
         self._events = events
         self._work = WorkQueue("queues")
+        self._recounts = WorkQueue("queue counters")
+        self._counter_rate = RateLimit(per_second=_COUNTER_WRITES_A_SECOND, burst=_COUNTER_BURST)
         self._command_work = WorkQueue("queue commands")
         self._commands: dict[str, Command] = {}
         """Those that have yet to act, by UID."""
@@ -58,6 +64,7 @@ class QueueController:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._work.run(self._reconcile, workers=_WORKERS))
+            tasks.create_task(self._recounts.run(self._pace_recount, workers=1))
             tasks.create_task(self._command_work.run(self._obey_commands, workers=1))
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -74,7 +81,7 @@ class QueueController:
 
     def _on_queue(self, old: Queue | None, new: Queue | None) -> None:
         if old and new and _place_in_tree(old) == _place_in_tree(new):
-            self._work.add_after(new.key, _COUNTER_DELAY_SECONDS)
+            self._recount_soon(new)
             return
         for queue in filter(None, (old, new)):
             for name in self._subtree(queue.key):
@@ -92,7 +99,17 @@ class QueueController:
     def _recount(self, name: str) -> None:
         if queue := self._queues.get(name):
             for each in (queue, *ancestors_of(queue, self._queues.get)):
-                self._work.add_after(each.key, _COUNTER_DELAY_SECONDS)
+                self._recount_soon(each)
+
+    def _recount_soon(self, queue: Queue) -> None:
+        # Whether a queue is Closing or Closed follows from its count, and must not wait its turn.
+        work = self._recounts if queue.status.state is QueueState.OPEN else self._work
+        work.add_after(queue.key, _COUNTER_DELAY_SECONDS)
+
+    async def _pace_recount(self, name: str) -> None:
+        if (queue := self._queues.get(name)) and self._plan(queue):
+            await self._counter_rate.wait()
+            self._work.add(name)
 
     def _subtree(self, name: str) -> set[str]:
         return subtree_of(name, lambda parent: self._children[parent])
@@ -105,8 +122,10 @@ class QueueController:
 
     async def _reconcile(self, name: str) -> None:
         if queue := self._queues.get(name):
-            ancestors = ancestors_of(queue, self._queues.get)
-            await self._apply(queue, plan(queue, ancestors, self._groups_under(name)))
+            await self._apply(queue, self._plan(queue))
+
+    def _plan(self, queue: Queue) -> list[Write]:
+        return plan(queue, ancestors_of(queue, self._queues.get), self._groups_under(queue.key))
 
     async def _apply(self, queue: Queue, writes: Sequence[Write]) -> None:
         version = queue.metadata.resource_version
