@@ -29,6 +29,8 @@ from maar.operator.job.group import (
 from maar.operator.job.members import Member, Presence
 from maar.operator.job.status import status_of
 
+GROUP_PENDING = "PodGroupPending"
+
 # A plan makes at least this many pods, or a tenth of the Job: enough to keep the cost of planning
 # linear, and few enough that a large Job soon notices a Command.
 _PODS_A_PLAN = 500
@@ -195,7 +197,7 @@ def _explain(draft: Draft, census: Census, blueprint: Blueprint, observed: Obser
     elif draft.phase is JobPhase.PENDING and (unschedulable := waiting_cause(observed.group)):
         draft.cause = unschedulable
         if unschedulable.reason != before.reason:
-            draft.notices.append(Notice("PodGroupPending", unschedulable.message, warning=True))
+            draft.notices.append(Notice(GROUP_PENDING, unschedulable.message, warning=True))
         return
     elif withheld := census.withheld():
         draft.cause = Cause("WaitingForTasks", f"Task {min(withheld)} waits for its dependsOn")

@@ -13,7 +13,7 @@ from maar.operator.caches import Caches
 from maar.operator.job import supplies
 from maar.operator.job.group import DeleteGroup, group_name, is_foreign
 from maar.operator.job.obstacles import ObstacleError
-from maar.operator.job.plan import Observed, Plan, Supplies, plan
+from maar.operator.job.plan import GROUP_PENDING, Observed, Plan, Supplies, plan
 from maar.operator.job.roster import EXPECTED_SECONDS
 from maar.operator.job.tracker import Tracker
 from maar.operator.job.writer import Writer
@@ -31,10 +31,13 @@ _REST_SECONDS_A_TASK = 200e-6
 
 
 class Reconciler:
-    def __init__(self, client: Client, caches: Caches, events: EventRecorder) -> None:
+    def __init__(
+        self, client: Client, caches: Caches, events: EventRecorder, routine_events: EventRecorder
+    ) -> None:
         self._client = client
         self._caches = caches
         self._events = events
+        self._routine_events = routine_events
         self._writer = Writer(client)
 
     async def reconcile(
@@ -134,9 +137,8 @@ class Reconciler:
             log.detail(2, "A Job changed phase", job=job.key, phase=state.phase, why=state.message)
         for reason, message, warning in writes.notices:
             uid = job.metadata.uid
-            self._events.record(
-                kinds.JOB, job.key, uid, reason=reason, message=message, warning=warning
-            )
+            events = self._routine_events if reason == GROUP_PENDING else self._events
+            events.record(kinds.JOB, job.key, uid, reason=reason, message=message, warning=warning)
 
     def _group_of(self, job: Job, tracker: Tracker) -> PodGroup | None:
         groups = self._caches.groups
