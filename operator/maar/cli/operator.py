@@ -1,5 +1,6 @@
 """`maar operator`."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -53,6 +54,8 @@ def operator(
     ] = True,
 ) -> None:
     """Run the Job, Queue and PodGroup controllers, and the scheduler as a subprocess."""
+    # Modules and caches are many long-lived objects, which the default would walk again and again.
+    gc.set_threshold(50_000, 20, 20)
     from maar.api.keys import SCHEDULER_NAME
     from maar.operator.supervisor import Supervisor
     from maar.runtime.logs import DEFAULT_VERBOSITY, configure_logging

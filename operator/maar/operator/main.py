@@ -19,6 +19,7 @@ from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
 from maar.api.views import PodView
+from maar.operator import COMPONENT
 from maar.operator.builtin import keep_builtin_objects
 from maar.operator.caches import Caches
 from maar.operator.definitions import ensure_definitions
@@ -42,8 +43,6 @@ if TYPE_CHECKING:
     from maar.runtime.metrics import Exporter
 
 log = Logger(__name__)
-
-COMPONENT = "maar-operator"
 
 _decode_pod = msgspec.json.Decoder(PodView).decode
 
