@@ -29,8 +29,7 @@ def defaults(kube):
 
 
 def try_restricted(kube, spec):
-    namespace = create_namespace(kube)
-    kube.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+    namespace = create_namespace(kube, {"pod-security.kubernetes.io/enforce": "restricted"})
     body = {
         "metadata": {"name": "trial", "namespace": namespace},
         "spec": spec | {"serviceAccountName": "default"},

@@ -1,3 +1,4 @@
+import asyncio
 import time
 import uuid
 from contextlib import ExitStack
@@ -54,6 +55,8 @@ class Groups:
         __tracebackhide__ = True
         stored = self.store.objects
         wait_until(lambda: dict(stored.copy().values()) == sizes, describe=stored.copy)
+        # The informer's thread tells its subscribers only after it has changed the store.
+        self.proxy.kube.run(asyncio.sleep(0))
 
 
 @pytest.fixture

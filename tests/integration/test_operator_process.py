@@ -5,7 +5,7 @@ It starts on a cluster that has nothing of Maar's but the chart's RBAC.
 
 import signal
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from http.client import HTTPConnection
 
 import psutil
@@ -17,7 +17,9 @@ from maar.api.crds import definitions
 from maar.local.children import LOOPBACK, Children, reserve_port
 from maar.local.cluster import CHART, NAMESPACE, RELEASE
 from maar.local.controlplane import ControlPlane
+from maar.local.ownership import is_alive
 from tests.support import objects
+from tests.support.actions import backdate_crds
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import await_crds, wait_until
 
@@ -70,12 +72,6 @@ def _leads(operator):
 
 def scheduler_of(operator):
     return next(filter(is_alive, psutil.Process(operator.pid).children()), None)
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +156,7 @@ def test_a_leader_outlasts_the_loss_of_a_crd_but_not_of_its_lease(operators):
     operators.kube.create(kinds.CRD, definition)
     operators.wait_until(lambda: operators.state_of("default") == "Open")
 
-    scheduler = scheduler_of(operator)
+    scheduler = wait_until(lambda: scheduler_of(operator))
     operators.kube.patch(kinds.LEASE, LEASE, {"spec": {"holderIdentity": "another"}})
     operators.wait_until(lambda: not operator.running)
     assert "lost the Lease" in operator.log()
@@ -205,7 +201,7 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
         kinds.CRD, next(each for each in definitions() if each["spec"]["group"] == "maar.dev")
     )
     operators.wait_until(lambda: operators.state_of("default") == "Open")
-    assert probe(address, "/readyz") == 200
+    operators.wait_until(lambda: probe(address, "/readyz") == 200)
     assert {each["metadata"]["generation"] for each in kube.list(kinds.CRD)} == {1}
 
 
@@ -213,6 +209,7 @@ def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):
     kube = operators.kube
     kube.kubectl("create", "-f", upstream / "volcano" / "crds")
     await_crds(kube)
+    backdate_crds(kube)
     kube.create(kinds.QUEUE, objects.queue("old", weight=5))
     operators.start("only")
     operators.wait_until(lambda: operators.state_of("old") == "Open")
