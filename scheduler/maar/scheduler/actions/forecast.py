@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from operator import itemgetter
@@ -13,9 +13,10 @@ from maar.api.quantity import PODS, Amounts, add_to, raise_to
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.placer import Search
 from maar.scheduler.actions.quota import Budget, budget_of
+from maar.scheduler.actions.room import Demand, could_hold, free_now
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose, Spot
-from maar.scheduler.cluster.nodes import Columns
+from maar.scheduler.cluster.nodes import Columns, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
@@ -43,40 +44,71 @@ class Forecaster:
         self._rules = rules
         self._allocator = allocator
 
-    def plan(self, gang: Gang, *, expected_at: float) -> Hold | None:
+    def plan(self, gang: Gang, old: Hold | None) -> Hold | None:
         """The earliest placement that the estimates promise, or else one for when work ends."""
-        if earliest := self._earliest(gang, expected_at):
+        demand = Demand.of(gang, self._allocator.batches(gang)) if gang.has_members else None
+        if earliest := self._earliest(gang, demand, old):
             return earliest
         with self._all_quota_freed(gang):
             budget = budget_of(self._cluster, self._rules, gang)
         return self._plan_after(gang, self._cluster.running, self._credit_of_all(gang), budget)
 
-    def _earliest(self, gang: Gang, expected_at: float) -> Hold | None:
+    def _earliest(self, gang: Gang, demand: Demand | None, old: Hold | None) -> Hold | None:
         """Its cost follows the number of gangs that must end first, not the number that run."""
-        ends = _Ends(self._cluster, gang)
+        ends, nodes = _Ends(self._cluster, gang), self._cluster.nodes
         if not ends.total:
             return None
+        credit = cache(ends.credit)
+
+        @cache
+        def budget(count: int) -> Budget:
+            with self._quota_freed(gang, ends.first(count)):
+                return budget_of(self._cluster, self._rules, gang)
+
+        @cache
+        def adds_up(count: int) -> bool:
+            if demand is None:
+                return self._adds_up(gang.to_come, credit(count))
+            free = free_now(nodes, credit(count))
+            roomy = could_hold(self._allocator.placer, demand, free, nodes.present)
+            return roomy and not budget(count).exceeded_by(demand.need)
 
         @cache
         def plan(count: int) -> Hold | None:
-            ended = ends.first(count)
-            with self._quota_freed(gang, ended):
-                budget = budget_of(self._cluster, self._rules, gang)
-            return self._plan_after(gang, set(ended), ends.credit(count), budget)
+            if old and self._stands(old, credit(count), budget(count)):
+                return Hold(gang, Purpose.RESERVATION, old.spots, old.quota, math.inf)
+            return self._plan_after(gang, set(ends.first(count)), credit(count), budget(count))
 
         # The last prediction usually stands, which takes two tries to confirm.
-        low = high = max(ends.count_until(expected_at), 1) if expected_at < math.inf else 1
-        if high > 1 and plan(high) and plan(high - 1):
-            low = 1
-        while not plan(high):
-            if high == ends.total:
-                return None
-            low, high = high + 1, min(high * _STRIDE, ends.total)
-        count = bisect_left(range(high), True, lo=low, key=lambda each: bool(plan(each)))
-        hold: Hold | None = plan(count)
+        guess = ends.count_until(old.needed_at) if old and old.needed_at < math.inf else 1
+        # Adding up is much quicker than placing, and nearly always right.
+        count = _least(adds_up, low=1, guess=max(guess, 1), most=ends.total)
+        count = count and _least(plan, low=count, guess=count, most=ends.total)
+        hold: Hold | None = plan(count) if count else None
         if hold:
             hold.needed_at = ends.moment(count)
         return hold
+
+    def _stands(self, old: Hold, credit: Columns, budget: Budget) -> bool:
+        """Whether its places are still good. Only a new search tells that of the harder gangs."""
+        gang, placer = old.gang, self._allocator.placer
+        if (
+            len(old.spots) != gang.missing
+            or gang.terms.annotations
+            or budget.exceeded_by(old.quota)
+        ):
+            return False
+        wanted: dict[Node, Amounts] = {}
+        for pod, node, amounts in old.spots:
+            is_same = gang.waiting.get(pod.key) is pod and amounts is pod.shape.requests
+            if not (is_same and node.view and placer.suitability(pod.shape).allowed[node.index]):
+                return False
+            add_to(wanted.setdefault(node, {}), amounts)
+        return not any(placer.constraints(pod) for pod, _, _ in old.spots) and all(
+            free + credit[name][node.index] >= amounts[name]
+            for node, amounts in wanted.items()
+            for name, free in self._cluster.nodes.free_on(node, amounts).items()
+        )
 
     def _plan_after(
         self, gang: Gang, ended: Container[Gang], credit: Columns, budget: Budget
@@ -154,6 +186,18 @@ class Forecaster:
                 claimants = [each for each in queue.claimants if each.placed and each is not gang]
                 _free(queue, passing, claimants, undo)
             yield
+
+
+def _least(suffices: Callable[[int], object], *, low: int, guess: int, most: int) -> int:
+    """The least count from `low` to `most` that suffices, or 0."""
+    high = guess
+    if high > low and suffices(high) and not suffices(high - 1):
+        return high
+    while not suffices(high):
+        if high == most:
+            return 0
+        low, high = high + 1, min(high * _STRIDE, most)
+    return bisect_left(range(high), True, lo=low, key=lambda each: bool(suffices(each)))
 
 
 def _free(queue: Queue, amounts: Amounts, gangs: list[Gang], undo: ExitStack) -> None:

@@ -61,8 +61,7 @@ class Reserver:
             return replace(wait, retry_at=min(wait.retry_at, gang.may_reserve_at))
         rivals = self._rivals(gang)
         wanted = self._rules.timing.reserve and not wait.hopeless and rivals is not None
-        expected_at = old.needed_at if old else math.inf
-        hold = self._forecaster.plan(gang, expected_at=expected_at) if wanted else None
+        hold = self._forecaster.plan(gang, old) if wanted else None
         if hold:
             self._measure(hold)
         if hold and not self._keep_time(hold, old):

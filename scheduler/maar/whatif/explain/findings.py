@@ -107,7 +107,7 @@ class Findings:
             return Start("unknown: only a minimum that waits for room has a forecast")
         own = self.cluster.holds.by_gang.get(gang)
         forecaster = Forecaster(self.cluster, self.rules, self.allocator)
-        hold = own or forecaster.plan(gang, expected_at=math.inf)
+        hold = own or forecaster.plan(gang, None)
         if hold is None and self.cluster.holds.in_force:
             return Start("unknown: the gangs for which room is held go first")
         if hold is None:
