@@ -24,8 +24,9 @@ from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.rules import Rules
 
 _MOST_TRIES = 16
-# Bounds one look, for all waiting gangs: the candidates priced, and a flat price for each try.
-_MOST_WORK = 30_000
+# Bounds one look, for all waiting gangs: the candidates priced, and flat prices for the rest.
+_MOST_WORK = 15_000
+_WORK_PER_GANG = 10
 _WORK_PER_TRY = 200
 
 
@@ -49,6 +50,7 @@ class RoomMaker(Evictor):
                 return
             if hold and hold.needed_at <= cluster.now + patience_seconds:
                 continue
+            self._work += _WORK_PER_GANG
             if plan := self._plan_for(gang, scope):
                 yield plan
 

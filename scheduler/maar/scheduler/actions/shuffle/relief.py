@@ -11,7 +11,7 @@ from maar.scheduler.actions.shuffle.movable import Movable, Scope
 from maar.scheduler.actions.shuffle.rehoming import Plan, Rehoming
 from maar.scheduler.actions.victims import Bundle
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Mask, Node
+from maar.scheduler.cluster.nodes import Floats, Mask, Node
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
@@ -46,7 +46,8 @@ class Relief:
     def plans(self, scope: Scope, *, allowance: Callable[[], int]) -> Iterator[Plan]:
         """One for each node that can be relieved, the most overloaded first."""
         cluster, utilization, self._tries = self._cluster, self._utilization, 0
-        worst = np.max(list(utilization.excess(utilization.lasting()).values()), axis=0)
+        percents = utilization.lasting()
+        worst = np.max(list(utilization.excess(percents).values()), axis=0)
         hot = [cluster.nodes.by_index[index] for index in np.flatnonzero(worst > 0).tolist()]
         idle = utilization.idle_nodes() & (worst <= 0)
         if not hot or not idle.any():
@@ -65,15 +66,21 @@ class Relief:
             candidates.setdefault(pod.node, []).append(pod)
         for node in sorted(hot, key=lambda each: (-worst[each.index], each.name)):
             pods = [p for p in candidates.get(node, ()) if p.gang and scope.takes_gang(p.gang)]
-            if pods and (plan := self._relieve(node, pods, movable, idle, allowance())):
+            if self._tries >= _MOST_TRIES:
+                return
+            over = self._overloads(node, percents) if pods else {}
+            if over and (plan := self._relieve(node, over, pods, movable, idle, allowance())):
                 yield plan
 
     def _relieve(
-        self, node: Node, pods: list[Pod], movable: Movable, idle: Mask, allowance: int
+        self,
+        node: Node,
+        over: dict[str, str],
+        pods: list[Pod],
+        movable: Movable,
+        idle: Mask,
+        allowance: int,
     ) -> Plan | None:
-        if self._tries >= _MOST_TRIES:
-            return None
-        over = self._overloads(node)
         purpose = f"to relieve {node.name}: {', '.join(over.values())}"
         bundles: list[Bundle] = []
         with Trial(self._cluster) as trial:
@@ -86,12 +93,11 @@ class Relief:
                     if self._rehome(bundle, idle, trial):
                         bundles.append(bundle)
                         allowance -= len(bundle.pods)
-                        over = self._overloads(node)
+                        over = self._overloads(node, self._utilization.lasting())
             destinations = dict(trial.placements())
         return Plan(destinations, purpose, relieved=node) if destinations else None
 
-    def _overloads(self, node: Node) -> dict[str, str]:
-        percents = self._utilization.lasting()
+    def _overloads(self, node: Node, percents: dict[str, Floats]) -> dict[str, str]:
         return {
             name: f"{name} at {percents[name][node.index]:.0f}%"
             for name, excess in self._utilization.excess(percents).items()

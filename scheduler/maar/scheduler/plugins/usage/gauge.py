@@ -1,7 +1,6 @@
 """A node's load: what was measured, and an estimate for the pods that came too late to show."""
 
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Mapping
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts
 from maar.api.times import parse_time
 from maar.api.usage import Estimator
-from maar.scheduler.cluster.nodes import Columns, Floats, Ints, Node
+from maar.scheduler.cluster.nodes import Columns, Floats, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
@@ -17,11 +16,8 @@ from maar.scheduler.plugins.base import Load
 from maar.scheduler.plugins.usage.estimates import Estimate
 from maar.scheduler.plugins.usage.meter import Meter, Series, Use
 
-Where: TypeAlias = Ints | slice
-
 WHOLE_POD = 1000
 """Unseen pods are counted in thousandths, as a mean shows more of a pod with each reading."""
-EVERYWHERE = slice(None)
 
 
 class Gauge:
@@ -50,7 +46,8 @@ class Gauge:
         self._size = cluster.nodes.size
         self._columns = Columns(self._size)
         self._before_turn = Columns(self._size)
-        self._tick = -1
+        self._tick = self._nodes_version = -1
+        self._known: dict[tuple[str, str], Floats] = {}
         for node in self._nodes.by_name.values():
             for pod in node.pods.values():
                 self.track(pod, node, 1)
@@ -87,18 +84,12 @@ class Gauge:
             amounts = self._estimates[shape] = self._estimate(shape) | {PODS: WHOLE_POD}
         return amounts
 
-    def measured(self, resource: str, at: Where = EVERYWHERE) -> Floats:
-        return np.clip(self.meter.column(self.use(resource))[at] / 100, 0, 1)
+    def measured(self, resource: str) -> Floats:
+        return self._cached(self._measured, resource)
 
-    def per_unit(self, resource: str, at: Where = EVERYWHERE) -> Floats:
+    def per_unit(self, resource: str) -> Floats:
         """The load that one estimated unit of the resource adds."""
-        part: Floats = 1 / np.maximum(self._nodes.allocatable[resource][at], 1)
-        if self._caution is None:
-            return part
-        estimator, weights = self._caution
-        busy = sum(np.nan_to_num(self.measured(name, at)) * weights[name] for name in weights)
-        is_risky = busy / max(sum(weights.values()), 1) >= estimator.risk_threshold
-        return np.where(is_risky, part * estimator.risk_factor, part)
+        return self._cached(self._per_unit, resource)
 
     def predicted(self, resource: str, shape: Shape, load: Load) -> Floats:
         """With each count of new pods. Where nothing was measured, requests stand in."""
@@ -106,7 +97,7 @@ class Gauge:
         added = self.unseen[resource][at, None] + load.counts * float(
             self.estimate(shape)[resource]
         )
-        part = self.measured(resource, at)[:, None] + added * self.per_unit(resource, at)[:, None]
+        part = self.measured(resource)[at, None] + added * self.per_unit(resource)[at, None]
         return np.minimum(np.where(np.isnan(part), load.of(resource), part), 1)
 
     def track(self, pod: Pod, node: Node, sign: int) -> None:
@@ -119,9 +110,30 @@ class Gauge:
             self.unseen.add(node.index, amounts)
 
     def reread(self) -> None:
+        self._known.clear()
         unseen, self._unseen, self._columns = self._unseen, {}, Columns(self._size)
         for pod, (node, _) in unseen.items():
             self.track(pod, node, 1)
+
+    def _cached(self, work_out: Callable[[str], Floats], resource: str) -> Floats:
+        if self._nodes_version != self._nodes.version:
+            self._nodes_version = self._nodes.version
+            self._known.clear()
+        if (key := (work_out.__name__, resource)) not in self._known:
+            self._known[key] = work_out(resource)
+        return self._known[key]
+
+    def _measured(self, resource: str) -> Floats:
+        return np.clip(self.meter.column(self.use(resource)) / 100, 0, 1)
+
+    def _per_unit(self, resource: str) -> Floats:
+        part: Floats = 1 / np.maximum(self._nodes.allocatable[resource], 1)
+        if self._caution is None:
+            return part
+        estimator, weights = self._caution
+        busy = sum(np.nan_to_num(self.measured(name)) * weights[name] for name in weights)
+        is_risky = busy / max(sum(weights.values()), 1) >= estimator.risk_threshold
+        return np.where(is_risky, part * estimator.risk_factor, part)
 
     def _unseen_part(self, pod: Pod, node: Node) -> float:
         """A mean over the period shows a pod in proportion to how much of that it has run."""
