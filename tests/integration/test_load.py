@@ -10,8 +10,9 @@ import yaml
 from maar.api import keys, kinds
 from maar.api.times import format_time
 from maar.local.children import reserve_port
+from maar.runtime.client import path_of
 from tests.support import objects
-from tests.support.actions import create_open_queue
+from tests.support.actions import create_open_queue, refusing
 from tests.support.events import wait_for_event
 from tests.support.lone_scheduler import Scene, start_scheduler
 from tests.support.node_exporter import NodeExporter
@@ -21,6 +22,13 @@ from tests.support.waiting import await_crds, wait_until
 from tests.support.world import policy
 
 DEAD = f"http://127.0.0.1:{reserve_port()}"
+REPLICA_SET = {
+    "apiVersion": "apps/v1",
+    "kind": "ReplicaSet",
+    "name": "web",
+    "uid": "1",
+    "controller": True,
+}
 NODE_METRICS = kinds.Kind("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", namespaced=False)
 
 
@@ -166,11 +174,10 @@ def test_an_overloaded_node_is_relieved_into_the_place_that_was_held(scene, prom
     kube = scene.kube
     configure(kube, {})
     exporters["a"].cpu = 85
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1"}
 
     def replica(name, **spec):
         pod = objects.pod(name, scene.namespace, group="web", cpu=2, **spec)
-        pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+        pod["metadata"]["ownerReferences"] = [REPLICA_SET]
         kube.create(kinds.POD, pod)
         if spec:
             running = {"status": {"phase": "Running"}}
@@ -190,6 +197,32 @@ def test_an_overloaded_node_is_relieved_into_the_place_that_was_held(scene, prom
     scene.wait_for_reason("thief", "to which rescheduling has promised it")
     replica("web-2")
     wait_until(lambda: scene.bound() == {"web-0": "a", "web-2": "b"}, describe=scene.bound)
+
+
+def test_one_refused_eviction_calls_off_the_whole_move(scene):
+    kube = scene.kube
+    scene.group("pair", 2)
+    for index, node in enumerate("ab"):
+        pod = objects.pod(f"pair-{index}", scene.namespace, group="pair", cpu=1, nodeName=node)
+        pod["metadata"]["ownerReferences"] = [REPLICA_SET]
+        kube.create(kinds.POD, pod)
+
+    def try_evicting():
+        path = path_of(kinds.POD, scene.key("pair-1"), "eviction")
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "pair-1"}}
+        kube.run(kube.client.send("POST", path, body, query={"dryRun": "All"}))
+
+    guarded = (kube, scene.namespace, "CREATE", "pods/eviction")
+    with refusing(*guarded, unless="request.name != 'pair-1'", attempt=try_evicting):
+        spec = example("rescheduling.md")
+        arguments_of(spec).update(dryRun=False, strategies=[])
+        configure(kube, spec)
+        scene.gang("large", cpu=10)
+        wait_for_event(kube, scene.namespace, "pair-1", "MoveRefused")
+    scene.gang("urgent", 2, cpu=9, group={"priority": 9})
+    scene.wait_for({"pair": 2, "urgent": 2})
+    pods = kube.list(kinds.POD, scene.namespace)
+    assert not any(keys.RELEASED in pod["metadata"]["annotations"] for pod in pods)
 
 
 @contextmanager
