@@ -1,5 +1,6 @@
 """Maar, under its chart's roles, beside the local cluster's simulated autoscaler."""
 
+import time
 from collections import Counter
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 from typer.testing import CliRunner
 
 from maar.api import kinds
+from maar.api.autoscaler_status import LAST_UPDATED
 from maar.api.autoscaling import (
     CONSUMED_CLASS,
     CONSUMED_REQUEST,
@@ -136,7 +138,15 @@ def test_sizes_change_live_from_either_source_and_the_reason_follows(scene):
     scene.wait_for_reason("g", "maximum size (batch: 2): at most 2 of the 3 pods would fit")
     assert "maximum size (batch: 2)" in explanation(scene, "podgroup/g")
 
-    kube.patch(kinds.CONFIG_MAP, STATUS_CONFIG_MAP, {"data": {"status": "nodeGroups: 7"}})
+    # It runs out within a second, with no further change to prompt a look.
+    written = time.strftime("%Y-%m-%d %H:%M:%S +0000 UTC", time.gmtime(time.time() - 899))
+    dated = {"metadata": {"annotations": {LAST_UPDATED: written}}}
+    kube.patch(kinds.CONFIG_MAP, STATUS_CONFIG_MAP, dated)
+    wait_until(lambda: "no autoscaler updates it" in str(status(kube).get("notes")))
+    wait_for_reasons(scene, Unschedulable=3)
+
+    broken = {"metadata": {"annotations": None}, "data": {"status": "nodeGroups: 7"}}
+    kube.patch(kinds.CONFIG_MAP, STATUS_CONFIG_MAP, broken)
     wait_until(lambda: "is no autoscaler's status" in str(status(kube).get("notes")))
     configure(kube, nodeGroups=[{"name": "batch", "minSize": 0, "maxSize": 3}])
     wait_for_groups(kube, {"batch": (1, 3, "settings")})

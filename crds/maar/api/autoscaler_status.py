@@ -1,6 +1,8 @@
 """Reads Cluster Autoscaler's status ConfigMap: YAML, or the text that older releases write."""
 
+import math
 import re
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +10,11 @@ import yaml
 
 from maar.api.kinds import Object
 
+LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
+
+# It is written at each scan, and an autoscaler that has made none for 10 minutes is restarted.
+_LIFE_SECONDS = 900
+_GO_TIME = re.compile(r"(\S+ [\d:]+)(?:\.\d+)? ([-+]\d{4})")
 _TEXT_HEADING = re.compile(r"^\s*(Cluster-autoscaler status at|Cluster-wide:|NodeGroups:)", re.M)
 _TEXT_NAME = re.compile(r"^[ \t]*Name:[ \t]+(\S+)", re.M)
 _TEXT_COUNT = re.compile(r"\b(registered|minSize|maxSize)=(\d{1,10})\b")
@@ -50,6 +57,16 @@ def read_status(config_map: Object) -> tuple[AutoscaledGroup, ...]:
     if text is None:
         raise ValueError('it has no key "status"')
     return tuple(sorted(_from_text(text) if _TEXT_HEADING.search(text) else _from_yaml(text)))
+
+
+def abandoned_at(config_map: Object) -> float:
+    """When it counts as left behind by an autoscaler that is gone. Never, if it has no date."""
+    written = config_map.get("metadata", {}).get("annotations", {}).get(LAST_UPDATED, "")
+    moment = "".join(match.groups()) if (match := _GO_TIME.match(written)) else ""
+    try:
+        return datetime.strptime(moment, "%Y-%m-%d %H:%M:%S%z").timestamp() + _LIFE_SECONDS
+    except ValueError:
+        return math.inf
 
 
 def _from_yaml(text: str) -> list[AutoscaledGroup]:

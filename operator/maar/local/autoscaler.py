@@ -14,6 +14,7 @@ import msgspec
 import yaml
 
 from maar.api import kinds
+from maar.api.autoscaler_status import LAST_UPDATED
 from maar.api.autoscaling import CONSUMED_REQUEST, PROVISIONING_REQUEST, STATUS_CONFIG_MAP
 from maar.api.kinds import Object, key_of, object_key, split_key
 from maar.api.requests import template_spec
@@ -42,7 +43,7 @@ class Autoscaler:
         self._nodes = Informer(client, kinds.NODE, msgspec.json.Decoder(NodeView).decode)
         self._pods = Informer(client, kinds.POD, msgspec.json.Decoder(PodView).decode)
         self._idle_since: dict[str, float] = {}
-        self._reported: int | None = None
+        self._reported: tuple[int, float] | None = None
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -125,7 +126,8 @@ class Autoscaler:
                 await self._client.patch(kinds.NODE, name, {"spec": {"taints": taints}})
 
     async def _report(self, size: int) -> None:
-        if size == self._reported:
+        # Also once a minute, or the scheduler would take the status for abandoned.
+        if (news := (size, time.time() // 60)) == self._reported:
             return
         now = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f +0000 UTC")
         health = {"status": "Healthy", "nodeCounts": {"registered": {"total": size, "ready": size}}}
@@ -141,11 +143,11 @@ class Autoscaler:
             "nodeGroups": [{"name": GROUP, "health": health_of_group}],
         }
         namespace, name = split_key(STATUS_CONFIG_MAP)
-        annotations = {"cluster-autoscaler.kubernetes.io/last-updated": now}
+        annotations = {LAST_UPDATED: now}
         metadata = {"namespace": namespace, "name": name, "annotations": annotations}
         data = {"status": yaml.safe_dump(status, sort_keys=False)}
         await self._client.apply(kinds.CONFIG_MAP, {"metadata": metadata, "data": data})
-        self._reported = size
+        self._reported = news
 
 
 def _answer(

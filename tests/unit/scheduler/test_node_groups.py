@@ -1,14 +1,17 @@
 """Node groups, their sizes, and a queue's affinity to them."""
 
+import math
+
 import pytest
 
 from maar.api import kinds
-from maar.api.autoscaler_status import AutoscaledGroup, read_status
+from maar.api.autoscaler_status import LAST_UPDATED, AutoscaledGroup, abandoned_at, read_status
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.policy import Policy
 from maar.api.settings_faults import spec_faults
+from maar.api.times import parse_time
 from maar.scheduler.cluster.waits import Blocker
-from tests.support.objects import node
+from tests.support.objects import node, queue
 from tests.support.world import World, policy
 
 UUID = "2c1f9d3b-a8e2-4f11-9c3e-8b7a6d5e4f30"
@@ -73,6 +76,19 @@ def test_both_forms_of_the_autoscalers_status_are_read(text):
 )
 def test_an_autoscaler_that_is_starting_lists_no_groups(text):
     assert read_status({"data": {"status": text}}) == ()
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("2030-01-31 18:00:00.661669494 +0000 UTC", parse_time("2030-01-31T18:15:00Z")),
+        ("2030-01-31 18:00:00 +0200 EET m=+1.5", parse_time("2030-01-31T16:15:00Z")),
+        ("2030-13-31 18:00:00 +0000 UTC", math.inf),
+        ("", math.inf),
+    ],
+)
+def test_a_status_is_abandoned_a_quarter_of_an_hour_after_its_date(written, expected):
+    assert abandoned_at({"metadata": {"annotations": {LAST_UPDATED: written}}}) == expected
 
 
 @pytest.mark.parametrize("data", [{}, {"status": "a: ["}, {"status": "nodeGroups: 3"}])
@@ -253,6 +269,21 @@ def test_a_queue_inherits_an_affinity_only_with_the_hierarchy_on(inherits):
         assert world.wait("g").blocker is Blocker.QUEUE
         world.queue("default", parent="team", affinity={"nodeGroupAffinity": {REQUIRED: ["a"]}})
         assert world.running("g") == ["a"]
+
+
+def test_a_queue_with_limits_by_group_waits_until_they_are_removed():
+    def limit(text):
+        body = queue("default", affinity={"nodeGroupAffinity": {REQUIRED: ["a"]}})
+        body["metadata"]["annotations"] = {"volcano.sh/nodegroup-resource-limits": text}
+        world.put(kinds.QUEUE, body)
+
+    world = affine_world()
+    limit('{"a": {"cpu": "500m"}}')
+    world.job("g")
+    assert world.wait("g").blocker is Blocker.UNSUPPORTED
+    assert "nodegroup-resource-limits" in world.wait("g").message
+    limit("{}\n")
+    assert world.running("g") == ["a"]
 
 
 def test_preemption_stays_within_the_queues_groups():

@@ -19,7 +19,7 @@ def reasons(world):
     """Each waiting pod's, by its name."""
     world.settle()
     signals = Signals(world.cluster)
-    signals.refresh(world.core.rules)
+    signals.refresh(world.core.rules, world.now)
     return {
         pod.view.metadata.name: signals.wait_of(pod, gang).blocker
         for gang in world.cluster.gangs.values()
@@ -85,6 +85,39 @@ def test_a_spare_member_that_lacks_a_claim_does_not_ask():
     world = World()
     world.mixed("g", {"a": (2, {}), "b": (1, {"volumes": NO_CLAIM})}, minimum=2)
     assert asking(world) == ["g-a-0", "g-a-1"]
+
+
+def test_time_spent_waiting_for_quota_is_not_time_spent_asking():
+    world = World(node("a", cpu=2))
+    world.queue("default", capability={"cpu": 2})
+    for name in "abc":
+        world.job(name, 2, **{} if name == "a" else {"nodeSelector": {"pool": "new"}})
+    world.advance(1000)
+    world.end("a")
+    assert asking(world) == ["b-0", "b-1"]
+
+
+def test_gangs_that_ask_in_vain_take_turns_at_the_quota():
+    world, askers = World(), []
+    world.queue("default", capability={"cpu": 1})
+    for name in "abc":
+        world.gang(name)
+    signals = Signals(world.cluster)
+    for _ in range(5):
+        askers += asking(world)
+        signals.refresh(world.core.rules, world.now)
+        assert signals.next_change == world.now + 900
+        world.advance(900)
+    assert askers == ["a-0", "b-0", "c-0", "a-0", "b-0"]
+
+
+def test_a_gang_that_waits_for_work_to_end_keeps_its_part_of_the_quota():
+    world = World(node("a", cpu=1))
+    world.queue("default", capability={"cpu": 2})
+    for name in "abc":
+        world.gang(name)
+    world.advance(1000)
+    assert asking(world) == ["b-0"]
 
 
 def test_a_closed_queue_does_not_ask():

@@ -4,12 +4,14 @@ A turn judges one gang as if the rest of the quota were all its own. An autoscal
 pod that is `Unschedulable`, so here the quota is dealt out once: to minimums, then to the rest.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from maar.api.quantity import Amounts, add_to, format_amount
 from maar.scheduler.actions import members
+from maar.scheduler.actions.in_vain import PATIENCE_SECONDS, in_vain_at
 from maar.scheduler.actions.members import Batch
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
@@ -40,18 +42,24 @@ class _Share:
 
 class Signals:
     def __init__(self, cluster: Cluster) -> None:
+        self.next_change = math.inf
+        """When time alone calls for a `refresh`."""
         self._cluster = cluster
         self._capped: set[Queue] = set()
         self._shares: dict[Gang, _Share] = {}
         self._choices: dict[Gang, tuple[object, list[_Choice]]] = {}
         self._covered: dict[Gang, set[Pod]] = {}
 
-    def refresh(self, rules: Rules) -> list[Gang]:
+    def refresh(self, rules: Rules, now: float) -> list[Gang]:
         """Returns the gangs for which something changed. It costs nothing without caps."""
         queues = self._cluster.queues.by_name.values() if rules.quota_shares else ()
         self._capped = {queue for queue in queues if any(each.capability for each in queue.path)}
         gangs = [gang for queue in self._capped for gang in queue.entries if lacks_nodes(gang)]
         gangs.sort(key=lambda gang: (-gang.queue.spec.priority, gang.rank))
+        self.next_change = math.inf
+        # A ProvisioningRequest may rightly take hours, and would lose its place if it were remade.
+        if not rules.autoscaler.provisioning_class:
+            gangs = self._taking_turns(gangs, now)
         known, self._choices = self._choices, {}
         for gang in gangs:
             basis = gang.wait, gang.terms, len(gang.placed), list(gang.waiting.values())
@@ -91,6 +99,19 @@ class Signals:
             return _choices(gang, rules)[0].minimum
         share = self._shares.get(gang)
         return share.choice.minimum if share and share.choice else []
+
+    def _taking_turns(self, gangs: list[Gang], now: float) -> list[Gang]:
+        """Those that have asked in vain come last, and by turns: any might yet get nodes."""
+        fresh = [gang for gang in gangs if now < in_vain_at(gang)]
+        self.next_change = min(map(in_vain_at, fresh), default=math.inf)
+        vain = [gang for gang in gangs if now >= in_vain_at(gang)]
+        if len(vain) < 2:
+            return fresh + vain
+        since = min(map(in_vain_at, vain))
+        turn = int((now - since) // PATIENCE_SECONDS) + 1
+        self.next_change = min(self.next_change, since + turn * PATIENCE_SECONDS)
+        first = turn % len(vain)
+        return fresh + vain[first:] + vain[:first]
 
 
 def lacks_nodes(gang: Gang) -> bool:

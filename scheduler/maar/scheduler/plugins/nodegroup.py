@@ -8,14 +8,16 @@ import numpy as np
 from maar.api.arguments import NodeGroupArguments
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.queue import NodeGroups, QueueAffinity
+from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Floats
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
-from maar.scheduler.cluster.waits import Blocker, Change
+from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.plugins.base import MAX_SCORE, Verdict
 
 _AVOIDED_SCORE = -1.0
+_LIMITS = "volcano.sh/nodegroup-resource-limits"
 
 
 class _Answer(NamedTuple):
@@ -49,6 +51,18 @@ class QueueNodeGroups:
             scores[name] = scores.get(name, 0) + part * MAX_SCORE / 2
         scores.update(dict.fromkeys(avoided, _AVOIDED_SCORE))
         return {name: score for name, score in scores.items() if name not in forbidden}
+
+    def screen(self, gang: Gang) -> Wait | None:
+        """Volcano enforces these limits, so to run without them would overspend unseen."""
+        resource = gang.queue.resource
+        limits = resource.metadata.annotations.get(_LIMITS, "") if resource else ""
+        if "".join(limits.split()) in ("", "{}"):
+            return None
+        message = (
+            f'queue "{gang.queue.name}" has the annotation {_LIMITS}, which is unsupported:'
+            " remove it, and give each node group a queue with a capability"
+        )
+        return Wait(Blocker.UNSUPPORTED, message, Change.QUEUES, hopeless=True)
 
     def concern(self, pod: Pod) -> Hashable | None:
         return pod.gang and pod.gang.queue

@@ -1,6 +1,7 @@
 """What passes between the scheduler and an autoscaler: sizes come in, and pods' reasons go out."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -8,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from maar.api import kinds
-from maar.api.autoscaler_status import read_status
+from maar.api.autoscaler_status import abandoned_at, read_status
 from maar.api.autoscaling import NodeGroupStatus
 from maar.api.kinds import Object, split_key
 from maar.runtime.client import Client
@@ -41,6 +42,7 @@ class GroupSizes:
         self._core = core
         self._on_change = on_change
         self._key: str | None = None
+        self._expiry: asyncio.TimerHandle | None = None
         self._moved = asyncio.Event()
         self._stale = asyncio.Event()
 
@@ -98,6 +100,13 @@ class GroupSizes:
             groups, fault = read_status(config_map) if config_map else (), ""
         except ValueError as error:
             groups, fault = (), f"the ConfigMap {self._key} is no autoscaler's status: {error}"
+        if self._expiry:
+            self._expiry.cancel()
+        left = abandoned_at(config_map or {}) - time.time()
+        if left <= 0:
+            groups, fault = (), f"the ConfigMap {self._key} is ignored: no autoscaler updates it"
+        elif left < math.inf:
+            self._expiry = asyncio.get_running_loop().call_later(left, self._read, None, config_map)
         self._core.cluster.put_autoscaler_groups(groups)
         self._put_fault(fault)
         self._on_change()
@@ -146,12 +155,17 @@ class Reasons:
         if self._reminder:
             self._reminder.cancel()
         if (rest := self._rests_until - time.monotonic()) > 0:
-            self._reminder = asyncio.get_running_loop().call_later(rest, self._context.report, "")
+            self._remind_in(rest)
             return []
         began = time.thread_time()
-        changed = self._signals.refresh(self._core.rules)
+        changed = self._signals.refresh(self._core.rules, time.time())
         self._rests_until = time.monotonic() + (time.thread_time() - began) * _REST_FACTOR
+        if self._signals.next_change < math.inf:
+            self._remind_in(self._signals.next_change - time.time())
         return changed
+
+    def _remind_in(self, seconds: float) -> None:
+        self._reminder = asyncio.get_running_loop().call_later(seconds, self._context.report, "")
 
     def _note_fault(self) -> None:
         fault = self._provisioner.is_on and self._provisioner.fault
