@@ -35,6 +35,7 @@ from maar.scheduler.shell.provisioning_request import (
 _SCHEDULER_LABEL = "maar.dev/scheduler-name"
 _PROBE_SECONDS = 3
 _RETRY_SECONDS = 60
+_PAUSES = (Blocker.ERROR, Blocker.EXTENDER)
 
 
 class _Note(NamedTuple):
@@ -230,11 +231,14 @@ class Provisioner:
 
 
 def _is_undecided(gang: Gang) -> bool:
-    """It has had no turn yet, is being bound, or pauses after an error. Its request stays."""
+    """It has had no turn yet, is being bound, or pauses for an extender or after an error.
+
+    Its request stays: a second one would bring a second set of nodes.
+    """
     if gang.group is None:
         return False
     if gang.missing:
-        return bool(gang.waiting) and (gang.wait is None or gang.wait.blocker is Blocker.ERROR)
+        return bool(gang.waiting) and (gang.wait is None or gang.wait.blocker in _PAUSES)
     return not all(pod.is_bound for pod in gang.placed.values())
 
 
