@@ -7,6 +7,7 @@ PIP_INDEX = $(PIP) config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | he
 # uv compiles nothing, so with this set every process would compile every dependency again.
 unexport PYTHONDONTWRITEBYTECODE
 
+RUNS ?= 3
 DOCKER ?= docker
 IMAGE ?= maar
 TAG ?= $(shell sed -n 's/^appVersion: //p' charts/maar/Chart.yaml)
@@ -25,9 +26,9 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# `make bench WORKLOADS=burst` runs only that one.
+# `make bench WORKLOADS=burst RUNS=1` runs only that one, once.
 bench: .venv/has-local
-	@$(BIN)/python -m tests.benchmarks $(WORKLOADS)
+	@$(BIN)/python -m tests.benchmarks --runs $(RUNS) $(WORKLOADS)
 
 soak: .venv/has-dev
 	$(BIN)/python -m tests.soak

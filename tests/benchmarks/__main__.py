@@ -12,7 +12,9 @@ from pathlib import Path
 from maar.local.errors import LocalClusterError
 from maar.local.tools import KUBERNETES_VERSION, install_tools
 
-WORKLOADS = sorted(path.stem for path in (Path(__file__).parent / "workloads").glob("*.py"))
+_FIRST = ["burst", "large_burst", "idle", "stuck", "distinct", "churn"]
+_ALL = sorted(path.stem for path in (Path(__file__).parent / "workloads").glob("*.py"))
+WORKLOADS = list(dict.fromkeys(_FIRST + _ALL))
 
 
 def main():
