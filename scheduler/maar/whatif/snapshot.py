@@ -1,6 +1,7 @@
 """A cluster at one moment, from which any number of cores can be built."""
 
 import asyncio
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from maar.api import keys, kinds
-from maar.api.autoscaler_status import read_status
+from maar.api.autoscaler_status import abandoned_at, read_status
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.podgroup import PodGroup
 from maar.api.policy import POLICY_KEYS, Policy, default_policy
@@ -131,7 +132,8 @@ async def read_snapshot(
     if key := policy_of(settings).autoscaler.status_key:
         with suppress(ForbiddenError):
             status = await client.get(kinds.CONFIG_MAP, key)
-            objects[kinds.CONFIG_MAP] = {key: status} if status else {}
+            if status and time.time() < abandoned_at(status):
+                objects[kinds.CONFIG_MAP] = {key: status}
     return Snapshot(objects, settings, scheduler_names)
 
 

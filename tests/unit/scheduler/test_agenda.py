@@ -1,8 +1,11 @@
 """Sleeping gangs get a turn only when it could help them."""
 
+import pytest
+
+from maar.scheduler.actions import agenda
 from maar.scheduler.actions.turn import Turns
 from tests.support.objects import node
-from tests.support.world import World
+from tests.support.world import World, policy
 
 
 def test_freed_room_costs_few_turns_however_many_kinds_wait_and_reasons_catch_up(monkeypatch):
@@ -26,3 +29,23 @@ def test_freed_room_costs_few_turns_however_many_kinds_wait_and_reasons_catch_up
     assert world.wait("g59").message.startswith("1 of the 2 pods")
     world.end("second")
     assert world.counts() == {"g00": 2}
+
+
+@pytest.mark.parametrize("limit", ["node", "capability"])
+def test_a_gang_that_is_no_longer_too_large_starts_when_room_frees(limit, monkeypatch):
+    def allow(cpu):
+        if limit == "node":
+            world.node("n", cpu=cpu)
+        else:
+            world.queue("default", capability={"cpu": cpu})
+        world.settle()
+
+    monkeypatch.setattr(agenda, "FEW_KINDS", 0)
+    world = World(node("n", cpu=4), policy=policy(allocate={"reservation.enable": False}))
+    allow(2)
+    world.gang("running", cpu=2)
+    world.gang("large", cpu=4)
+    assert world.wait("large").hopeless
+    allow(4)
+    world.end("running")
+    assert world.counts() == {"large": 1}

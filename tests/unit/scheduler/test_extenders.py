@@ -11,6 +11,7 @@ from maar.scheduler import decisions
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.extenders import Answer
 from tests.support.evicting import EVICTING, HIGH, LOW
+from tests.support.load import JOB, shuffling
 from tests.support.objects import GPU, node
 from tests.support.world import World, policy
 
@@ -305,3 +306,34 @@ def test_no_pod_runs_on_a_refused_node_and_no_gang_in_part(seed):
             started.setdefault(kinds.split_key(made.gang.key)[1], len(made.placements))
     assert started
     assert all(count >= minimums[name] for name, count in started.items())
+
+
+def test_nothing_is_moved_on_the_strength_of_an_answer_that_would_be_old_at_the_landing():
+    nodes = node("a"), node("b"), node("refused")
+    world = Consulting(*nodes, settings=shuffling(), judge=only("a", "b"))
+    for name in "ab":
+        world.gang(f"on-{name}", cpu=2)
+        (pod,) = world.members(f"on-{name}")
+        pod["metadata"]["ownerReferences"] = [JOB]
+        world._bind(pod, name)
+    world.gang("large", cpu=4, **NEEDS)
+    world.advance(200)
+    assert world.evicted() == []
+
+
+def test_a_short_gang_behind_a_long_twin_asks_the_extender_when_its_turn_comes():
+    world = Consulting(node("a", cpu=3), settings=policy("allocate, backfill"))
+    world.judge = lambda pod, _: None if pod == "short1-0" else 0
+    world.gang("running", cpu=2, group={"estimate": 1000})
+    world.settle()
+    world.gang("holder", cpu=3, group={"priority": 9})
+    world.settle()
+    world.job("long", **NEEDS)
+    world.settle()
+    world.is_silent = True
+    for name in ("short1", "short2"):
+        world.job(name, group={"estimate": 10}, **NEEDS)
+    world.settle()
+    world.is_silent = False
+    world.answer()
+    assert world.counts() == {"running": 1, "short2": 1}

@@ -227,7 +227,7 @@ def test_a_turn_that_would_be_skipped_changes_nothing(monkeypatch):
 
     def checked(turns, gang, **options):
         # The verdict that counts is the last, just before the turn.
-        is_vain, was_admitted = skipped and skipped[-1] is gang, gang.admitted
+        is_vain, was_admitted = skipped[-1:] == [gang], gang.admitted
         wait = take(turns, gang, **options)
         skipped.append(None)
         if is_vain:

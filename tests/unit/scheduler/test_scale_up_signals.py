@@ -87,6 +87,19 @@ def test_a_spare_member_that_lacks_a_claim_does_not_ask():
     assert asking(world) == ["g-a-0", "g-a-1"]
 
 
+@pytest.mark.parametrize("capability", [{}, {"cpu": 2}])
+def test_a_job_that_asks_in_vain_lets_the_next_one_ask(capability):
+    world = World()
+    world.queue("default", capability=capability)
+    world.job("a-typo", 2, nodeSelector={"pool": "gup"})
+    world.advance(1)
+    world.job("sound", 2)
+    world.advance(890)
+    assert asking(world) == ["a-typo-0", "a-typo-1"]
+    world.advance(10)
+    assert asking(world) == ["a-typo-0", "a-typo-1"] * (not capability) + ["sound-0", "sound-1"]
+
+
 def test_time_spent_waiting_for_quota_is_not_time_spent_asking():
     world = World(node("a", cpu=2))
     world.queue("default", capability={"cpu": 2})

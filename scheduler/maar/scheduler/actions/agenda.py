@@ -5,7 +5,7 @@ import math
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count, islice
 from typing import Any, TypeAlias
@@ -135,6 +135,9 @@ class Agenda:
             insort(self._asleep[likeness].gangs, (gang.rank, gang))
         alike = self._asleep[likeness]
         if alike.gangs[0][1] is not gang:
+            # One that may borrow reserved room gets further than the first, to an extender.
+            if wait.wakes_on not in alike.wait.wakes_on:
+                alike.wait = replace(alike.wait, wakes_on=alike.wait.wakes_on | wait.wakes_on)
             return []
         self._passed_over.pop(alike, None)
         old, alike.wait = alike.wait, wait

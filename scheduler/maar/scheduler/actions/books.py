@@ -1,6 +1,7 @@
 """What each gang claims of its queue."""
 
 from maar.api.quantity import Amounts, add_to, raise_to
+from maar.scheduler.actions.in_vain import stands_aside
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.queues import Entry
 from maar.scheduler.cluster.state import Cluster
@@ -31,9 +32,7 @@ def _entry(gang: Gang, now: float) -> Entry:
     in_line = unstarted and (has_members or expected or not gang.admitted)
     claimed = gang.to_come if gang.placed or expected else {}
     tried = gang.admitted and has_members and wait and wait.blocker is not Blocker.MEMBERS
-    # One that no autoscaler can serve must not keep the next from asking for nodes.
-    is_futile = wait and wait.blocker is Blocker.MAXIMUM
-    queued = gang.next_need if in_line and tried and not is_futile else {}
+    queued = gang.next_need if in_line and tried and not stands_aside(gang, now) else {}
     if (in_line or gang.placed or not gang.missing) and not (wait and wait.hopeless):
         wanted = dict(gang.to_come) if in_line or claimed else {}
         raise_to(wanted, gang.asked)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from maar.api import keys
 from maar.api.quantity import Amounts
 from maar.api.queue import QueueState
+from maar.scheduler.actions.in_vain import stands_aside
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import PodState
@@ -82,10 +83,8 @@ class Admission:
 
     def _is_first(self, gang: Gang) -> bool:
         """A queue's first waiting gang gets its pods, so that an autoscaler sees them."""
-        ahead = (
-            other.wait for other in gang.queue.line if other.admitted and other.rank < gang.rank
-        )
-        return all(wait and wait.blocker is Blocker.MAXIMUM for wait in ahead)
+        ahead = (other for other in gang.queue.line if other.admitted and other.rank < gang.rank)
+        return all(stands_aside(other, self._cluster.now) for other in ahead)
 
     def _vote(self, gang: Gang, need: Amounts) -> Wait | None:
         for tier in self._rules.gates:

@@ -33,7 +33,8 @@ class Futility:
 
     def is_certain(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
         """For a gang with no pod placed. `shapes` has a pod and a count for each of its shapes."""
-        if gang.wait is None or self._may_reserve(gang):
+        # Freed room does not wake a hopeless gang, so its turn must find out that it has hope.
+        if gang.wait is None or gang.wait.hopeless or self._may_reserve(gang):
             return False
         if gang.wait.blocker is Blocker.NODES and gang.admitted:
             is_blocked = self._lacks_room(gang, shapes)

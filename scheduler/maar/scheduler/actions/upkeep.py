@@ -2,6 +2,7 @@
 
 import math
 
+from maar.scheduler.actions.in_vain import in_vain_at
 from maar.scheduler.actions.shuffle.landing import Move
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose
@@ -39,6 +40,7 @@ def next_review(cluster: Cluster, rules: Rules, gang: Gang) -> float:
         gang.wait.retry_at if gang.wait else math.inf,
         hold.expires_at if hold else math.inf,
         gang.expected_until if not gang.has_run and not gang.has_members else math.inf,
+        in_vain_at(gang),
     )
     alarm = min((each for each in moments if each > cluster.now), default=math.inf)
     return min(alarm, gang.broken_since + rules.timing.repair_seconds)

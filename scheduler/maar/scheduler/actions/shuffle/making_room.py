@@ -58,6 +58,10 @@ class RoomMaker(Evictor):
         wait = gang.wait
         if wait is None or wait.blocker is not Blocker.NODES or wait.hopeless:
             return False
+        # An extender's approval would have run out before the room is free.
+        extenders = self._rules.extenders
+        if extenders and any(map(extenders.asked_about, gang.waiting.values())):
+            return False
         return bool(gang.missing) and gang.has_members and self._may_evict(gang)
 
     def _plan_for(self, gang: Gang, scope: Scope) -> Plan | None:
