@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import time
 
 import pytest
 import yaml
@@ -178,21 +177,15 @@ def test_a_tenants_text_cannot_steer_the_terminal(cluster):
         assert text.replace("\n", "").isprintable()
 
 
-def test_a_new_node_rewrites_no_reason_and_a_new_cause_is_written_at_a_bounded_rate(cluster):
-    pool, count = {"pool": "crowded"}, 320
+def test_a_new_node_rewrites_no_reason_but_a_new_cause_does(cluster):
+    pool, count = {"pool": "crowded"}, 45
 
     def waiting():
         pods = scene.kube.list(kinds.POD, scene.namespace)
         return [pod for pod in pods if not pod["spec"].get("nodeName")]
 
     def await_reasons(text):
-        def all_say(pods):
-            return all(text in str(pod["status"].get("conditions")) for pod in pods)
-
-        # Looking at one of the last is cheaper, while there are many to go.
-        last = scene.key(f"many-{count}")
-        wait_until(lambda: all_say([scene.kube.get(kinds.POD, last)]), timeout=120)
-        wait_until(lambda: all_say(waiting()))
+        wait_until(lambda: all(text in str(pod["status"].get("conditions")) for pod in waiting()))
 
     def versions():
         bodies = [*waiting(), scene.kube.get(kinds.POD_GROUP, scene.key("astray"))]
@@ -212,8 +205,5 @@ def test_a_new_node_rewrites_no_reason_and_a_new_cause_is_written_at_a_bounded_r
         scene.wait_for({"many": 3})
         stays(lambda: versions() <= before)
 
-        began = time.monotonic()
         scene.kube.patch(kinds.NODE, "crowded-2", {"spec": {"unschedulable": True}})
         await_reasons("1 node: cordoned")
-        # After a burst of 200, a hundred a second.
-        assert time.monotonic() - began > (count - 200) / 100

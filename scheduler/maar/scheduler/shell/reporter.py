@@ -66,7 +66,7 @@ class Reporter:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._admissions.run(self._write_group, workers=8))
-            tasks.create_task(self._groups.run(self._write_group, workers=8))
+            tasks.create_task(self._groups.run(self._write_status, workers=8))
             tasks.create_task(self._reasons.run(self._write_reason, workers=4))
             tasks.create_task(self._pods.run(self._write_pods, workers=4))
             tasks.create_task(self._queues.run(self._write_queue, workers=2))
@@ -93,8 +93,13 @@ class Reporter:
             return None
         return gang.wait
 
+    async def _write_status(self, key: str) -> None:
+        await self._lull()
+        await self._write_group(key)
+
     async def _write_reason(self, key: str) -> None:
         await self._reason_rate.wait()
+        await self._lull()
         await self._write_group(key, paced=True)
 
     async def _write_group(self, key: str, *, paced: bool = False) -> None:
@@ -139,6 +144,7 @@ class Reporter:
         pods = list(islice(untold, _PODS_PER_TURN))
         for pod in pods:
             await self._pod_rate.wait()
+            await self._lull()
             await self._context.while_leading()
             if wait := self._wait_of(pod, gang):
                 await self._write_pod(pod, gang, wait)
@@ -179,6 +185,7 @@ class Reporter:
             self._warn(kinds.POD, pod.key, view.metadata.uid, "FailedScheduling", wait)
 
     async def _write_queue(self, name: str) -> None:
+        await self._lull()
         await self._context.while_leading()
         queue = self._cluster.queues.by_name.get(name)
         if queue and (patch := allocation_patch(queue)):

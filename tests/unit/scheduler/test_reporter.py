@@ -1,0 +1,152 @@
+"""How many writes the reporter asks for, and when, in virtual time."""
+
+import asyncio
+import selectors
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from maar.api import kinds
+from maar.runtime import ratelimit
+from maar.scheduler.shell import reporter
+from tests.support.objects import node
+from tests.support.world import World
+
+
+class Desk(selectors.DefaultSelector):
+    """A reporter whose writes are noted. As a loop's selector, it skips each wait."""
+
+    def __init__(self):
+        super().__init__()
+        self.world = World(node("a"), node("b"))
+        self.now = 0.0
+        self.writes = []
+        self.is_quiet = asyncio.Event()
+        self.is_quiet.set()
+
+    def select(self, timeout=None):
+        self.now += timeout + 1e-6
+        return []
+
+    def loop(self):
+        loop = asyncio.SelectorEventLoop(self)
+        loop.time = lambda: self.now
+        return loop
+
+    def start(self):
+        context = SimpleNamespace(
+            core=self.world.core,
+            client=self,
+            while_leading=lambda: asyncio.sleep(0),
+            learn=lambda *_: None,
+            routine_events=SimpleNamespace(record=lambda *_, **__: None),
+        )
+        reasons = SimpleNamespace(
+            refresh=list, of_gang=lambda _, wait: wait, of_pod=lambda _, gang: gang.wait
+        )
+        self.reporter = reporter.Reporter(context, reasons, lull=self.is_quiet.wait)
+        self.task = asyncio.create_task(self.reporter.run())
+
+    async def patch(self, kind, key, patch, **_):
+        self.writes.append((kind, key, self.now))
+        if kind is kinds.POD_GROUP:
+            self.world.put(kind, self.world.groups[key] | {"status": patch["status"]})
+        return patch
+
+    async def written(self, seconds):
+        """Has every gang looked at again, and returns the writes of the time that follows."""
+        self.world.settle()
+        while self.world.core.has_stale_reasons:
+            self.world.core.refresh_a_reason()
+            self.world.settle()
+        self.writes = []
+        for key in self.world.groups:
+            self.reporter.changed(key)
+        await asyncio.sleep(seconds)
+        return [each for each in self.writes if each[0] is not kinds.QUEUE]
+
+
+@pytest.fixture
+def desk(monkeypatch):
+    desk = Desk()
+    clock = SimpleNamespace(monotonic=lambda: desk.now, time=lambda: desk.world.now + desk.now)
+    for module in (ratelimit, reporter):
+        monkeypatch.setattr(module, "time", clock)
+    return desk
+
+
+def play(desk, script):
+    desk.world.settle()
+    with asyncio.Runner(loop_factory=desk.loop) as runner:
+        runner.run(script())
+
+
+def assert_paced(writes, kind, count):
+    """After a burst of 200, a hundred a second."""
+    times = [at for each, _, at in writes if each is kind]
+    assert len(times) == count
+    assert all(index < 201 + 100 * (at - times[0]) for index, at in enumerate(times))
+
+
+def test_a_new_node_rewrites_none_of_8000_waiting_pods(desk):
+    for index in range(400):
+        desk.world.gang(f"g{index}", 20, nodeSelector={"pool": "none"})
+
+    async def script():
+        desk.start()
+        assert_paced(await desk.written(100), kinds.POD, 8000)
+        desk.world.node("c")
+        assert await desk.written(100) == []
+        assert "3 nodes: no label" in desk.world.wait("g0").message
+
+    play(desk, script)
+
+
+def test_a_new_cause_reaches_each_group_once_at_a_bounded_rate(desk):
+    for index in range(400):
+        desk.world.gang(f"g{index}", nodeSelector={"pool": "none"})
+
+    async def script():
+        desk.start()
+        await desk.written(10)
+        desk.world.node("a", unschedulable=True)
+        writes = await desk.written(10)
+        assert_paced(writes, kinds.POD_GROUP, 400)
+        assert set(Counter(key for _, key, _ in writes).values()) == {1}
+
+    play(desk, script)
+
+
+def test_new_amounts_reach_the_group_after_15_seconds_and_no_pod(desk):
+    desk.world.gang("g", 20)
+
+    async def script():
+        desk.start()
+        await desk.written(1)
+        desk.world.node("c")
+        ((kind, _, at),) = await desk.written(60)
+        assert (kind, round(at)) == (kinds.POD_GROUP, 15)
+        assert "12 of the 20" in str(desk.world.groups["default/g"]["status"])
+
+    play(desk, script)
+
+
+def test_a_burst_of_binds_interrupts_the_writes_under_way_but_no_admission(desk):
+    for index in range(400):
+        desk.world.gang(f"g{index}", nodeSelector={"pool": "none"})
+
+    async def script():
+        desk.start()
+        await desk.written(10)
+        desk.world.node("a", unschedulable=True)
+        begun = await desk.written(0.5)
+        desk.is_quiet.clear()
+        desk.world.job("new")
+        desk.world.settle()
+        desk.reporter.admitted(desk.world.cluster.gangs["default/new"])
+        assert [key for _, key, _ in await desk.written(10)] == ["default/new"]
+        desk.is_quiet.set()
+        assert 0 < len(begun) < len(begun + await desk.written(10)) == 800
+
+    play(desk, script)
