@@ -81,6 +81,15 @@ def test_a_parent_includes_its_childrens_resources_but_not_their_gangs():
     assert scrape("maar_waiting_gangs") == {"leaf OverQuota": 1}
 
 
+def test_a_gang_with_a_provisioning_request_is_counted_as_its_pods_say():
+    world = ObservedWorld(node("n"))
+    world.gang("large", cpu=5)
+    assert world.scrape()("maar_waiting_gangs") == {"default Unschedulable": 1}
+    said = {"type": "PodScheduled", "status": "False", "reason": "WaitingForProvisioning"}
+    world.put(kinds.POD, world.pods["default/large-0"] | {"status": {"conditions": [said]}})
+    assert world.scrape()("maar_waiting_gangs") == {"default WaitingForProvisioning": 1}
+
+
 def test_waiting_gangs_are_counted_by_reason_and_return_to_zero():
     world = ObservedWorld(node("n"))
     world.gang("elastic", 6, minimum=2, group={"runs": 100})

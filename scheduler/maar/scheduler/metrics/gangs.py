@@ -109,7 +109,16 @@ def _reason(gang: Gang) -> Blocker | None:
         return gang.volume_wait.blocker
     if not (gang.wait or gang.waiting) or (gang.has_run and not gang.missing):
         return None
+    if gang.wait and gang.wait.blocker is Blocker.NODES and _is_provisioning(gang):
+        return Blocker.PROVISIONING
     return gang.wait.blocker if gang.wait else Blocker.TURN
+
+
+def _is_provisioning(gang: Gang) -> bool:
+    """The core knows of no ProvisioningRequest, but the pods have been told."""
+    pod = next(iter(gang.waiting.values()), None)
+    said = pod.view.status.condition("PodScheduled") if pod else None
+    return said is not None and said.reason == Blocker.PROVISIONING
 
 
 def _waiting_since(gang: Gang, now: float) -> float:
