@@ -1,5 +1,6 @@
 """`maar explain`: why a job waits, and what would start it."""
 
+import gc
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -64,6 +65,8 @@ def explain(
 
         return await read_and_explain(client, kind, body, scheduler_names or [keys.SCHEDULER_NAME])
 
+    # A cluster is many long-lived objects, which the default would walk again and again.
+    gc.set_threshold(200_000, 20, 20)
     answer = connection.run(act, kubeconfig, context, namespace)
     import msgspec
 

@@ -1,21 +1,27 @@
 """What an explanation holds besides its suggestions, and how far it can be trusted."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.policy import Policy
+from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.times import format_time
 from maar.scheduler.actions.shortfall import apart_from_node_counts
+from maar.scheduler.cluster.waits import Blocker
 from maar.whatif.explain import search
 from maar.whatif.explain.answer import explain
+from maar.whatif.explain.changes import Lever
 from maar.whatif.explain.replay import Replay
 from maar.whatif.explain.report import Holder, Place, State
 from maar.whatif.explain.text import lines_of
+from tests.support import storage
 from tests.support.explaining import ExplainedWorld, suggested
 from tests.support.objects import GPU, node, task, template
+from tests.support.paths import ROOT
 from tests.support.world import START, policy
 
 PREEMPTING = policy("enqueue, allocate, preempt, backfill")
@@ -264,6 +270,83 @@ def test_new_nodes_come_with_their_daemons():
     world.gang("j", 8)
     (change,) = suggested(world.explain("podgroup/j"))["nodes"].changes
     assert change.summary == 'add 3 nodes like "a" (4 cpu)'
+
+
+def test_the_fewest_nodes_behind_a_long_line_take_few_tries(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_RUNS", 3)
+    world = ExplainedWorld(node("a"))
+    world.gang("busy", 4)
+    for name in (*(f"ahead-{index}" for index in range(20)), "j"):
+        world.advance(1)
+        world.submit(name, cpu=4 if name != "j" else 1)
+    answer = world.explain("job/j")
+    assert suggested(answer)["nodes"].changes[0].summary == 'add 21 nodes like "a" (4 cpu)'
+
+
+@pytest.mark.parametrize("guess", [0, 1, 6, 7, 8, 19, 50])
+@pytest.mark.parametrize("least", [0, 7, 19])
+def test_a_wrong_guess_changes_no_result(guess, least):
+    replay = SimpleNamespace(effort=0, attempt=lambda changes: changes[0] >= least)
+    lever = Lever(range(20), lambda size: size, guess)
+    assert next(search.Search(replay, list).find([lever])) == [least]
+
+
+@pytest.mark.parametrize(
+    ("named", "waits", "helps"),
+    [("fast", True, True), ("fast", False, True), (None, True, True), ("absent", True, False)],
+)
+def test_a_job_without_pods_is_checked_with_its_ephemeral_claims(named, waits, helps):
+    world = ExplainedWorld(node("a"))
+    kind, fast = storage.storage_class(waits=waits)
+    fast["metadata"]["annotations"] = {"storageclass.kubernetes.io/is-default-class": "true"}
+    world.put(kind, fast)
+    world.queue("default", capability={"cpu": 1})
+    world.submit("odd", 2, volumes=[{"name": "v", "ephemeral": {}}], spec={"queue": "none"})
+    world.submit("j", 2, volumes=[storage.ephemeral(class_name=named)])
+    assert ("cap" in suggested(world.explain("job/j"))) == helps
+
+
+def test_a_gang_that_a_plugin_rejects_takes_no_room_and_gets_no_suggestion():
+    world = ExplainedWorld(node("a"))
+    world.gang("rejected", 4)
+    (*_, placed) = world.core.step(world.now)
+    pods = [pod for pod, _ in placed.placements]
+    world.core.plugin_refused(placed.gang, pods, "a plugin rejected it: no", world.now)
+    world.advance(1)
+    world.gang("j", 5)
+    answer = world.explain("podgroup/j")
+    assert (answer.holders, answer.notes) == ((), ())
+    answer = world.explain("podgroup/rejected")
+    assert (answer.suggestions, "recorded reason stands" in answer.notes[0]) == ((), True)
+
+
+@pytest.mark.parametrize(
+    "more", ['ProvisioningRequest "j-1" is accepted', "It has no ProvisioningRequest: refused"]
+)
+def test_news_of_a_provisioning_request_is_no_disagreement(more):
+    world = ExplainedWorld(node("a"))
+    world.gang("j", 5)
+    record(world, f"5/5 tasks in gang unschedulable: {world.wait('j').message}. {more}")
+    answer = world.explain("podgroup/j", record=False)
+    assert (answer.replayed_reason, answer.notes, "nodes" in suggested(answer)) == ("", (), True)
+
+
+def test_without_the_autoscalers_status_it_rules_out_no_gang():
+    world = ExplainedWorld(node("a", labels={GROUP_LABEL: "small"}))
+    world.gang("j", 5)
+    world.record()
+    groups = [{"name": "small"}, {"name": "at-zero", "autoscalerNames": ["at-zero"]}]
+    config = {CONFIG_NAME: {"status": {"nodeGroups": groups}}}
+    snapshot = world.snapshot().with_objects(kinds.SCHEDULER_CONFIG, config)
+    snapshot.settings["nodeGroups"] = [{"name": "small", "maxSize": 1}]
+    text = "\n".join(lines_of(explain(snapshot, kinds.POD_GROUP, "default/j", world.now)))
+    assert "cannot fit" not in text
+    assert "you may not read the autoscaler's status" in text
+
+
+def test_the_manual_has_every_reason():
+    text = (ROOT / "docs/waiting.md").read_text()
+    assert [each for each in Blocker if f"`{each}`" not in text] == []
 
 
 def test_each_task_gets_nodes_of_its_own_kind():

@@ -1,5 +1,6 @@
 """Puts an explanation together: the record first, and then what a replay adds to it."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from maar.api import kinds
 from maar.api.arguments import PLUGINS
 from maar.api.kinds import Kind
+from maar.api.schedulerconfig import CONFIG_NAME
 from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.waits import Blocker
 from maar.whatif.explain.changes import Change, Lever, edits_for
@@ -29,9 +31,14 @@ _FEWEST_PROOFS, _MOST_PROOFS = 3, 6
 _OBJECTS_FOR_PROOFS = 60_000
 _PASSING = re.compile(
     rf"^.*? in gang unschedulable: |\. {RESERVED}.*| \([^)]*\)|, some of it kept for other gangs"
+    r"|\. (?:It has no )?ProvisioningRequest\b.*|\. More nodes would not help: .* maximum size.*"
 )
 _NUMBER = re.compile(r"\b\d[\d.]*[a-zA-Z]{0,2}\b")
 _UNKNOWN = "extenders, Python plugins, load readings, or writes that are under way"
+_NO_SIZES = (
+    "The replay knows no node group's maximum size, since you may not read the autoscaler's"
+    " status ConfigMap."
+)
 
 
 def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation:
@@ -43,8 +50,12 @@ def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation
         return noted(
             answer, "It has no PodGroup yet. If the operator makes none, run `maar doctor`."
         )
+    if _lacks_sizes(snapshot):
+        # With only some of the groups, it would rule out a gang that one of the others can take.
+        snapshot = dataclasses.replace(snapshot, settings=snapshot.settings | {"nodeGroups": None})
+        answer = noted(answer, _NO_SIZES)
     replay = Replay(snapshot, subject, now)
-    if replay.outcome or not (wait := replay.gang.wait):
+    if replay.outcome or not (wait := replay.gang.wait) or wait.blocker is Blocker.PLUGIN:
         return noted(answer, _unexplained(answer))
     if not subject.scheduler_reason:
         answer = replace(answer, replayed_reason=wait.message)
@@ -106,6 +117,13 @@ def _with_suggestions(
     if not answer.suggestions:
         return noted(answer, "None of the changes that were tried would start it now.")
     return answer
+
+
+def _lacks_sizes(snapshot: Snapshot) -> bool:
+    """Whether the scheduler has sizes from a ConfigMap that this user could not read."""
+    status = snapshot.of(kinds.SCHEDULER_CONFIG).get(CONFIG_NAME, {}).get("status", {})
+    is_autoscaled = any(group.get("autoscalerNames") for group in status.get("nodeGroups") or ())
+    return is_autoscaled and kinds.CONFIG_MAP not in snapshot.objects
 
 
 def _unasked(snapshot: Snapshot) -> str:

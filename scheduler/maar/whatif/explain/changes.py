@@ -55,6 +55,8 @@ class Lever:
 
     sizes: Sequence[int]
     change: Callable[[int], Change]
+    guess: int = 0
+    """The index of the size that is likely to be the least that works."""
 
 
 def fixed(change: Change) -> Lever:

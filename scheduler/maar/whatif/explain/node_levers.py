@@ -1,5 +1,6 @@
 """The changes to nodes and storage that an administrator can make."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from functools import partial
@@ -8,10 +9,11 @@ import numpy as np
 
 from maar.api import kinds
 from maar.api.kinds import Object, object_key
-from maar.api.quantity import format_amount
+from maar.api.quantity import add_to, format_amount
 from maar.scheduler.actions.shortfall import counted
 from maar.scheduler.cluster.nodes import Columns, Ints, Node
 from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.waits import Blocker
 from maar.whatif.explain.changes import Change, Lever, Patch, fixed
 from maar.whatif.explain.findings import Findings
 from maar.whatif.explain.report import Advice
@@ -20,6 +22,7 @@ from maar.whatif.snapshot import Snapshot
 _MOST_NEW_NODES = 1024
 _MOST_NAMES = 3
 _MOST_CLAIMS = 4
+_FOR_NODES = (Blocker.NODES, Blocker.ADMISSION)
 _CORDON = "node.kubernetes.io/unschedulable"
 _HOSTNAME = "kubernetes.io/hostname"
 
@@ -43,7 +46,22 @@ class NodeLevers:
         counts = range(1, min(max(2 * waiting, 16), _MOST_NEW_NODES) + 1)
         models = (self._best_first(pod, nodes.present, Columns(nodes.size))[:1] for pod in pods)
         for model in dict.fromkeys(node for best in models for node in best):
-            yield Lever(counts, partial(self._more_nodes, model))
+            yield Lever(counts, partial(self._more_nodes, model), self._fewest(model) - 1)
+
+    def _fewest(self, model: Node) -> int:
+        """How many copies it takes, by totals alone, for the gang and those ahead in its queue."""
+        gang, wanted = self._findings.gang, dict(self._findings.need)
+        for each in gang.queue.line:
+            if each.rank < gang.rank and each.wait and each.wait.blocker in _FOR_NODES:
+                add_to(wanted, each.to_come)
+        counts = [1]
+        for name, amount in wanted.items():
+            daemons = filter(_is_daemon, model.pods.values())
+            room = int(self._nodes.allocatable[name][model.index])
+            room -= sum(pod.shape.requests.get(name, 0) for pod in daemons)
+            if room > 0:
+                counts.append(math.ceil((amount - self._nodes.idle(name)) / room))
+        return max(counts)
 
     def _best_first(self, pod: Pod | None, among: np.ndarray, used: Columns) -> list[Node]:
         """Large enough for the pod, against the fewest of its rules, and with the most room."""

@@ -13,6 +13,7 @@ from maar.scheduler import decisions
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.whatif.explain.changes import Edits, pods_of
+from maar.whatif.explain.ephemeral import with_claims
 from maar.whatif.explain.subject import Subject, gang_key_of, job_of, unschedulable
 from maar.whatif.snapshot import Snapshot, put
 
@@ -119,8 +120,8 @@ class Replay:
                 gang.expected_until = gang.blocked_since + self.core.rules.timing.claim_seconds
         for pod in gang.waiting.values():
             condition = pod.view.status.condition("PodScheduled")
-            if condition and condition.reason == Blocker.ERROR:
-                gang.setback = Wait(Blocker.ERROR, condition.message)
+            if condition and _is_kept_out(condition.reason, condition.message):
+                gang.setback = Wait(Blocker(condition.reason), condition.message)
                 return
 
     def _run(self, own_pods: list[Object] | None, *, prompt: bool) -> Outcome | None:
@@ -178,7 +179,10 @@ class Replay:
             pods = self._unmade[gang.key]
         self._changed_gangs[gang.key] = None
         self._has_raced = True
-        for pod in pods:
+        for pod, claims in (with_claims(self._snapshot, each) for each in pods):
+            # No rewind takes the claims back: without their pods they bear on nothing.
+            for claim in claims:
+                self._put(kinds.VOLUME_CLAIM, key_of(claim), claim)
             self._put(kinds.POD, key_of(pod), pod)
 
     def _rewind(self) -> None:
@@ -215,6 +219,11 @@ class Replay:
     def _put(self, kind: Kind, key: str, body: Object | None) -> None:
         self.effort += 1
         put(self.cluster, kind, key, body)
+
+
+def _is_kept_out(reason: str, message: str) -> bool:
+    """By something that the replay cannot see. A gang that a plugin only holds has its nodes."""
+    return reason == Blocker.ERROR or (reason == Blocker.PLUGIN and " holds it: " not in message)
 
 
 def _is_urgent(gang: Gang) -> bool:

@@ -30,7 +30,7 @@ class Search:
     def find(self, levers: Sequence[Lever]) -> Iterator[list[Change]]:
         rest = []
         for lever in levers:
-            if self._works(setting := _utmost([lever])):
+            if setting := next(filter(self._works, _openings(lever)), {}):
                 yield _changes(self._shrunk(setting))
             else:
                 rest.append(lever)
@@ -59,14 +59,19 @@ class Search:
         return setting
 
     def _least(self, setting: _Setting, lever: Lever) -> int:
-        """From below, since small changes are the usual answer, and the cheapest to try."""
+        """In growing steps away from the guess, since each try can move thousands of pods."""
 
         def works(index: int) -> bool:
             return self._works(setting | {lever: index})
 
-        low = high = 0
-        while high < setting[lever] and not works(high):
-            low, high = high + 1, min(2 * high + 1, setting[lever])
+        low, high, step = 0, setting[lever], 1
+        probe = min(lever.guess, high)
+        while low <= probe <= high and low < high:
+            if works(probe):
+                high, probe = probe, probe - step
+            else:
+                low, probe = probe + 1, probe + step
+            step *= 2
         return bisect_left(range(high), True, lo=low, key=works)
 
     def _works(self, setting: _Setting) -> bool:
@@ -78,6 +83,13 @@ class Search:
             self.runs += 1
             self._known[key] = bool(self._replay.attempt(self._edits_for(_changes(setting))))
         return self._known.get(key, False)
+
+
+def _openings(lever: Lever) -> list[_Setting]:
+    """The guess, a little more for what packing wastes, and then all that it can do."""
+    last = len(lever.sizes) - 1
+    near = (lever.guess, lever.guess * 9 // 8 + 1) if lever.guess else ()
+    return [{lever: min(index, last)} for index in (*near, last)]
 
 
 def _utmost(levers: Sequence[Lever]) -> _Setting:
