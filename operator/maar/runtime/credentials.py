@@ -69,6 +69,8 @@ def load_credentials(
         raise CredentialsError(f"cannot use {source}: {cause}. Check --kubeconfig.") from None
     if not loaded.host:
         raise CredentialsError(f"cannot use {source}: its current cluster has no `server`")
+    if not loaded.host.lower().startswith(("https://", "http://")):
+        raise CredentialsError(f"cannot use {source}: start its cluster's `server` with https://")
     token = loaded.get_api_key_with_prefix("BearerToken")
     return Credentials(
         server=loaded.host.rstrip("/"),
@@ -109,8 +111,18 @@ def _load_context(paths: str, context: str, loaded: Configuration) -> tuple[str,
     if context not in _context_names(files):
         raise ValueError(f'it has no context "{context}"')
     loader = kube_config.KubeConfigLoader(files.config, context, config_base_path=None)
+    _refuse_unsupported(files, loader.current_context["context"])
     _log_in(loader, loaded)
     return context, str(loader.current_context["context"].get("namespace") or "")
+
+
+def _refuse_unsupported(files: kube_config.KubeConfigMerger, context: dict[str, str]) -> None:
+    """Ignoring these would act with other rights, or by another route, than kubectl does."""
+    for part, name in (("user", "as"), ("cluster", "proxy-url")):
+        entries = files.config.safe_get(f"{part}s") or ()
+        own = next((each for each in entries if each["name"] == context.get(part)), None)
+        if own and own[part].safe_get(name):
+            raise ValueError(f"its {part} has `{name}`, which Maar does not support")
 
 
 def _log_in(loader: kube_config.KubeConfigLoader, loaded: Configuration) -> None:

@@ -74,6 +74,25 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, content):
     assert "hush" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("token: hush", "token: hush, as: reader", "its user has `as`"),
+        ("tls-server-name: api", "proxy-url: 'http://a:hush@127.0.0.1:2'", "has `proxy-url`"),
+        ("https://127", "127", "`server` with https://"),
+    ],
+)
+def test_what_would_be_taken_otherwise_than_by_kubectl_is_refused(tmp_path, old, new, named):
+    with pytest.raises(CredentialsError, match=named) as error:
+        load(tmp_path, KUBECONFIG.replace(old, new))
+    assert "hush" not in str(error.value)
+
+
+def test_a_context_needs_no_user(tmp_path):
+    content = KUBECONFIG.replace(", user: one", "").partition("users:")[0]
+    assert load(tmp_path, content).headers == {}
+
+
 @pytest.mark.parametrize("name", ["absent", "."])
 def test_a_path_that_is_no_file_is_named(tmp_path, name):
     with pytest.raises(CredentialsError, match=f"cannot use {tmp_path}"):
