@@ -331,6 +331,14 @@ def test_news_of_a_provisioning_request_is_no_disagreement(more):
     assert (answer.replayed_reason, answer.notes, "nodes" in suggested(answer)) == ("", (), True)
 
 
+def test_a_gang_whose_nodes_are_ordered_is_not_told_that_it_never_starts():
+    world = ExplainedWorld(node("a"))
+    world.gang("j", cpu=5)
+    world.record()
+    world.pods["default/j-0"]["status"]["conditions"][0]["reason"] = Blocker.PROVISIONING.value
+    assert world.explain("podgroup/j", record=False).start.summary.startswith("once the autoscaler")
+
+
 def test_without_the_autoscalers_status_it_rules_out_no_gang():
     world = ExplainedWorld(node("a", labels={GROUP_LABEL: "small"}))
     world.gang("j", 5)

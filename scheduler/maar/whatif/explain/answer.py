@@ -20,9 +20,9 @@ from maar.whatif.explain.node_levers import NodeLevers
 from maar.whatif.explain.own_levers import OwnLevers
 from maar.whatif.explain.queue_levers import queue_levers
 from maar.whatif.explain.replay import RESERVED, Replay
-from maar.whatif.explain.report import Explanation, Suggestion
+from maar.whatif.explain.report import Explanation, Start, Suggestion
 from maar.whatif.explain.search import Search
-from maar.whatif.explain.subject import Subject, recorded
+from maar.whatif.explain.subject import Subject, recorded, unscheduled
 from maar.whatif.snapshot import Snapshot
 
 _MOST_HOLDERS = 5
@@ -35,6 +35,7 @@ _PASSING = re.compile(
 )
 _NUMBER = re.compile(r"\b\d[\d.]*[a-zA-Z]{0,2}\b")
 _UNKNOWN = "extenders, Python plugins, load readings, or writes that are under way"
+_PROVISIONED = Start("once the autoscaler has met its ProvisioningRequest, or others make room")
 _NO_SIZES = (
     "The replay knows no node group's maximum size, since you may not read the autoscaler's"
     " status ConfigMap."
@@ -78,7 +79,7 @@ def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation
             narrowing=findings.narrowing(),
             holders=tuple(holders[:_MOST_HOLDERS]),
             more_holders=len(holders[_MOST_HOLDERS:]),
-            start=findings.start(),
+            start=_PROVISIONED if _is_provisioning(subject) else findings.start(),
         )
         levers = [
             *OwnLevers(findings, subject),
@@ -117,6 +118,10 @@ def _with_suggestions(
     if not answer.suggestions:
         return noted(answer, "None of the changes that were tried would start it now.")
     return answer
+
+
+def _is_provisioning(subject: Subject) -> bool:
+    return any(unscheduled(pod).get("reason") == Blocker.PROVISIONING for pod in subject.unbound)
 
 
 def _lacks_sizes(snapshot: Snapshot) -> bool:
