@@ -20,7 +20,7 @@ class Desk(selectors.DefaultSelector):
     def __init__(self):
         super().__init__()
         self.world = World(node("a"), node("b"))
-        self.now = 0.0
+        self.now = self.latency = 0.0
         self.writes = []
         self.is_quiet = asyncio.Event()
         self.is_quiet.set()
@@ -50,6 +50,8 @@ class Desk(selectors.DefaultSelector):
 
     async def patch(self, kind, key, patch, **_):
         self.writes.append((kind, key, self.now))
+        if self.latency:
+            await asyncio.sleep(self.latency)
         if kind is kinds.POD_GROUP:
             self.world.put(kind, self.world.groups[key] | {"status": patch["status"]})
         return patch
@@ -128,6 +130,20 @@ def test_new_amounts_reach_the_group_after_15_seconds_and_no_pod(desk):
         ((kind, _, at),) = await desk.written(60)
         assert (kind, round(at)) == (kinds.POD_GROUP, 15)
         assert "12 of the 20" in str(desk.world.groups["default/g"]["status"])
+
+    play(desk, script)
+
+
+def test_a_slow_admission_is_not_raced_by_another_write_to_its_group(desk):
+    desk.world.job("j")
+    desk.latency = 1
+
+    async def script():
+        desk.world.put(kinds.POD_GROUP, desk.world.groups["default/j"] | {"status": {}})
+        desk.start()
+        desk.reporter.admitted(desk.world.cluster.gangs["default/j"])
+        await asyncio.sleep(0.9)
+        assert [key for kind, key, _ in desk.writes if kind is kinds.POD_GROUP] == ["default/j"]
 
     play(desk, script)
 

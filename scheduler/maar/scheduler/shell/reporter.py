@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from itertools import chain, islice
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from maar.api import kinds
 from maar.api.kinds import Object
@@ -53,6 +53,7 @@ class Reporter:
         self._news.set()
         self._told_groups: WeakKeyDictionary[Gang, tuple[object, float]] = WeakKeyDictionary()
         self._told_pods: WeakKeyDictionary[Pod, object] = WeakKeyDictionary()
+        self._group_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def admitted(self, gang: Gang) -> None:
         """Its controller waits for this before it makes pods, so it does not trail."""
@@ -103,6 +104,11 @@ class Reporter:
         await self._write_group(key, paced=True)
 
     async def _write_group(self, key: str, *, paced: bool = False) -> None:
+        # Three queues write a group, and the second of two writes at once would be a conflict.
+        async with self._group_locks.setdefault(key, asyncio.Lock()):
+            await self._update_group(key, paced=paced)
+
+    async def _update_group(self, key: str, *, paced: bool) -> None:
         await self._context.while_leading()
         gang = self._cluster.gangs.get(key)
         if gang is None or gang.group is None:
