@@ -12,11 +12,10 @@ from rich.live import Live
 
 from examples.demo.board import Board
 from maar.api import kinds
-from maar.api.keys import JOB_NAME
+from maar.api.keys import JOB_NAME, SIMULATED_RUN_TIME
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.local.cluster import LocalCluster
 from maar.local.errors import LocalClusterError
-from maar.local.nodes import RUN_TIME
 from maar.local.signals import interrupted_by_signals
 from maar.local.tools import install_tools
 
@@ -54,7 +53,7 @@ class Demo:
         self._kubectl("get schedulerconfig")
 
         say("Cut pretrain's simulated run short. When it ends, finetune starts whole.")
-        self._kubectl(f"annotate pods -l {JOB_NAME}=pretrain --overwrite {RUN_TIME}=10s")
+        self._kubectl(f"annotate pods -l {JOB_NAME}=pretrain --overwrite {SIMULATED_RUN_TIME}=10s")
         self._watch("the end", lambda: all(row.phase == "Completed" for row in rows.values()))
 
         say("Every Job is Completed.")

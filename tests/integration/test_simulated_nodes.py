@@ -1,8 +1,9 @@
 import pytest
 
 from maar.api import kinds
+from maar.api.keys import SIMULATED_RUN_TIME
 from maar.api.times import parse_time
-from maar.local.nodes import RUN_TIME, SIMULATED
+from maar.local.nodes import SIMULATED
 from tests.support import objects
 from tests.support.actions import end_pod
 from tests.support.waiting import stays, wait_until
@@ -50,19 +51,19 @@ def test_a_pod_ends_as_its_annotations_say(kube, namespace, exit_code, phase):
 def test_annotating_a_running_pod_ends_it(kube, namespace):
     key = place(kube, namespace, "task", restartPolicy="Always")
     await_phase(kube, key, "Running")
-    kube.kubectl("annotate", "-n", namespace, "pod/task", f"{RUN_TIME}=0s")
+    kube.kubectl("annotate", "-n", namespace, "pod/task", f"{SIMULATED_RUN_TIME}=0s")
     await_phase(kube, key, "Succeeded")
 
 
 def test_a_bad_annotation_fails_the_pod_and_says_why(kube, namespace):
     status = await_phase(kube, place(kube, namespace, "task", run_time="5"), "Failed")
-    assert status["message"].startswith(f"{RUN_TIME}: '5' is not a duration")
+    assert status["message"].startswith(f"{SIMULATED_RUN_TIME}: '5' is not a duration")
 
 
 def test_an_ending_that_someone_else_wrote_is_kept(kube, namespace):
     key = place(kube, namespace, "task")
     ended = end_pod(kube, key, 7)["status"]
-    kube.patch(kinds.POD, key, {"metadata": {"annotations": {RUN_TIME: "0s"}}})
+    kube.patch(kinds.POD, key, {"metadata": {"annotations": {SIMULATED_RUN_TIME: "0s"}}})
     await_phase(kube, place(kube, namespace, "later"), "Running")
     assert status_of(kube, key) == ended
 

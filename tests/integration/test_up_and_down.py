@@ -164,7 +164,12 @@ def start_until_etcd_runs(user, maar, *flags):
     ids=["ctrl-c", "the terminal closes", "ctrl-c before detaching"],
 )
 def test_an_interrupted_start_leaves_nothing(maar, user, flags, number):
-    up = start_until_etcd_runs(user, maar, *flags)
+    # Under nohup the signal is ignored, and a child would inherit that.
+    inherited = signal.signal(number, signal.default_int_handler)
+    try:
+        up = start_until_etcd_runs(user, maar, *flags)
+    finally:
+        signal.signal(number, inherited)
     os.killpg(up.pid, number)
     assert "Traceback" not in up.communicate()[0]
     assert_nothing_is_left(user, user.home / ".maar")

@@ -1,7 +1,8 @@
 """Builders for API objects. Extra keywords go into the spec, under their API names."""
 
 from maar.api import keys
-from maar.local.nodes import EXIT_CODE, RUN_TIME, SIMULATED, ready_node
+from maar.api.keys import SIMULATED_EXIT_CODE, SIMULATED_RUN_TIME
+from maar.local.nodes import SIMULATED, ready_node
 
 GPU = "nvidia.com/gpu"
 
@@ -25,7 +26,7 @@ def template(
     **spec,
 ):
     resources = {"requests": _resources(cpu, memory, gpu), "limits": _resources(None, None, gpu)}
-    simulation = {RUN_TIME: run_time, EXIT_CODE: exit_code}
+    simulation = {SIMULATED_RUN_TIME: run_time, SIMULATED_EXIT_CODE: exit_code}
     simulation = {key: str(value) for key, value in simulation.items() if value is not None}
     return {
         "metadata": {"labels": dict(labels or {}), "annotations": simulation | (annotations or {})},

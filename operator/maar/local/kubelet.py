@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from maar.api.keys import SIMULATED_EXIT_CODE, SIMULATED_RUN_TIME
 from maar.api.kinds import Object
 from maar.api.times import format_time, parse_duration
 from maar.api.views import Container, PodView
-from maar.local.nodes import EXIT_CODE, RUN_TIME
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,15 +43,15 @@ def next_step(pod: PodView, *, started: float, now: float) -> Report | Wait | Re
 
 
 def _script(annotations: dict[str, str]) -> tuple[float | None, int]:
-    exit_code = annotations.get(EXIT_CODE, "0")
+    exit_code = annotations.get(SIMULATED_EXIT_CODE, "0")
     if len(exit_code) > 3 or not exit_code.isdecimal() or int(exit_code) > 255:
-        raise ValueError(f"{EXIT_CODE}: {exit_code[:64]!r} is not a number from 0 to 255")
-    if RUN_TIME not in annotations:
+        raise ValueError(f"{SIMULATED_EXIT_CODE}: {exit_code[:64]!r} is not a number from 0 to 255")
+    if SIMULATED_RUN_TIME not in annotations:
         return None, int(exit_code)
     try:
-        return parse_duration(annotations[RUN_TIME]), int(exit_code)
+        return parse_duration(annotations[SIMULATED_RUN_TIME]), int(exit_code)
     except ValueError as error:
-        raise ValueError(f"{RUN_TIME}: {error}") from error
+        raise ValueError(f"{SIMULATED_RUN_TIME}: {error}") from error
 
 
 def _running(pod: PodView, started: float) -> Object:

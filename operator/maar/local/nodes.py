@@ -6,12 +6,6 @@ from maar.local.tools import KUBERNETES_VERSION
 SIMULATED = "maar.dev/simulated"
 """A node label. The simulator acts as the kubelet of the nodes where it is "true"."""
 
-RUN_TIME = "maar.dev/simulated-run-time"
-"""A pod annotation, as a Go duration. Without it the pod runs until it is deleted."""
-
-EXIT_CODE = "maar.dev/simulated-exit-code"
-"""A pod annotation: what its containers exit with, after the run time."""
-
 _ZONES = ("zone-a", "zone-b")
 _CAPACITY = {
     "cpu": "32",

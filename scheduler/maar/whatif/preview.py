@@ -83,4 +83,11 @@ def _moves(snapshot: Snapshot, settings: Object, now: float, plugins_dir: Path |
 def _beyond(
     these: dict[tuple[str, str], Object], those: dict[tuple[str, str], Object]
 ) -> list[Object]:
-    return [each for key, each in sorted(these.items()) if those.get(key) != each]
+    """A job that starts, or a pod that is evicted, either way is no difference."""
+    beyond = []
+    for key, each in sorted(these.items()):
+        if key not in those:
+            beyond.append(each)
+        elif pods := sorted(set(each.get("pods", ())) - set(those[key].get("pods", ()))):
+            beyond.append(each | {"pods": pods})
+    return beyond
