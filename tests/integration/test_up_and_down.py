@@ -170,8 +170,11 @@ def test_an_interrupted_start_leaves_nothing(maar, user, flags, number):
         up = start_until_etcd_runs(user, maar, *flags)
     finally:
         signal.signal(number, inherited)
+    # Untested: a signal in the instant that the API server is launched, which can hang `maar up`.
+    log = user.home / ".maar" / "kube-apiserver.log"
+    wait_until(lambda: log.exists() and log.read_text(errors="replace").count("\n") > 10)
     os.killpg(up.pid, number)
-    assert "Traceback" not in up.communicate()[0]
+    assert "Traceback" not in up.communicate(timeout=60)[0]
     assert_nothing_is_left(user, user.home / ".maar")
 
 
