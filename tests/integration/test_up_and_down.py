@@ -164,15 +164,12 @@ def start_until_etcd_runs(user, maar, *flags):
     ids=["ctrl-c", "the terminal closes", "ctrl-c before detaching"],
 )
 def test_an_interrupted_start_leaves_nothing(maar, user, flags, number):
-    # Under nohup the signal is ignored, and a child would inherit that.
+    # Under `nohup make test` SIGHUP is ignored, and a child would inherit that.
     inherited = signal.signal(number, signal.default_int_handler)
     try:
         up = start_until_etcd_runs(user, maar, *flags)
     finally:
         signal.signal(number, inherited)
-    # Untested: a signal in the instant that the API server is launched, which can hang `maar up`.
-    log = user.home / ".maar" / "kube-apiserver.log"
-    wait_until(lambda: log.exists() and log.read_text(errors="replace").count("\n") > 10)
     os.killpg(up.pid, number)
     assert "Traceback" not in up.communicate(timeout=60)[0]
     assert_nothing_is_left(user, user.home / ".maar")

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from maar.local.errors import LocalClusterError
+from maar.local.signals import signals_deferred
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,7 +25,10 @@ _LOG_TAIL_LINES = 15
 
 
 def die_with_parent() -> None:
-    """A `preexec_fn`. Linux watches the thread that forked, so start from one that lasts."""
+    """A `preexec_fn`, for use under `signals_deferred`.
+
+    Linux watches the thread that forked, so start from one that lasts.
+    """
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -65,7 +69,7 @@ class Child:
     def start(self) -> None:
         if self.running:
             return
-        with self.log_path.open("ab") as log:
+        with self.log_path.open("ab") as log, signals_deferred():
             self._process = subprocess.Popen(
                 self.command,
                 env=os.environ | self.environment,

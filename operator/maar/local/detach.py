@@ -4,10 +4,11 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from maar.local.errors import LocalClusterError
-from maar.local.signals import interrupted_by_signals
+from maar.local.signals import interrupted_by_signals, signals_deferred
 
 
 @interrupted_by_signals()
@@ -17,22 +18,22 @@ def start_detached(
     """If the start fails or is interrupted, nothing is left running."""
     directory.mkdir(parents=True, exist_ok=True)
     log_path = directory / "up.log"
-    with log_path.open("ab") as log:
-        owner = subprocess.Popen(
-            [sys.executable, "-P", "-m", "maar.local.owner", directory, str(nodes), str(autoscale)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            start_new_session=True,
-        )
-    assert owner.stdout
-    try:
+    command = [sys.executable, "-P", "-m", "maar.local.owner", str(directory)]
+    with ExitStack() as undo:
+        with log_path.open("ab") as log, signals_deferred():
+            owner = subprocess.Popen(
+                [*command, str(nodes), str(autoscale)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+            undo.callback(owner.wait)
+            undo.callback(owner.terminate)
+        assert owner.stdout
         if not _becomes_ready(owner.stdout, report):
             raise LocalClusterError(f"the cluster stopped before it was ready. See {log_path}")
-    except BaseException:
-        owner.terminate()
-        owner.wait()
-        raise
+        undo.pop_all()
 
 
 def _becomes_ready(messages: Iterable[bytes], report: Callable[[str], object]) -> bool:

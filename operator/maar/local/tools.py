@@ -12,6 +12,7 @@ from pathlib import Path
 
 from maar.local.children import die_with_parent
 from maar.local.errors import LocalClusterError
+from maar.local.signals import signals_deferred
 
 KUBERNETES_VERSION = "1.34.3"
 _PACKAGES = (
@@ -58,14 +59,17 @@ def install_packages(
 
 
 def _download(prefix: Path, packages: tuple[str, ...]) -> None:
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", "maar.local.download", prefix, *packages],
-        capture_output=True,
-        text=True,
-        preexec_fn=die_with_parent,
-    )
+    with signals_deferred():
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "maar.local.download", prefix, *packages],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=die_with_parent,
+        )
+    _, complaint = child.communicate()
     if child.returncode:
         raise LocalClusterError(
-            f"cannot install Kubernetes from conda-forge: {child.stderr.strip()}\n"
+            f"cannot install Kubernetes from conda-forge: {complaint.strip()}\n"
             "Check the network, or name a mirror of the channel in $MAAR_CONDA_CHANNEL."
         )
