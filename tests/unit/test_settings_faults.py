@@ -1,3 +1,4 @@
+import json
 from itertools import product
 
 import pytest
@@ -114,6 +115,11 @@ BAD = {
         "componentVerbosity.sheduler",
         'did you mean "scheduler"?',
     ),
+    "misspelt key deep in a list": (
+        {"extenders": [{"urlPrefix": "https://a.test", "tlsConfig": {"cafile": "/a"}}]},
+        "extenders[0].tlsConfig.cafile",
+        'did you mean "caFile"?',
+    ),
     "expiry without a zone": (
         {"temporaryVerbosity": {"level": 5, "until": "2030-01-31T18:00:00"}},
         "temporaryVerbosity.until",
@@ -121,6 +127,11 @@ BAD = {
     ),
     "no requests at all": ({"kubeApiQps": 0}, "kubeApiQps", "greater than or equal to 1"),
     "Volcano's metrics": ({"metrics": {"type": "elasticsearch"}}, "metrics", "is unsupported"),
+    "too deep": (
+        plugins({"name": "python/mine", "arguments": {"a": json.loads("[" * 600 + "]" * 600)}}),
+        "",
+        "nested over 200 levels",
+    ),
     "too large": ({"actions": "allocate," * 10_000}, "", "exceed 64 KiB"),
 }
 

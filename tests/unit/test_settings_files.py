@@ -50,7 +50,9 @@ SAME = {
     "between document markers": f"---\n# Ours\n{CONF}---\n",
     "with lookalikes in a comment": f"# \u201cOurs\u201d\u00a0\u2013 tuned\n{CONF}",
     "no for false": CONF.replace("false", "no"),
+    "with tags": CONF.replace(": 10", ': !!int "10"').replace(": gang", ": !!str gang"),
     "JSON": json.dumps(SPEC),
+    "JSON indented with tabs": json.dumps(SPEC, indent="\t"),
     "a ConfigMap": config_map(CONF),
     "a ConfigMap with a key of its own": config_map(CONF, key="ours.conf"),
     "a whole manifest": f"kind: ServiceAccount\n---\n{config_map(CONF)}---\nkind: Deployment\n",
@@ -59,6 +61,7 @@ SAME = {
 }
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+DEEP = "[" * 600 + "]" * 600
 
 REFUSED = {
     "empty": ("# nothing\n", "holds no settings"),
@@ -80,7 +83,11 @@ REFUSED = {
     "settings beside spec": (yaml.safe_dump(RESOURCE | {"verbosity": 3}), "go under spec"),
     "a Python tag": ("actions: !!python/name:os.getpid\n", "line 1, column 10"),
     "aliases that explode": (LAUGHS, "expands to more than"),
-    "an alias of itself": ("tiers: &a [*a]\n", "nested too deeply"),
+    "an alias of itself": ("tiers: &a [*a]\n", "names no anchor that ends before it"),
+    "aliases of a long text": (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 500}]", "expands to more"),
+    "deep YAML": (f"metrics: {DEEP}", "nested too deeply"),
+    "deep JSON": (f'{{"kind": "KubeSchedulerConfiguration", "a": {DEEP}}}', "nested too deeply"),
+    "half a character": ('{"actions": "\\ud800"}', "JSON cannot express"),
     "too large": ("#" * (1024 * 1024 + 1), "exceeds 1 MiB"),
 }
 

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from maar.api.faults import Fault, suggestion
+from maar.api.dns_names import DNS_LABEL, DNS_SUBDOMAIN
+from maar.api.faults import Fault
 from maar.api.kinds import Kind
-from maar.api.model import Count, Model
+from maar.api.model import Count, Model, OpenModel
 
 STATUS_CONFIG_MAP = "kube-system/cluster-autoscaler-status"
 GROUP_LABEL = "volcano.sh/nodegroup-name"
@@ -22,13 +23,8 @@ CONSUMED_CLASS = "autoscaling.x-k8s.io/provisioning-class-name"
 
 SizeSource: TypeAlias = Literal["settings", "autoscaler", "unknown"]
 
-_PART = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_DOMAIN = rf"{_PART}(\.{_PART})*"
 
-
-class NodeGroupSetting(Model):
-    model_config = ConfigDict(extra="allow")
-
+class NodeGroupSetting(OpenModel):
     name: str = Field(min_length=1, max_length=253, description="Its nodes' group label's value.")
     min_size: Count | None = Field(None, description="The fewest nodes that it has.")
     max_size: Count | None = Field(None, description="The most nodes that it can have.")
@@ -37,9 +33,7 @@ class NodeGroupSetting(Model):
     )
 
 
-class AutoscalerSettings(Model):
-    model_config = ConfigDict(extra="allow")
-
+class AutoscalerSettings(OpenModel):
     group_label: str | None = Field(
         None,
         min_length=1,
@@ -83,7 +77,6 @@ def autoscaling_faults(
     seen: set[str] = set()
     for index, group in enumerate(groups):
         here = f"{path}.nodeGroups[{index}]"
-        yield from _stray_keys(group, here)
         if group.name in seen:
             yield Fault(f"{here}.name", "this group is listed twice; keep one")
         seen.add(group.name)
@@ -94,21 +87,14 @@ def autoscaling_faults(
 
 
 def _autoscaler_faults(given: AutoscalerSettings, path: str) -> Iterator[Fault]:
-    yield from _stray_keys(given, path)
-    if given.status_key and not re.fullmatch(f"{_PART}/{_DOMAIN}", given.status_key):
+    if given.status_key and not re.fullmatch(f"{DNS_LABEL}/{DNS_SUBDOMAIN}", given.status_key):
         yield Fault(
             f"{path}.statusConfigMap", f"write a namespace and a name, like {STATUS_CONFIG_MAP}"
         )
-    if given.group_label and not re.fullmatch(rf"({_DOMAIN}/)?\w[-\w.]*", given.group_label):
+    if given.group_label and not re.fullmatch(rf"({DNS_SUBDOMAIN}/)?\w[-\w.]*", given.group_label):
         yield Fault(f"{path}.groupLabel", "write a label's key alone, like example.com/pool")
-    if given.provisioning_class and not re.fullmatch(_DOMAIN, given.provisioning_class):
+    if given.provisioning_class and not re.fullmatch(DNS_SUBDOMAIN, given.provisioning_class):
         yield Fault(
             f"{path}.provisioningClass",
             "write a class's name, like best-effort-atomic-scale-up.autoscaling.x-k8s.io",
         )
-
-
-def _stray_keys(part: Model, path: str) -> Iterator[Fault]:
-    known = [field.alias or name for name, field in type(part).model_fields.items()]
-    for key in part.model_extra or ():
-        yield Fault(f"{path}.{key}"[:200], f"unknown key; {suggestion(key, known)}")

@@ -15,10 +15,13 @@ from typing import Any, NamedTuple
 import yaml
 
 from maar.api.faults import Fault
+from maar.api.unchecked import MAX_NESTING
 
-_DEEPEST = 200
 # Aliases may add this many values, and ten for each character of the file.
 _SPARE_VALUES = 100_000
+# An alias of a long text counts as many values.
+_CHARACTERS_PER_VALUE = 100
+_PLAIN_TAGS = (":null", ":bool", ":int", ":float")
 _SPACE = re.compile(r"\s*")
 _LOOKALIKES = {
     "\N{NO-BREAK SPACE}": "a no-break space; type a plain space",
@@ -40,11 +43,15 @@ class Document(NamedTuple):
     """The part of the file that has been read."""
 
 
-def documents(content: bytes | str) -> Iterator[Document]:
-    """Those that are not empty. Aliases share their values: change none. Raises DocumentError."""
-    text = text_of(content)
+def documents(content: bytes | str, *, most_values: int = 0) -> Iterator[Document]:
+    """Those that are not empty. Aliases share their values: change none. Raises DocumentError.
+
+    `most_values` bounds what aliases may expand to. By default it grows with the file.
+    """
+    text = _decoded(content)
+    builder = _Builder(text, most_values or _SPARE_VALUES + 10 * len(text))
     try:
-        yield from _json_documents(text) or _Builder(text).documents()
+        yield from _json_documents(text) or builder.documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
@@ -56,7 +63,7 @@ def documents(content: bytes | str) -> Iterator[Document]:
         raise DocumentError(f"is not text (at offset {error.position}); save it as UTF-8") from None
 
 
-def text_of(content: bytes | str) -> str:
+def _decoded(content: bytes | str) -> str:
     try:
         text = (
             content if isinstance(content, str) else content.decode(json.detect_encoding(content))
@@ -115,10 +122,10 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, most_values: int) -> None:
         self._text = text
         self._values = 0
-        self._most_values = _SPARE_VALUES + 10 * len(text)
+        self._most_values = most_values
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._open: list[_Open] = []
 
@@ -147,21 +154,23 @@ class _Builder:
 
     def _scalar(self, event: Any) -> None:
         top, value = self._open[-1], event.value
+        bulk = len(value) // _CHARACTERS_PER_VALUE
+        self._values += bulk
         if top.key is None and type(top.value) is dict:
             if value in top.lines:
                 raise _refusal(f'"{value}" is already set on line {top.lines[value]}', event)
             top.key, top.lines[value] = value, event.start_mark.line + 1
         else:
-            value = _plain(value) if event.implicit[0] else value
+            value = _plain(value) if event.implicit[0] else _quoted_or_tagged(event)
             self._add(value, event)
         if event.anchor:
-            self._anchors[event.anchor] = value, 1
+            self._anchors[event.anchor] = value, 1 + bulk
 
     def _begin(self, event: Any) -> None:
         top = self._open[-1]
         if top.key is None and type(top.value) is dict:
             raise _refusal("a key must be plain text; is this an unrendered template?", event)
-        if len(self._open) > _DEEPEST:
+        if len(self._open) > MAX_NESTING:
             raise _refusal("is nested too deeply", event)
         empty: Any = {} if type(event) is yaml.MappingStartEvent else []
         self._open.append(_Open(empty, event.anchor, self._values))
@@ -193,11 +202,19 @@ class _Builder:
         top.key = None
 
 
+def _quoted_or_tagged(event: Any) -> Any:
+    if event.tag in (None, "tag:yaml.org,2002:str"):
+        return event.value
+    if event.tag.endswith(_PLAIN_TAGS):
+        return _plain(event.value)
+    raise _refusal(f"the tag {event.tag[:100]} is not supported; write the value itself", event)
+
+
 @lru_cache(maxsize=4096)
 def _plain(text: str) -> Any:
     """An unquoted value. Kubernetes keeps times, 1:30 among them, as they were written."""
     tag = _SCALARS.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
-    if ":" in text or not tag.endswith((":null", ":bool", ":int", ":float")):
+    if ":" in text or not tag.endswith(_PLAIN_TAGS):
         return text
     try:
         value = _SCALARS.yaml_constructors[tag](_SCALARS, yaml.ScalarNode(tag, text))

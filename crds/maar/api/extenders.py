@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from maar.api.faults import Fault, suggestion
-from maar.api.model import Model
+from maar.api.faults import Fault
+from maar.api.model import OpenModel
 from maar.api.times import parse_duration
 
 REDACTED = "REDACTED"
@@ -22,12 +22,7 @@ _URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?")
 _VERB = re.compile(r"[^\s?#]*")
 
 
-class _Part(Model):
-    # Unknown keys are kept, also by the API server, so that they are refused by name, not dropped.
-    model_config = ConfigDict(extra="allow")
-
-
-class TlsConfig(_Part):
+class TlsConfig(OpenModel):
     insecure: bool = Field(False, description="Whether any server certificate is accepted.")
     server_name: str = Field("", description="The name in its certificate, if not the URL's host.")
     cert_file: str = Field("", description="The client certificate, in a folder that is allowed.")
@@ -47,14 +42,14 @@ class TlsConfig(_Part):
         }
 
 
-class ManagedResource(_Part):
+class ManagedResource(OpenModel):
     name: str = Field(description="An extended resource, such as example.com/foo.")
     ignored_by_scheduler: bool = Field(
         False, description="Whether the scheduler takes every node to have enough of it."
     )
 
 
-class Extender(_Part):
+class Extender(OpenModel):
     url_prefix: str = Field(description="Where it is. The flag --allow-url must allow it.")
     filter_verb: str = Field("", description="The path, after urlPrefix, that filters nodes.")
     prioritize_verb: str = Field("", description="The path that scores nodes from 0 to 10.")
@@ -126,7 +121,6 @@ def extenders_faults(extenders: list[Extender], path: str) -> Iterator[Fault]:
             yield Fault(f"{here}.bindVerb", "only one extender may bind; keep one bindVerb")
         for place, resource in enumerate(extender.managed_resources or ()):
             entry, name = f"{here}.managedResources[{place}]", resource.name
-            yield from _stray_keys(resource, entry)
             if not _EXTENDED_RESOURCE.fullmatch(name) or "kubernetes.io/" in name:
                 yield Fault(f"{entry}.name", "write an extended resource, like example.com/foo")
             elif name in managed:
@@ -135,7 +129,6 @@ def extenders_faults(extenders: list[Extender], path: str) -> Iterator[Fault]:
 
 
 def _extender_faults(extender: Extender, path: str) -> Iterator[Fault]:
-    yield from _stray_keys(extender, path)
     if not _URL.fullmatch(extender.url_prefix):
         why = "write it like https://host:port/path, with no user, password or query"
         yield Fault(f"{path}.urlPrefix", why)
@@ -154,7 +147,6 @@ def _extender_faults(extender: Extender, path: str) -> Iterator[Fault]:
 
 
 def _tls_faults(tls: TlsConfig, path: str) -> Iterator[Fault]:
-    yield from _stray_keys(tls, path)
     has = {part: any(source) for part, source in tls.sources.items()}
     if has["cert"] != has["key"]:
         yield Fault(path, "a client certificate needs both a cert and a key; give both or neither")
@@ -167,9 +159,3 @@ def _tls_faults(tls: TlsConfig, path: str) -> Iterator[Fault]:
             decoded(data)
         except ValueError:
             yield Fault(f"{path}.{part}Data", "is not base64; write what `base64 FILE` prints")
-
-
-def _stray_keys(part: _Part, path: str) -> Iterator[Fault]:
-    known = [field.alias or name for name, field in type(part).model_fields.items()]
-    for key in part.model_extra or ():
-        yield Fault(f"{path}.{key}"[:200], f"unknown key; {suggestion(key, known)}")

@@ -1,15 +1,16 @@
 """A KubeSchedulerConfiguration, as Maar's settings and flags."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from maar.api.extenders import unused_verbs, without_keys
 from maar.api.faults import Fault, suggestion
 from maar.api.kinds import Object
-from maar.api.kube_profile import POINTS, Args, Profile, profile_losses, profile_settings
-from maar.api.policy import OpenModel
+from maar.api.kube_profile import POINTS, Profile, profile_losses, profile_settings
+from maar.api.model import OpenModel, unknown_keys
+from maar.api.unchecked import without_nulls
 
 _HIGHEST_RATE = 1_000_000
 _STRATEGIES = ("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")
@@ -70,9 +71,9 @@ class KubeConfiguration(OpenModel):
     """Checked with the rest of the spec."""
 
     @classmethod
-    def of(cls, body: Object) -> "KubeConfiguration":
+    def of(cls, body: Object) -> Self:
         """Raises ValidationError."""
-        return cls.model_validate(_without_nulls(body), strict=True, by_name=False)
+        return cls.model_validate(without_nulls(body), strict=True, by_name=False)
 
     @property
     def spec(self) -> Object:
@@ -104,7 +105,7 @@ class KubeConfiguration(OpenModel):
 
     def faults(self) -> Iterator[Fault]:
         """kube-scheduler, too, refuses a key that it does not know."""
-        yield from _stray_keys(self, "")
+        yield from (fault for fault in unknown_keys(self) if fault.path not in _NO_COUNTERPART)
         for index, profile in enumerate(self.profiles):
             for point in sorted(profile.plugins.keys() - set(POINTS)):
                 path = f"profiles[{index}].plugins.{point}"[:200]
@@ -140,26 +141,3 @@ class KubeConfiguration(OpenModel):
         if self._profile.scheduler_name != Profile().scheduler_name:
             given["profiles[0].schedulerName"] = self._profile.scheduler_name
         return given
-
-
-def _stray_keys(part: object, path: str) -> Iterator[Fault]:
-    if isinstance(part, list):
-        for index, each in enumerate(part):
-            yield from _stray_keys(each, f"{path}[{index}]")
-    elif isinstance(part, dict):
-        for key, each in part.items():
-            yield from _stray_keys(each, f"{path}.{key}")
-    elif isinstance(part, BaseModel):
-        names = {field.alias or name: name for name, field in type(part).model_fields.items()}
-        for key, name in names.items():
-            yield from _stray_keys(getattr(part, name), f"{path}.{key}")
-        for key in () if isinstance(part, Args) else part.model_extra or ():
-            if (here := f"{path}.{key}".removeprefix(".")) not in _NO_COUNTERPART:
-                yield Fault(here[:200], f"unknown key; {suggestion(key, names)}")
-
-
-def _without_nulls(value: Any) -> Any:
-    """Go reads a key with nothing after it as an absent one."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

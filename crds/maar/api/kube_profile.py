@@ -6,7 +6,8 @@ from pydantic import Field
 
 from maar.api.faults import Fault
 from maar.api.kinds import Object
-from maar.api.policy import OpenModel, default_policy
+from maar.api.model import OpenModel
+from maar.api.policy import default_policy
 
 _FILTERS = {
     "NodeAffinity": "predicate.NodeAffinityEnable",
@@ -83,6 +84,8 @@ class Strategy(OpenModel):
 
 
 class Args(OpenModel):
+    TAKES_OTHER_KEYS = True
+
     scoring_strategy: Strategy | None = None
     bind_timeout_seconds: int | None = None
 

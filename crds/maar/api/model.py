@@ -1,10 +1,12 @@
 """The base of every resource model, and the field types that they share."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
+from maar.api.faults import Fault, suggestion
 from maar.api.kinds import Kind, Object, object_key
 from maar.api.quantity import QUANTITY_PATTERN
 
@@ -47,6 +49,33 @@ class Model(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
     )
+
+
+class OpenModel(Model):
+    """Keeps unknown keys, as the API server then does, so that they can be refused by name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    TAKES_OTHER_KEYS: ClassVar[bool] = False
+    """Whether keys beside its fields have a meaning, so that `unknown_keys` leaves them alone."""
+
+
+def unknown_keys(part: object, path: str = "") -> Iterator[Fault]:
+    """A fault for each one, in any OpenModel within `part`."""
+    if isinstance(part, list):
+        for index, each in enumerate(part):
+            yield from unknown_keys(each, f"{path}[{index}]")
+    elif isinstance(part, dict):
+        for key, each in part.items():
+            if isinstance(each, OpenModel):
+                yield from unknown_keys(each, f"{path}.{key}")
+    elif isinstance(part, OpenModel):
+        names = {field.alias or name: name for name, field in type(part).model_fields.items()}
+        for key in () if part.TAKES_OTHER_KEYS else part.model_extra or ():
+            here = f"{path}.{key}".removeprefix(".")
+            yield Fault(here[:200], f"unknown key; {suggestion(key, names)}")
+        for key, name in names.items():
+            yield from unknown_keys(getattr(part, name), f"{path}.{key}")
 
 
 class OwnerReference(Model):

@@ -2,12 +2,12 @@
 
 from typing import Self
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting
 from maar.api.extenders import Extender
-from maar.api.model import Model, Opaque
+from maar.api.model import Model, Opaque, OpenModel
 
 SWITCHES_ON = (
     *(
@@ -29,13 +29,10 @@ SWITCHES_ON = (
 SWITCHES_OFF = ("enableHierarchy", "enabledClusterOrder")
 
 
-class OpenModel(Model):
-    # Unknown keys are kept, also by the API server, so that they are refused by name, not dropped.
-    model_config = ConfigDict(extra="allow")
-
-
 class PluginOption(OpenModel):
     """A plugin, with its switches (such as enablePreemptable) as further keys."""
+
+    TAKES_OTHER_KEYS = True
 
     name: str = Field(description="The plugin's name.")
     arguments: Opaque | None = Field(None, description="The plugin's arguments.")

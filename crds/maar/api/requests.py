@@ -6,6 +6,7 @@ import msgspec
 
 from maar.api.kinds import Object
 from maar.api.quantity import CPU, MEMORY, Amounts, add_to, amounts_of, raise_to
+from maar.api.unchecked import without_nulls
 from maar.api.views import Container, PodSpec, PodStatus, Resources
 
 _NO_RESOURCES = Resources()
@@ -13,7 +14,7 @@ _NO_RESOURCES = Resources()
 
 def template_spec(template: Object) -> PodSpec:
     """The view of a pod template. Raises ValueError when a field has the wrong type."""
-    return msgspec.convert(_without_nulls(template.get("spec") or {}), PodSpec)
+    return msgspec.convert(without_nulls(template.get("spec") or {}), PodSpec)
 
 
 def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Amounts:
@@ -76,12 +77,3 @@ def _pod_level(amounts: Amounts) -> Amounts:
         for name, amount in amounts.items()
         if name in (CPU, MEMORY) or name.startswith("hugepages-")
     }
-
-
-def _without_nulls(value: object) -> object:
-    """Kubernetes reads `resources:` with nothing after it as an absent field."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
-    return value

@@ -7,8 +7,8 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 from maar.api import kinds
 from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting, NodeGroupStatus
 from maar.api.extenders import Extender
-from maar.api.model import AGE, Column, Model, Opaque, Resource, Timestamp
-from maar.api.policy import ActionOption, OpenModel, Tier
+from maar.api.model import AGE, Column, Model, Opaque, OpenModel, Resource, Timestamp
+from maar.api.policy import ActionOption, Tier
 
 CONFIG_NAME = "default"
 DEFAULT_VERBOSITY = 2

@@ -1,7 +1,7 @@
 """What is wrong with a SchedulerConfig or a scheduler configuration file."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, get_args
 
@@ -14,34 +14,32 @@ from maar.api.autoscaling import autoscaling_faults
 from maar.api.extenders import extenders_faults
 from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
+from maar.api.model import unknown_keys
 from maar.api.policy import (
     SWITCHES_OFF,
     SWITCHES_ON,
     ActionOption,
-    OpenModel,
     PluginOption,
     Tier,
     split_actions,
 )
-from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec, TemporaryVerbosity
+from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec
 from maar.api.times import parse_time
+from maar.api.unchecked import MAX_NESTING, is_too_deep
 from maar.api.usage import MetricsSource
 from maar.api.user_plugins import NAME, PREFIX, UserArguments
 
 # Status repeats the settings several times, and must still fit in one object.
 LARGEST_SETTINGS_BYTES = 64 * 1024
-_MOST_FAULTS = 20
+MOST_FAULTS = 20
 
-_VOLCANO_ACTIONS = (
-    "enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim",
-    "shuffle",
-)  # fmt: skip
-_VOLCANO_PLUGINS = (
-    "binpack", "capacity", "cdp", "conformance", "deviceshare", "drf", "extender", "gang",
-    "network-topology-aware", "nodegroup", "nodeorder", "numa-aware", "overcommit", "pdb",
-    "predicates", "priority", "proportion", "rescheduling", "resource-strategy-fit",
-    "resourcequota", "sla", "task-topology", "tdm", "usage",
-)  # fmt: skip
+# Volcano's plugins that Maar lacks, with what to do about each.
+_UNSUPPORTED_PLUGINS = {
+    **dict.fromkeys(
+        ("deviceshare", "network-topology-aware", "numa-aware", "task-topology", "tdm"), "remove it"
+    ),
+    "extender": "remove it, or list a kube-scheduler extender under extenders",
+}
 _SWITCHES = (*SWITCHES_ON, *SWITCHES_OFF)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
@@ -60,23 +58,23 @@ def config_faults(body: Object) -> list[Fault]:
 
 def spec_faults(given: object, *, under: str = "") -> list[Fault]:
     """`given` is decoded JSON, and `under` its path."""
+    if is_too_deep(given):
+        return [Fault(under, f"the settings are nested over {MAX_NESTING} levels deep")]
     if len(msgspec.json.encode(given)) > LARGEST_SETTINGS_BYTES:
         return [Fault(under, f"the settings exceed {LARGEST_SETTINGS_BYTES // 1024} KiB")]
     try:
         spec = SchedulerConfigSpec.model_validate(given, strict=True, by_name=False)
     except ValidationError as error:
-        return _explained(error, SchedulerConfigSpec, under)[:_MOST_FAULTS]
-    found = islice(_meaning_faults(spec, under), _MOST_FAULTS)
+        return _explained(error, SchedulerConfigSpec, under)
+    found = islice(_meaning_faults(spec, under), MOST_FAULTS)
     return [Fault(fault.path.removeprefix("."), fault.message) for fault in found]
 
 
 def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
-    for key in spec.model_extra or ():
-        yield _unknown_key(f"{path}.{key}", "setting", key, _keys_of(type(spec)))
-    if spec.component_verbosity:
-        yield from _stray_keys(spec.component_verbosity, f"{path}.componentVerbosity")
-    if spec.temporary_verbosity:
-        yield from _expiry_faults(spec.temporary_verbosity, f"{path}.temporaryVerbosity")
+    yield from unknown_keys(spec, path)
+    if spec.temporary_verbosity and not _is_timestamp(spec.temporary_verbosity.until):
+        why = "write a time with its zone, like 2030-01-31T18:00:00Z"
+        yield Fault(f"{path}.temporaryVerbosity.until", why)
     if spec.actions is not None:
         yield from _actions_faults(spec.actions, f"{path}.actions")
     yield from _tiers_faults(spec.tiers or [], f"{path}.tiers")
@@ -84,12 +82,6 @@ def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[Fault]:
     yield from _arguments_faults(MetricsSource, spec.metrics or {}, f"{path}.metrics")
     yield from autoscaling_faults(spec.node_groups or [], spec.autoscaler, path)
     yield from extenders_faults(spec.extenders or [], f"{path}.extenders")
-
-
-def _expiry_faults(temporary: TemporaryVerbosity, path: str) -> Iterator[Fault]:
-    yield from _stray_keys(temporary, path)
-    if not _is_timestamp(temporary.until):
-        yield Fault(f"{path}.until", "write a time with its zone, like 2030-01-31T18:00:00Z")
 
 
 def _is_timestamp(text: str) -> bool:
@@ -107,13 +99,12 @@ def _actions_faults(actions: str, path: str) -> Iterator[Fault]:
         if len(name.split()) > 1:
             yield Fault(path, f"{_quoted(name)} is not one action; separate them with commas")
         elif name not in ACTIONS:
-            yield _missing(path, "action", name, ACTIONS, _VOLCANO_ACTIONS)
+            yield _unknown(path, "action", name, ACTIONS)
 
 
 def _tiers_faults(tiers: list[Tier], path: str) -> Iterator[Fault]:
     seen: set[str] = set()
     for tier_index, tier in enumerate(tiers):
-        yield from _stray_keys(tier, f"{path}[{tier_index}]")
         for index, plugin in enumerate(tier.plugins):
             here = f"{path}[{tier_index}].plugins[{index}]"
             if plugin.name in seen:
@@ -127,13 +118,13 @@ def _tiers_faults(tiers: list[Tier], path: str) -> Iterator[Fault]:
 def _plugin_faults(plugin: PluginOption, path: str) -> Iterator[Fault]:
     model = UserArguments if NAME.fullmatch(plugin.name) else PLUGINS.get(plugin.name)
     if model is None:
-        yield _missing(f"{path}.name", "plugin", plugin.name, PLUGINS, _VOLCANO_PLUGINS)
+        yield Fault(f"{path}.name", _why_no_plugin(plugin.name))
         return
     for key, value in (plugin.model_extra or {}).items():
         if key in _keys_of(model):
             yield Fault(f"{path}.{key}", 'is an argument; indent it under "arguments"')
         elif key not in _SWITCHES:
-            yield _unknown_key(f"{path}.{key}", "switch", key, (*_SWITCHES, "arguments"))
+            yield _unknown(f"{path}.{key}", "switch", key, (*_SWITCHES, "arguments"))
         elif not isinstance(value, bool):
             yield Fault(f"{path}.{key}", "write true or false, without quotes")
         elif value and (plugin.name, key) == ("drf", "enableHierarchy"):
@@ -146,14 +137,13 @@ def _configurations_faults(options: list[ActionOption], path: str) -> Iterator[F
     seen: set[str] = set()
     for index, option in enumerate(options):
         here = f"{path}[{index}]"
-        yield from _stray_keys(option, here)
         if option.name in seen:
             yield Fault(f"{here}.name", f"{_quoted(option.name)} is listed twice; keep one")
         seen.add(option.name)
         if model := ACTIONS.get(option.name):
             yield from _arguments_faults(model, option.arguments or {}, f"{here}.arguments")
         else:
-            yield _missing(f"{here}.name", "action", option.name, ACTIONS, _VOLCANO_ACTIONS)
+            yield _unknown(f"{here}.name", "action", option.name, ACTIONS)
 
 
 def _arguments_faults(model: type[Arguments], given: Object, path: str) -> Iterator[Fault]:
@@ -176,7 +166,7 @@ def _explained(error: ValidationError, model: type[BaseModel], path: str) -> lis
         where = fault.path.replace(".<name>", "")
         if problem["type"] == "extra_forbidden":
             known = _keys_of(model, nested=len(problem["loc"]) > 1)
-            faults.append(_unknown_key(where, "argument", str(problem["loc"][-1]), known))
+            faults.append(_unknown(where, "argument", str(problem["loc"][-1]), known))
         elif problem["input"] is None:
             faults.append(Fault(where, "has no value; give it one, or remove it"))
         elif problem["type"] in ("model_type", "dict_type"):
@@ -185,28 +175,18 @@ def _explained(error: ValidationError, model: type[BaseModel], path: str) -> lis
             faults.append(Fault(where, 'should be one string, like "enqueue, allocate, backfill"'))
         else:
             faults.append(Fault(where, fault.message))
-    return faults[:_MOST_FAULTS]
+    return faults[:MOST_FAULTS]
 
 
-def _missing(
-    path: str, noun: str, name: str, ours: Mapping[str, object], volcanos: Collection[str]
-) -> Fault:
-    if (noun, name) == ("plugin", "extender"):
-        why = "is unsupported in Maar; remove it, or list a kube-scheduler extender under extenders"
-        return Fault(path, f'Volcano\'s plugin "extender" {why}')
-    if name in volcanos:
-        return Fault(path, f'Volcano\'s {noun} "{name}" is unsupported in Maar; remove it')
-    own = f" (a plugin of your own is named {PREFIX}NAME)" if noun == "plugin" else ""
-    return Fault(path, f"unknown {noun} {_quoted(name)}{own}; {suggestion(name, ours)}")
+def _why_no_plugin(name: str) -> str:
+    if advice := _UNSUPPORTED_PLUGINS.get(name):
+        return f'Volcano\'s plugin "{name}" is unsupported in Maar; {advice}'
+    own = f"a plugin of your own is named {PREFIX}NAME"
+    return f"unknown plugin {_quoted(name)} ({own}); {suggestion(name, PLUGINS)}"
 
 
-def _stray_keys(part: OpenModel, path: str) -> Iterator[Fault]:
-    for key in part.model_extra or ():
-        yield _unknown_key(f"{path}.{key}", "key", key, _keys_of(type(part)))
-
-
-def _unknown_key(path: str, noun: str, key: str, known: Collection[str]) -> Fault:
-    return Fault(path[:200], f"unknown {noun} {_quoted(key)}; {suggestion(key, known)}")
+def _unknown(path: str, noun: str, name: str, known: Collection[str]) -> Fault:
+    return Fault(path[:200], f"unknown {noun} {_quoted(name)}; {suggestion(name, known)}")
 
 
 def _keys_of(model: type[BaseModel], *, nested: bool = False) -> list[str]:

@@ -1,31 +1,25 @@
 """Reads settings from a volcano-scheduler.conf, a KubeSchedulerConfiguration, a ConfigMap that
 holds either, or a SchedulerConfig."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import msgspec
-import yaml
 from pydantic import ValidationError
 
 from maar.api import kinds
+from maar.api.documents import DocumentError, documents, lookalikes
 from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
-from maar.api.settings_faults import config_faults, spec_faults
+from maar.api.settings_faults import MOST_FAULTS, config_faults, spec_faults
+from maar.api.unchecked import is_too_deep
 
 LARGEST_FILE_BYTES = 1024 * 1024
 _MOST_VALUES = 100_000
 _CONF_KEY = "volcano-scheduler.conf"
 _KUBE_KIND = "KubeSchedulerConfiguration"
-_MOST_FAULTS = 20
 _RESOURCE_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
-_LOOKALIKES = {
-    "\N{NO-BREAK SPACE}": "a no-break space; type a plain space",
-    "\N{LEFT DOUBLE QUOTATION MARK}": 'a curly quote; type a plain "',
-    "\N{EN DASH}": "a long dash; type a plain -",
-}
 
 
 class SettingsError(Exception):
@@ -53,24 +47,15 @@ def import_settings(content: bytes) -> Imported:
     if len(content) > LARGEST_FILE_BYTES:
         raise SettingsError(Fault("", f"the file exceeds {LARGEST_FILE_BYTES >> 20} MiB"))
     try:
-        return _settings_in(_documents(content, under=""))
+        return _settings_in(_parsed(content, under=""))
     except SettingsError as error:
-        raise SettingsError(*error.faults, *_lookalikes(content)) from None
+        raise SettingsError(*error.faults, *lookalikes(content)) from None
 
 
-def _lookalikes(content: bytes) -> Iterator[Fault]:
-    """Text copied from a web page fails for a cause that cannot be seen."""
-    for character, advice in _LOOKALIKES.items():
-        before, found, _ = content.partition(character.encode())
-        if found:
-            line = before.count(b"\n") + 1
-            yield Fault("", f"line {line} has {advice}")
-
-
-def _settings_in(documents: list[Any]) -> Imported:
-    if not any(_kind(document) for document in documents):
-        return _conf_settings(documents, under="")
-    holder = _the_holder(documents)
+def _settings_in(parsed: list[Any]) -> Imported:
+    if not any(_kind(document) for document in parsed):
+        return _conf_settings(parsed, under="")
+    holder = _the_holder(parsed)
     if _kind(holder) == _KUBE_KIND:
         return _kube_settings(holder)
     if _kind(holder) == "ConfigMap":
@@ -82,10 +67,10 @@ def _kind(document: object) -> object:
     return document.get("kind") if isinstance(document, dict) else None
 
 
-def _the_holder(documents: list[Any]) -> Object:
+def _the_holder(parsed: list[Any]) -> Object:
     """Manifests and `kubectl get -o yaml` lists hold other objects too."""
     objects = []
-    for document in documents:
+    for document in parsed:
         items = document.get("items") if _kind(document) else None
         objects += items if isinstance(items, list) else [document]
     known = (kinds.SCHEDULER_CONFIG.name, _KUBE_KIND)
@@ -120,7 +105,7 @@ def _config_map_settings(body: Object) -> Imported:
     under = f"data[{key}]"
     if not isinstance(text := body["data"][key], str):
         raise SettingsError(Fault(under, f"should be text; begin it with `{key}: |`"))
-    return _conf_settings(_documents(text, under=under), under=under)
+    return _conf_settings(_parsed(text, under=under), under=under)
 
 
 def _resource_spec(body: Object) -> Object:
@@ -136,16 +121,16 @@ def _resource_spec(body: Object) -> Object:
     return body.get("spec") or {}
 
 
-def _conf_settings(documents: list[Any], *, under: str) -> Imported:
-    if not documents:
+def _conf_settings(parsed: list[Any], *, under: str) -> Imported:
+    if not parsed:
         raise SettingsError(Fault(under, "holds no settings"))
-    if len(documents) > 1:
+    if len(parsed) > 1:
         raise SettingsError(Fault(under, "holds several YAML documents; remove the `---` between"))
-    if _kind(documents[0]) == _KUBE_KIND:
-        return _kube_settings(documents[0])
-    if faults := spec_faults(documents[0], under=under):
+    if _kind(parsed[0]) == _KUBE_KIND:
+        return _kube_settings(parsed[0])
+    if faults := spec_faults(parsed[0], under=under):
         raise SettingsError(*faults)
-    return Imported(documents[0])
+    return Imported(parsed[0])
 
 
 def _kube_settings(body: Object) -> Imported:
@@ -154,68 +139,21 @@ def _kube_settings(body: Object) -> Imported:
     try:
         given = KubeConfiguration.of(body)
     except ValidationError as error:
-        raise SettingsError(*faults_of(error)[:_MOST_FAULTS]) from None
-    if faults := list(islice(given.faults(), _MOST_FAULTS)) or spec_faults(given.spec):
+        raise SettingsError(*faults_of(error)[:MOST_FAULTS]) from None
+    if faults := list(islice(given.faults(), MOST_FAULTS)) or spec_faults(given.spec):
         raise SettingsError(*faults)
     return Imported(given.spec, list(given.losses()), given.flags, list(given.notes()))
 
 
-def _documents(content: bytes | str, *, under: str) -> list[Any]:
-    """The documents that are not empty, as the JSON that kubectl would send."""
+def _parsed(content: bytes | str, *, under: str) -> list[Any]:
     try:
-        loaded = [each for each in yaml.load_all(content, _Loader) if each is not None]
-        return msgspec.json.decode(msgspec.json.encode(loaded), type=list[Any])
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        problem = place + ", ".join(filter(None, (error.context, error.problem)))
-    except yaml.reader.ReaderError as error:
-        problem = f"is not UTF-8 text (at offset {error.position}); save it as UTF-8"
-    except RecursionError:
-        problem = "is nested too deeply"
-    except (TypeError, ValueError) as error:
+        values = [each.value for each in documents(content, most_values=_MOST_VALUES)]
+        if is_too_deep(values):
+            raise DocumentError("is nested too deeply")
+        # A copy, since aliases share their values.
+        return msgspec.json.decode(msgspec.json.encode(values), type=list[Any])
+    except DocumentError as error:
+        problem = str(error)
+    except ValueError as error:
         problem = f"holds a value that JSON cannot express: {error}"
     raise SettingsError(Fault(under, problem))
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML keeps the last, and aliases that expand without end."""
-
-    _values = 0
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        for each in _expanded(node):
-            self._values += 1
-            if self._values > _MOST_VALUES:
-                raise _refusal(f"expands to more than {_MOST_VALUES} values", node)
-            if isinstance(each, yaml.MappingNode):
-                _refuse_repeats(each)
-        return super().construct_document(node)
-
-
-# Kubernetes keeps an unquoted time as it was written.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
-def _expanded(node: yaml.Node) -> Iterator[yaml.Node]:
-    yield node
-    if isinstance(node, yaml.SequenceNode):
-        for item in node.value:
-            yield from _expanded(item)
-    elif isinstance(node, yaml.MappingNode):
-        for _, value in node.value:
-            yield from _expanded(value)
-
-
-def _refuse_repeats(mapping: yaml.MappingNode) -> None:
-    lines: dict[str, int] = {}
-    for key, _ in mapping.value:
-        if not isinstance(key, yaml.ScalarNode):
-            raise _refusal("a key must be plain text; is this an unrendered template?", key)
-        if key.value in lines:
-            raise _refusal(f'"{key.value}" is already set on line {lines[key.value]}', key)
-        lines[key.value] = key.start_mark.line + 1
-
-
-def _refusal(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

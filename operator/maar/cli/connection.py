@@ -1,12 +1,12 @@
 """How a user's command reaches a cluster: kubectl's flags, and failures as one line."""
 
-import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
 
+from maar.api.dns_names import is_dns_label
 from maar.api.kinds import NAMESPACE, Kind, Object, split_key
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _COMPLETION_SECONDS = 3
-_NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def printable(text: object) -> str:
@@ -49,7 +48,7 @@ def run(
     from maar.runtime.credentials import CredentialsError
     from maar.runtime.errors import ApiError
 
-    if namespace and not _NAMESPACE_NAME.fullmatch(namespace):
+    if namespace and not is_dns_label(namespace):
         fail(f'-n "{namespace}" is not a namespace: use up to 63 of a-z, 0-9 and inner hyphens')
     try:
         return asyncio.run(_connected(action, kubeconfig, context, namespace))

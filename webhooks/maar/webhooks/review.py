@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from maar.api.faults import Fault
 from maar.api.kinds import Object
+from maar.api.unchecked import MAX_NESTING, is_too_deep
 
 MAX_FAULTS = 100
-MAX_NESTING = 200
-"""Levels of objects and lists. A real Job has under 20, and rules may recurse through them."""
 _LONGEST_TEXT = 600
 
 
@@ -101,7 +100,7 @@ def decode_request(data: bytes) -> Request:
     request = msgspec.json.decode(data, type=_Review).request
     # Most reviews have too few brackets to be worth the walk.
     brackets = data.count(b"{") + data.count(b"[")
-    if brackets > MAX_NESTING and _is_too_deep([request.object, request.old_object]):
+    if brackets > MAX_NESTING and any(map(is_too_deep, (request.object, request.old_object))):
         raise msgspec.ValidationError(f"the object is nested over {MAX_NESTING} levels deep")
     return request
 
@@ -117,19 +116,6 @@ def encode_response(request: Request, verdict: Verdict) -> bytes:
         response["warnings"] = [_clip(warning) for warning in verdict.warnings[:MAX_FAULTS]]
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
     return msgspec.json.encode(review)
-
-
-def _is_too_deep(level: list[Any]) -> bool:
-    for _ in range(MAX_NESTING):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent or ())
-            if isinstance(child, (dict, list))
-        ]
-        if not level:
-            return False
-    return True
 
 
 def _refusal(request: Request, verdict: Verdict) -> Object:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from maar.api.children.names import LONGEST_LABEL
+from maar.api.dns_names import LONGEST_LABEL
 from maar.api.job import Task
 from maar.api.kinds import Object
+from maar.api.unchecked import objects_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +26,11 @@ class PodDraft:
 
     @property
     def containers(self) -> list[Object]:
-        return _entries(self.spec, "containers")
+        return objects_in(self.spec, "containers")
 
     @property
     def init_containers(self) -> list[Object]:
-        return _entries(self.spec, "initContainers")
+        return objects_in(self.spec, "initContainers")
 
     @property
     def all_containers(self) -> list[Object]:
@@ -58,27 +59,27 @@ class PodDraft:
             rivals = self.all_containers if self.spec.get("hostNetwork") else [container]
             if any(_serves(rival, number) for rival in rivals):
                 continue
-            is_free = name not in _values(_entries(container, "ports"), "name")
+            is_free = name not in _values(objects_in(container, "ports"), "name")
             port: Object = {"name": name} if is_free else {}
             _append(container, "ports", [port | {"containerPort": number}])
 
     def mount(self, containers: Iterable[Object], volume: str, path: str, **options: str) -> None:
         """Gives way to what a container mounts there already."""
         for container in containers:
-            own = _values(_entries(container, "volumeMounts"), "mountPath")
+            own = _values(objects_in(container, "volumeMounts"), "mountPath")
             if path.rstrip("/") not in {each.rstrip("/") for each in own}:
                 _append(container, "volumeMounts", [{"name": volume, "mountPath": path, **options}])
 
     def insist_on_mount(self, volume: str, path: str) -> None:
         """The API server refuses a clash with the template, so data never goes astray."""
         for container in self.containers:
-            own = _entries(container, "volumeMounts")
+            own = objects_in(container, "volumeMounts")
             if not any((each.get("name"), each.get("mountPath")) == (volume, path) for each in own):
                 _append(container, "volumeMounts", [{"name": volume, "mountPath": path}])
 
     def add_volume(self, purpose: str, source: Object) -> str:
         """Returns its name: `<job>-<purpose>`, changed as far as needed to be valid and unused."""
-        volumes = _entries(self.spec, "volumes")
+        volumes = objects_in(self.spec, "volumes")
         for volume in volumes:
             if isinstance(name := volume.get("name"), str) and volume == {"name": name, **source}:
                 return name
@@ -92,12 +93,7 @@ class PodDraft:
 
 
 def _serves(container: Object, number: int) -> bool:
-    return any(port.get("containerPort") == number for port in _entries(container, "ports"))
-
-
-def _entries(parent: Object, field: str) -> list[Object]:
-    entries = parent.get(field)
-    return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+    return any(port.get("containerPort") == number for port in objects_in(container, "ports"))
 
 
 def _values(entries: Iterable[Object], field: str) -> set[str]:

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+from maar.api.dns_names import LONGEST_LABEL
 from maar.api.faults import Fault
 from maar.api.job import Job, Task
-
-LONGEST_LABEL = 63
-"""The limit on a hostname, a label value, and the name of a Service or a volume."""
 
 
 def pod_name(job: Job, task: Task, index: int) -> str:

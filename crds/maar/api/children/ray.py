@@ -9,7 +9,8 @@ from maar.api import keys, kinds
 from maar.api.children.base import JobPlugin, PluginObject, job_labels
 from maar.api.children.draft import PodDraft
 from maar.api.children.flags import Flags, Name, Port
-from maar.api.children.names import LONGEST_LABEL, Hosts
+from maar.api.children.names import Hosts
+from maar.api.dns_names import LONGEST_LABEL
 from maar.api.faults import Fault
 from maar.api.kinds import Object
 

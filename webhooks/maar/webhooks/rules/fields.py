@@ -1,24 +1,12 @@
 """Checks for the field types that several resources share."""
 
-import re
 from collections.abc import Iterator, Mapping
 
-from maar.api.children.names import LONGEST_LABEL
+from maar.api.dns_names import LONGEST_SUBDOMAIN, is_object_name
 from maar.api.faults import Fault
 from maar.api.podgroup import NetworkTopology
 from maar.api.quantity import Quantity, parse_quantity
 from maar.api.times import parse_duration
-
-_LONGEST_SUBDOMAIN = 253
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-
-
-def is_dns_label(name: str) -> bool:
-    return len(name) <= LONGEST_LABEL and re.fullmatch(_LABEL, name) is not None
-
-
-def is_object_name(name: str) -> bool:
-    return len(name) <= _LONGEST_SUBDOMAIN and bool(re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name))
 
 
 def object_name_faults(path: str, name: str) -> Iterator[Fault]:
@@ -26,7 +14,7 @@ def object_name_faults(path: str, name: str) -> Iterator[Fault]:
     if name and not is_object_name(name):
         yield Fault(
             path,
-            f'"{name}" cannot name an object: use up to {_LONGEST_SUBDOMAIN} lower-case letters, '
+            f'"{name}" cannot name an object: use up to {LONGEST_SUBDOMAIN} lower-case letters, '
             "digits, '-' and '.', with a letter or digit at each end",
         )
 

@@ -12,11 +12,12 @@ from functools import partial
 import msgspec
 
 from maar.api.children.pods import PodBuilder
+from maar.api.dns_names import is_dns_label
 from maar.api.faults import Fault
 from maar.api.job import Job, Task
 from maar.api.kinds import Object
 from maar.api.model import Metadata
-from maar.webhooks.rules.fields import is_dns_label
+from maar.api.unchecked import objects_in
 
 STAND_IN = "maar-dry-run"
 
@@ -98,20 +99,15 @@ def _without_free_text(template: Object) -> Object:
     """Kubernetes takes any text in commands and variables, and a sweep's Jobs differ only there."""
     copy = msgspec.json.decode(msgspec.json.encode(template), type=Object)
     pod = copy.get("spec")
-    for container in _entries(pod, "containers") + _entries(pod, "initContainers"):
+    for container in objects_in(pod, "containers") + objects_in(pod, "initContainers"):
         for field in ("command", "args"):
             words = container.get(field)
             if isinstance(words, list) and all(isinstance(word, str) for word in words):
                 del container[field]
-        for variable in _entries(container, "env"):
+        for variable in objects_in(container, "env"):
             if isinstance(value := variable.get("value"), str) and value:
                 variable["value"] = STAND_IN
     return copy
-
-
-def _entries(parent: object, field: str) -> list[Object]:
-    found = parent.get(field) if isinstance(parent, dict) else None
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
 def _may_name_added_volume(job: Job, template: Object) -> bool:
