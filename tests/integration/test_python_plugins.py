@@ -209,7 +209,7 @@ def test_a_gang_whose_bind_keeps_failing_gives_back_its_other_pods(scene, steps)
     assert scene.counts() == {}
 
 
-def test_a_broken_plugin_costs_only_its_settings_and_is_picked_up_once_fixed(stage, scene):
+def test_a_broken_plugin_never_lets_its_rule_lapse_and_is_picked_up_once_fixed(stage, scene):
     gate = source("def admit(self, gang): return Reject('closed') if gang.name == 'g' else None")
     scene.nodes("n")
     stage.use("python/spot", said='no argument "price_lable"; did you mean', price_lable="x")
@@ -226,8 +226,13 @@ def test_a_broken_plugin_costs_only_its_settings_and_is_picked_up_once_fixed(sta
     scene.wait_for({"other": 1})
     stage.scheduler.stop()
     stage.scheduler.start()
-    stage.wait_for_verdict("it is left out")
-    scene.wait_for({"other": 1, "g": 1})
+    stage.wait_for_verdict("no pod is placed")
+    scene.gang("later")
+    for name in ("g", "later"):
+        scene.wait_for_reason(name, 'plugin "python/gate" cannot be loaded')
+    stage.project(steps=STEPS, gate=gate)
+    scene.wait_for_reason("g", 'plugin "python/gate" rejected it: closed')
+    scene.wait_for({"other": 1, "later": 1})
 
 
 def test_the_chart_mounts_a_config_map_as_the_folder(control_plane):

@@ -2,6 +2,9 @@
 
 from textwrap import dedent, indent
 
+from tests.support.world import policy
+
+NAME = "python/mine"
 _HEAD = """\
 import asyncio
 from dataclasses import dataclass
@@ -11,6 +14,10 @@ from maar.plugin import Plugin, Reject, Wait
 
 class Mine(Plugin):
 """
+
+
+def settings(actions=None, **option):
+    return policy(actions, add=[NAME], **{NAME: option})
 
 
 def source(body):

@@ -90,7 +90,9 @@ class Nodes(Protocol):
     def names(self) -> NDArray[np.str_]: ...
 
     def label(self, key: str) -> NDArray[np.str_]:
-        """Empty where a node lacks the label."""
+        """Empty where a node lacks the label, and where its value is empty."""
+
+    def has_label(self, key: str) -> Mask: ...
 
     def allocatable(self, resource: str) -> NDArray[np.int64]: ...
 
@@ -117,6 +119,7 @@ class Plugin:
     """The constructor's parameters are the plugin's `arguments`, checked by their annotations.
 
     Every hook runs on the scheduler's one thread, so none may block. Only async hooks may do I/O.
+    The three attributes are read once, after the constructor.
     """
 
     retry_seconds: float = 10

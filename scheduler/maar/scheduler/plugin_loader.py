@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import math
+import reprlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from traceback import extract_tb, format_exception
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from pydantic import TypeAdapter, ValidationError
@@ -22,7 +23,7 @@ from maar.api.user_plugins import PREFIX, UserArguments
 from maar.plugin import Plugin
 from maar.runtime.logs import Logger
 from maar.scheduler.plugins.base import HookError
-from maar.scheduler.plugins.python.hosted import Hosted, described
+from maar.scheduler.plugins.python.hosted import Hosted, Unloaded, described
 
 log = Logger(__name__)
 
@@ -34,8 +35,7 @@ _MOST_REMEMBERED_ERRORS = 256
 class _Loaded(NamedTuple):
     arguments: Object
     source: bytes | None
-    hosted: Hosted | None
-    """None for one that is left out."""
+    hosted: Hosted
 
 
 class _Refusal(Exception):
@@ -50,7 +50,7 @@ class PluginLoader:
         self.faults: list[Fault] = []
         """About plugins of the policy in effect that no longer load."""
         self._loaded: dict[str, _Loaded] = {}
-        self._forgives = False
+        self._on_failure: Literal["raise", "hold", "omit"] = "raise"
         self._reported: set[str] = set()
 
     def load(self, policy: Policy) -> dict[str, Hosted]:
@@ -65,23 +65,31 @@ class PluginLoader:
             try:
                 loaded[name] = self._load(name, arguments, old)
             except HookError as error:
-                if not (old or self._forgives):
+                if old or self._on_failure == "hold":
+                    stand_in = Hosted(name, Unloaded(), 0, self._report)
+                    kept = loaded[name] = old or _Loaded(arguments, None, stand_in)
+                    runs = kept.hosted.is_loaded
+                    outcome = "its earlier code runs" if runs else "no pod is placed"
+                elif self._on_failure == "omit":
+                    outcome = "it is left out"
+                else:
                     raise
-                loaded[name] = old or _Loaded(arguments, None, None)
-                outcome = "its earlier code runs" if loaded[name].hosted else "it is left out"
                 faults.append(Fault("", f"{error}. Until that is fixed, {outcome}"))
                 log.error("Cannot load a plugin", fault=faults[-1])
         self._loaded, self.faults = loaded, faults
-        return {name: each.hosted for name, each in loaded.items() if each.hosted}
+        return {name: each.hosted for name, each in loaded.items()}
 
     @contextmanager
-    def forgiving(self) -> Iterator[None]:
-        """Meanwhile a plugin that cannot be loaded is left out, and noted in `faults`."""
-        self._forgives = True
+    def forgiving(self, *, hold: bool = False) -> Iterator[None]:
+        """Meanwhile a plugin that cannot be loaded is noted in `faults`, and raises nothing.
+
+        With `hold` it keeps every gang waiting. Without, it is left out, and its hard rules too.
+        """
+        self._on_failure = "hold" if hold else "omit"
         try:
             yield
         finally:
-            self._forgives = False
+            self._on_failure = "raise"
 
     def fingerprint(self) -> bytes:
         """It changes with any file of the directory."""
@@ -101,19 +109,22 @@ class PluginLoader:
         path = self._files().get(short)
         try:
             source = path.read_bytes() if path else None
-            if old and old.hosted and old.source == source:
+            if old and old.hosted.is_loaded and old.source == source:
                 return old
             found = _class_in(path, source) if path and source is not None else self._entry(short)
             common = UserArguments.model_validate(arguments)
             plugin = _checked(found)(**_arguments_for(found, common.model_extra or {}))
-            _check_attributes(plugin)
+            hosted = Hosted(name, plugin, common.weight, self._report)
+            _check_attributes(hosted)
         except _Refusal as refusal:
             raise HookError(f'plugin "{name}" {refusal}') from None
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             why = described(error) + _line_of(error, path)
             raise HookError(f'plugin "{name}" failed to load: {why}') from error
         log.detail(1, "Loaded a plugin", name=name, source=str(path or "an entry point"))
-        return _Loaded(arguments, source, Hosted(name, plugin, common.weight, self._report))
+        return _Loaded(arguments, source, hosted)
 
     def _entry(self, name: str) -> Any:
         installed: dict[str, EntryPoint] = {
@@ -168,11 +179,13 @@ def _checked(found: Any) -> Callable[..., Plugin]:
     return found
 
 
-def _check_attributes(plugin: Plugin) -> None:
+def _check_attributes(hosted: Hosted) -> None:
     for name in ("retry_seconds", "timeout_seconds"):
-        seconds = getattr(plugin, name)
+        seconds = getattr(hosted, name)
         if not (isinstance(seconds, int | float) and 0.1 <= seconds < math.inf):
-            raise _Refusal(f"must have a {name} of 0.1 or more, not {seconds!r}")
+            raise _Refusal(f"must have a {name} of 0.1 or more, not {reprlib.repr(seconds)}")
+    if not (isinstance(reason := hosted.filter_reason, str) and reason.strip()):
+        raise _Refusal(f"must have some text as its filter_reason, not {reprlib.repr(reason)}")
 
 
 def _arguments_for(found: type, given: Object) -> Object:

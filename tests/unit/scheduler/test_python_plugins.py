@@ -3,16 +3,13 @@
 import pytest
 
 from maar.api import kinds
-from maar.api.settings_faults import spec_faults
 from maar.scheduler import decisions
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugin_loader import PluginLoader
-from maar.scheduler.plugins.base import HookError
 from tests.support.objects import node
-from tests.support.plugins import source
+from tests.support.plugins import NAME, settings, source
 from tests.support.world import World, policy
 
-NAME = "python/mine"
 EVICTING = "enqueue, allocate, gangpreempt"
 
 
@@ -24,10 +21,6 @@ class ForgivingWorld(World):
     @property
     def plugin(self):
         return self.core.rules.hosted[0].plugin
-
-
-def settings(actions=None, **option):
-    return policy(actions, add=[NAME], **{NAME: option})
 
 
 @pytest.fixture
@@ -250,6 +243,7 @@ def test_reservations_outlive_other_settings_and_pass_to_a_new_instance(world_wi
         ("sort(self, it)", "float('nan')", "returned nan from sort"),
         ("admit(self, it)", "False", "returned False from admit; return None or a Reject"),
         ("pre_filter(self, it)", "__import__('sys').exit(3)", "pre_filter: SystemExit: 3"),
+        ("admit(self, it)", "(_ for _ in ()).throw(asyncio.CancelledError)", "CancelledError"),
         ("filter(self, it, nodes)", "np.ones(7, bool)", "with the shape (7,) from filter"),
         ("filter(self, it, nodes)", "True", "returned True from filter"),
         ("filter(self, it, nodes)", "nodes.names", "return an array of booleans"),
@@ -289,47 +283,43 @@ def test_a_filter_follows_the_nodes_as_they_come_and_go(world_with):
     assert world.running("g") == ["n19"]
 
 
-TUNED = "def __init__(self, zone: str, limit: int = 1): ...\ndef sort(self, gang): return 0"
+def test_a_label_without_a_value_is_told_from_a_missing_one(world_with):
+    body = "def filter(self, pod, nodes): return nodes.has_label('role')"
+    world = world_with(body, node("a"), node("b", labels={"role": ""}))
+    world.gang("g", 8, minimum=1)
+    assert world.running("g") == ["b"] * 4
 
 
-@pytest.mark.parametrize(
-    ("body", "arguments", "said"),
-    [
-        ("import nothing_like_it", {}, "ModuleNotFoundError: No module named 'nothing_like_it' ("),
-        ("def sort(", {}, "SyntaxError: '(' was never closed (line 8)"),
-        ("raise SystemExit", {}, "failed to load: SystemExit"),
-        ("def fitler(self): ...", {}, "defines no hook"),
-        ("def permit(self, gang, pods): ...", {}, "must define permit with `async def`"),
-        ("retry_seconds = 0\ndef admit(self, gang): ...", {}, "retry_seconds of 0.1 or more"),
-        (TUNED, {}, 'needs the argument "zone"'),
-        (TUNED, {"zone": "a", "limt": 2}, 'no argument "limt"; did you mean "limit"?'),
-        (TUNED, {"zone": "a", "limit": True}, "bad argument limit: Input should be a valid int"),
-    ],
-)
-def test_a_plugin_that_cannot_load_is_refused_by_name(world_with, body, arguments, said):
-    with pytest.raises(HookError, match=f'^plugin "{NAME}" ') as refusal:
-        world_with(body, arguments=arguments)
-    assert said in str(refusal.value)
+def test_a_plugin_that_spoils_its_attributes_stops_nothing(world_with):
+    body = """
+        def pre_filter(self, gang):
+            self.retry_seconds = None
+            return Reject("no") if gang.name == "refused" else None
+    """
+    world = world_with(body)
+    for name in ("refused", "g"):
+        world.gang(name)
+    assert world.counts() == {"g": 1}
 
 
-def test_a_plugin_that_is_missing_is_refused_with_the_nearest_name(tmp_path):
-    (tmp_path / "mime.py").write_text("raise AssertionError('it is not named, so not imported')")
-    with pytest.raises(HookError, match=r'has no mine\.py.*did you mean "python/mime"'):
-        PluginLoader(tmp_path).load(settings())
-
-
-@pytest.mark.parametrize(
-    ("option", "said"),
-    [
-        ({"name": "python/gnag", "arguments": {"any": [True], "weight": 2}}, None),
-        ({"name": "python/x", "arguments": {"dry": True}}, None),
-        ({"name": "gnag"}, 'did you mean "gang"?'),
-        ({"name": "mine"}, "a plugin of your own is named python/NAME"),
-        ({"name": "python/../x"}, "unknown plugin"),
-        ({"name": "python/x", "arguments": {"weight": -1}}, "greater than or equal to 0"),
-        ({"name": "python/x", "enablePredicat": False}, 'did you mean "enablePredicate"?'),
-    ],
-)
-def test_settings_are_checked_without_the_plugins_code(option, said):
-    faults = spec_faults({"tiers": [{"plugins": [option]}]})
-    assert [said in fault.message for fault in faults] == [True] if said else faults == []
+@pytest.mark.parametrize("remedy", ["mend it", "drop it"])
+def test_nothing_is_placed_or_evicted_while_a_plugin_in_effect_does_not_load(
+    world_with, tmp_path, remedy
+):
+    hook = "def sort(self, gang): return 0"
+    world = world_with(hook, actions=EVICTING, enablePredicate=False)
+    world.gang("old", 8, group={"priority": 1})
+    world.settle()
+    (tmp_path / "mine.py").unlink()
+    world.plugins = PluginLoader(tmp_path)
+    with world.plugins.forgiving(hold=True):
+        world.restart()
+    world.gang("urgent", 8, group={"priority": 9})
+    world.job("small", cpu=0)
+    world.advance(600)
+    assert (world.counts(), world.evicted()) == ({"old": 8}, [])
+    for name in ("urgent", "small"):
+        assert world.wait(name).message.startswith(f'plugin "{NAME}" cannot be loaded')
+    (tmp_path / "mine.py").write_text(source(hook))
+    world.configure(settings(EVICTING) if remedy == "mend it" else policy(EVICTING))
+    assert (world.counts(), world.plugins.faults) == ({"urgent": 8, "small": 1}, [])

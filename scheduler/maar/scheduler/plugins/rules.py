@@ -170,7 +170,7 @@ class Rules:
 def _parts(
     option: PluginOption, cluster: Cluster, plugins: Mapping[str, Hosted]
 ) -> Iterable[object]:
-    """A user's plugin that was not loaded takes no part."""
+    """A user's plugin that the loader left out, as it may offline, takes no part."""
     if option.name.startswith(PREFIX):
         return parts_of(plugins[option.name], option, cluster) if option.name in plugins else ()
     arguments = PLUGINS[option.name].model_validate(option.arguments or {})

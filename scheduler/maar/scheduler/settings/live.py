@@ -88,9 +88,7 @@ class LiveSettings:
                 self._start_with_file(content)
                 tasks.create_task(self._follow_file(self._file, content))
             self._informer.store.subscribe(self._on_resource)
-            # Even the last good settings may name a plugin that no longer loads.
-            with self._plugins.forgiving():
-                self._in_effect.change(self._in_effect.sources)
+            self._fall_back(self._in_effect.sources)
             if self._plugins.faults:
                 self._reapply()
             self.configured.set()
@@ -187,8 +185,7 @@ class LiveSettings:
     def _on_resource(self, old: Object | None, body: Object | None) -> None:
         sources = self._in_effect.sources
         if body is None:
-            with self._plugins.forgiving():
-                self._in_effect.change(sources.without_resource())
+            self._fall_back(sources.without_resource())
             self._faults[APPLIED] = []
             return
         if not self._leading:
@@ -204,7 +201,8 @@ class LiveSettings:
             or self._attempt(sources.with_resource(body))
         )
         if faults:
-            self._attempt(sources)
+            with self._plugins.forgiving(hold=True):
+                self._attempt(sources)
         self._conclude(APPLIED, faults, kinds.SCHEDULER_CONFIG.name)
 
     def _access_faults(self, spec: Object, *, under: str) -> Sequence[Fault]:
@@ -219,6 +217,11 @@ class LiveSettings:
             log.exception("Failed to apply settings")
             return [Fault("", f"the scheduler could not apply the policy: {error}")]
         return []
+
+    def _fall_back(self, sources: Sources) -> None:
+        """To settings that were good once, and may name a plugin that no longer loads."""
+        with self._plugins.forgiving(hold=True):
+            self._in_effect.change(sources)
 
     def _conclude(self, condition: str, faults: Sequence[Fault], source: str) -> None:
         if faults and faults != self._faults.get(condition):
@@ -241,7 +244,7 @@ class LiveSettings:
 
     async def _write_status(self, body: Object) -> None:
         now = time.time()
-        faults = self._faults | {APPLIED: self._faults[APPLIED] or self._plugins.faults}
+        faults = self._faults | {APPLIED: [*self._faults[APPLIED], *self._plugins.faults]}
         status = status_of(body, self._in_effect.sources, self._in_effect.values, faults, now=now)
         for setting in status.effective.values():
             if setting.until:

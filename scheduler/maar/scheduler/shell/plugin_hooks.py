@@ -26,7 +26,7 @@ async def call(hosted: Hosted, hook: str, *arguments: object) -> object:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             return None, error
 
-    task, limit = asyncio.create_task(guarded()), hosted.plugin.timeout_seconds
+    task, limit = asyncio.create_task(guarded()), hosted.timeout_seconds
     try:
         await asyncio.wait([task], timeout=limit)
     finally:

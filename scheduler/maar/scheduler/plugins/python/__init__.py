@@ -11,6 +11,9 @@ from maar.scheduler.plugins.python.visits import Visit
 
 def parts_of(hosted: Hosted, option: PluginOption, cluster: Cluster) -> Iterator[object]:
     """One for each hook that the plugin overrides, so that the others cost nothing."""
+    if not hosted.is_loaded:
+        yield gangs.HoldAll(hosted)
+        return
     visit = Visit(hosted, cluster)
     yield visit
     if hosted.has("sort"):

@@ -7,10 +7,21 @@ from weakref import WeakKeyDictionary
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.pods import Pod
-from maar.scheduler.cluster.waits import Wait
+from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.plugins.python.visits import Visit
+
+
+class HoldAll:
+    """Nobody knows which placements a plugin that does not load would refuse, so none is made."""
+
+    def __init__(self, hosted: Hosted) -> None:
+        message = f"{hosted} cannot be loaded; the SchedulerConfig's status says why"
+        self._wait = Wait(Blocker.PLUGIN, message)
+
+    def screen(self, gang: Gang) -> Wait:
+        return self._wait
 
 
 class _Part:

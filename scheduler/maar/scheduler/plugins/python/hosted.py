@@ -20,6 +20,10 @@ from maar.scheduler.plugins.python.views import GangFace, PodFace, Reads
 _LONGEST_TEXT = 300
 
 
+class Unloaded(Plugin):
+    """Stands in for a plugin that is in effect and cannot be loaded."""
+
+
 @dataclass(eq=False)
 class Hosted:
     """It outlives changes of the settings that leave its code and arguments alone."""
@@ -30,6 +34,16 @@ class Hosted:
     report: Callable[[HookError], None]
     """Takes the failures that stop no gang."""
     reads: Reads = field(default_factory=Reads)
+
+    def __post_init__(self) -> None:
+        # Copies, so that the plugin cannot change them once they are checked.
+        self.retry_seconds = self.plugin.retry_seconds
+        self.timeout_seconds = self.plugin.timeout_seconds
+        self.filter_reason = self.plugin.filter_reason
+
+    @property
+    def is_loaded(self) -> bool:
+        return not isinstance(self.plugin, Unloaded)
 
     def __str__(self) -> str:
         return f'plugin "{self.name}"'
@@ -48,7 +62,10 @@ class Hosted:
     def call(self, hook: str, *arguments: object) -> Any:
         try:
             return getattr(self.plugin, hook)(*arguments)
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            # SystemExit would end the scheduler, and a CancelledError would end its loop unseen.
             raise self.failure(hook, error) from error
 
     def failure(self, hook: str, error: BaseException) -> HookError:

@@ -27,7 +27,7 @@ class Filter:
 
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
-        self._reason = f"{shortened(visit.hosted.plugin.filter_reason)} ({visit.hosted})"
+        self._reason = f"{shortened(visit.hosted.filter_reason)} ({visit.hosted})"
         self._moment: object = None
         self._concerns: dict[Pod, Hashable | None] = {}
         self._answers: dict[Hashable, _Answer] = {}

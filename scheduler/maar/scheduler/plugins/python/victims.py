@@ -22,7 +22,7 @@ class MayEvict:
             # The error's text may quote another tenant's pod.
             visit.note = f"{hosted} failed in may_evict, and such pods are spared"
         visit.had_a_say = True
-        return visit.cluster.now + hosted.plugin.retry_seconds
+        return visit.cluster.now + hosted.retry_seconds
 
 
 class EvictionCost:

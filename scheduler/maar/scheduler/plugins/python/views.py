@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from maar.api.kinds import split_key
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Ints, Nodes
+from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 
 
@@ -186,6 +186,9 @@ class NodesFace:
 
     def label(self, key: str) -> NDArray[np.str_]:
         return self._texts.of(key)[self._at]
+
+    def has_label(self, key: str) -> Mask:
+        return self._nodes.domains(key).codes[self._at] >= 0
 
     def allocatable(self, resource: str) -> Ints:
         return self._nodes.allocatable[resource][self._at]

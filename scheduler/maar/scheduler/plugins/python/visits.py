@@ -42,5 +42,5 @@ class Visit:
             wait,
             message=f"{wait.message}. Also, {self.note}" if self.note else wait.message,
             wakes_on=wait.wakes_on | ANY_CHANGE,
-            retry_at=min(wait.retry_at, self.cluster.now + self.hosted.plugin.retry_seconds),
+            retry_at=min(wait.retry_at, self.cluster.now + self.hosted.retry_seconds),
         )
