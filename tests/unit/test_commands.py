@@ -3,11 +3,14 @@ import sys
 import time
 
 import pytest
+import typer
 import yaml
 from typer.testing import CliRunner
 
+from maar.api import kinds
 from maar.api.times import format_time
 from maar.cli import job_text, output
+from maar.cli.changes import key_for
 from maar.cli.main import app
 from maar.cli.queue_tree import frame
 from tests.support import objects
@@ -54,6 +57,18 @@ def test_global_flags_go_anywhere_and_the_last_one_wins(words, tmp_path):
     result = CliRunner().invoke(app, [each.format(absent) for each in words.split()])
     problem = f"error: cannot use {absent}: there is no such file. Check --kubeconfig.\n"
     assert (result.exit_code, result.stdout, result.stderr) == (1, "", problem)
+
+
+@pytest.mark.parametrize("name", ["j", "job/j", "vj/j", "vcjob/j", "jobs.batch.volcano.sh/j"])
+def test_a_job_is_named_as_kubectl_would_name_it(name):
+    assert key_for(kinds.JOB, "lab", name) == "lab/j"
+
+
+@pytest.mark.parametrize("name", ["", "job/", "job.batch/j", "pod/j", "lab/j"])
+def test_what_names_nothing_or_another_kind_is_refused(name, capsys):
+    with pytest.raises(typer.Exit):
+        key_for(kinds.JOB, "lab", name)
+    assert "is not the name of a job" in capsys.readouterr().err
 
 
 def test_a_tenants_text_cannot_steer_the_terminal(capsys):

@@ -88,6 +88,7 @@ REFUSED = {
     "deep YAML": (f"metrics: {DEEP}", "nested too deeply"),
     "deep JSON": (f'{{"kind": "KubeSchedulerConfiguration", "a": {DEEP}}}', "nested too deeply"),
     "half a character": ('{"actions": "\\ud800"}', "JSON cannot express"),
+    "a terminal escape": ('"a\\e[2J": 1', "a [2J: unknown key"),
     "too large": ("#" * (1024 * 1024 + 1), "exceeds 1 MiB"),
 }
 
@@ -109,6 +110,11 @@ def test_an_unquoted_expiry_stays_as_it_was_written(run):
     result = run("import", "temporaryVerbosity: {level: 5, until: 2030-01-31T18:00:00Z}")
     until = yaml.safe_load(result.stdout)["spec"]["temporaryVerbosity"]["until"]
     assert until == "2030-01-31T18:00:00Z"
+
+
+def test_import_quotes_what_kubectl_would_not_read_as_text(run):
+    printed = run("import", 'nodeGroups: [{name: "n"}, {name: "1e3"}]').stdout
+    assert printed.endswith("  - name: 'n'\n  - name: '1e3'\n")
 
 
 def test_volcanos_default_imports_as_maars_default(run, upstream):

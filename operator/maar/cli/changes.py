@@ -1,19 +1,21 @@
 """Changing the Jobs or Queues that a user names, and reporting what really came of it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, key_of, object_key
-from maar.cli.connection import complain, describe, fail, printable, require
+from maar.cli.connection import complain, describe, fail, printable, require, run
 
 if TYPE_CHECKING:
     from maar.runtime.client import Client
 
-OBEY_SECONDS = 30
+COMMAND_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 0.5
+_SHORT_NAMES = {kinds.JOB: ("vcjob", "vj"), kinds.QUEUE: ("q",)}
 
 
 class NotDoneError(Exception):
@@ -24,38 +26,49 @@ def key_for(kind: Kind, namespace: str, name: str) -> str:
     """`name` may be written as kubectl prints it: `job/train`, `job.batch.volcano.sh/train`."""
     prefix, slash, bare = name.rpartition("/")
     word = kind.name.lower()
-    if slash and prefix.partition(".")[0] not in (word, kind.plural, f"vc{word}"):
+    given, _, group = prefix.partition(".")
+    # `job.batch/train` is Kubernetes' own Job, and not ours of the same name.
+    is_kind = given in (word, kind.plural, *_SHORT_NAMES[kind]) and group in ("", kind.group)
+    if not bare or (slash and not is_kind):
         hint = ", and its namespace with -n" if kind.namespaced else ""
-        fail(f'"{name}" is not the name of a {word}: give the name alone{hint}')
+        fail(f'"{name}" is not the name of a {word} of {kind.group}: give the name alone{hint}')
     return object_key(namespace if kind.namespaced else "", bare)
 
 
-async def change_each(
-    client: "Client",
+def change_each(
     kind: Kind,
-    namespace: str,
     names: Sequence[str],
-    change: Callable[[Object], Awaitable[str]],
+    change: Callable[["Client", Object, str], Awaitable[str]],
+    kubeconfig: Path | None,
+    context: str,
+    namespace: str,
 ) -> None:
-    """`change` returns the outcome in words. A refusal does not keep it from the other names."""
+    """Prints what `change(client, body, namespace)` returns. A refusal stops no other name."""
     from maar.runtime.errors import RefusedError
 
-    failed = False
-    for key in dict.fromkeys([key_for(kind, namespace, name) for name in names]):
-        subject = f'{kind.name.lower()} "{kinds.split_key(key)[1]}"'
-        try:
-            typer.echo(printable(f"{subject} {await change(await require(client, kind, key))}"))
-        except (NotDoneError, RefusedError) as error:
-            complain(describe(error) if isinstance(error, RefusedError) else f"{subject} {error}")
-            failed = True
-    if failed:
+    async def change_all(client: "Client", namespace: str) -> bool:
+        all_done = True
+        for key in dict.fromkeys([key_for(kind, namespace, name) for name in names]):
+            subject = f'{kind.name.lower()} "{kinds.split_key(key)[1]}"'
+            try:
+                outcome = await change(client, await require(client, kind, key), namespace)
+                typer.echo(printable(f"{subject} {outcome}"))
+            except NotDoneError as error:
+                complain(f"{subject} {error}")
+                all_done = False
+            except RefusedError as error:
+                complain(describe(error))
+                all_done = False
+        return all_done
+
+    if not run(change_all, kubeconfig, context, namespace):
         raise typer.Exit(1)
 
 
-async def command(
+async def send_command(
     client: "Client", kind: Kind, body: Object, action: str, namespace: str
 ) -> Object:
-    """Sends a Command, waits until the operator has taken it, and returns its target anew."""
+    """Waits until the operator has taken the Command, and returns its target anew."""
     import asyncio
 
     name, uid = body["metadata"]["name"], body["metadata"]["uid"]
@@ -69,13 +82,13 @@ async def command(
     key = key_of(await client.create(kinds.COMMAND, order))
     pause = 0.02
     try:
-        async with asyncio.timeout(OBEY_SECONDS):
+        async with asyncio.timeout(COMMAND_SECONDS):
             while await client.get(kinds.COMMAND, key):
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
     except TimeoutError:
         fail(
-            f'the operator has not taken {action} for "{name}" in {OBEY_SECONDS} s; '
+            f'the operator has not taken {action} for "{name}" in {COMMAND_SECONDS} s; '
             f"Command {key} acts when it does. Try `maar doctor`"
         )
     return await require(client, kind, key_of(body))

@@ -8,7 +8,7 @@ import typer
 from maar.api import kinds
 from maar.api.kinds import Object, key_of
 from maar.cli import job_text
-from maar.cli.changes import NotDoneError, change_each, command, key_for
+from maar.cli.changes import NotDoneError, change_each, key_for, send_command
 from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
 from maar.cli.job_text import phase_of
 from maar.cli.output import DocumentOutput, NoHeaders, Output, print_list, print_object, print_table
@@ -91,19 +91,16 @@ def suspend(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Stop Jobs' pods, and keep the Jobs to be resumed."""
+    change_each(kinds.JOB, names, _suspend, kubeconfig, context, namespace)
 
-    async def suspend_all(client: "Client", namespace: str) -> None:
-        async def change(body: Object) -> str:
-            _check_not_ended(body, "suspended")
-            # Sent even if it looks needless: an earlier Command may still be on its way.
-            after = await command(client, kinds.JOB, body, "AbortJob", namespace)
-            if phase_of(after) not in _SUSPENDED:
-                raise NotDoneError(f"did not stay suspended: it is {phase_of(after)}")
-            return "was already suspended" if phase_of(body) in _SUSPENDED else "suspended"
 
-        await change_each(client, kinds.JOB, namespace, names, change)
-
-    run(suspend_all, kubeconfig, context, namespace)
+async def _suspend(client: "Client", body: Object, namespace: str) -> str:
+    _check_not_ended(body, "suspended")
+    # Sent even if it looks needless: an earlier Command may still be on its way.
+    after = await send_command(client, kinds.JOB, body, "AbortJob", namespace)
+    if phase_of(after) not in _SUSPENDED:
+        raise NotDoneError(f"did not stay suspended: it is {phase_of(after)}")
+    return "was already suspended" if phase_of(body) in _SUSPENDED else "suspended"
 
 
 @job.command()
@@ -111,16 +108,13 @@ def resume(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Let suspended Jobs run again."""
+    change_each(kinds.JOB, names, _resume, kubeconfig, context, namespace)
 
-    async def resume_all(client: "Client", namespace: str) -> None:
-        async def change(body: Object) -> str:
-            _check_not_ended(body, "resumed")
-            await command(client, kinds.JOB, body, "ResumeJob", namespace)
-            return "resumed" if phase_of(body) in _SUSPENDED else "was not suspended"
 
-        await change_each(client, kinds.JOB, namespace, names, change)
-
-    run(resume_all, kubeconfig, context, namespace)
+async def _resume(client: "Client", body: Object, namespace: str) -> str:
+    _check_not_ended(body, "resumed")
+    await send_command(client, kinds.JOB, body, "ResumeJob", namespace)
+    return "resumed" if phase_of(body) in _SUSPENDED else "was not suspended"
 
 
 @job.command()
@@ -128,16 +122,13 @@ def delete(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Delete Jobs, and their pods with them."""
+    change_each(kinds.JOB, names, _delete, kubeconfig, context, namespace)
 
-    async def delete_all(client: "Client", namespace: str) -> None:
-        async def change(body: Object) -> str:
-            uid = body["metadata"]["uid"]
-            await client.delete(kinds.JOB, key_of(body), uid=uid, propagationPolicy="Background")
-            return "deleted"
 
-        await change_each(client, kinds.JOB, namespace, names, change)
-
-    run(delete_all, kubeconfig, context, namespace)
+async def _delete(client: "Client", body: Object, namespace: str) -> str:
+    uid = body["metadata"]["uid"]
+    await client.delete(kinds.JOB, key_of(body), uid=uid, propagationPolicy="Background")
+    return "deleted"
 
 
 def _check_not_ended(body: Object, participle: str) -> None:

@@ -1,9 +1,13 @@
-"""Gathers the commands."""
+"""Gathers the commands, and takes kubectl's global flags anywhere among their words."""
+
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from maar.cli import (
     crds,
+    debug,
     doctor,
     explain,
     job,
@@ -16,11 +20,45 @@ from maar.cli import (
     webhook,
     whatif,
 )
-from maar.cli.kubectl import GlobalFlags
+
+_GLOBAL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
+
+
+class _GlobalFlags(TyperGroup):
+    """Lets kubectl's global flags come before the command too: `maar -n lab job list`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        command: object = self
+        words: list[str] = []
+        flags: list[str] = []
+        while args and isinstance(command, TyperGroup):
+            name, equals, _ = args[0].partition("=")
+            if name in _GLOBAL_FLAGS:
+                length = 1 if equals else 2
+                flags, args = flags + args[:length], args[length:]
+            elif args[0] in command.commands:
+                command, words, args = command.commands[args[0]], [*words, args[0]], args[1:]
+            else:
+                break
+        if args == ["--help"] and not ctx.resilient_parsing:
+            _show_help(ctx, words)
+        if isinstance(command, TyperGroup):
+            flags = []  # There is no command to take them, which is the fault to report.
+        return super().parse_args(ctx, words + flags + args)
+
+
+def _show_help(ctx: Any, words: list[str]) -> None:
+    """Without parsing the flags of each group on the way, for which Typer imports Pydantic."""
+    for word in words:
+        command = ctx.command.commands[word]
+        ctx = command.context_class(command, ctx, word, **command.context_settings)
+    typer.echo(ctx.get_help())
+    raise typer.Exit
+
 
 app = typer.Typer(
     help="Maar: a gang scheduler for Kubernetes that runs Volcano's resources.",
-    cls=GlobalFlags,
+    cls=_GlobalFlags,
     context_settings={"max_content_width": 120},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -36,6 +74,7 @@ for module in (
     whatif,
     crds,
     doctor,
+    debug,
     settings,
     operator,
     scheduler,

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from maar.cli import metrics, options
+from maar.api.keys import SCHEDULER_NAME
+from maar.cli import options
 from maar.cli.goflags import GoFlags
 
 app = typer.Typer()
@@ -38,9 +39,9 @@ def operator(
     retry_period: options.RetryPeriod = None,
     healthz_address: options.HealthzAddress = "",
     bind_address: options.BindAddress = "",
-    enable_metrics: metrics.Enable = False,
-    listen_address: metrics.ListenAddress = metrics.OPERATOR_ADDRESS,
-    scheduler_listen_address: metrics.SchedulerListenAddress = metrics.SCHEDULER_ADDRESS,
+    enable_metrics: options.EnableMetrics = False,
+    listen_address: options.ListenAddress = options.OPERATOR_METRICS_ADDRESS,
+    scheduler_listen_address: options.SchedulerListenAddress = options.SCHEDULER_METRICS_ADDRESS,
     verbosity: options.Verbosity = None,
     logging_format: options.LoggingFormat = None,
     scheduler_conf: options.SchedulerConf = None,
@@ -56,7 +57,6 @@ def operator(
     """Run the Job, Queue and PodGroup controllers, and the scheduler as a subprocess."""
     # Modules and caches are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(50_000, 20, 20)
-    from maar.api.keys import SCHEDULER_NAME
     from maar.operator.supervisor import Supervisor
     from maar.runtime.logs import DEFAULT_VERBOSITY, configure_logging
 
@@ -67,7 +67,7 @@ def operator(
     timing = (lease_duration, renew_deadline, retry_period)
     election = options.election(lease_namespace or namespace, f"{lease_name}-operator", *timing)
     own_metrics, scheduler_metrics = (
-        metrics.served_on(address, bind_address, enabled=enable_metrics)
+        options.served_on(address, bind_address) if enable_metrics else ""
         for address in (listen_address, scheduler_listen_address)
     )
     passed_on = [
@@ -100,7 +100,7 @@ def operator(
         flags = Flags(
             kubeconfig=kubeconfig,
             election=election if leader_elect else None,
-            healthz_address=options.probe_address(healthz_address, bind_address),
+            healthz_address=options.served_on(healthz_address, bind_address),
             metrics_address=own_metrics,
             verbosity=verbosity,
             logging_format=logging_format,

@@ -1,4 +1,4 @@
-"""The flags that several commands share."""
+"""The flags that the operator, the scheduler and the webhook share, under Volcano's names."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from maar.api.times import parse_duration
-from maar.cli.kubeflags import take_defaults
 from maar.runtime.election import Election
 
+SCHEDULER_METRICS_ADDRESS = ":8080"
+OPERATOR_METRICS_ADDRESS = ":8081"
 _HEALTHZ_PORT = 11251
 
 
@@ -34,6 +35,39 @@ def _allowed(urls: list[str] | None) -> list[str] | None:
     return urls
 
 
+def _host_and_port(address: str) -> str:
+    _, colon, port = address.rpartition(":")
+    if not (colon and port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536):
+        raise typer.BadParameter(f"write HOST:PORT or :PORT, like :8080, not {address[:64]!r}")
+    return address
+
+
+def _address(flag: str, meaning: str) -> Any:
+    return typer.Option(flag, callback=_host_and_port, metavar="HOST:PORT", help=meaning)
+
+
+def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
+    """A KubeSchedulerConfiguration holds flags too. Those on the command line win."""
+    if path is None:
+        return None
+    from maar.api.settings_file import LARGEST_FILE_BYTES, SettingsError, import_settings
+
+    with path.open("rb") as file:
+        content = file.read(LARGEST_FILE_BYTES + 1)
+    try:
+        flags = import_settings(content).flags
+    except SettingsError as error:
+        # The last good settings would not say which cluster, name and Lease are meant.
+        raise typer.BadParameter(str(error)) from None
+    context.default_map = {
+        option.name: [flags[flag]] if option.multiple else flags[flag]
+        for option in context.command.params
+        for flag in option.opts
+        if flag in flags and option.name
+    }
+    return path
+
+
 def election(namespace: str, name: str, *seconds: float | None) -> Election:
     """`seconds` are the lease duration, the renew deadline and the retry period, where given."""
     fields = ("duration_seconds", "renew_deadline_seconds", "retry_seconds")
@@ -50,10 +84,10 @@ def settings_file(scheduler_conf: Path | None, config: Path | None) -> Path | No
     return scheduler_conf or config
 
 
-def probe_address(healthz_address: str, bind_address: str) -> str:
-    """--bind-address gives the host that --healthz-address leaves out."""
-    host, _, port = (healthz_address or f":{_HEALTHZ_PORT}").rpartition(":")
-    return f"{bind_address}:{port}" if bind_address and not host else healthz_address
+def served_on(address: str, bind_address: str) -> str:
+    """--bind-address gives the host that an address leaves out. Alone, it means the probes."""
+    host, _, port = (address or f":{_HEALTHZ_PORT}").rpartition(":")
+    return f"{bind_address}:{port}" if bind_address and not host else address
 
 
 Kubeconfig = Annotated[
@@ -92,7 +126,7 @@ Config = Annotated[
         exists=True,
         dir_okay=False,
         is_eager=True,
-        callback=take_defaults,
+        callback=_take_defaults,
         help="A KubeSchedulerConfiguration, for settings and for the flags that are not given.",
     ),
 ]
@@ -129,6 +163,13 @@ BindAddress = Annotated[
         metavar="IP",
         help=f"The host, if --healthz-address has none. Alone, it serves on port {_HEALTHZ_PORT}.",
     ),
+]
+EnableMetrics = Annotated[
+    bool, typer.Option("--enable-metrics/--no-enable-metrics", help="Serve Prometheus metrics.")
+]
+ListenAddress = Annotated[str, _address("--listen-address", "Serve /metrics here.")]
+SchedulerListenAddress = Annotated[
+    str, _address("--scheduler-listen-address", "The scheduler's --listen-address.")
 ]
 LeaderElect = Annotated[
     bool, typer.Option("--leader-elect/--no-leader-elect", help="Act only while holding a Lease.")

@@ -63,14 +63,19 @@ def _print(document: Object, form: str) -> None:
     """Both forms escape all but printable ASCII."""
     if form == "json":
         typer.echo(json.dumps(document, indent=4))
-        return
+    else:
+        print_yaml(document, sort_keys=True)
+
+
+def print_yaml(document: Object, *, sort_keys: bool) -> None:
+    """In a form that kubectl reads back as it is."""
     import yaml
 
     class Dumper(yaml.SafeDumper):
         pass
 
     Dumper.add_implicit_resolver("!ambiguous", _AMBIGUOUS, None)
-    typer.echo(yaml.dump(document, Dumper=Dumper), nl=False)
+    typer.echo(yaml.dump(document, Dumper=Dumper, sort_keys=sort_keys), nl=False)
 
 
 def age(timestamp: str | None) -> str:

@@ -7,8 +7,15 @@ import typer
 
 from maar.api import kinds
 from maar.api.kinds import Object, key_of
-from maar.cli.changes import NotDoneError, change_each, command
-from maar.cli.connection import Context, Kubeconfig, names_of, run
+from maar.cli.changes import NotDoneError, change_each, send_command
+from maar.cli.connection import (
+    Context,
+    IgnoredAllNamespaces,
+    IgnoredNamespace,
+    Kubeconfig,
+    names_of,
+    run,
+)
 from maar.cli.output import NONE, NoHeaders, Output, age, pairs, print_list, print_table
 from maar.cli.queue_tree import parent_of, state_of, waiting_in
 
@@ -39,9 +46,8 @@ def list_(
     no_headers: NoHeaders = False,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    # As in kubectl, these are accepted for what has no namespace, so that an alias can add them.
-    namespace: Annotated[str, typer.Option("-n", "--namespace", hidden=True)] = "",
-    everywhere: Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)] = False,
+    namespace: IgnoredNamespace = "",
+    everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """List Queues, with their state and what they hold."""
     queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
@@ -82,17 +88,14 @@ def open_(
     context: Context = "",
 ) -> None:
     """Let Queues take and start work again."""
+    change_each(kinds.QUEUE, names, _open, kubeconfig, context, namespace)
 
-    async def open_all(client: "Client", namespace: str) -> None:
-        async def change(body: Object) -> str:
-            after = await command(client, kinds.QUEUE, body, "OpenQueue", namespace)
-            if state_of(after) != "Open":
-                raise NotDoneError(f"was not opened: {await _why(client, after, 'OpenQueue')}")
-            return "was already open" if state_of(body) == "Open" else "opened"
 
-        await change_each(client, kinds.QUEUE, namespace, names, change)
-
-    run(open_all, kubeconfig, context, namespace)
+async def _open(client: "Client", body: Object, namespace: str) -> str:
+    after = await send_command(client, kinds.QUEUE, body, "OpenQueue", namespace)
+    if state_of(after) != "Open":
+        raise NotDoneError(f"was not opened: {await _why(client, after, 'OpenQueue')}")
+    return "was already open" if state_of(body) == "Open" else "opened"
 
 
 @queue.command()
@@ -106,18 +109,15 @@ def close(
 
     Those below them close too. What runs there runs on.
     """
+    change_each(kinds.QUEUE, names, _close, kubeconfig, context, namespace)
 
-    async def close_all(client: "Client", namespace: str) -> None:
-        async def change(body: Object) -> str:
-            after = await command(client, kinds.QUEUE, body, "CloseQueue", namespace)
-            if state_of(after) == "Open":
-                raise NotDoneError(f"was not closed: {await _why(client, after, 'CloseQueue')}")
-            is_empty = state_of(after) == "Closed"
-            return "closed" if is_empty else "closed; it shows Closing until its work is gone"
 
-        await change_each(client, kinds.QUEUE, namespace, names, change)
-
-    run(close_all, kubeconfig, context, namespace)
+async def _close(client: "Client", body: Object, namespace: str) -> str:
+    after = await send_command(client, kinds.QUEUE, body, "CloseQueue", namespace)
+    if state_of(after) == "Open":
+        raise NotDoneError(f"was not closed: {await _why(client, after, 'CloseQueue')}")
+    is_empty = state_of(after) == "Closed"
+    return "closed" if is_empty else "closed; it shows Closing until its work is gone"
 
 
 async def _why(client: "Client", body: Object, action: str) -> str:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from maar.cli import metrics, options
+from maar.api.keys import SCHEDULER_NAME
+from maar.cli import options
 from maar.cli.goflags import GoFlags
 
 app = typer.Typer()
@@ -68,8 +69,8 @@ def scheduler(
     enable_healthz: Annotated[
         bool, typer.Option("--enable-healthz", help="As --bind-address=0.0.0.0.")
     ] = False,
-    enable_metrics: metrics.Enable = False,
-    listen_address: metrics.ListenAddress = metrics.SCHEDULER_ADDRESS,
+    enable_metrics: options.EnableMetrics = False,
+    listen_address: options.ListenAddress = options.SCHEDULER_METRICS_ADDRESS,
     verbosity: options.Verbosity = None,
     logging_format: options.LoggingFormat = None,
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
@@ -77,7 +78,6 @@ def scheduler(
     """Run the scheduler alone. It needs only the CRDs and an open Queue."""
     # Modules and caches are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)
-    from maar.api.keys import SCHEDULER_NAME
     from maar.runtime.process import run_until_signalled
     from maar.scheduler.main import Options, run
 
@@ -98,8 +98,8 @@ def scheduler(
         plugins_dir=plugins_dir,
         allow_urls=allow_urls or [],
         election=options.election(lease_namespace, lease_name, *timing) if leader_elect else None,
-        healthz_address=options.probe_address(healthz_address, host),
-        metrics_address=metrics.served_on(listen_address, bind_address, enabled=enable_metrics),
+        healthz_address=options.served_on(healthz_address, host),
+        metrics_address=options.served_on(listen_address, bind_address) if enable_metrics else "",
         exit_with_stdin=exit_with_stdin,
     )
     run_until_signalled(run(given))

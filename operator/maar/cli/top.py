@@ -11,7 +11,17 @@ import typer
 from maar.api import kinds
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import Amounts, add_to, amounts_of
-from maar.cli.connection import Context, Kubeconfig, describe, names_of, printable, require, run
+from maar.cli.connection import (
+    Context,
+    IgnoredAllNamespaces,
+    IgnoredNamespace,
+    Kubeconfig,
+    describe,
+    names_of,
+    printable,
+    require,
+    run,
+)
 from maar.cli.output import Output, print_list
 from maar.cli.queue_tree import FULL_BAR, branches, frame
 
@@ -41,8 +51,8 @@ def top(
     output: Output = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: Annotated[str, typer.Option("-n", "--namespace", hidden=True)] = "",
-    everywhere: Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)] = False,
+    namespace: IgnoredNamespace = "",
+    everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """Watch the tree of Queues, with use against quota.
 
