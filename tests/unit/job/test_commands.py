@@ -3,7 +3,7 @@
 import pytest
 
 from maar.api.command import Command
-from maar.operator.job.commands import target_key
+from maar.operator.commands import job_key_of
 from tests.support.job_world import World, policy
 from tests.support.objects import task
 
@@ -62,4 +62,4 @@ def test_resuming_keeps_successes_and_runs_the_rest_again():
 )
 def test_a_command_reaches_only_a_job_of_its_namespace(api_version, kind, name, key):
     target = {"apiVersion": api_version, "kind": kind, "name": name, "uid": "u"}
-    assert target_key(Command(metadata={"namespace": "ns"}, target=target)) == key
+    assert job_key_of(Command(metadata={"namespace": "ns"}, target=target)) == key

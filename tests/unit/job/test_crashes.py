@@ -8,7 +8,7 @@ import pytest
 
 from maar.api import keys
 from maar.api.job import JobAction
-from maar.operator.job.draft import FINAL, LIVE
+from maar.operator.job.planning.phases import FINAL, LIVE
 from tests.support.job_world import World, policy
 from tests.support.objects import task
 

@@ -39,7 +39,7 @@ def passes(caches, monkeypatch):
     def run(count, *, at_the_tenth):
         order = []
 
-        async def reconcile(self, job, tracker, commands):
+        async def reconcile(self, job, memory, commands):
             order.append(job.metadata.name)
             if len(order) == 10:
                 at_the_tenth()

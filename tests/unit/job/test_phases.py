@@ -3,8 +3,8 @@
 import pytest
 
 from maar.api.job import JobPhase
-from maar.operator.job.draft import Cause
-from maar.operator.job.plan import Obstacle, Supplies
+from maar.operator.job.planning.phases import Cause
+from maar.operator.job.planning.plan import Obstacle, Prerequisites
 from tests.support.job_world import START, World, policy
 from tests.support.objects import task
 
@@ -174,8 +174,8 @@ def test_plugin_objects_last_as_long_as_the_job_wants_pods():
     world = World(task(), plugins={"svc": []}).start()
     assert world.status.controlled_resources == {"plugin-svc": "svc"}
     world.command("AbortJob").settle()
-    assert (world.supplies, world.status.controlled_resources) == (Supplies.REMOVED, {})
-    assert world.command("ResumeJob").settle().supplies is Supplies.READY
+    assert (world.supplies, world.status.controlled_resources) == (Prerequisites.REMOVED, {})
+    assert world.command("ResumeJob").settle().supplies is Prerequisites.READY
 
 
 @pytest.mark.parametrize(

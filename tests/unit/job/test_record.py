@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maar.api.job import MAX_PODS
-from maar.operator.job.record import Record, format_ranges, parse_ranges
+from maar.operator.job.planning.record import Record, format_ranges, parse_ranges
 
 
 @given(st.sets(st.integers(0, 40)))

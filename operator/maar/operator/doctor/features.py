@@ -14,8 +14,8 @@ from maar.api.queue import Queue
 from maar.api.settings_file import SettingsError, read_settings
 from maar.api.views import PodView
 from maar.operator.doctor.findings import Finding, Install
-from maar.operator.job.blueprint import Blueprint
-from maar.operator.job.draft import FINAL
+from maar.operator.job.planning.phases import FINAL
+from maar.operator.job.planning.spec import CheckedSpec
 
 _ABSENT_KINDS = (
     Kind("batch.volcano.sh/v1alpha1", "CronJob", "cronjobs"),
@@ -60,7 +60,7 @@ def _resource_findings(kind: Kind, body: Object, scheduler_names: set[str]) -> I
 def _job_findings(job: Job, scheduler_names: set[str]) -> Iterator[Finding]:
     if job.status.state.phase in FINAL:
         return
-    if fault := Blueprint.of(job).fault:
+    if fault := CheckedSpec.of(job).fault:
         yield Finding(str(fault))
     if job.spec.network_topology and job.spec.network_topology.mode == "hard":
         yield Finding(_HARD_TOPOLOGY)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from maar.api.job import Job
 from maar.api.kinds import Object
-from maar.operator.job.draft import Cause
+from maar.operator.job.planning.phases import Cause
 from maar.runtime.errors import ApiError
 
 _LONGEST_MESSAGE = 1024

@@ -1,40 +1,46 @@
-"""Makes a plan's writes, and tells the Job's tracker what the cache does not show yet."""
+"""Makes a plan's writes, and notes in the Job's memory what the caches do not show yet."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar, assert_never
+from collections.abc import Sequence
 
 from maar.api import kinds
 from maar.api.children.pods import PodBuilder, pod_name
 from maar.api.job import Job, JobStatus, Task
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.podgroup import PodGroup
-from maar.operator.job.group import CreateGroup, DeleteGroup, GroupWrite, PatchGroup, is_foreign
-from maar.operator.job.members import Member, Presence
+from maar.operator.fanout import try_each
+from maar.operator.job import prerequisites
+from maar.operator.job.memory import JobMemory
 from maar.operator.job.obstacles import ObstacleError, as_obstacle, is_owned, name_clash
-from maar.operator.job.tracker import Tracker
+from maar.operator.job.planning.plan import Plan, Prerequisites
+from maar.operator.job.planning.podgroup import CreateGroup, DeleteGroup, PatchGroup, is_foreign
+from maar.operator.job.planning.pods import Member, Presence
 from maar.runtime.client import Client, path_of
 from maar.runtime.errors import ApiError, ConflictError, NotFoundError
 from maar.runtime.logs import Logger
 
 log = Logger(__name__)
 
-T = TypeVar("T")
-
-_POD_WRITES_IN_ALL = 32
 _POD_WRITES_A_JOB = 16
 _GROUP_ERROR = "PodGroupError"
 _POD_ERROR = "FailedCreate"
 
 
 class Writer:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._pod_writes = asyncio.Semaphore(_POD_WRITES_IN_ALL)
+    """For one pass over one Job. `pod_writes` bounds those of all Jobs together."""
 
-    async def write_status(self, job: Job, status: JobStatus, tracker: Tracker) -> Job | None:
-        """The Job as it now is, or None if the plan was made from an old one."""
+    def __init__(
+        self, client: Client, pod_writes: asyncio.Semaphore, job: Job, memory: JobMemory
+    ) -> None:
+        self._client = client
+        self._pod_writes = pod_writes
+        self._job = job
+        self._memory = memory
+
+    async def write_status(self, status: JobStatus) -> bool:
+        """False if the plan was made from an old Job."""
+        job = self._job
         identity = {"name", "namespace", "uid", "resource_version"}
         body = {
             "metadata": job.metadata.model_dump(include=identity),
@@ -43,45 +49,68 @@ class Writer:
         try:
             reply = await self._client.replace(kinds.JOB, body, subresource="status")
         except (ConflictError, NotFoundError):
-            await self.is_current(job, tracker)
-            return None
+            await self.is_current()
+            return False
         version = {"resource_version": reply["metadata"]["resourceVersion"]}
         metadata = job.metadata.model_copy(update=version)
-        written = job.model_copy(update={"metadata": metadata, "status": status})
-        tracker.job.saw(written)
-        return written
+        self._job = job.model_copy(update={"metadata": metadata, "status": status})
+        self._memory.job.assume(self._job)
+        return True
 
-    async def is_current(self, job: Job, tracker: Tracker) -> bool:
+    async def is_current(self) -> bool:
         """Reads the Job live: the cache may not know yet that it was changed or deleted."""
+        job = self._job
         live = await self._client.get(kinds.JOB, job.key)
         if live is None or live["metadata"]["uid"] != job.metadata.uid:
-            tracker.job.deleted(job.metadata.uid)
+            self._memory.job.assume_deleted(job.metadata.uid)
             return False
         if live["metadata"]["resourceVersion"] != job.metadata.resource_version:
-            tracker.job.saw(Job.model_validate(live))
+            self._memory.job.assume(Job.model_validate(live))
             return False
         return True
 
-    async def write_group(self, job: Job, write: GroupWrite, tracker: Tracker) -> None:
-        match write:
+    async def remove(self, writes: Plan) -> None:
+        job, memory = self._job, self._memory
+        for command in writes.delete_commands:
+            await self._client.delete(kinds.COMMAND, command.key, uid=command.metadata.uid)
+        await try_each(writes.delete_pods, self._delete_pod, lanes=_POD_WRITES_A_JOB)
+        if isinstance(writes.group, DeleteGroup):
+            group = writes.group.group
+            await self._client.delete(kinds.POD_GROUP, group.key, uid=group.metadata.uid)
+            memory.group.assume_deleted(group.metadata.uid)
+        if writes.prerequisites is Prerequisites.REMOVED:
+            await prerequisites.remove_plugin_objects(self._client, job)
+            memory.prerequisites = Prerequisites.REMOVED
+        if writes.delete_job:
+            uid = job.metadata.uid
+            await self._client.delete(kinds.JOB, job.key, uid=uid, propagationPolicy="Foreground")
+            memory.job.assume_deleted(uid)
+            log.detail(2, "Deleted a Job whose time to live has passed", job=job.key)
+
+    async def build(self, writes: Plan, group: PodGroup | None, *, forwarded: bool) -> None:
+        """Raises ObstacleError at the first step that fails."""
+        job, memory, now = self._job, self._memory, time.time()
+        if writes.prerequisites is Prerequisites.READY or (
+            writes.create_pods and memory.doubts_prerequisites(now)
+        ):
+            if named := await prerequisites.name_claims(self._client, job):
+                memory.job.assume(named)
+                return
+            memory.prerequisites = Prerequisites.UNKNOWN
+            await prerequisites.provide(self._client, job)
+            memory.prerequisites, memory.provided_at = Prerequisites.READY, now
+        match writes.group:
             case CreateGroup(body):
                 with as_obstacle(_GROUP_ERROR, "create the PodGroup"):
-                    tracker.group.saw(await self._create_group(job, body))
-            case PatchGroup(group, patch):
+                    memory.group.assume(await self._create_group(body))
+            case PatchGroup(old, patch):
                 with as_obstacle(_GROUP_ERROR, "update the PodGroup"):
-                    try:
-                        reply = await self._client.patch(kinds.POD_GROUP, group.key, patch)
-                    except NotFoundError:
-                        tracker.group.deleted(group.metadata.uid)
-                        raise
-                tracker.group.saw(PodGroup.model_validate(reply))
-            case DeleteGroup(group):
-                await self._client.delete(kinds.POD_GROUP, group.key, uid=group.metadata.uid)
-                tracker.group.deleted(group.metadata.uid)
-            case _:
-                assert_never(write)
+                    memory.group.assume(await self._patch_group(old, patch))
+        if writes.create_pods and group:
+            builder = PodBuilder(job, group_name=group.metadata.name, forwarded=forwarded)
+            await self._create_pods(builder, writes.create_pods)
 
-    async def _create_group(self, job: Job, body: Object) -> PodGroup:
+    async def _create_group(self, body: Object) -> PodGroup:
         try:
             return PodGroup.model_validate(await self._client.create(kinds.POD_GROUP, body))
         except ConflictError:
@@ -89,91 +118,74 @@ class Writer:
                 raise
         group = PodGroup.model_validate(found)
         name = group.metadata.name
-        if is_foreign(group, job):
+        if is_foreign(group, self._job):
             raise name_clash(_GROUP_ERROR, kinds.POD_GROUP.name, name)
         if group.metadata.deletion_timestamp:
             message = f"The last attempt's PodGroup {name} has not gone yet: see its finalizers"
             raise ObstacleError(_GROUP_ERROR, message)
         return group
 
-    async def delete_pods(self, job: Job, members: Sequence[Member], tracker: Tracker) -> None:
-        async def delete(member: Member) -> None:
-            key = object_key(job.metadata.namespace, member.name)
-            await self._client.delete(kinds.POD, key, uid=member.uid)
-            tracker.roster.deleted(member.uid)
-            log.detail(4, "Deleted a pod", pod=key)
+    async def _patch_group(self, group: PodGroup, patch: Object) -> PodGroup:
+        try:
+            reply = await self._client.patch(kinds.POD_GROUP, group.key, patch)
+        except NotFoundError:
+            self._memory.group.assume_deleted(group.metadata.uid)
+            raise
+        return PodGroup.model_validate(reply)
 
-        await self._for_each(members, delete, lanes=_POD_WRITES_A_JOB)
-
-    async def create_pods(
-        self, job: Job, builder: PodBuilder, pods: Sequence[tuple[Task, int]], tracker: Tracker
-    ) -> None:
+    async def _create_pods(self, builder: PodBuilder, pods: Sequence[tuple[Task, int]]) -> None:
         """What refuses one pod would refuse the rest of its task, but perhaps no other task."""
         refused: set[str] = set()
 
         async def create(pod: tuple[Task, int]) -> None:
             task, index = pod
-            if task.name not in refused:
-                with as_obstacle(_POD_ERROR, f"create pod {pod_name(job, task, index)}"):
+            async with self._pod_writes:
+                if task.name in refused:
+                    return
+                name = self._expect_pod(task, index)
+                with as_obstacle(_POD_ERROR, f"create pod {name}"):
                     try:
-                        await self._create_pod(job, builder, task, index, tracker)
-                    except ApiError:
-                        refused.add(task.name)
+                        await self._create_pod(name, builder.build(task, index))
+                    except Exception as error:
+                        self._memory.pods.stop_expecting(name)
+                        if isinstance(error, ApiError):
+                            refused.add(task.name)
                         raise
 
         # While something is in the way, one request at a time finds out whether it still is.
-        await self._for_each(pods, create, lanes=1 if tracker.obstacle else _POD_WRITES_A_JOB)
+        await try_each(pods, create, lanes=1 if self._memory.obstacle else _POD_WRITES_A_JOB)
 
-    async def _create_pod(
-        self, job: Job, builder: PodBuilder, task: Task, index: int, tracker: Tracker
-    ) -> None:
-        name, namespace = pod_name(job, task, index), job.metadata.namespace
-        tracker.roster.expect(
-            Member(
-                name=name,
-                task=task.name,
-                index=index,
-                version=job.status.version,
-                retry=job.status.retry_count,
-                presence=Presence.EXPECTED,
-                created_at=time.time(),
-            )
+    def _expect_pod(self, task: Task, index: int) -> str:
+        """Returns its name."""
+        member = Member(
+            name=pod_name(self._job, task, index),
+            task=task.name,
+            index=index,
+            version=self._job.status.version,
+            retry=self._job.status.retry_count,
+            presence=Presence.EXPECTED,
+            created_at=time.time(),
         )
-        try:
-            await self._post_pod(job, name, builder.build(task, index))
-        except Exception:
-            tracker.roster.stop_expecting(name)
-            raise
-        log.detail(4, "Created a pod", pod=object_key(namespace, name))
+        self._memory.pods.expect(member)
+        return member.name
 
-    async def _post_pod(self, job: Job, name: str, body: object) -> None:
-        namespace = job.metadata.namespace
+    async def _create_pod(self, name: str, body: Object) -> None:
+        namespace = self._job.metadata.namespace
+        key = object_key(namespace, name)
         try:
+            # Unlike `create`, this does not decode the reply.
             await self._client.send("POST", path_of(kinds.POD, f"{namespace}/"), body)
         except ConflictError:
-            existing = await self._client.get(kinds.POD, object_key(namespace, name))
+            existing = await self._client.get(kinds.POD, key)
             if existing is None:
                 raise
-            if not is_owned(existing, job):
+            if not is_owned(existing, self._job):
                 raise name_clash(_POD_ERROR, kinds.POD.name, name) from None
+        log.detail(4, "Created a pod", pod=key)
 
-    async def _for_each(
-        self, items: Sequence[T], write: Callable[[T], Awaitable[None]], *, lanes: int
-    ) -> None:
-        """Tries every item, then raises the failure of the earliest."""
-        waiting = enumerate(items)
-        failures: dict[int, Exception] = {}
-
-        async def lane() -> None:
-            for position, item in waiting:
-                try:
-                    async with self._pod_writes:
-                        await write(item)
-                except (ApiError, ObstacleError) as error:
-                    failures[position] = error
-
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(min(lanes, len(items))):
-                tasks.create_task(lane())
-        if failures:
-            raise failures[min(failures)]
+    async def _delete_pod(self, member: Member) -> None:
+        key = object_key(self._job.metadata.namespace, member.name)
+        async with self._pod_writes:
+            await self._client.delete(kinds.POD, key, uid=member.uid)
+        self._memory.pods.assume_deleted(member.uid)
+        log.detail(4, "Deleted a pod", pod=key)

@@ -7,6 +7,7 @@ made again.
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -16,6 +17,7 @@ from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import PodView
 from maar.operator.caches import Caches
+from maar.operator.fanout import try_each
 from maar.operator.podgroup import plan
 from maar.operator.podgroup.workloads import (
     WORKLOAD_KINDS,
@@ -115,7 +117,9 @@ class PodGroupController:
         live = [pod for pod in members if plan.is_live(pod) and plan.own_group_key(pod) == key]
         if live:
             if await self._provide(key, group, live):
-                await self._annotate(live, split_key(key)[1])
+                unmarked = [pod for pod in live if not _is_annotated(pod)]
+                annotate = partial(self._annotate, split_key(key)[1])
+                await try_each(unmarked, annotate, lanes=_PATCHES_IN_FLIGHT)
         elif not members and group and _is_ours(group):
             await self._client.delete(kinds.POD_GROUP, key, uid=group.metadata.uid)
             log.detail(3, "Deleted an automatic PodGroup", group=key)
@@ -161,24 +165,7 @@ class PodGroupController:
             with suppress(NotFoundError):
                 await self._client.patch(kinds.POD_GROUP, key, patch)
 
-    async def _annotate(self, pods: Sequence[PodView], group_name: str) -> None:
-        """One pod that cannot be changed holds up no other."""
-        remaining = (pod for pod in pods if not _is_annotated(pod))
-        failures: list[ApiError] = []
-
-        async def drain() -> None:
-            for pod in remaining:
-                try:
-                    await self._annotate_one(pod, group_name)
-                except ApiError as error:
-                    self._warn([pod], "PodGroupError", f"Cannot join its PodGroup: {error}")
-                    failures.append(error)
-
-        await asyncio.gather(*(drain() for _ in pods[:_PATCHES_IN_FLIGHT]))
-        if failures:
-            raise failures[0]
-
-    async def _annotate_one(self, pod: PodView, group_name: str) -> None:
+    async def _annotate(self, group_name: str, pod: PodView) -> None:
         uid = pod.metadata.uid
         if uid in self._annotated:
             return
@@ -189,6 +176,7 @@ class PodGroupController:
         except ApiError as error:
             self._annotated.discard(uid)
             if not isinstance(error, NotFoundError):
+                self._warn([pod], "PodGroupError", f"Cannot join its PodGroup: {error}")
                 raise
 
     def _cached_workload(self, pod: PodView) -> Workload | None:

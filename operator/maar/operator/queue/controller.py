@@ -13,6 +13,7 @@ from maar.api.model import Resource
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue, QueueAction, QueueState
 from maar.operator.caches import Caches
+from maar.operator.commands import in_order_given, is_for_a_queue
 from maar.operator.queue.plan import (
     Write,
     ancestors_of,
@@ -92,7 +93,7 @@ class QueueController:
     def _on_command(self, old: Command | None, new: Command | None) -> None:
         if old and (not new or new.metadata.deletion_timestamp):
             self._commands.pop(old.metadata.uid, None)
-        elif new and not old and _is_for_a_queue(new) and not new.metadata.deletion_timestamp:
+        elif new and not old and is_for_a_queue(new) and not new.metadata.deletion_timestamp:
             self._commands[new.metadata.uid] = new
             self._command_work.add(_ALL_COMMANDS)
 
@@ -147,7 +148,7 @@ class QueueController:
 
     async def _obey_commands(self, _: str) -> None:
         """A Command is deleted after it acts. Acting again after a crash changes nothing."""
-        for command in sorted(self._commands.values(), key=_order_given):
+        for command in in_order_given(self._commands.values()):
             await self._obey(command)
             await self._discard(command)
             self._commands.pop(command.metadata.uid, None)
@@ -213,12 +214,3 @@ class QueueController:
 def _place_in_tree(queue: Queue) -> object:
     """What the state of the queue, and of those under it, depends on."""
     return queue.spec.parent, queue.status.state, is_closed_by_itself(queue)
-
-
-def _is_for_a_queue(command: Command) -> bool:
-    return command.target is not None and command.target.kind == kinds.QUEUE.name
-
-
-def _order_given(command: Command) -> tuple[str, int]:
-    """Timestamps have whole seconds only."""
-    return command.metadata.creation_timestamp or "", int(command.metadata.resource_version)

@@ -7,18 +7,18 @@ from typing import Generic, TypeVar
 from maar.api.job import Job
 from maar.api.model import Resource
 from maar.api.podgroup import PodGroup
-from maar.operator.job.blueprint import Blueprint
-from maar.operator.job.draft import Cause
-from maar.operator.job.plan import Obstacle, Supplies
-from maar.operator.job.roster import EXPECTED_SECONDS, Roster
+from maar.operator.job.planning.phases import Cause
+from maar.operator.job.planning.plan import Obstacle, Prerequisites
+from maar.operator.job.planning.pods import EXPECTED_SECONDS, KnownPods
+from maar.operator.job.planning.spec import CheckedSpec
 
 R = TypeVar("R", bound=Resource)
 
 _RETRY_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
-_SUPPLIES_TRUSTED_SECONDS = 30.0
+_PREREQUISITES_TRUSTED_SECONDS = 30.0
 
 
-class Freshest(Generic[R]):
+class Assumed(Generic[R]):
     """An object as the controller last wrote or read it, until the cache has caught up."""
 
     def __init__(self) -> None:
@@ -27,10 +27,10 @@ class Freshest(Generic[R]):
         self._deleted_uid = ""
 
     @property
-    def ahead(self) -> bool:
+    def is_ahead(self) -> bool:
         return self._own is not None
 
-    def over(self, cached: R | None) -> R | None:
+    def newest(self, cached: R | None) -> R | None:
         caught_up = cached and self._own and _version(cached) >= _version(self._own)
         if caught_up or time.monotonic() >= self._expires:
             self._own = None
@@ -40,41 +40,42 @@ class Freshest(Generic[R]):
     def is_news(self, cached: R) -> bool:
         """Whether it is more than the echo of the controller's own write."""
         is_news = self._own is None or _version(cached) > _version(self._own)
-        self.over(cached)
+        self.newest(cached)
         return is_news
 
-    def saw(self, fresh: R) -> None:
+    def assume(self, fresh: R) -> None:
         self._own, self._expires = fresh, time.monotonic() + EXPECTED_SECONDS
 
-    def deleted(self, uid: str) -> None:
+    def assume_deleted(self, uid: str) -> None:
         self._deleted_uid = uid
 
 
 @dataclass(slots=True)
-class Tracker:
-    roster: Roster
-    job: Freshest[Job] = field(default_factory=Freshest)
-    group: Freshest[PodGroup] = field(default_factory=Freshest)
-    supplies: Supplies = Supplies.UNKNOWN
-    supplied_at: float = 0
+class JobMemory:
+    pods: KnownPods
+    job: Assumed[Job] = field(default_factory=Assumed)
+    group: Assumed[PodGroup] = field(default_factory=Assumed)
+    prerequisites: Prerequisites = Prerequisites.UNKNOWN
+    provided_at: float = 0
     obstacle: Obstacle | None = None
     status_due: float | None = None
     """When a status that could wait must be written."""
     rest_seconds: float = 0
     """The pause between two plans."""
-    _blueprint: tuple[int, Blueprint] | None = None
+    _checked: tuple[int, CheckedSpec] | None = None
 
-    def blueprint(self, job: Job) -> Blueprint:
-        if self._blueprint is None or self._blueprint[0] != job.metadata.generation:
-            self._blueprint = job.metadata.generation, Blueprint.of(job)
-            self.supplies, self.obstacle = Supplies.UNKNOWN, None
-        return self._blueprint[1]
+    def checked_spec(self, job: Job) -> CheckedSpec:
+        """A new generation may need other prerequisites, and may get past the obstacle."""
+        if self._checked is None or self._checked[0] != job.metadata.generation:
+            self._checked = job.metadata.generation, CheckedSpec.of(job)
+            self.prerequisites, self.obstacle = Prerequisites.UNKNOWN, None
+        return self._checked[1]
 
-    def doubts_supplies(self, now: float) -> bool:
+    def doubts_prerequisites(self, now: float) -> bool:
         """Nothing watches them, so they are checked again before a later pod needs them."""
-        return now - self.supplied_at > _SUPPLIES_TRUSTED_SECONDS
+        return now - self.provided_at > _PREREQUISITES_TRUSTED_SECONDS
 
-    def blocked(self, cause: Cause, now: float) -> None:
+    def back_off(self, cause: Cause, now: float) -> None:
         attempts = self.obstacle.attempts + 1 if self.obstacle else 1
         seconds = _RETRY_SECONDS[min(attempts, len(_RETRY_SECONDS)) - 1]
         self.obstacle = Obstacle(cause, attempts, now + seconds)

@@ -4,12 +4,12 @@ from collections import Counter
 
 from maar.api.job import JobCondition, JobState, JobStatus, TaskCounts
 from maar.api.times import format_duration, format_time, parse_time
-from maar.operator.job.census import Census
-from maar.operator.job.draft import FINAL, LIVE, Draft
-from maar.operator.job.members import FAILED, PENDING, RUNNING, SUCCEEDED, UNKNOWN
+from maar.operator.job.planning.census import Census
+from maar.operator.job.planning.phases import FINAL, LIVE, StatusDraft
+from maar.operator.job.planning.pods import FAILED, PENDING, RUNNING, SUCCEEDED, UNKNOWN
 
 
-def status_of(draft: Draft, census: Census) -> JobStatus:
+def status_of(draft: StatusDraft, census: Census) -> JobStatus:
     old = draft.job.status
     if old.state.phase in FINAL and not draft.moved:
         # The result stands, whatever becomes of the pods.
@@ -50,6 +50,6 @@ def status_of(draft: Draft, census: Census) -> JobStatus:
     )
 
 
-def _duration(draft: Draft) -> str:
+def _duration(draft: StatusDraft) -> str:
     created = draft.job.metadata.creation_timestamp
     return format_duration(max(int(draft.now) - parse_time(created), 0)) if created else ""

@@ -1,12 +1,12 @@
 """The transitions that a Job makes by itself, as its pods start, finish and leave."""
 
 from maar.api.job import JobPhase, JobSpec
-from maar.operator.job.census import Census
-from maar.operator.job.draft import ENDS_AS, LIVE, Cause, Draft
-from maar.operator.job.members import UNKNOWN
+from maar.operator.job.planning.census import Census
+from maar.operator.job.planning.phases import ENDS_AS, LIVE, Cause, StatusDraft
+from maar.operator.job.planning.pods import UNKNOWN
 
 
-def advance(draft: Draft, census: Census) -> None:
+def advance(draft: StatusDraft, census: Census) -> None:
     spec = draft.job.spec
     if draft.phase in LIVE:
         _follow_pods(draft, census)
@@ -14,7 +14,10 @@ def advance(draft: Draft, census: Census) -> None:
         message = f"Used all {spec.max_retry} attempts (maxRetry). Last: {draft.cause.message}"
         draft.enter(JobPhase.FAILED, Cause("MaxRetryReached", message))
     elif draft.phase is JobPhase.RESTARTING:
-        if not census.doomed and max(spec.replicas - census.terminating, 0) >= spec.min_available:
+        if (
+            not census.to_delete
+            and max(spec.replicas - census.terminating, 0) >= spec.min_available
+        ):
             draft.enter(JobPhase.PENDING, Cause())
     elif draft.phase in ENDS_AS and not census.terminating:
         draft.enter(ENDS_AS[draft.phase], draft.cause)
@@ -24,7 +27,7 @@ def has_enough_successes(spec: JobSpec, census: Census) -> bool:
     return spec.min_success is not None and census.succeeded >= spec.min_success
 
 
-def _follow_pods(draft: Draft, census: Census) -> None:
+def _follow_pods(draft: StatusDraft, census: Census) -> None:
     spec, started = draft.job.spec, census.started
     if draft.phase is JobPhase.PENDING and started >= spec.min_available:
         draft.enter(JobPhase.RUNNING, Cause())

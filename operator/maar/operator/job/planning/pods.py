@@ -1,8 +1,10 @@
-"""What the controller keeps about each of a Job's pods."""
+"""A Job's pods, each reduced to what a plan reads."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from maar.api import keys
 from maar.api.times import parse_time
@@ -13,6 +15,9 @@ RUNNING = "Running"
 SUCCEEDED = "Succeeded"
 FAILED = "Failed"
 UNKNOWN = "Unknown"
+
+# An object that is made and deleted during a gap in the watch never arrives.
+EXPECTED_SECONDS = 60.0
 
 
 class Presence(Enum):
@@ -56,7 +61,63 @@ class Member(Struct, frozen=True, gc=False, kw_only=True):
         return self.presence in (Presence.DELETING, Presence.GONE)
 
 
-def member_of(pod: PodView, earlier: Member | None) -> Member:
+class KnownPods:
+    """One Job's pods as the cache shows them, corrected by the controller's own writes."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, Member] = {}
+        """By UID: a pod that is gone is remembered for a while, and may have a namesake."""
+        self._expected: dict[str, Member] = {}
+        """By name, since the watch can deliver a pod before its creation returns a UID."""
+        self._gone: set[str] = set()
+
+    @property
+    def all_gone(self) -> bool:
+        return len(self._gone) == len(self._seen)
+
+    @property
+    def is_expecting(self) -> bool:
+        return bool(self._expected)
+
+    def members(self, now: float) -> list[Member]:
+        oldest = now - EXPECTED_SECONDS
+        self._expected = {name: m for name, m in self._expected.items() if m.created_at > oldest}
+        return [*self._seen.values(), *self._expected.values()]
+
+    def observe(self, pod: PodView) -> bool:
+        """Whether anything changed that a plan reads."""
+        uid = pod.metadata.uid
+        self._expected.pop(pod.metadata.name, None)
+        self._gone.discard(uid)
+        earlier = self._seen.get(uid)
+        self._seen[uid] = member = _member_of(pod, earlier)
+        return member != earlier
+
+    def observe_gone(self, uid: str) -> None:
+        if member := self._seen.get(uid):
+            self._seen[uid] = replace(member, presence=Presence.GONE)
+            self._gone.add(uid)
+
+    def forget_gone(self, members: Iterable[Member]) -> bool:
+        """Call it once the status has taken account of these. Returns whether any was gone."""
+        gone = self._gone & {member.uid for member in members if member.presence is Presence.GONE}
+        for uid in gone:
+            del self._seen[uid]
+        self._gone -= gone
+        return bool(gone)
+
+    def expect(self, member: Member) -> None:
+        self._expected[member.name] = member
+
+    def stop_expecting(self, name: str) -> None:
+        self._expected.pop(name, None)
+
+    def assume_deleted(self, uid: str) -> None:
+        if (member := self._seen.get(uid)) and not member.departing:
+            self._seen[uid] = replace(member, presence=Presence.DELETING)
+
+
+def _member_of(pod: PodView, earlier: Member | None) -> Member:
     """`earlier` is what was last known about the same pod."""
     metadata, status = pod.metadata, pod.status
     annotations = metadata.annotations

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from maar.api import keys
 from maar.api.job import JobAction
 from maar.api.podgroup import PodGroup
-from maar.operator.job.draft import LIVE, Draft
-from maar.operator.job.members import FAILED, SUCCEEDED, Member
-from maar.operator.job.record import Record
+from maar.operator.job.planning.phases import LIVE, StatusDraft
+from maar.operator.job.planning.pods import FAILED, SUCCEEDED, Member
+from maar.operator.job.planning.record import Record
 
 
-def adopt(draft: Draft, group: PodGroup | None, members: Collection[Member]) -> None:
+def adopt(draft: StatusDraft, group: PodGroup | None, members: Collection[Member]) -> None:
     """Volcano counts every pod that is there, whatever version of the Job it was made for.
 
     So a Job that was aborted, resumed or is in its last attempt has older pods that still count.

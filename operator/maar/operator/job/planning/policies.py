@@ -12,12 +12,12 @@ from maar.api.children.pods import pod_name
 from maar.api.job import JobAction, JobEvent, Task
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.times import parse_duration
-from maar.operator.job.census import Census, TaskCensus
-from maar.operator.job.draft import Cause, Draft, Notice
-from maar.operator.job.group import waiting_cause
-from maar.operator.job.members import PENDING, RUNNING, Presence
-from maar.operator.job.progress import has_enough_successes
-from maar.operator.job.record import Timer, no_indexes
+from maar.operator.job.planning.census import Census, TaskCensus
+from maar.operator.job.planning.phases import Cause, Notice, StatusDraft
+from maar.operator.job.planning.podgroup import waiting_cause
+from maar.operator.job.planning.pods import PENDING, RUNNING, Presence
+from maar.operator.job.planning.record import Timer, no_indexes
+from maar.operator.job.planning.transitions import has_enough_successes
 
 Timers = dict[Timer, set[int]]
 
@@ -32,7 +32,7 @@ _STORIES = {
 }
 
 
-def owed_actions(draft: Draft, census: Census, group: PodGroup | None) -> Timers:
+def owed_actions(draft: StatusDraft, census: Census, group: PodGroup | None) -> Timers:
     """Notes new events in the record, and returns every timer that is running."""
     for member in census.newly_failed:
         task = census.tasks[member.task].task
@@ -51,7 +51,7 @@ def owed_actions(draft: Draft, census: Census, group: PodGroup | None) -> Timers
     return draft.record.timers | pending
 
 
-def act_on_due(draft: Draft, census: Census, timers: Timers) -> None:
+def act_on_due(draft: StatusDraft, census: Census, timers: Timers) -> None:
     due = [timer for timer in timers if timer.due <= draft.now and draft.allows(timer.action)]
     # When a launcher ends, its workers often fail as a result: the completion came first.
     if has_enough_successes(draft.job.spec, census):
@@ -89,7 +89,7 @@ def _targets(timer: Timer, indexes: set[int], each: TaskCensus) -> Iterable[int]
 
 
 def _timer(
-    draft: Draft, task: Task | None, event: JobEvent, *, exit_code: int | None = None
+    draft: StatusDraft, task: Task | None, event: JobEvent, *, exit_code: int | None = None
 ) -> Timer | None:
     """What the first matching policy asks for, if the event happens now."""
     if reaction := _reaction(draft, task, event, exit_code):
@@ -100,7 +100,7 @@ def _timer(
 
 
 def _reaction(
-    draft: Draft, task: Task | None, event: JobEvent, exit_code: int | None = None
+    draft: StatusDraft, task: Task | None, event: JobEvent, exit_code: int | None = None
 ) -> tuple[JobAction, float] | None:
     for policy in (*(task.policies if task else ()), *draft.job.spec.policies):
         events = policy.all_events
@@ -116,7 +116,7 @@ def _reaction(
     return None
 
 
-def _notice_departures(draft: Draft, census: Census, each: TaskCensus) -> None:
+def _notice_departures(draft: StatusDraft, census: Census, each: TaskCensus) -> None:
     record, name = draft.record, each.task.name
     unseen = record.created[name] - each.taken - each.succeeded - each.failed
     fresh = [m for m in each.departing.values() if m.index not in record.leaving[name]]
@@ -134,7 +134,7 @@ def _notice_departures(draft: Draft, census: Census, each: TaskCensus) -> None:
     record.leaving[name] = each.departing.keys() | surplus
 
 
-def _notice_task_states(draft: Draft, each: TaskCensus) -> None:
+def _notice_task_states(draft: StatusDraft, each: TaskCensus) -> None:
     task = each.task
     completed = 0 < task.replicas == len(each.succeeded)
     _follow_state(draft, task, JobEvent.TASK_COMPLETED, holds=completed)
@@ -142,7 +142,7 @@ def _notice_task_states(draft: Draft, each: TaskCensus) -> None:
     _follow_state(draft, task, JobEvent.TASK_FAILED, holds=0 < task.max_retry <= restarts)
 
 
-def _follow_state(draft: Draft, task: Task | None, event: JobEvent, *, holds: bool) -> None:
+def _follow_state(draft: StatusDraft, task: Task | None, event: JobEvent, *, holds: bool) -> None:
     record, state = draft.record, (event, task.name if task else "")
     if holds and state not in record.raised:
         if timer := _timer(draft, task, event):
@@ -153,7 +153,7 @@ def _follow_state(draft: Draft, task: Task | None, event: JobEvent, *, holds: bo
         record.timers = {t: s for t, s in record.timers.items() if (t.event, t.task) != state}
 
 
-def _pending_timers(draft: Draft, each: TaskCensus) -> Timers:
+def _pending_timers(draft: StatusDraft, each: TaskCensus) -> Timers:
     """These run from each pod's creation, so they need no record."""
     timers: Timers = {}
     if reaction := _reaction(draft, each.task, JobEvent.POD_PENDING):
@@ -167,7 +167,7 @@ def _pending_timers(draft: Draft, each: TaskCensus) -> Timers:
     return timers
 
 
-def _cancel_for_recovered_pods(draft: Draft, census: Census) -> None:
+def _cancel_for_recovered_pods(draft: StatusDraft, census: Census) -> None:
     for timer, indexes in list(draft.record.timers.items()):
         if each := census.tasks.get(timer.task):
             recovered = [

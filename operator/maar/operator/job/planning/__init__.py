@@ -1,0 +1,6 @@
+"""Decides which writes a Job needs. Nothing here does I/O or reads a clock.
+
+`plan` is the outline. It starts from the checked `spec`, the `pods` and the `record` of what came
+before, and takes a `census`. Then `commands`, `policies` and `transitions`, in that order, may move
+the Job to another of its `phases`. Out come the `status`, the `podgroup` and the pods to change.
+"""

@@ -1,0 +1,224 @@
+"""Decides, without I/O, which writes a Job needs next.
+
+The status goes first, and every other write follows from it. So whichever of them are lost, the
+next plan asks for the rest again, and never takes the same decision twice.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import islice
+
+from maar.api.command import Command
+from maar.api.job import Job, JobPhase, JobStatus, Task
+from maar.api.podgroup import PodGroup
+from maar.api.times import parse_time
+from maar.operator.job.planning import commands, policies, transitions
+from maar.operator.job.planning.census import Census, take_census
+from maar.operator.job.planning.phases import FINAL, LIVE, Cause, Notice, StatusDraft
+from maar.operator.job.planning.podgroup import (
+    DeleteGroup,
+    GroupWrite,
+    group_write,
+    is_admitted,
+    is_outdated,
+    waiting_cause,
+)
+from maar.operator.job.planning.pods import Member, Presence
+from maar.operator.job.planning.spec import CheckedSpec
+from maar.operator.job.planning.status import status_of
+from maar.operator.job.planning.takeover import adopt
+
+GROUP_PENDING = "PodGroupPending"
+
+# A plan makes at least this many pods, or a tenth of the Job: enough to keep the cost of planning
+# linear, and few enough that a large Job soon notices a Command.
+_PODS_A_PLAN = 500
+_PLUGIN_ENTRY = "plugin-"
+
+
+class Prerequisites(Enum):
+    """What is known of the Job's claims and its plugins' objects, which are not cached."""
+
+    UNKNOWN = auto()
+    READY = auto()
+    REMOVED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """The last attempt to make or change one of the Job's objects failed."""
+
+    cause: Cause
+    attempts: int
+    retry_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    members: Collection[Member] = ()
+    group: PodGroup | None = None
+    commands: Collection[Command] = ()
+    prerequisites: Prerequisites = Prerequisites.UNKNOWN
+    obstacle: Obstacle | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    """The writes, in the order in which to make them."""
+
+    status: JobStatus | None = None
+    urgent: bool = False
+    """If not, the status only brings counters up to date, and may wait for the next change."""
+    notices: list[Notice] = field(default_factory=list)
+    delete_commands: list[Command] = field(default_factory=list)
+    delete_pods: list[Member] = field(default_factory=list)
+    prerequisites: Prerequisites | None = None
+    """The state to bring them to. If that fails, the writes after it must not be made."""
+    group: GroupWrite | None = None
+    create_pods: list[tuple[Task, int]] = field(default_factory=list)
+    delete_job: bool = False
+    wake_at: float | None = None
+
+    @property
+    def builds_or_removes(self) -> bool:
+        return bool(self.delete_pods or self.prerequisites or self.group or self.create_pods)
+
+    @property
+    def acts(self) -> bool:
+        """Whether there is anything to write but the status."""
+        return self.builds_or_removes or bool(self.delete_commands) or self.delete_job
+
+
+def plan(job: Job, checked: CheckedSpec, observed: Observed, now: float) -> Plan:
+    if job.metadata.deletion_timestamp:
+        return Plan(delete_commands=list(observed.commands))
+    draft, writes = StatusDraft.of(job, now), Plan()
+    adopt(draft, observed.group, observed.members)
+    census = take_census(draft, observed.members)
+    _decide(draft, census, checked, observed, writes)
+    if draft.moved:
+        census = take_census(draft, observed.members)
+
+    writes.delete_commands = commands.spent(draft, observed.commands)
+    if not draft.active:
+        _dismantle(draft, census, observed, writes)
+    elif not checked.fault:
+        _build(draft, census, checked, observed, writes)
+    if draft.phase in LIVE:
+        _explain(draft, census, checked, observed)
+    if draft.phase in FINAL and not draft.moved:
+        _expire(job, now, writes)
+
+    writes.notices = draft.notices
+    if (status := status_of(draft, census)) != job.status:
+        writes.status = status
+        writes.urgent = writes.acts or _cannot_wait(job.status, status, observed.members)
+    return writes
+
+
+def _decide(
+    draft: StatusDraft, census: Census, checked: CheckedSpec, observed: Observed, writes: Plan
+) -> None:
+    """Makes the one transition that is called for, if any."""
+    if _was_stopped_by_hand(draft):
+        draft.stop(draft.phase, draft.cause)
+    timers: policies.Timers = {}
+    if draft.active and not checked.fault:
+        group = observed.group
+        current = group if group and not is_outdated(group, draft.version) else None
+        timers = policies.owed_actions(draft, census, current)
+    commands.obey_next(draft, observed.commands)
+    if not draft.moved:
+        policies.act_on_due(draft, census, timers)
+    if not draft.moved and not (checked.fault and draft.phase is JobPhase.PENDING):
+        transitions.advance(draft, census)
+    writes.wake_at = min((timer.due for timer in timers if timer.due > draft.now), default=None)
+
+
+def _was_stopped_by_hand(draft: StatusDraft) -> bool:
+    """TorchX cancels a Job by writing Aborted into its status, and leaves the conditions."""
+    conditions, running = draft.job.status.conditions, (*LIVE, JobPhase.RESTARTING)
+    return draft.phase not in running and bool(conditions) and conditions[-1].status in running
+
+
+def _build(
+    draft: StatusDraft, census: Census, checked: CheckedSpec, observed: Observed, writes: Plan
+) -> None:
+    job, group = draft.job, observed.group
+    writes.delete_pods = census.to_delete
+    if group and is_outdated(group, draft.version):
+        writes.group = DeleteGroup(group)
+        return
+    if draft.phase not in LIVE or (observed.obstacle and draft.now < observed.obstacle.retry_at):
+        return
+    entries = {f"{_PLUGIN_ENTRY}{name}": name for name in checked.plugins}
+    for volume in job.spec.volumes:
+        if claim := volume.volume_claim_name:
+            entries[f"volume-pvc-{claim}"] = claim
+    draft.record.objects |= entries
+    if (checked.plugins or job.spec.volumes) and observed.prerequisites is not Prerequisites.READY:
+        writes.prerequisites = Prerequisites.READY
+    writes.group = group_write(job, checked, census, group, version=draft.version)
+    if is_admitted(group):
+        writes.create_pods = _missing_pods(job, census)
+
+
+def _missing_pods(job: Job, census: Census) -> list[tuple[Task, int]]:
+    """Every task's minimum comes before any spare pod, in case a quota has room for no more."""
+    withheld, limit = census.withheld(), max(_PODS_A_PLAN, job.spec.replicas // 10)
+    missing = [
+        (each.task, index)
+        for name, each in census.tasks.items()
+        if name not in withheld
+        for index in islice(each.creatable(), limit)
+    ]
+    return sorted(missing, key=lambda pod: pod[1] >= pod[0].minimum)[:limit]
+
+
+def _dismantle(draft: StatusDraft, census: Census, observed: Observed, writes: Plan) -> None:
+    writes.delete_pods = census.to_delete
+    if observed.group and observed.group.metadata.owner_references:
+        writes.group = DeleteGroup(observed.group)
+    objects = draft.record.objects
+    if observed.prerequisites is Prerequisites.REMOVED:
+        draft.record.objects = {k: v for k, v in objects.items() if not k.startswith(_PLUGIN_ENTRY)}
+    elif any(key.startswith(_PLUGIN_ENTRY) for key in objects):
+        writes.prerequisites = Prerequisites.REMOVED
+
+
+def _explain(draft: StatusDraft, census: Census, checked: CheckedSpec, observed: Observed) -> None:
+    """Says what the Job is waiting for."""
+    before, draft.cause = draft.cause, Cause()
+    if checked.fault:
+        draft.cause = Cause("InvalidJob", str(checked.fault))
+    elif observed.obstacle:
+        draft.cause = observed.obstacle.cause
+    elif draft.phase is JobPhase.PENDING and (unschedulable := waiting_cause(observed.group)):
+        draft.cause = unschedulable
+        if unschedulable.reason != before.reason:
+            draft.notices.append(Notice(GROUP_PENDING, unschedulable.message, warning=True))
+        return
+    elif withheld := census.withheld():
+        draft.cause = Cause("WaitingForTasks", f"Task {min(withheld)} waits for its dependsOn")
+        return
+    if draft.cause.reason and draft.cause != before:
+        draft.notices.append(Notice(*draft.cause, warning=True))
+
+
+def _expire(job: Job, now: float, writes: Plan) -> None:
+    ttl, finished = job.spec.ttl_seconds_after_finished, job.status.state.last_transition_time
+    if ttl is not None and finished:
+        expires = parse_time(finished) + ttl
+        writes.delete_job = now >= expires
+        writes.wake_at = None if writes.delete_job else expires
+
+
+def _cannot_wait(old: JobStatus, new: JobStatus, members: Collection[Member]) -> bool:
+    def decisions(status: JobStatus) -> object:
+        record = status.controlled_resources
+        lasting = {key: value for key, value in record.items() if not key.startswith("created-")}
+        return status.state.phase, status.version, status.retry_count, lasting
+
+    # A pod that is gone is forgotten, and its name reused, only once the status is current.
+    return decisions(old) != decisions(new) or any(m.presence is Presence.GONE for m in members)

@@ -1,0 +1,200 @@
+"""The PodGroup that a Job needs, and the write that makes it so."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from maar.api import keys
+from maar.api.job import Job
+from maar.api.kinds import Object
+from maar.api.podgroup import GroupPhase, PodGroup
+from maar.api.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
+from maar.operator.job.planning.census import Census, TaskCensus
+from maar.operator.job.planning.phases import Cause
+from maar.operator.job.planning.pods import PENDING
+from maar.operator.job.planning.spec import CheckedSpec
+
+_MANAGED_ANNOTATIONS = (keys.RUNNING_ESTIMATE, keys.SUCCEEDED_MEMBERS)
+_NOT_INHERITED = ("kubectl.kubernetes.io/last-applied-configuration", keys.SUCCEEDED_MEMBERS)
+
+
+@dataclass(frozen=True, slots=True)
+class CreateGroup:
+    body: Object
+
+
+@dataclass(frozen=True, slots=True)
+class PatchGroup:
+    group: PodGroup
+    patch: Object
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteGroup:
+    group: PodGroup
+
+
+GroupWrite: TypeAlias = CreateGroup | PatchGroup | DeleteGroup
+
+
+@dataclass(frozen=True, slots=True)
+class Minimums:
+    members: int
+    by_task: dict[str, int]
+
+
+def group_name(job: Job) -> str:
+    return f"{job.metadata.name}-{job.metadata.uid}"
+
+
+def is_foreign(group: PodGroup, job: Job) -> bool:
+    owners = group.metadata.owner_references
+    return bool(owners) and all(owner.uid != job.metadata.uid for owner in owners)
+
+
+def is_admitted(group: PodGroup | None) -> bool:
+    return group is not None and group.status.phase not in (None, GroupPhase.PENDING)
+
+
+def is_outdated(group: PodGroup, version: int) -> bool:
+    """Whether it belongs to an earlier attempt. A group that Volcano made does not say."""
+    made_at = group.metadata.annotations.get(keys.JOB_VERSION, "")
+    return made_at.isdecimal() and len(made_at) <= 10 and int(made_at) < version
+
+
+def waiting_cause(group: PodGroup | None) -> Cause | None:
+    for condition in group.status.conditions if group else ():
+        if condition.type == "Unschedulable" and condition.status == "True":
+            return Cause(condition.reason, condition.message)
+    return None
+
+
+def group_write(
+    job: Job, checked: CheckedSpec, census: Census, group: PodGroup | None, *, version: int
+) -> CreateGroup | PatchGroup | None:
+    minimums = _minimums(job, census)
+    annotations = _annotations(
+        job, census, version, group.metadata.name if group else group_name(job)
+    )
+    if group is None:
+        resources = _min_resources(minimums, census, checked)
+        return CreateGroup(_body(job, annotations, minimums, resources))
+    spec = group.spec
+    patch: Object = {
+        "metadata": {
+            "labels": _changes(group.metadata.labels, job.metadata.labels, removable=()),
+            "annotations": _changes(group.metadata.annotations, annotations, _MANAGED_ANNOTATIONS),
+            "ownerReferences": [] if group.metadata.owner_references else [job.as_controller()],
+        },
+        "spec": {"minTaskMember": _changes(spec.min_task_member, minimums.by_task)},
+    }
+    patch = {part: {k: v for k, v in fields.items() if v} for part, fields in patch.items()}
+    if spec.min_member != minimums.members:
+        patch["spec"]["minMember"] = minimums.members
+    if spec.priority_class_name != job.spec.priority_class_name:
+        patch["spec"]["priorityClassName"] = job.spec.priority_class_name or None
+    # Each success shrinks minResources, which is worth a write only before admission.
+    if any(patch.values()) or not is_admitted(group):
+        resources = _min_resources(minimums, census, checked)
+        if changes := _changes(spec.min_resources, resources):
+            patch["spec"]["minResources"] = changes
+    if not any(patch.values()):
+        return None
+    patch["metadata"]["uid"] = group.metadata.uid
+    return PatchGroup(group, patch)
+
+
+def _minimums(job: Job, census: Census) -> Minimums:
+    """The Job's own minimums, lowered to what can exist now: the scheduler would wait for ever
+    for pods that `dependsOn` withholds, or that have failed."""
+    withheld = census.withheld()
+    released = [each for name, each in census.tasks.items() if name not in withheld]
+    replacing = any(map(_has_waiting_pods, released))
+    possible = {
+        each.task.name: each.task.replicas - (len(each.failed) if replacing else 0)
+        for each in released
+    }
+    by_task = {
+        name: min(each.task.minimum, possible.get(name, 0)) for name, each in census.tasks.items()
+    }
+    members = job.spec.min_available
+    if members >= sum(task.minimum for task in job.spec.tasks):
+        members -= sum(census.tasks[name].task.minimum for name in withheld)
+    return Minimums(min(members, sum(possible.values())), by_task)
+
+
+def _has_waiting_pods(each: TaskCensus) -> bool:
+    return each.absent > 0 or any(member.phase == PENDING for member in each.live.values())
+
+
+def _min_resources(minimums: Minimums, census: Census, checked: CheckedSpec) -> dict[str, str]:
+    """The total of the cheapest pods that, with those that have succeeded, meet the minimums."""
+    withheld = census.withheld()
+    counts = dict.fromkeys(census.tasks.keys() - withheld, 0)
+    if minimums.members >= sum(minimums.by_task.values()):
+        for name in counts:
+            counts[name] = max(minimums.by_task[name] - len(census.tasks[name].succeeded), 0)
+    short = minimums.members - census.succeeded - sum(counts.values())
+    total: Amounts = {}
+    for name in sorted(counts, key=lambda name: (_price(checked.pod_costs[name]), name)):
+        each = census.tasks[name]
+        extra = max(min(short, each.task.replicas - each.finished - counts[name]), 0)
+        short -= extra
+        add_to(total, checked.pod_costs[name], counts[name] + extra)
+    return format_amounts({name: amount for name, amount in total.items() if amount})
+
+
+def _price(cost: Amounts) -> tuple[int, int, int]:
+    """Devices are the scarcest resource, then CPU, then memory."""
+    devices = sum(n for name, n in cost.items() if name.startswith("requests.") and "/" in name)
+    return devices, cost.get(CPU, 0), cost.get(MEMORY, 0)
+
+
+def _annotations(job: Job, census: Census, version: int, group: str) -> dict[str, str]:
+    annotations = {k: v for k, v in job.metadata.annotations.items() if k not in _NOT_INHERITED}
+    annotations[keys.JOB_VERSION] = str(version)
+    if job.spec.running_estimate:
+        annotations[keys.RUNNING_ESTIMATE] = job.spec.running_estimate
+    # The scheduler counts for itself the pods that are there and name this group.
+    gone = {
+        name: len(each.succeeded - {i for i, member in each.kept.items() if member.group == group})
+        for name, each in census.tasks.items()
+    }
+    if gone := {name: count for name, count in gone.items() if count}:
+        annotations[keys.SUCCEEDED_MEMBERS] = json.dumps(gone, separators=(",", ":"))
+    return annotations
+
+
+def _body(
+    job: Job, annotations: dict[str, str], minimums: Minimums, resources: dict[str, str]
+) -> Object:
+    spec: Object = {
+        "minMember": minimums.members,
+        "minTaskMember": minimums.by_task,
+        "minResources": resources,
+        "queue": job.spec.queue,
+    }
+    if job.spec.priority_class_name:
+        spec["priorityClassName"] = job.spec.priority_class_name
+    if topology := job.spec.network_topology:
+        spec["networkTopology"] = topology.model_dump(exclude_unset=True)
+    metadata = {
+        "name": group_name(job),
+        "namespace": job.metadata.namespace,
+        "labels": job.metadata.labels,
+        "annotations": annotations,
+        "ownerReferences": [job.as_controller()],
+    }
+    return {"metadata": metadata, "spec": spec}
+
+
+def _changes(
+    actual: Mapping[str, object],
+    wanted: Mapping[str, object],
+    removable: tuple[str, ...] | None = None,
+) -> Object:
+    """A merge patch. Unless `removable` names some, it removes every key that is not wanted."""
+    unwanted = (actual.keys() if removable is None else actual.keys() & removable) - wanted.keys()
+    changed = {key: value for key, value in wanted.items() if actual.get(key) != value}
+    return dict.fromkeys(unwanted) | changed

@@ -1,0 +1,99 @@
+"""Checks a Job's spec and prices its pods, once for each generation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Self
+
+from maar.api.children.plugins import plugin_faults, plugin_names
+from maar.api.faults import Fault, suggestion
+from maar.api.job import MAX_PODS, Job, JobAction, JobEvent, JobSpec, LifecyclePolicy, Task
+from maar.api.quantity import PODS, Amounts
+from maar.api.requests import pod_limits, pod_requests, template_spec
+from maar.api.times import parse_duration
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedSpec:
+    fault: Fault | None = None
+    """Why the Job cannot run. Admission refuses such a Job, but admission can be switched off."""
+    pod_costs: dict[str, Amounts] = field(default_factory=dict)
+    """By task, what one pod adds to `minResources`."""
+    plugins: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        if fault := next(_faults(job.spec), None):
+            return cls(fault)
+        costs = {}
+        for position, task in enumerate(job.spec.tasks):
+            try:
+                costs[task.name] = _pod_cost(task)
+            except ValueError as error:
+                return cls(Fault(f"spec.tasks[{position}].template", str(error)))
+        if faults := plugin_faults(job):
+            return cls(faults[0])
+        return cls(None, costs, tuple(plugin_names(job)))
+
+
+def _pod_cost(task: Task) -> Amounts:
+    """Under the names that a ResourceQuota uses."""
+    spec = template_spec(task.template)
+    requests = pod_requests(spec)
+    return {
+        PODS: 1,
+        "count/pods": 1,
+        **requests,
+        **{f"requests.{name}": amount for name, amount in requests.items()},
+        **{f"limits.{name}": amount for name, amount in pod_limits(spec).items()},
+    }
+
+
+def _faults(spec: JobSpec) -> Iterator[Fault]:
+    """Only what would make the Job hang, or behave other than as it is written."""
+    if not spec.tasks:
+        yield Fault("spec.tasks", "add at least one task")
+    if spec.replicas > MAX_PODS:
+        yield Fault("spec.tasks", f"has {spec.replicas} pods: use at most {MAX_PODS}")
+    if spec.min_available > spec.replicas:
+        yield Fault("spec.minAvailable", f"lower it to the {spec.replicas} replicas, or fewer")
+    yield from _policy_faults(spec.policies, "spec")
+    names: set[str] = set()
+    for position, task in enumerate(spec.tasks):
+        path = f"spec.tasks[{position}]"
+        if task.name in names:
+            yield Fault(f"{path}.name", f'another task is named "{task.name}": rename one')
+        names.add(task.name)
+        if task.minimum > task.replicas:
+            yield Fault(f"{path}.minAvailable", f"lower it to the {task.replicas} replicas")
+        if task.partition_policy:
+            yield Fault(f"{path}.partitionPolicy", "partitions are not supported: remove it")
+        if task.topology_policy not in (None, "none"):
+            yield Fault(f"{path}.topologyPolicy", "NUMA alignment is not supported: remove it")
+        yield from _policy_faults(task.policies, path)
+    yield from _dependency_faults(spec)
+
+
+def _policy_faults(policies: list[LifecyclePolicy], under: str) -> Iterator[Fault]:
+    for position, policy in enumerate(policies):
+        path = f"{under}.policies[{position}]"
+        if policy.action not in set(JobAction):
+            yield Fault(f"{path}.action", suggestion(policy.action, JobAction))
+        for event in sorted(set(policy.all_events) - set(JobEvent)):
+            yield Fault(f"{path}.event", suggestion(event, JobEvent))
+        try:
+            parse_duration(policy.timeout or "0")
+        except ValueError as error:
+            yield Fault(f"{path}.timeout", str(error))
+
+
+def _dependency_faults(spec: JobSpec) -> Iterator[Fault]:
+    needs = {task.name: task.depends_on.name if task.depends_on else [] for task in spec.tasks}
+    for position, task in enumerate(spec.tasks):
+        for name in needs[task.name]:
+            if name not in needs:
+                yield Fault(f"spec.tasks[{position}].dependsOn.name", suggestion(name, needs))
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        yield Fault("spec.tasks", f"break the dependsOn cycle {' -> '.join(error.args[1])}")
