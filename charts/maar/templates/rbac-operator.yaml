@@ -1,9 +1,5 @@
-# What the operator process and its Queue and PodGroup controllers need.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-operator
-  labels: {{- include "maar.labels" . | nindent 4 }}
+# What the operator process and its controllers need.
+{{ include "maar.role" (list . "ClusterRole" "operator") }}
 rules:
   # Server-side apply names its object, so even `create` can be held to these.
   - apiGroups: [apiextensions.k8s.io]
@@ -15,15 +11,12 @@ rules:
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh
       - schedulerconfigs.maar.dev
-  - apiGroups: [batch.volcano.sh]
-    resources: [jobs]
-    verbs: [list, watch]
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
     verbs: [list, watch, delete]
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
-    verbs: [list, watch, create]
+    verbs: [get, list, watch, create]
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get, list, watch, create, patch]
@@ -46,27 +39,36 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+
+  # --- The Job controller
+  # A patch names a Job's claims, and a delete ends its time to live.
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get, list, watch, patch, delete]
+  # Some clusters ask for `finalizers` before a child may block its owner's deletion.
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs/status, jobs/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, create]
+  # The job plugins' objects are read by name, and never listed.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, create, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, create, delete]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ .Release.Name }}-operator
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ .Release.Name }}-operator
-subjects:
-  - kind: ServiceAccount
-    name: {{ .Release.Name }}-operator
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "maar.binding" (list . "ClusterRole" "operator" "operator") }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ .Release.Name }}-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "Role" "operator") }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -76,17 +78,4 @@ rules:
     verbs: [get, update]
     resourceNames: [maar-operator]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ .Release.Name }}-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ .Release.Name }}-operator
-subjects:
-  - kind: ServiceAccount
-    name: {{ .Release.Name }}-operator
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "maar.binding" (list . "Role" "operator" "operator") }}

@@ -1,9 +1,5 @@
 # The scheduler is the operator's subprocess, so it shares the operator's ServiceAccount.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-scheduler
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "ClusterRole" "scheduler") }}
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, resourcequotas]
@@ -33,27 +29,58 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues/status]
     verbs: [patch]
+  - apiGroups: [maar.dev]
+    resources: [schedulerconfigs]
+    verbs: [get, list, watch]
+  - apiGroups: [maar.dev]
+    resources: [schedulerconfigs/status]
+    verbs: [patch]
+
+  # --- Placing pods by their volumes, and binding their claims
+  # A claim gets its selected node, and an existing volume its claim.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  # The kinds below are watched once this CRD exists.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+    resourceNames: [localvolumes.hwameistor.io]
+  - apiGroups: [hwameistor.io]
+    resources:
+      [localdisknodes, localdiskvolumes, localstoragenodes, localvolumes, localvolumesnapshots]
+    verbs: [list, watch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list, watch]
+
+  # --- The nodes' load, from metrics-server or Prometheus Adapter
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [custom.metrics.k8s.io]
+    resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg]
+    verbs: [get]
+
+  # --- Node groups' sizes, and asking for a whole gang's nodes
+  # In any namespace, since the SchedulerConfig says where the autoscaler runs.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+    resourceNames: [cluster-autoscaler-status]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get, create, delete]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ .Release.Name }}-scheduler
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ .Release.Name }}-scheduler
-subjects:
-  - kind: ServiceAccount
-    name: {{ .Release.Name }}-operator
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "maar.binding" (list . "ClusterRole" "scheduler" "operator") }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ .Release.Name }}-scheduler
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "Role" "scheduler") }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -63,17 +90,4 @@ rules:
     verbs: [get, update]
     resourceNames: [maar-scheduler]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ .Release.Name }}-scheduler
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ .Release.Name }}-scheduler
-subjects:
-  - kind: ServiceAccount
-    name: {{ .Release.Name }}-operator
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "maar.binding" (list . "Role" "scheduler" "operator") }}

@@ -1,9 +1,5 @@
 # Every component looks for Volcano's scheduler and controller, and stands by while they run.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-takeover
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "ClusterRole" "takeover") }}
 rules:
   - apiGroups: [apps]
     resources: [deployments]
@@ -21,18 +17,4 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ .Release.Name }}-takeover
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ .Release.Name }}-takeover
-subjects:
-  {{- range list "operator" "webhook" }}
-  - kind: ServiceAccount
-    name: {{ $.Release.Name }}-{{ . }}
-    namespace: {{ $.Release.Namespace | quote }}
-  {{- end }}
+{{ include "maar.binding" (list . "ClusterRole" "takeover" "operator" "webhook") }}

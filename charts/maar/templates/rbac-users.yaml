@@ -1,9 +1,5 @@
 # Roles for people. The chart binds none of them.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-view
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "ClusterRole" "view") }}
     {{- if .Values.aggregateRoles }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
@@ -24,11 +20,7 @@ rules:
     resources: [schedulerconfigs]
     verbs: [get, list, watch]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-edit
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "ClusterRole" "edit") }}
     {{- if .Values.aggregateRoles }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
@@ -41,11 +33,7 @@ rules:
   {{- end }}
 ---
 # Never aggregated: it divides the cluster between tenants.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-manage
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "ClusterRole" "manage") }}
 rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]

@@ -1,9 +1,5 @@
 {{- $name := printf "%s-webhook" .Release.Name -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "ClusterRole" "webhook") }}
 rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
@@ -25,27 +21,14 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, list, watch, patch]
+  # For its verbosity and log format.
+  - apiGroups: [maar.dev]
+    resources: [schedulerconfigs]
+    verbs: [get, list, watch]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ $name }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $name }}
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "maar.binding" (list . "ClusterRole" "webhook" "webhook") }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
+{{ include "maar.role" (list . "Role" "webhook") }}
 rules:
   # Its certificates. It creates the Secret by server-side apply, which names it.
   - apiGroups: [""]
@@ -63,17 +46,4 @@ rules:
     resources: [podtemplates]
     verbs: [create]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "maar.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ $name }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $name }}
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "maar.binding" (list . "Role" "webhook" "webhook") }}
