@@ -1,5 +1,6 @@
 """Each hook: the look-ups that its rules need, then the rules. None has a side effect."""
 
+from functools import partial
 from http import HTTPStatus
 
 from pydantic import ValidationError
@@ -13,10 +14,11 @@ from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.settings_faults import config_faults
 from maar.runtime.client import Client
+from maar.runtime.volcano import VolcanoWatch
 from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
 from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.queues import Queues
-from maar.webhooks.review import Request, User, Verdict, enough
+from maar.webhooks.review import Request, User, Verdict, first_faults
 from maar.webhooks.rules.command import command_faults
 from maar.webhooks.rules.job import job_faults, job_warnings
 from maar.webhooks.rules.job_update import update_faults
@@ -24,7 +26,7 @@ from maar.webhooks.rules.limits import limit_faults
 from maar.webhooks.rules.podgroup import group_faults, group_warnings
 from maar.webhooks.rules.queue import GUARANTEE, changed_resources, deletion_faults, queue_faults
 from maar.webhooks.rules.queue_tree import needs_tree, tree_faults
-from maar.webhooks.rules.template import UNKNOWN_FIELD
+from maar.webhooks.rules.template_errors import UNKNOWN_FIELD
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
 
@@ -34,13 +36,16 @@ _ACCESS_REVIEW = Kind(
 
 
 class Hooks:
-    def __init__(self, client: Client, queues: Queues, templates: TemplateChecker) -> None:
+    def __init__(
+        self, client: Client, queues: Queues, templates: TemplateChecker, volcano: VolcanoWatch
+    ) -> None:
         self._client = client
         self._queues = queues
         self._templates = templates
+        self._volcano = volcano
 
     def by_path(self) -> dict[str, Hook]:
-        return {
+        of_volcanos_kinds = {
             "/jobs/mutate": self._mutate_job,
             "/jobs/validate": self._validate_job,
             "/queues/mutate": self._mutate_queue,
@@ -48,8 +53,15 @@ class Hooks:
             "/podgroups/mutate": self._mutate_group,
             "/podgroups/validate": self._validate_group,
             "/commands/validate": self._validate_command,
-            "/schedulerconfigs/validate": self._validate_config,
         }
+        hooks: dict[str, Hook] = {"/schedulerconfigs/validate": self._validate_config}
+        for path, hook in of_volcanos_kinds.items():
+            hooks[path] = partial(self._unless_volcano_runs, hook)
+        return hooks
+
+    async def _unless_volcano_runs(self, hook: Hook, request: Request) -> Verdict:
+        """While it does, its own admission decides on its kinds."""
+        return Verdict() if self._volcano.present.is_set() else await hook(request)
 
     async def _mutate_job(self, request: Request) -> Verdict:
         try:
@@ -58,20 +70,20 @@ class Hooks:
         except ValidationError:
             # The API server checks the schema next, and says what is wrong in its usual words.
             return Verdict()
-        if faults := enough(limit_faults(job.spec)):
+        if faults := first_faults(limit_faults(job.spec)):
             return Verdict(faults)
         return Verdict(patch=job_defaults(request.body, job, old))
 
     async def _validate_job(self, request: Request) -> Verdict:
         job = Job.model_validate(request.body)
-        if faults := enough(limit_faults(job.spec)):
+        if faults := first_faults(limit_faults(job.spec)):
             return Verdict(faults)
         if request.old_object:
-            return Verdict(enough(update_faults(job, defaulted_job(request.old_object))))
+            return Verdict(first_faults(update_faults(job, defaulted_job(request.old_object))))
         faults = await self._queues.refusals(
             job.spec.queue, namespace=request.namespace, needs_leaf=True
         )
-        faults += enough(job_faults(job))
+        faults += first_faults(job_faults(job))
         warnings = job_warnings(job.spec)
         for fault in await self._templates.faults(job):
             # As for any other field: kubectl asks for a refusal, and most libraries do not.
@@ -90,9 +102,9 @@ class Hooks:
             return Verdict(list(deletion_faults(request.name, children)))
         queue = Queue.model_validate(request.body)
         old = Queue.model_validate(request.old_object) if request.old_object else None
-        faults = enough(queue_faults(queue, old))
+        faults = first_faults(queue_faults(queue, old))
         if needs_tree(queue, old):
-            faults += enough(tree_faults(queue, old, await self._queues.all()))
+            faults += first_faults(tree_faults(queue, old, await self._queues.all()))
         if faults or GUARANTEE not in changed_resources(queue, old):
             return Verdict(faults)
         return Verdict(warnings=await guarantee_warnings(self._client, queue, self._queues.cached))
@@ -107,7 +119,7 @@ class Hooks:
         spec = PodGroup.model_validate(request.body).spec
         old = PodGroup.model_validate(request.old_object).spec if request.old_object else None
         queue = spec.queue or keys.DEFAULT_QUEUE
-        faults = enough(group_faults(spec))
+        faults = first_faults(group_faults(spec))
         # A group that is in its queue already can still be resized while the queue closes.
         if old is None or queue != (old.queue or keys.DEFAULT_QUEUE):
             faults += await self._queues.refusals(

@@ -12,7 +12,6 @@ from maar.runtime.volcano import VolcanoWatch
 from maar.webhooks.hooks import Hooks
 from maar.webhooks.queues import Queues
 from maar.webhooks.server import serve
-from maar.webhooks.standby import standing_by
 from maar.webhooks.templates import TemplateChecker
 from maar.webhooks.trust import Trust
 
@@ -41,8 +40,9 @@ async def run_webhook(options: Options) -> None:
     ):
         trust = Trust(client, namespace=options.namespace, name=options.name, hosts=options.hosts)
         queues = Queues(client)
-        hooks = Hooks(client, queues, TemplateChecker(client, namespace=options.namespace))
+        templates = TemplateChecker(client, namespace=options.namespace)
         volcano = VolcanoWatch(client)
+        hooks = Hooks(client, queues, templates, volcano).by_path()
         tasks.create_task(volcano.run())
         tasks.create_task(trust.run())
         tasks.create_task(queues.run())
@@ -52,9 +52,7 @@ async def run_webhook(options: Options) -> None:
             )
         )
         await trust.established.wait()
-        address = options.bind_address
-        by_path = standing_by(hooks.by_path(), volcano)
-        async with serve(by_path, address=address, port=options.port, tls=trust.tls):
+        async with serve(hooks, address=options.bind_address, port=options.port, tls=trust.tls):
             serving.set()
             log.info("Serving admission requests", port=options.port)
             await asyncio.Future()

@@ -91,7 +91,7 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
 
 
-def enough(faults: Iterable[Fault]) -> list[Fault]:
+def first_faults(faults: Iterable[Fault]) -> list[Fault]:
     """Stops looking once a refusal is full. The one extra fault shows that there are more."""
     return list(islice(faults, MAX_FAULTS + 1))
 

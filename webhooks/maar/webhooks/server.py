@@ -29,19 +29,15 @@ _DEADLINE_SECONDS = 25
 _DRAIN_SECONDS = 5
 
 
-def application(hooks: Mapping[str, Hook]) -> web.Application:
-    """`hooks` maps each path to its hook."""
-    app = web.Application(client_max_size=MAX_REVIEW_BYTES)
-    app.add_routes(web.post(path, partial(_answer, hook)) for path, hook in hooks.items())
-    return app
-
-
 @asynccontextmanager
 async def serve(
     hooks: Mapping[str, Hook], *, address: str | None, port: int, tls: ssl.SSLContext
 ) -> AsyncIterator[None]:
+    """`hooks` maps each path to its hook."""
+    app = web.Application(client_max_size=MAX_REVIEW_BYTES)
+    app.add_routes(web.post(path, partial(_answer, hook)) for path, hook in hooks.items())
     runner = web.AppRunner(
-        application(hooks), access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
+        app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
     )
     await runner.setup()
     try:

@@ -12,9 +12,9 @@ from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.runtime.client import Client, path_of
 from maar.runtime.errors import InvalidError
-from maar.webhooks.review import MAX_FAULTS, enough
-from maar.webhooks.rules.template import UNKNOWN_FIELD, has_unknown_fields, template_faults
-from maar.webhooks.rules.trials import STAND_IN, Trial, trials_of
+from maar.webhooks.review import MAX_FAULTS, first_faults
+from maar.webhooks.rules.dry_runs import STAND_IN, DryRun, dry_runs_of
+from maar.webhooks.rules.template_errors import UNKNOWN_FIELD, has_unknown_fields, template_faults
 
 _DRY_RUNS_IN_FLIGHT = 16
 _REMEMBERED = 10_000
@@ -29,29 +29,29 @@ class TemplateChecker:
         """The digests of the templates that passed most recently."""
 
     async def faults(self, job: Job) -> list[Fault]:
-        trials = [trial for trial in trials_of(job) if trial.digest not in self._valid]
-        found = await self._check_all({each.digest: each for each in trials}) if trials else {}
-        return [trial.locate(fault) for trial in trials for fault in found.get(trial.digest, ())]
+        runs = [run for run in dry_runs_of(job) if run.digest not in self._valid]
+        found = await self._check_all({each.digest: each for each in runs}) if runs else {}
+        return [run.locate(fault) for run in runs for fault in found.get(run.digest, ())]
 
-    async def _check_all(self, trials: dict[bytes, Trial]) -> dict[bytes, list[Fault]]:
+    async def _check_all(self, runs: dict[bytes, DryRun]) -> dict[bytes, list[Fault]]:
         """Stops once a refusal is full. Unknown fields do not count, as they may not refuse."""
-        remaining = iter(trials.values())
+        remaining = iter(runs.values())
         found: dict[bytes, list[Fault]] = {}
         refusals = 0
 
         async def drain() -> None:
             nonlocal refusals
-            for trial in remaining:
-                faults = found[trial.digest] = await self._check(trial.build())
+            for run in remaining:
+                faults = found[run.digest] = await self._check(run.build())
                 if not faults:
-                    self._remember(trial.digest)
+                    self._remember(run.digest)
                 refusals += sum(fault.message != UNKNOWN_FIELD for fault in faults)
                 if refusals > MAX_FAULTS:
                     return
 
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(len(trials), _DRY_RUNS_IN_FLIGHT)):
+                for _ in range(min(len(runs), _DRY_RUNS_IN_FLIGHT)):
                     workers.create_task(drain())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
@@ -68,7 +68,7 @@ class TemplateChecker:
         try:
             await self._client.send("POST", self._path, body, query=query)
         except InvalidError as error:
-            faults = enough(template_faults(error.status, template))
+            faults = first_faults(template_faults(error.status, template))
             if not faults:
                 # Such as another webhook's objection, which is about PodTemplates and not the Job.
                 raise

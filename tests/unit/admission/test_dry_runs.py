@@ -3,14 +3,14 @@
 import pytest
 
 from maar.api.job import Job
-from maar.webhooks.rules.trials import trials_of
+from maar.webhooks.rules.dry_runs import dry_runs_of
 from tests.support.objects import job, task, template
 
 
-def trial(name="train", *, role="worker", replicas=1, container=None, **spec):
+def dry_run(name="train", *, role="worker", replicas=1, container=None, **spec):
     pod = template()
     pod["spec"]["containers"][0] |= {"env": [{"name": "A", "value": "1"}]} | (container or {})
-    [only] = trials_of(Job.model_validate(job(name, tasks=[task(role, replicas, pod)], **spec)))
+    [only] = dry_runs_of(Job.model_validate(job(name, tasks=[task(role, replicas, pod)], **spec)))
     return only
 
 
@@ -27,7 +27,7 @@ def trial(name="train", *, role="worker", replicas=1, container=None, **spec):
 )
 def test_jobs_of_one_sweep_send_the_same_template(change):
     plugins = {"plugins": {"svc": [], "ssh": [], "env": []}}
-    first, second = trial(**plugins), trial(**plugins, **change)
+    first, second = dry_run(**plugins), dry_run(**plugins, **change)
     assert (first.digest, first.build()) == (second.digest, second.build())
 
 
@@ -45,9 +45,9 @@ def test_jobs_of_one_sweep_send_the_same_template(change):
     ids=str,
 )
 def test_anything_that_bears_on_validity_gets_its_own_dry_run(change):
-    assert trial(**change).digest != trial().digest
+    assert dry_run(**change).digest != dry_run().digest
 
 
 def test_the_jobs_name_counts_when_a_mount_depends_on_it():
     mounts = {"volumeMounts": [{"name": "train-svc", "mountPath": "/hosts"}]}
-    assert trial("train", container=mounts).digest != trial("other", container=mounts).digest
+    assert dry_run("train", container=mounts).digest != dry_run("other", container=mounts).digest

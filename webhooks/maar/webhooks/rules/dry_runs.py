@@ -27,9 +27,9 @@ _WHOLE_POD_FIELDS = ("apiVersion", "kind", "status")
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class DryRun:
     digest: bytes
-    """Trials with one digest have one outcome."""
+    """Dry runs with one digest have one outcome."""
     build: Callable[[], Object]
     path_in_job: str
     path_in_template: str = "template"
@@ -41,7 +41,7 @@ class Trial:
         return Fault(self.path_in_job + rest, fault.message)
 
 
-def trials_of(job: Job) -> Iterator[Trial]:
+def dry_runs_of(job: Job) -> Iterator[DryRun]:
     spec = job.spec
     # A pod can hold the address of every task, which would make the cost of many tasks quadratic.
     together = len(spec.tasks) <= _MOST_TASKS_TOGETHER
@@ -52,14 +52,14 @@ def trials_of(job: Job) -> Iterator[Trial]:
         template = _without_free_text(task.template)
         name = job.metadata.name if _may_name_added_volume(job, template) else STAND_IN
         own = position if together else 0
-        yield Trial(
+        yield DryRun(
             _digest(shared, name, own, template),
             partial(_pod_template, job, name, roles, own, template),
             f"spec.tasks[{position}].template",
         )
     for position, volume in enumerate(spec.volumes):
         if volume.volume_claim is not None:
-            yield Trial(
+            yield DryRun(
                 _digest(volume.volume_claim),
                 partial(_claim_template, volume.volume_claim),
                 f"spec.volumes[{position}].volumeClaim",
