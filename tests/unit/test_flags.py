@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 from maar.cli.main import app
 from maar.runtime.election import Election
 
+HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
 
 @pytest.fixture
 def parse(monkeypatch):
@@ -104,3 +106,28 @@ def test_the_arguments_of_volcanos_chart_carry_over(parse):
 )
 def test_a_bad_flag_is_refused_with_the_fix(parse, line, refusal):
     assert refusal in parse(line)
+
+
+def test_config_gives_the_flags_that_the_command_line_does_not(parse, tmp_path):
+    file = tmp_path / "config"
+    election = "{leaderElect: true, resourceName: a, resourceNamespace: b, leaseDuration: 1m}"
+    file.write_text(f"{HEAD}leaderElection: {election}\nprofiles: [{{schedulerName: batch}}]")
+    options = parse(f"--leader-elect-resource-name=mine --config={file}")
+    assert (options.scheduler_conf, options.scheduler_names) == (file, ["batch"])
+    assert options.election == Election("b", "mine", 60)
+    assert "keep one" in parse(f"--config={file} --scheduler-conf={file}")
+
+
+def test_the_operator_passes_the_file_its_flags_and_the_urls_on(tmp_path, monkeypatch):
+    commands, file = [], tmp_path / "config"
+
+    def supervise(command):
+        commands.append(command)
+        raise SystemExit(0)
+
+    monkeypatch.setattr("maar.operator.supervisor.Supervisor", supervise)
+    monkeypatch.setattr("maar.runtime.logs.configure_logging", lambda **_: None)
+    file.write_text(f"{HEAD}profiles: [{{schedulerName: batch}}]")
+    url = "--allow-url=https://a.test"
+    CliRunner().invoke(app, ["operator", "--namespace=n", f"--config={file}", url])
+    assert {f"--scheduler-conf={file}", "--scheduler-name=batch", url} <= set(commands[0])

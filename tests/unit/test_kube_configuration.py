@@ -1,4 +1,4 @@
-"""A KubeSchedulerConfiguration, as settings and flags."""
+"""A KubeSchedulerConfiguration, as settings."""
 
 import json
 
@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 from maar.api.settings_file import SettingsError, import_settings
 from maar.cli.main import app
-from maar.runtime.election import Election
 
 HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 EXTENDER = {"urlPrefix": "https://a.test", "filterVerb": "filter"}
@@ -166,31 +165,3 @@ def test_a_mistake_is_refused_by_name(given, fault):
         imported(yaml.safe_dump(given))
     assert fault in str(refusal.value)
     assert "secret" not in str(refusal.value)
-
-
-def test_config_gives_the_flags_that_the_command_line_does_not(tmp_path, monkeypatch):
-    started, file = [], tmp_path / "config"
-    monkeypatch.setattr("maar.scheduler.main.run", lambda options: options)
-    monkeypatch.setattr("maar.runtime.process.run_until_signalled", started.append)
-    election = "{leaderElect: true, resourceName: a, resourceNamespace: b, leaseDuration: 1m}"
-    file.write_text(f"{HEAD}leaderElection: {election}\nprofiles: [{{schedulerName: batch}}]")
-    line = ["scheduler", "--leader-elect-resource-name=mine", f"--config={file}"]
-    assert CliRunner().invoke(app, line).exit_code == 0
-    (options,) = started
-    assert (options.scheduler_conf, options.scheduler_names) == (file, ["batch"])
-    assert options.election == Election("b", "mine", 60)
-
-
-def test_the_operator_passes_the_file_its_flags_and_the_urls_on(tmp_path, monkeypatch):
-    commands, file = [], tmp_path / "config"
-
-    def supervise(command):
-        commands.append(command)
-        raise SystemExit(0)
-
-    monkeypatch.setattr("maar.operator.supervisor.Supervisor", supervise)
-    monkeypatch.setattr("maar.runtime.logs.configure_logging", lambda **_: None)
-    file.write_text(f"{HEAD}profiles: [{{schedulerName: batch}}]")
-    url = "--allow-url=https://a.test"
-    CliRunner().invoke(app, ["operator", "--namespace=n", f"--config={file}", url])
-    assert {f"--scheduler-conf={file}", "--scheduler-name=batch", url} <= set(commands[0])

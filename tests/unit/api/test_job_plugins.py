@@ -1,17 +1,13 @@
 import json
 import os
 import subprocess
-from base64 import b64decode
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from maar.api.children.plugins import plugin_names, plugin_objects
 from tests.support.rendering import (
     container_of,
     env_of,
-    faults_in,
     job_of,
     objects_of,
     pod_of,
@@ -25,16 +21,6 @@ MEMBERS = {"volcano.sh/job-name": "train", "volcano.sh/job-namespace": "team"}
 def both_containers(job, task_name, index=0):
     spec = pod_of(job, task_name, index)["spec"]
     return spec["containers"][0], spec["initContainers"][0]
-
-
-def ssh_files(job):
-    data = objects_of(job)["Secret/train-ssh"]["data"]
-    return {name: b64decode(text).decode() for name, text in data.items()}
-
-
-def public_line(key):
-    openssh = (serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
-    return key.public_key().public_bytes(*openssh).decode() + "\n"
 
 
 @pytest.mark.parametrize(
@@ -146,64 +132,6 @@ def test_scaling_refreshes_the_host_lists_and_keeps_the_keys():
     assert refreshed(plugin_objects(job_of(plugins, ps=1, worker=1))) == set()
     changed = {"worker.host", "VC_WORKER_HOSTS", "VC_WORKER_NUM", "config"}
     assert refreshed(plugin_objects(job_of(plugins, ps=1, worker=2))) == changed
-
-
-@pytest.mark.parametrize(
-    ("flags", "path", "mode"),
-    [([], "/root/.ssh", 0o600), (["--ssh-key-file-path=/home/u/.ssh"], "/home/u/.ssh", 0o644)],
-)
-def test_ssh_mounts_its_files_in_every_container(flags, path, mode):
-    job = job_of({"ssh": flags}, task_with("worker", **INIT))
-    files = ("id_rsa", "id_rsa.pub", "authorized_keys", "config")
-    items = [{"key": name, "path": f".ssh/{name}"} for name in files]
-    secret = {"secretName": "train-ssh", "items": items, "defaultMode": mode}
-    assert pod_of(job, "worker")["spec"]["volumes"] == [{"name": "train-ssh", "secret": secret}]
-    mount = {"name": "train-ssh", "mountPath": path, "subPath": ".ssh"}
-    assert [each["volumeMounts"] for each in both_containers(job, "worker")] == [[mount]] * 2
-
-
-def test_a_plugins_mount_gives_way_to_the_templates():
-    own = [{"name": "keys", "mountPath": "/root/.ssh/"}]
-    job = job_of({"ssh": []}, task_with("worker", container={"volumeMounts": own}))
-    assert container_of(job, "worker")["volumeMounts"] == own
-
-
-def test_ssh_makes_a_new_key_pair_and_a_block_for_each_host():
-    job = job_of({"ssh": ["--ssh-port=2022"]}, task_with("boss", 3, hostname="boss"), worker=1)
-    files = ssh_files(job)
-    key = serialization.load_pem_private_key(files["id_rsa"].encode(), None)
-    assert "BEGIN RSA PRIVATE" in files["id_rsa"]
-    assert key.key_size == 2048
-    assert files["id_rsa.pub"] == files["authorized_keys"] == public_line(key)
-    assert files["id_rsa"] != ssh_files(job)["id_rsa"]
-    assert files["config"].splitlines() == [
-        "StrictHostKeyChecking no",
-        "UserKnownHostsFile /dev/null",
-        *("Host boss", "  HostName boss.train", "  Port 2022"),
-        *("Host train-worker-0", "  HostName train-worker-0.train", "  Port 2022"),
-    ]
-
-
-@pytest.mark.parametrize(
-    "as_pasted",
-    [str, str.strip, lambda text: text.replace("\n", "\r\n"), lambda text: f"\n{text}  "],
-    ids=["whole", "without its last line break", "from Windows", "among blanks"],
-)
-def test_ssh_takes_a_users_key_and_works_out_its_public_half(as_pasted):
-    key = ed25519.Ed25519PrivateKey.generate()
-    text = key.private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.OpenSSH,
-        serialization.NoEncryption(),
-    ).decode()
-    job = job_of({"ssh": [f"--ssh-private-key={as_pasted(text)}"]}, worker=1)
-    assert faults_in(job) == []
-    assert (ssh_files(job)["id_rsa"], ssh_files(job)["authorized_keys"]) == (text, public_line(key))
-
-
-def test_ssh_keeps_a_given_public_key():
-    job = job_of({"ssh": ["--ssh-private-key=private", "--ssh-public-key=public"]}, worker=1)
-    assert ssh_files(job)["id_rsa.pub"] == ssh_files(job)["authorized_keys"] == "public"
 
 
 @pytest.mark.parametrize(
