@@ -72,8 +72,8 @@ class Evictor:
         if victims.gangs or gang.nominated:
             was_entitled = victims.is_entitled()
             with Trial(cluster) as trial:
-                retry_at = self._count_leaving_as_gone(trial)
-                placements, bundles = self._plan(gang, victims, trial)
+                retry_at = self.count_leaving_as_gone(trial)
+                placements, bundles = self.plan(gang, victims, trial)
                 if not placements and not was_entitled and self._reclaims:
                     placements, bundles = self._plan_within_share(gang, need, victims, trial)
             if placements and bundles and (pause := self.vet(gang, placements)):
@@ -88,13 +88,9 @@ class Evictor:
             gang.may_evict_at = self._cluster.now + _PAUSE_SECONDS_PER_CANDIDATE * count
 
     def _may_evict(self, gang: Gang) -> bool:
-        classes = self._cluster.objects[kinds.PRIORITY_CLASS]
-        return bool(self._actions) and not (
-            classes.get(gang.terms.priority_class, {}).get("preemptionPolicy") == "Never"
-            or any(pod.view.spec.preemption_policy == "Never" for pod in gang.waiting.values())
-        )
+        return bool(self._actions) and not never_preempts(self._cluster, gang)
 
-    def _count_leaving_as_gone(self, trial: Trial) -> float:
+    def count_leaving_as_gone(self, trial: Trial) -> float:
         """Returns when the first of them is to be taken for stuck."""
         soonest = math.inf
         for pod in list(self._cluster.leaving.values()):
@@ -105,7 +101,7 @@ class Evictor:
                 soonest = min(soonest, stuck_at)
         return soonest
 
-    def _plan(self, gang: Gang, victims: Victims, trial: Trial) -> tuple[Placements, list[Bundle]]:
+    def plan(self, gang: Gang, victims: Victims, trial: Trial) -> tuple[Placements, list[Bundle]]:
         before = len(trial)
         if before and self._allocator.start(gang, trial) is None:
             return trial.placements(since=before), []
@@ -126,7 +122,7 @@ class Evictor:
             return [], []
         going = [*own.going, *(pod for bundle in first.bundles for pod in bundle.pods)]
         victims = Victims(self._cluster, self._rules, gang, need, self._actions, going=going)
-        placements, bundles = self._plan(gang, victims, trial)
+        placements, bundles = self.plan(gang, victims, trial)
         own.retry_at = min(own.retry_at, victims.retry_at)
         return placements, [*first.bundles, *bundles]
 
@@ -170,6 +166,12 @@ class Evictor:
         if gang.nominated:
             self._cluster.drop_hold(gang)
         return wait
+
+
+def never_preempts(cluster: Cluster, gang: Gang) -> bool:
+    named = cluster.objects[kinds.PRIORITY_CLASS].get(gang.terms.priority_class, {})
+    policies = (pod.view.spec.preemption_policy for pod in gang.waiting.values())
+    return named.get("preemptionPolicy") == "Never" or "Never" in policies
 
 
 def _until_victims_change(wait: Wait, retry_at: float) -> Wait:

@@ -1,16 +1,15 @@
 """Which pods a gang may evict, and what taking one of them entails."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any
 
-from maar.api import keys, kinds
+from maar.api import keys
 from maar.api.quantity import Amounts, add_to, amounts_of
-from maar.api.selectors import Selector, matches, selector_of
+from maar.scheduler.actions.disruption import DisruptionBudgets
 from maar.scheduler.actions.members import total_of
 from maar.scheduler.actions.prospects import borrowers, levels_below
 from maar.scheduler.actions.shares import is_within_share
@@ -37,7 +36,11 @@ class Bundle:
 
 
 class Victims:
-    """One action's victims for one gang. Judgements follow the cluster as a trial changes it."""
+    """One action's victims for one gang. Judgements follow the cluster as a trial changes it.
+
+    A subclass may change who is a victim: `candidates`, `is_candidate`, `borrows`, `has_grounds`
+    and `judge_pod` decide that.
+    """
 
     def __init__(
         self,
@@ -54,42 +57,44 @@ class Victims:
         self.going = list(unseen if going is None else going)
         self.retry_at = math.inf
         """When a protection that was in the way ends."""
-        self._cluster = cluster
+        self.cluster = cluster
         self._rules = rules
-        self._gang = gang
+        self.gang = gang
         self._need = need
         self._entitled = self.is_entitled()
         # By whether the victim is in another queue: whether whole gangs may go, and the shields.
-        self._whole: dict[bool, bool] = {}
+        self.takes_whole: dict[bool, bool] = {}
         for action in actions:
             reclaims = action.endswith("reclaim")
             if self._entitled if reclaims else rules.grounds:
-                self._whole[reclaims] = self._whole.get(reclaims) or rules.takes_whole_gangs(action)
-        self._shields = {
+                self.takes_whole[reclaims] = self.takes_whole.get(
+                    reclaims
+                ) or rules.takes_whole_gangs(action)
+        self.shields = {
             reclaims: rules.shields("enableReclaimable" if reclaims else "enablePreemptable")
-            for reclaims in self._whole
+            for reclaims in self.takes_whole
         }
-        self._is_evictable = cache(self._judge_pod)
+        self._is_evictable = cache(self.judge_pod)
         self._all_evictable = cache(self._judge_gang)
         self._price = cache(lambda pod: sum(each.price(pod) for each in rules.pricers))
         self._all_of = cache(lambda gang, _size: _rest_of(gang, []))
         self._lenders: dict[tuple[object, ...], bool] = {}
         self._dearness: dict[Pod, int] = {}
         """How many of its gang's pods should leave before it."""
-        self.gangs = self._candidates()
+        self.gangs = self.candidates()
         """Those that could lose a pod, the cheapest first."""
-        self._budgets = _DisruptionBudgets(
+        self._budgets = DisruptionBudgets(
             cluster, {each.namespace for each in self.gangs}, self.going
         )
 
-    def _candidates(self) -> list[Gang]:
-        cluster, rules = self._cluster, self._rules
-        levels = levels_below(cluster, rules, self._gang) if False in self._whole else []
-        for queue in borrowers(cluster, rules) if True in self._whole else ():
-            if queue is not self._gang.queue:
+    def candidates(self) -> list[Gang]:
+        cluster, rules = self.cluster, self._rules
+        levels = levels_below(cluster, rules, self.gang) if False in self.takes_whole else []
+        for queue in borrowers(cluster, rules) if True in self.takes_whole else ():
+            if queue is not self.gang.queue:
                 levels += cluster.running.by_queue[queue].values()
         gangs = chain.from_iterable(levels)
-        return sorted(filter(self._is_candidate, gangs), key=_cheapness)
+        return sorted(filter(self.is_candidate, gangs), key=cheapness)
 
     @cached_property
     def pods(self) -> list[Pod]:
@@ -102,7 +107,7 @@ class Victims:
             pods = list(filter(self._is_evictable, gang.placed.values()))
             pods.sort(key=self._rules.pod_rank, reverse=True)
             self._dearness.update((pod, index) for index, pod in enumerate(pods))
-            cost = (*_cheapness(gang)[:2], len(pods) if is_whole else 0, place)
+            cost = (*cheapness(gang)[:2], len(pods) if is_whole else 0, place)
             if self._rules.pricers:
                 whole = self._price_of(pods) if is_whole else 0
                 keyed += [((*cost[:2], whole or self._price(p), *cost[2:]), p) for p in pods]
@@ -125,8 +130,8 @@ class Victims:
             bundle = _rest_of(gang, going) if going else self._all_of(gang, len(gang.placed))
         else:
             return None
-        allowed = self._has_grounds(bundle, besides) and self._budgets.allow([*besides, bundle])
-        return bundle if allowed else None
+        pods = (pod for each in (*besides, bundle) for pod in each.pods)
+        return bundle if self.has_grounds(bundle, besides) and self._budgets.allow(pods) else None
 
     def start_over(self) -> None:
         self._budgets.start_over()
@@ -137,9 +142,9 @@ class Victims:
     def cost(self, bundles: Collection[Bundle]) -> tuple[Any, ...]:
         """Lower is cheaper: priority, plugins' prices, whole gangs, pods, and the work lost."""
         # Last comes the order within a gang, so that a driver outlasts its executors.
-        now = self._cluster.now
+        now = self.cluster.now
         return (
-            max((_cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
+            max((cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
             sum(self._price_of(each.pods) for each in bundles) if self._rules.pricers else 0,
             any(bundle.is_whole for bundle in bundles),
             sum(len(bundle.pods) for bundle in bundles),
@@ -149,12 +154,12 @@ class Victims:
 
     def is_entitled(self) -> bool:
         """Whether the gang may reclaim, as things stand."""
-        shares, queue = self._rules.reclaim_shares, self._gang.queue
+        shares, queue = self._rules.reclaim_shares, self.gang.queue
         return bool(shares and is_within_share(shares, queue, self._need, self._incoming()))
 
     def excess(self) -> set[str]:
         """What the gang needs, and its queue would then have more of than its share."""
-        shares, queue, incoming = self._rules.reclaim_shares, self._gang.queue, self._incoming()
+        shares, queue, incoming = self._rules.reclaim_shares, self.gang.queue, self._incoming()
         deserved = shares.deserved(queue) if shares else {}
         listed = self._need.keys() & deserved.keys()
         return {n for n in listed if queue.allocated.get(n, 0) + incoming[n] > deserved[n]}
@@ -164,43 +169,43 @@ class Victims:
 
     def _incoming(self) -> Amounts:
         incoming = dict(self._need)
-        for hold in self._cluster.holds.in_force:
-            if hold.gang.queue is self._gang.queue and hold.gang.nominated:
+        for hold in self.cluster.holds.in_force:
+            if hold.gang.queue is self.gang.queue and hold.gang.nominated:
                 add_to(incoming, hold.quota)
         return incoming
 
-    def _is_candidate(self, gang: Gang) -> bool:
-        if gang is self._gang or gang.group is None or not gang.placed or gang.nominated:
+    def is_candidate(self, gang: Gang) -> bool:
+        if gang is self.gang or gang.group is None or not gang.placed or gang.nominated:
             return False
-        if gang.queue is self._gang.queue:
+        if gang.queue is self.gang.queue:
             grounds = self._rules.grounds
-            return all(each.may_preempt(self._gang, self._need, gang, {}) for each in grounds)
-        return self._lends(gang)
+            return all(each.may_preempt(self.gang, self._need, gang, {}) for each in grounds)
+        return self.lends(gang)
 
-    def _lends(self, gang: Gang) -> bool:
+    def lends(self, gang: Gang) -> bool:
         """The answer is the same for all gangs of a queue that use the same resources."""
         key = gang.queue, *(name for name, amount in gang.allocated.items() if amount)
         if key not in self._lenders:
             is_open = all(queue.spec.reclaimable for queue in self._apart(gang.queue))
-            self._lenders[key] = is_open and self._borrows(gang, {})
+            self._lenders[key] = is_open and self.borrows(gang, {})
         return self._lenders[key]
 
-    def _has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
+    def has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
         gang, queue = bundle.gang, bundle.gang.queue
-        if queue is self._gang.queue:
+        if queue is self.gang.queue:
             loss = _total(each for each in (*besides, bundle) if each.gang is gang)
             grounds = self._rules.grounds
-            return all(each.may_preempt(self._gang, self._need, gang, loss) for each in grounds)
+            return all(each.may_preempt(self.gang, self._need, gang, loss) for each in grounds)
         gone = _total(each for each in besides if each.gang.queue is queue)
         # The spec's guarantee protects, even one that is too large to be set aside.
-        return self._borrows(gang, gone) and all(
+        return self.borrows(gang, gone) and all(
             above.allocated.get(name, 0) - gone.get(name, 0) - bundle.amounts[name] >= guarantee
             for above in self._apart(queue)
             for name, guarantee in amounts_of(above.spec.guarantee.resource).items()
             if name in bundle.amounts
         )
 
-    def _borrows(self, gang: Gang, gone: Amounts) -> bool:
+    def borrows(self, gang: Gang, gone: Amounts) -> bool:
         shares = self._rules.reclaim_shares
         levels = shares.ancestor_levels if isinstance(shares, Capacity) else 0
         less = {name: -amount for name, amount in gone.items()}
@@ -211,66 +216,25 @@ class Victims:
 
     def _apart(self, queue: Queue) -> list[Queue]:
         """The queue and those of its ancestors that are not the evicting gang's too."""
-        return [queue, *(each for each in queue.path[1:] if each not in self._gang.queue.path)]
+        return [queue, *(each for each in queue.path[1:] if each not in self.gang.queue.path)]
 
     def _may_go_whole(self, gang: Gang) -> bool:
-        return self._whole[gang.queue is not self._gang.queue] and self._all_evictable(gang)
+        return self.takes_whole[gang.queue is not self.gang.queue] and self._all_evictable(gang)
 
     def _judge_gang(self, gang: Gang) -> bool:
         return all(map(self._is_evictable, gang.placed.values()))
 
-    def _judge_pod(self, pod: Pod) -> bool:
-        now, gang = self._cluster.now, pod.gang
+    def judge_pod(self, pod: Pod) -> bool:
+        now, gang = self.cluster.now, pod.gang
         if not (gang and gang.group and _is_preemptable(pod, gang)):
             return False
-        shields = self._shields[gang.queue is not self._gang.queue]
+        shields = self.shields[gang.queue is not self.gang.queue]
         until = max((pod.spared_until, *(shield.shields_until(pod) for shield in shields)))
         if not pod.is_bound and not gang.volume_wait:
             until = max(until, now + _BIND_SECONDS)
         if until > now:
             self.retry_at = min(self.retry_at, until)
         return until <= now
-
-
-class _DisruptionBudgets:
-    """The Eviction API checks one pod at a time, so each budget is totalled here first."""
-
-    def __init__(self, cluster: Cluster, namespaces: Collection[str], going: list[Pod]) -> None:
-        self._left: Counter[str] = Counter()
-        self._selectors: dict[str, list[tuple[str, Selector]]] = {}
-        self._covering = cache(self._find)
-        for key, budget in cluster.objects[kinds.DISRUPTION_BUDGET].items():
-            metadata, status = budget["metadata"], budget.get("status", {})
-            if metadata["namespace"] not in namespaces:
-                continue
-            is_current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
-            self._left[key] = status.get("disruptionsAllowed", 0) if is_current else 0
-            selector = selector_of(budget.get("spec", {}).get("selector"))
-            self._selectors.setdefault(metadata["namespace"], []).append((key, selector))
-        self.spend(going)
-        self._at_first = self._left.copy()
-
-    def start_over(self) -> None:
-        self._left = self._at_first.copy()
-
-    def allow(self, bundles: list[Bundle]) -> bool:
-        if not self._selectors:
-            return True
-        covering = [self._covering(pod) for bundle in bundles for pod in bundle.pods]
-        wanted = Counter(key for budgets in covering for key in budgets)
-        # The API refuses to evict a pod that has two budgets.
-        return all(len(budgets) < 2 for budgets in covering) and all(
-            count <= self._left[key] for key, count in wanted.items()
-        )
-
-    def spend(self, pods: Iterable[Pod]) -> None:
-        if self._selectors:
-            self._left.subtract(key for pod in pods for key in self._covering(pod))
-
-    def _find(self, pod: Pod) -> list[str]:
-        metadata = pod.view.metadata
-        selectors = self._selectors.get(metadata.namespace, ())
-        return [key for key, selector in selectors if matches(selector, metadata.labels)]
 
 
 def _rest_of(gang: Gang, going: list[Pod]) -> Bundle:
@@ -288,7 +252,7 @@ def _is_preemptable(pod: Pod, gang: Gang) -> bool:
     return next((mark for mark in marks() if mark is not None), "true") in _TRUE
 
 
-def _cheapness(gang: Gang) -> tuple[Any, ...]:
+def cheapness(gang: Gang) -> tuple[Any, ...]:
     return gang.queue.spec.priority, gang.priority, -gang.started_at, -gang.created, gang.key
 
 

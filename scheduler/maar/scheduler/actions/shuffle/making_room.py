@@ -6,7 +6,7 @@ from maar.api.quantity import PODS, Amounts, raise_to
 from maar.scheduler.actions import members
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.enqueue import obstacle
-from maar.scheduler.actions.evict import Evictor
+from maar.scheduler.actions.evict import Evictor, never_preempts
 from maar.scheduler.actions.eviction_plan import Placements
 from maar.scheduler.actions.minimum import TightestFit
 from maar.scheduler.actions.placer import USUAL, Search
@@ -30,12 +30,14 @@ _WORK_PER_GANG = 10
 _WORK_PER_TRY = 200
 
 
-class RoomMaker(Evictor):
+class RoomMaker:
     """Preemption's search says who should leave. Those with nowhere to go are then left out."""
 
     def __init__(self, cluster: Cluster, rules: Rules, allocator: Allocator) -> None:
-        super().__init__(cluster, rules, allocator, [])
-        self._actions = ["shuffle"]
+        self._cluster = cluster
+        self._rules = rules
+        self._allocator = allocator
+        self._evictor = Evictor(cluster, rules, allocator, [])
         self._reserver = Reserver(cluster, rules, allocator)
         self._rehoming = Rehoming(cluster.nodes, rules, allocator)
         self._work = 0
@@ -62,7 +64,7 @@ class RoomMaker(Evictor):
         extenders = self._rules.extenders
         if extenders and any(map(extenders.asked_about, gang.waiting.values())):
             return False
-        return bool(gang.missing) and gang.has_members and self._may_evict(gang)
+        return bool(gang.missing) and gang.has_members and not never_preempts(self._cluster, gang)
 
     def _plan_for(self, gang: Gang, scope: Scope) -> Plan | None:
         cluster = self._cluster
@@ -85,11 +87,11 @@ class RoomMaker(Evictor):
             movable = Movable(cluster, self._rules, gang, smaller)
             self._work += _WORK_PER_TRY + len(cluster.running) + len(movable.pods)
             with Trial(cluster) as trial:
-                self._count_leaving_as_gone(trial)
+                self._evictor.count_leaving_as_gone(trial)
                 before = len(trial)
                 if self._allocator.start(gang, trial) is None:
                     return None
-                placements, bundles = self._plan(gang, movable, trial)
+                placements, bundles = self._evictor.plan(gang, movable, trial)
                 quota = members.total_of([pod] for pod, _ in placements)
                 raise_to(quota, need)
                 if not bundles or budget.exceeded_by(quota):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from maar.api.quantity import Amounts
 from maar.scheduler.actions.enqueue import obstacle
-from maar.scheduler.actions.victims import Bundle, Victims
+from maar.scheduler.actions.victims import Bundle, Victims, cheapness
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
@@ -28,33 +28,30 @@ class Movable(Victims):
         self._scope = scope
         super().__init__(cluster, rules, gang, {}, [])
         shields = [*rules.shields("enablePreemptable"), *rules.shields("enableReclaimable")]
-        self._shields = dict.fromkeys((False, True), shields)
-        self._whole = dict.fromkeys((False, True), rules.takes_whole_gangs("shuffle"))
+        self.shields = dict.fromkeys((False, True), shields)
+        self.takes_whole = dict.fromkeys((False, True), rules.takes_whole_gangs("shuffle"))
 
-    def _candidates(self) -> list[Gang]:
-        gangs = filter(self._is_candidate, self._cluster.running)
-        return sorted(
-            gangs, key=lambda g: (g.queue.spec.priority, g.priority, -g.started_at, g.key)
-        )
+    def candidates(self) -> list[Gang]:
+        return sorted(filter(self.is_candidate, self.cluster.running), key=cheapness)
 
-    def _is_candidate(self, gang: Gang) -> bool:
+    def is_candidate(self, gang: Gang) -> bool:
         is_at_rest = not (gang.waiting or gang.missing or gang.setback or gang.volume_wait)
         return (
             is_at_rest
-            and gang not in self._cluster.holds.by_gang
+            and gang not in self.cluster.holds.by_gang
             and self._scope.takes_gang(gang)
             and not obstacle(gang)
             and not (gang.group and gang.group.metadata.deletion_timestamp)
-            and (gang.queue is self._gang.queue or self._lends(gang))
+            and (gang.queue is self.gang.queue or self.lends(gang))
         )
 
-    def _borrows(self, gang: Gang, gone: Amounts) -> bool:
+    def borrows(self, gang: Gang, gone: Amounts) -> bool:
         return True
 
-    def _has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
+    def has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
         return self._scope.takes_bundle(bundle) and (
-            bundle.gang.queue is self._gang.queue or super()._has_grounds(bundle, besides)
+            bundle.gang.queue is self.gang.queue or super().has_grounds(bundle, besides)
         )
 
-    def _judge_pod(self, pod: Pod) -> bool:
-        return pod.is_bound and self._scope.takes_pod(pod) and super()._judge_pod(pod)
+    def judge_pod(self, pod: Pod) -> bool:
+        return pod.is_bound and self._scope.takes_pod(pod) and super().judge_pod(pod)
