@@ -151,7 +151,7 @@ class Allocator:
 
     def _assess(self, gang: Gang, batches: list[Batch], wait: Wait) -> Wait:
         """Adds what could help the gang as a whole."""
-        if not self._domains.possible(self._topology.open_to(gang), Demand.of(gang, batches)).any():
+        if not self._domains.any_possible(self._topology.open_to(gang), Demand.of(gang, batches)):
             return replace(wait, wakes_on=Change.NODES | Change.QUEUES, hopeless=True)
         wakes_on = wait.wakes_on
         if len(batches) > 1:

@@ -7,7 +7,15 @@ from functools import lru_cache
 import numpy as np
 
 from maar.scheduler.actions.placer import Placer, Search
-from maar.scheduler.actions.room import Demand, Free, Room, free_now, free_when_empty, measure
+from maar.scheduler.actions.room import (
+    Demand,
+    Free,
+    Room,
+    could_hold,
+    free_now,
+    free_when_empty,
+    measure,
+)
 from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
 
 _CACHED_PARTITIONS = 32
@@ -83,6 +91,12 @@ class Domains:
     def possible(self, partition: Partition, demand: Demand) -> Mask:
         """By domain, whether it could hold the demand if all other gangs ended."""
         return self._measure(partition, demand, free_when_empty(self._nodes)).holds
+
+    def any_possible(self, partition: Partition, demand: Demand) -> bool:
+        if partition.count == 1:
+            free = free_when_empty(self._nodes)
+            return could_hold(self._placer, demand, free, partition.codes >= 0)
+        return bool(self.possible(partition, demand).any())
 
     def nearest_first(self, partition: Partition, demand: Demand) -> Ints:
         """All domains that have nodes: the possible ones first, and then by what fits now."""

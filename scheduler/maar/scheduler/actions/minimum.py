@@ -17,6 +17,7 @@ from maar.scheduler.cluster.nodes import Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 
 # For more pods than this, counting the room is cheaper than placing them in vain.
@@ -55,14 +56,16 @@ class Minimum:
 
     def place(self, search: Search) -> bool:
         """Leaves the trial as it was if it fails."""
-        batches, is_large = self._batches, self._missing > _FEW_PODS
-        if is_large and not self._could_fit(search):
+        batches, wait = self._batches, self._gang.wait
+        # A gang that did not fit last time seldom fits now.
+        counts_first = self._missing > _FEW_PODS or (wait and wait.blocker is Blocker.NODES)
+        if counts_first and not self._could_fit(search):
             return False
         if self._fill((batches, search)):
             return True
-        if len(batches) == 1 and not self._placer.constraints(batches[0][0]):
-            return False  # Such pods fit in any order, or in none.
-        if not is_large and not self._could_fit(search):
+        if self._is_uniform:
+            return False
+        if not counts_first and not self._could_fit(search):
             return False
         return any(
             self._fill(*steps) for steps in self._other_ways(search)
@@ -71,6 +74,9 @@ class Minimum:
     def place_what_fits(self, search: Search) -> Pod | None:
         """Leaves those pods in the trial, and returns one that was wanted and did not fit."""
         batches = self._cheapest or self._batches
+        # Pods that will take every place need no scores to choose among them.
+        if self._is_uniform and self._placer.places(batches[0], search) < self._missing:
+            search = replace(search, first_fit=True)
         if self._filling().reach_minimum(batches, search):
             return None
         rests = list(filter(None, map(members.waiting, batches)))
@@ -115,6 +121,11 @@ class Minimum:
             if others and label in self._placer.shared_labels(others):
                 anchors = others
         return anchors
+
+    @cached_property
+    def _is_uniform(self) -> bool:
+        """Whether its pods fit in any order, or in none."""
+        return len(self._batches) == 1 and not self._placer.constraints(self._batches[0][0])
 
     @cached_property
     def _cheapest(self) -> list[Batch] | None:

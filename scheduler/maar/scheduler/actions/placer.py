@@ -31,6 +31,8 @@ class Search:
     """Takes the place of every plugin's preferences."""
     credit: Columns | None = None
     """Room to count as free although it is not."""
+    first_fit: bool = False
+    """Takes places as they come. Only for pods that have no constraints."""
 
 
 USUAL = Search()
@@ -61,16 +63,8 @@ class Placer:
         """Places pods from the front of the batch while they fit. Returns how many."""
         if not batch:
             return 0
-        ranking = self.ranking(batch[0].shape, search)
-        constraints = self.constraints(batch[0])
-        scorers = [each for each in self._rules.peer_scorers if each.interest(batch[0]) is not None]
-        if constraints or scorers:
-            scorers = [] if search.scorer else scorers
-            choices = self._one_by_one(batch, ranking, search, constraints, scorers)
-        else:
-            choices = self._together(len(batch), ranking, search)
         before = len(trial)
-        for pod, index in zip(batch, choices, strict=False):
+        for pod, index in zip(batch, self._choices(batch, search), strict=False):
             trial.place(pod, self._nodes.by_index[index])
         return len(trial) - before
 
@@ -84,11 +78,7 @@ class Placer:
 
     def places(self, batch: Sequence[Pod], search: Search) -> int:
         """How many of its pods the nodes have room for. The fewer, the harder the batch."""
-        shape = batch[0].shape
-        allowed = self.suitability(shape).allowed
-        allowed = allowed if search.within is None else allowed & search.within
-        slots = slots_for(self._nodes, shape, slice(None), search.credit)
-        return int(slots.sum(where=allowed & (slots > 0), dtype=np.float64))
+        return int(self._slots(batch[0].shape, search).sum(dtype=np.float64))
 
     def narrowed(self, pod: Pod, search: Search) -> Search:
         """Without the nodes that are closed to the pod for the rest of this turn."""
@@ -152,6 +142,26 @@ class Placer:
             self._version = self._nodes.version
             self._suitabilities.clear()
             self._usual_ranking.cache_clear()
+
+    def _slots(self, shape: Shape, search: Search) -> Ints:
+        """How many such pods each node has room for."""
+        allowed = self.suitability(shape).allowed
+        allowed = allowed if search.within is None else allowed & search.within
+        slots: Ints = np.maximum(slots_for(self._nodes, shape, slice(None), search.credit), 0)
+        return slots * allowed
+
+    def _choices(self, batch: Sequence[Pod], search: Search) -> Iterator[int]:
+        """A node for each pod. The next is chosen once the one before has been placed."""
+        first = batch[0]
+        if search.first_fit:
+            slots = self._slots(first.shape, search)
+            return (at for at in slots.nonzero()[0].tolist() for _ in range(slots[at]))
+        ranking, constraints = self.ranking(first.shape, search), self.constraints(first)
+        scorers = [each for each in self._rules.peer_scorers if each.interest(first) is not None]
+        if constraints or scorers:
+            scorers = [] if search.scorer else scorers
+            return self._one_by_one(batch, ranking, search, constraints, scorers)
+        return self._together(len(batch), ranking, search)
 
     def _together(self, count: int, ranking: Ranking, search: Search) -> Iterator[int]:
         """The choices of placing pods one by one, worked out on the few best nodes alone."""

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -107,6 +107,13 @@ def measure(
 
 
 def could_hold(placer: Placer, demand: Demand, free: Free, nodes: Mask) -> bool:
+    if len(demand.batches) == 1:
+        # Most gangs are of one shape, and then a count says it all.
+        (batch,) = demand.batches
+        shape = batch[0].shape
+        slots = reduce(np.minimum, (free(name) // n for name, n in shape.requests.items()))
+        usable = nodes & placer.suitability(shape).allowed & (slots > 0)
+        return min(int(slots.sum(where=usable, dtype=np.float64)), len(batch)) >= demand.count
     return bool(measure(placer, demand, free, nodes.astype(np.int64) - 1, 1).holds[0])
 
 

@@ -93,15 +93,15 @@ class Gang:
 
     @property
     def missing_by_task(self) -> dict[str, int]:
-        if not self.terms.task_minimums:
-            return {}
-        surpluses = ((task, self.task_surplus(task)) for task in self.terms.task_minimums)
-        return {task: -surplus for task, surplus in surpluses if surplus < 0}
+        tasks = self.terms.task_minimums
+        return {task: -surplus for task in tasks if (surplus := self.task_surplus(task)) < 0}
 
     @property
     def missing(self) -> int:
         """The pods that must still be placed, together, to reach the minimum."""
-        by_task = sum(self.missing_by_task.values()) if self.terms.task_minimums else 0
+        by_task = 0
+        for task in self.terms.task_minimums:
+            by_task -= min(self.task_surplus(task), 0)
         return max(-self.surplus, by_task)
 
     @property
