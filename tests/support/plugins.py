@@ -2,7 +2,8 @@
 
 from textwrap import dedent, indent
 
-from tests.support.world import policy
+from maar.scheduler import decisions
+from tests.support.world import World, policy
 
 NAME = "python/mine"
 _HEAD = """\
@@ -14,6 +15,18 @@ from maar.plugin import Plugin, Reject, Wait
 
 class Mine(Plugin):
 """
+
+
+class ForgivingWorld(World):
+    """A hook's failure is a decision like any other, and does not fail the test."""
+
+    def _carry_out(self, decision):
+        if not isinstance(decision, decisions.Faulted):
+            super()._carry_out(decision)
+
+    @property
+    def plugin(self):
+        return self.core.rules.hosted[0].plugin
 
 
 def settings(actions=None, **option):

@@ -1,5 +1,6 @@
 """Moving running pods: for a waiting gang, and off overloaded nodes."""
 
+import math
 import os
 import random
 from collections import Counter
@@ -8,12 +9,14 @@ from itertools import pairwise
 
 import pytest
 
-from maar.api import keys
+from maar.api import keys, kinds
 from maar.scheduler import decisions
 from maar.scheduler.actions.shuffle.landing import call_off
+from maar.scheduler.plugin_loader import PluginLoader
 from tests.support.audited_world import is_live
 from tests.support.evicting import budget
 from tests.support.load import JOB, ControlledWorld, measure, shuffling
+from tests.support.plugins import NAME, ForgivingWorld, source
 from tests.support.world import policy
 
 HISTORIES = int(os.environ.get("MAAR_HISTORIES", 10))
@@ -22,9 +25,9 @@ RELIEF = {"name": "lowNodeUtilization", "params": LEVELS}
 MAKE_ROOM = {"name": "makeRoom"}
 
 
-def fragmented(settings=None, *, large=None, **options):
+def fragmented(settings=None, *, large=None, make=ControlledWorld, **options):
     """Half of each of two nodes is free, and `large` needs a whole one."""
-    world = ControlledWorld(settings or shuffling(), a=4, b=4)
+    world = make(settings or shuffling(), a=4, b=4)
     world.queue("other", reclaimable=False)
     if options.get("group") == {"queue": "sure"}:
         world.queue("sure", guarantee={"resource": {"cpu": 4}})
@@ -140,6 +143,35 @@ def test_a_gang_whose_new_node_goes_is_placed_like_any_other():
     world.node("c")
     world.advance(10)
     assert (world.running("on-a"), world.running("large")) == (["c"], ["a"])
+
+
+def test_a_place_is_not_kept_for_the_rest_of_a_grace_period_that_nobody_uses():
+    world = fragmented()
+    world.grace_seconds, world.delay = 86_400, math.inf
+    world.advance(70)
+    world.delete(kinds.POD, "default/on-a-0")
+    world.gang("next", cpu=2)
+    world.advance(120)
+    assert world.counts() == {"on-b": 1, "large": 1}
+    world.advance(240)
+    assert world.running("next") == ["b"]
+
+
+class ForgivingControlledWorld(ForgivingWorld, ControlledWorld):
+    pass
+
+
+def test_a_plugin_that_fails_on_one_gang_does_not_stop_the_others_from_moving(tmp_path):
+    body = "def filter(self, pod, nodes): assert pod.gang.name != 'on-a'"
+    (tmp_path / "mine.py").write_text(source(body))
+    world = fragmented(make=ForgivingControlledWorld)
+    world.plugins = PluginLoader(tmp_path)
+    world.configure(shuffling(add=[NAME]))
+    world.advance(80)
+    assert (world.evicted(), world.running("large")) == (["on-b-0"], ["b"])
+    faults = [each for each in world.decisions if isinstance(each, decisions.Faulted)]
+    assert [each.gang.key for each in faults] == ["default/on-a"]
+    assert "failed in filter" in str(faults[0].error)
 
 
 def watch(world, seconds, cpu):

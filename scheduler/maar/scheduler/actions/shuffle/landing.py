@@ -18,7 +18,7 @@ from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.plugins.rules import Rules
 
 LANDING_SECONDS = 120
-"""How long the places are kept after the last grace period has ended."""
+"""How long the places are kept, at least, once the pods have gone or are overdue."""
 _HELPS = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.PEERS
 
 
@@ -30,11 +30,16 @@ class Move(Hold):
     """The pods whose room the proof counted on."""
 
     def is_over(self, now: float) -> bool:
-        deadlines = filter(None, (pod.view.metadata.deletion_timestamp for pod in self.awaited))
         if now >= self.expires_at:
-            self.expires_at = max(map(parse_time, deadlines), default=0) + LANDING_SECONDS
+            self._extend(now)
         gang = self.gang
         return now >= self.expires_at or not gang.group or (gang.nominated and not gang.waiting)
+
+    def _extend(self, now: float) -> None:
+        """A step at a time, since a pod may go long before its grace period ends."""
+        deadlines = filter(None, (pod.view.metadata.deletion_timestamp for pod in self.awaited))
+        self.expires_at = min(max(map(parse_time, deadlines), default=0), now) + LANDING_SECONDS
+        self.awaited = [pod for pod in self.awaited if pod.state is PodState.LEAVING]
 
 
 def keep_places(cluster: Cluster, move: Move, spots: list[Spot]) -> None:

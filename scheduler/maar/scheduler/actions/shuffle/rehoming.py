@@ -13,6 +13,7 @@ from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.rules import Rules
 
 
@@ -29,6 +30,14 @@ class Plan:
     quota: Amounts = field(default_factory=dict)
 
 
+class RehomingError(Exception):
+    """A plugin failed on the gang that was to be moved."""
+
+    def __init__(self, gang: Gang, error: HookError) -> None:
+        super().__init__(str(error))
+        self.gang = gang
+
+
 class Rehoming:
     def __init__(self, nodes: Nodes, rules: Rules, allocator: Allocator) -> None:
         self._screens = rules.screens
@@ -37,6 +46,12 @@ class Rehoming:
 
     def place(self, gang: Gang, trial: Trial, search: Search) -> bool:
         """Places all of the gang's waiting pods, or leaves some. They keep the quota they had."""
+        try:
+            return self._place(gang, trial, search)
+        except HookError as error:
+            raise RehomingError(gang, error) from error
+
+    def _place(self, gang: Gang, trial: Trial, search: Search) -> bool:
         placer = self._allocator.placer
         if any(each.screen(gang) for each in self._screens):
             return False

@@ -11,7 +11,7 @@ from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.shuffle.landing import LANDING_SECONDS, Move, keep_places
 from maar.scheduler.actions.shuffle.making_room import RoomMaker
 from maar.scheduler.actions.shuffle.movable import Scope
-from maar.scheduler.actions.shuffle.rehoming import Plan
+from maar.scheduler.actions.shuffle.rehoming import Plan, RehomingError
 from maar.scheduler.actions.shuffle.relief import Relief
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose
@@ -48,7 +48,10 @@ class Shuffler:
             cluster, rules, allocator, plugin.utilization, fled=lambda g: history.fled.get(g, ())
         )
         self._allowance = 0
+        self._passed_over: set[Gang] = set()
+        """For the rest of the round: those that a plugin failed on."""
         self._reported: set[Gang | None] = set()
+        """Those that this look's dry run has dealt with."""
 
     @classmethod
     def of(cls, cluster: Cluster, rules: Rules, history: MoveHistory) -> Self | None:
@@ -69,6 +72,7 @@ class Shuffler:
             history.round_began = now
         elif now >= self.next_alarm:
             history.round_began, history.is_due = now, True
+            self._passed_over.clear()
         holds = self._cluster.holds.by_gang.values()
         if not history.is_due or any(hold.purpose is Purpose.MOVE for hold in holds):
             return []
@@ -82,8 +86,12 @@ class Shuffler:
             if self._arguments.dry_run:
                 return list(map(self._report, plans))
             plan = next(plans, None)
+        except RehomingError as error:
+            self._passed_over.add(error.gang)
+            history.is_due = True
+            return [Faulted(error.gang, error)]
         except Exception as error:
-            # A faulty plugin costs only this round.
+            # Any other fault costs only this round.
             return [Faulted(Gang("shuffle", self._cluster.queues.root), error)]
         return [self._begin(plan)] if plan else []
 
@@ -102,7 +110,8 @@ class Shuffler:
         is_rested = now >= self._history.moved_at.get(gang, -math.inf) + arguments.cooldown_seconds
         ends_in = gang.started_at + gang.terms.estimate_seconds - now
         ends_soon = 0 < ends_in <= arguments.interval_seconds
-        return is_rested and not ends_soon and gang not in self._reported
+        is_done = gang in self._reported or gang in self._passed_over
+        return is_rested and not (ends_soon or is_done)
 
     def _report(self, plan: Plan) -> WouldMove:
         self._allowance -= len(plan.destinations)
