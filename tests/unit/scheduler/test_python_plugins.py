@@ -3,24 +3,13 @@
 import pytest
 
 from maar.api import kinds
-from maar.scheduler import decisions
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugin_loader import PluginLoader
 from tests.support.objects import node
-from tests.support.plugins import NAME, settings, source
-from tests.support.world import World, policy
+from tests.support.plugins import NAME, ForgivingWorld, settings, source
+from tests.support.world import policy
 
 EVICTING = "enqueue, allocate, gangpreempt"
-
-
-class ForgivingWorld(World):
-    def _carry_out(self, decision):
-        if not isinstance(decision, decisions.Faulted):
-            super()._carry_out(decision)
-
-    @property
-    def plugin(self):
-        return self.core.rules.hosted[0].plugin
 
 
 @pytest.fixture
@@ -264,6 +253,12 @@ def test_a_faulty_hook_costs_only_its_gang(world_with, hook, fault, said):
     world.advance(5)
     assert world.counts() == {}
     assert said in world.wait("bad").message
+
+
+def test_a_reason_that_quotes_a_users_text_stays_one_plain_line(world_with):
+    world = world_with("def admit(self, gang): return Reject(gang.annotations['note'])")
+    world.gang("g", group={"annotations": {"note": "a\nb\x1b[2J\x00c"}})
+    assert world.wait("g").message.endswith("rejected it: a b [2J c")
 
 
 def test_writing_to_an_array_changes_no_node(world_with):

@@ -16,6 +16,7 @@ from maar.scheduler.cluster.nodes import Nodes
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.usage.meter import Use
 from maar.scheduler.shell.load.metrics_api import MetricsApi
+from maar.scheduler.shell.load.prometheus import Prometheus
 from tests.support.load import measure
 from tests.support.objects import node
 from tests.support.world import World, policy
@@ -210,6 +211,30 @@ def test_prometheus_adapters_means_are_read_and_their_deviation_is_worked_out():
         answers = asyncio.run(source.read(wanted))
         found.append([answers[each].samples["a"].value for each in wanted])
     assert found == [[20, 0], [60, 20]]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        pytest.param(b"<html>", id="not JSON"),
+        pytest.param(b'{"items": null, "data": {"resultType": "vector", "result": 1}}', id="odd"),
+        pytest.param(b'{"error": "\xff"}', id="not UTF-8"),
+        pytest.param(b'{"x":' + b"[" * 100_000, id="nested without end"),
+    ],
+)
+def test_a_garbled_reply_is_a_problem_and_no_reading(reply):
+    class Server:
+        async def send(self, *_):
+            return reply
+
+        async def call(self, *_, **__):
+            return 200, reply
+
+    settings, cpu = MetricsSource(address="http://p"), Use("cpu", 600)
+    for source in (Prometheus(Server(), settings), MetricsApi(Server(), Nodes(), MetricsSource())):
+        answer = asyncio.run(source.read([cpu]))[cpu]
+        assert answer.samples is None
+        assert "not the answer to a query" in answer.problem or "not a list" in answer.problem
 
 
 def usage(**arguments):

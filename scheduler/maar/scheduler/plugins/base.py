@@ -207,6 +207,12 @@ class HookError(Exception):
     """A plugin or an extender failed or refused. The message names it, and is shown to users."""
 
 
+def one_line(said: str, *, longest: int = 200) -> str:
+    """A plugin's or an extender's words, made safe for status, logs and terminals."""
+    line = "".join(each if each.isprintable() else " " for each in said[:longest])
+    return " ".join(line.split()) + ("…" if len(said) > longest else "")
+
+
 @runtime_checkable
 class BindHook(Protocol):
     """May bind a pod in the scheduler's place. The shell calls it, so it may do I/O."""

@@ -14,7 +14,7 @@ from maar.plugin import Plugin, Reject
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
-from maar.scheduler.plugins.base import HookError
+from maar.scheduler.plugins.base import HookError, one_line
 from maar.scheduler.plugins.python.views import GangFace, PodFace, Reads
 
 _LONGEST_TEXT = 300
@@ -106,9 +106,8 @@ def described(error: BaseException) -> str:
 
 
 def shortened(text: object) -> str:
-    """One line that any API server accepts."""
-    line = " ".join(str(text)[:_LONGEST_TEXT].split())
-    return line.encode(errors="replace").decode()
+    """A plugin may give anything in place of a text."""
+    return one_line(str(text), longest=_LONGEST_TEXT)
 
 
 def _without_digits(text: str) -> str:

@@ -13,7 +13,7 @@ from maar.runtime.logs import Logger
 from maar.runtime.outside import OutsideError
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.decisions import Asked
-from maar.scheduler.plugins.base import MAX_SCORE
+from maar.scheduler.plugins.base import MAX_SCORE, one_line
 from maar.scheduler.plugins.extenders import Answer, Candidates, Extenders
 from maar.scheduler.shell.extenders import protocol
 from maar.scheduler.shell.extenders.endpoint import Endpoint
@@ -68,7 +68,7 @@ class Inquiry:
         except OutsideError as error:
             return Answer(candidates, failure=str(error))
         except ApiError as error:
-            why = protocol.as_text(str(error))
+            why = one_line(str(error))
             return Answer(candidates, failure=f"cannot read what the extenders need: {why}")
         codes = {why: code for code, why in enumerate(dict.fromkeys(refusals.values()), 1)}
         scores = [max(-_MOST_POINTS, min(points.get(n, 0), _MOST_POINTS)) for n in candidates.names]
@@ -143,5 +143,5 @@ def _refusals(endpoint: Endpoint, names: list[str], filtered: protocol.Filtered)
     said = {name: filtered.reasons.get(name, "") for name in names if name not in filtered.passed}
     plain = f"refused by {endpoint}"
     first = list(filter(None, dict.fromkeys(said.values())))[:_MOST_REASONS]
-    shown = {each: f"{plain}: {protocol.as_text(each)}" for each in first}
+    shown = {each: f"{plain}: {one_line(each)}" for each in first}
     return {name: shown.get(each, plain) for name, each in said.items()}

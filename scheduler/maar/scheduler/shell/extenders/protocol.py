@@ -9,10 +9,10 @@ from msgspec import Raw
 
 from maar.api.views import Meta
 from maar.runtime.outside import OutsideError, Reply
+from maar.scheduler.plugins.base import one_line
 
 T = TypeVar("T")
 
-_LONGEST_TEXT = 200
 _NULL = Raw(b"null")
 
 
@@ -68,7 +68,7 @@ def read_filtered(reply: bytes, asked: Sequence[str], *, by_name: bool) -> Filte
             nodes = _decode(fields.get("nodes"), _NodeList) or _NodeList()
             names = [node.metadata.name for node in nodes.items or ()]
         elif strangers := set(names).difference(asked):
-            raise OutsideError(f'it passed "{as_text(min(strangers))}", which was not offered')
+            raise OutsideError(f'it passed "{one_line(min(strangers))}", which was not offered')
         reasons = _decode(fields.get("failednodes"), dict[str, str]) or {}
         reasons |= _decode(fields.get("failedandunresolvablenodes"), dict[str, str]) or {}
         return Filtered(set(names), reasons)
@@ -86,16 +86,10 @@ def read_bound(reply: bytes) -> None:
         _checked_fields(reply)
 
 
-def as_text(said: str) -> str:
-    """An extender's words, as one short line for status and logs."""
-    line = "".join(each if each.isprintable() else " " for each in said[:_LONGEST_TEXT])
-    return " ".join(line.split()) + ("…" if len(said) > _LONGEST_TEXT else "")
-
-
 def _checked_fields(reply: bytes) -> dict[str, Raw]:
     fields = _folded(_decode(reply, dict[str, Raw]) or {})
     if error := _decode(fields.get("error"), str):
-        raise OutsideError(as_text(error))
+        raise OutsideError(one_line(error))
     return fields
 
 
@@ -114,4 +108,4 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise OutsideError(f"its reply is not the expected JSON: {as_text(str(error))}") from None
+        raise OutsideError(f"its reply is not the expected JSON: {one_line(str(error))}") from None

@@ -71,7 +71,7 @@ class MetricsApi:
     async def _items(self, path: str) -> list[Any]:
         try:
             return list(msgspec.json.decode(await self._client.send("GET", path))["items"])
-        except (msgspec.DecodeError, KeyError, TypeError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError, KeyError, TypeError):
             raise ApiError("the answer is not a list of metrics") from None
 
     def _standard(self, item: Any, resource: str) -> tuple[str, float]:

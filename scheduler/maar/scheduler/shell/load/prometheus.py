@@ -95,7 +95,7 @@ class Prometheus:
                 raise OutsideError("the query must give an instant vector, with a value per node")
             rows = msgspec.json.decode(reply.data.result, type=list[_Row])
             return [(row, float(row.value[1])) for row in rows]
-        except (msgspec.DecodeError, ValueError):
+        except (msgspec.DecodeError, ValueError, RecursionError):
             raise OutsideError(f"HTTP {status}, and not the answer to a query") from None
 
 
