@@ -20,7 +20,7 @@ from maar.cli.output import aligned
 from maar.cli.settings import config
 
 if TYPE_CHECKING:
-    from maar.whatif.history import History
+    from maar.whatif.simulation.history import History
     from maar.whatif.snapshot import Snapshot
 
 app = typer.Typer()
@@ -58,7 +58,7 @@ def simulate(
     output: JsonOutput = None,
 ) -> None:
     """Run Node, Queue and Job manifests through the scheduler in virtual time, with no cluster."""
-    from maar.whatif.timeline import timeline_of
+    from maar.whatif.results.timeline import timeline_of
 
     run_seconds = _seconds("--run-time", run_time)
     seconds = math.inf if until is None else _seconds("--until", until)
@@ -126,11 +126,11 @@ def _runs(
 ) -> list[tuple["History", Object]]:
     import gc
 
-    from maar.whatif.manifests import Manifests
+    from maar.whatif.inputs.manifests import Manifests
+    from maar.whatif.inputs.scenario import scenario_of
     from maar.whatif.offline import left_out
-    from maar.whatif.report import report_of
-    from maar.whatif.scenario import scenario_of
-    from maar.whatif.world import World
+    from maar.whatif.results.report import report_of
+    from maar.whatif.simulation.world import World
 
     # The manifests are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)
@@ -174,7 +174,7 @@ def _progress(label: str) -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def _input_errors() -> Iterator[None]:
-    from maar.whatif.manifests import InputError
+    from maar.whatif.inputs.manifests import InputError
 
     try:
         yield
@@ -186,7 +186,7 @@ def _input_errors() -> Iterator[None]:
 
 def _settings_in(name: str) -> Object:
     from maar.api.settings_file import SettingsError, read_settings
-    from maar.whatif.manifests import InputError, content_of
+    from maar.whatif.inputs.manifests import InputError, content_of
 
     try:
         return read_settings(content_of(name))
@@ -226,7 +226,7 @@ def _report_text(reports: list[Object]) -> str:
 
 
 def _report_lines(reports: list[Object]) -> Iterator[str]:
-    from maar.whatif.tables import queue_rows, summary_rows
+    from maar.whatif.results.tables import queue_rows, summary_rows
 
     several = len(reports) > 1
     yield from aligned(

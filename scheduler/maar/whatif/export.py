@@ -12,9 +12,9 @@ from maar.api.queue import QueueSpec
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.times import format_time
 from maar.scheduler.cluster import references
-from maar.whatif.jobs import OVER
-from maar.whatif.manifests import LIMIT_RANGE, RUNTIME_CLASS
+from maar.whatif.inputs.manifests import LIMIT_RANGE, RUNTIME_CLASS
 from maar.whatif.offline import without_credentials, without_own_arguments
+from maar.whatif.simulation.jobs import OVER
 from maar.whatif.snapshot import Snapshot
 
 ALSO = (kinds.JOB, LIMIT_RANGE, RUNTIME_CLASS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from maar.api import kinds
 from maar.api.kinds import Object, object_key
-from maar.whatif.manifests import LIMIT_RANGE, RUNTIME_CLASS
+from maar.whatif.inputs.manifests import LIMIT_RANGE, RUNTIME_CLASS
 from maar.whatif.snapshot import Snapshot
 
 _DEFAULT_TOLERATIONS = [

@@ -7,10 +7,10 @@ from maar.api import kinds
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.settings import Sources
+from maar.whatif.inputs.scenario import Scenario
 from maar.whatif.offline import left_out, without_credentials
-from maar.whatif.scenario import Scenario
+from maar.whatif.simulation.world import World
 from maar.whatif.snapshot import POLICY_SETTINGS, Snapshot, policy_of
-from maar.whatif.world import World
 
 
 class _Moves(NamedTuple):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from maar.api import keys, kinds
-from maar.whatif.manifests import LIMIT_RANGE
+from maar.whatif.inputs.manifests import LIMIT_RANGE
 from tests.support import objects
 from tests.support.paths import ROOT
 from tests.support.simulating import job, maar, node, priority_class, simulate, typed
@@ -84,7 +84,7 @@ def test_a_job_that_keeps_failing_uses_up_its_attempts():
 
 
 def test_endless_restarts_end_the_simulation(monkeypatch):
-    monkeypatch.setattr("maar.whatif.world._SPARE_REPLACEMENTS", 10)
+    monkeypatch.setattr("maar.whatif.simulation.world._SPARE_REPLACEMENTS", 10)
     spec = {"maxRetry": 10**9, "policies": [{"event": "PodFailed", "action": "RestartJob"}]}
     assert "Stopped early" in simulate(node(), job("a", exit_code=1, spec=spec))["notes"][0]
 

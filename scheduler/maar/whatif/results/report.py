@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from maar.api.kinds import Object
 from maar.api.quantity import CPU, PODS
-from maar.whatif.history import CAPACITY, History, Series, Work
+from maar.whatif.simulation.history import CAPACITY, History, Series, Work
 
 _PERCENTILES = (50, 90, 99)
 

@@ -14,9 +14,9 @@ from maar.operator.job.plan import Observed, Plan, Supplies, plan
 from maar.operator.job.roster import Roster
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.shell.status import group_status
-from maar.whatif.history import Work
 from maar.whatif.pod_defaults import PodDefaults, PodRefusedError
-from maar.whatif.pods import LivePod, Pods
+from maar.whatif.simulation.history import Work
+from maar.whatif.simulation.pods import LivePod, Pods
 
 OVER = (*FINAL, JobPhase.ABORTED)
 """Nobody resumes a Job in a simulation."""

@@ -15,8 +15,8 @@ from maar.api.kinds import Object
 from maar.api.times import format_time, parse_duration, parse_time
 from maar.api.views import ContainerState, ContainerStatus, PodStatus, PodView, Termination
 from maar.scheduler.cluster.state import Cluster
-from maar.whatif.allowances import Allowances
-from maar.whatif.history import OTHERS, History, Work
+from maar.whatif.simulation.allowances import Allowances
+from maar.whatif.simulation.history import OTHERS, History, Work
 
 _GRACE_SECONDS = 30
 

@@ -15,8 +15,8 @@ from maar.api.times import format_time, parse_duration, parse_time
 from maar.scheduler.cluster.references import REFERENCE_KINDS
 from maar.webhooks.defaults import queue_defaults
 from maar.webhooks.rules.queue_tree import tree_faults
-from maar.whatif.checks import faults_in, time_faults
-from maar.whatif.manifests import InputError, Manifest, Manifests
+from maar.whatif.inputs.checks import faults_in, time_faults
+from maar.whatif.inputs.manifests import InputError, Manifest, Manifests
 from maar.whatif.snapshot import Snapshot, put
 
 WORK_KINDS = (kinds.JOB, kinds.POD_GROUP, kinds.POD)

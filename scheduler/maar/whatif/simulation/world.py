@@ -21,12 +21,12 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker
 from maar.webhooks.defaults import group_defaults
 from maar.webhooks.rules.submission import leaf_faults, submission_faults
-from maar.whatif.history import CAPACITY, Eviction, History, Step, Work
-from maar.whatif.jobs import OVER, LiveJob
+from maar.whatif.inputs.scenario import WORK_KINDS, Scenario
 from maar.whatif.offline import configure
 from maar.whatif.pod_defaults import PodDefaults, PodRefusedError
-from maar.whatif.pods import Calendar, LivePod, Pods
-from maar.whatif.scenario import WORK_KINDS, Scenario
+from maar.whatif.simulation.history import CAPACITY, Eviction, History, Step, Work
+from maar.whatif.simulation.jobs import OVER, LiveJob
+from maar.whatif.simulation.pods import Calendar, LivePod, Pods
 from maar.whatif.snapshot import parse, put
 
 # When nothing is left to arrive or to end, the scheduler's own timers get this long to act.

@@ -10,9 +10,9 @@ from string import Template
 import msgspec
 
 from maar.api.kinds import Object
-from maar.whatif.history import CAPACITY, History, Work
-from maar.whatif.report import used_resources
-from maar.whatif.tables import queue_rows, summary_rows
+from maar.whatif.results.report import used_resources
+from maar.whatif.results.tables import queue_rows, summary_rows
+from maar.whatif.simulation.history import CAPACITY, History, Work
 
 
 def timeline_of(runs: Sequence[tuple[History, Object]]) -> str:

@@ -1,0 +1,1 @@
+"""A simulation's history as JSON, as tables and as a timeline."""
