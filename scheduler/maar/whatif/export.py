@@ -12,13 +12,9 @@ from maar.api.queue import QueueSpec
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.times import format_time
 from maar.scheduler.cluster import references
-from maar.whatif.inputs.manifests import LIMIT_RANGE, RUNTIME_CLASS
 from maar.whatif.offline import without_credentials, without_own_arguments
 from maar.whatif.simulation.jobs import OVER
-from maar.whatif.snapshot import Snapshot
-
-ALSO = (kinds.JOB, LIMIT_RANGE, RUNTIME_CLASS)
-"""What a simulation needs beyond what the core reads."""
+from maar.whatif.snapshot import LIMIT_RANGE, RUNTIME_CLASS, Snapshot
 
 _ANNOTATION_DOMAINS = (
     ".volcano.sh", ".maar.dev", ".scheduling.k8s.io", ".pv.kubernetes.io", ".volume.kubernetes.io",
@@ -146,7 +142,7 @@ _FIELDS: dict[Kind, Object] = {
 
 
 def manifests_of(snapshot: Snapshot, *, now: float) -> Iterator[Object]:
-    """The settings in effect come first. Work that is over is left out."""
+    """The settings in effect come first. Work that is over is left out, as are empty Nodes."""
     yield _typed(
         kinds.SCHEDULER_CONFIG,
         {
@@ -159,12 +155,14 @@ def manifests_of(snapshot: Snapshot, *, now: float) -> Iterator[Object]:
     )
     for kind, fields in _FIELDS.items():
         for body in snapshot.of(kind).values():
-            if not _is_over(kind, body, snapshot):
+            if not _plays_no_part(kind, body, snapshot):
                 yield _typed(kind, _pruned(body, {"metadata": _METADATA} | fields))
 
 
-def _is_over(kind: Kind, body: Object, snapshot: Snapshot) -> bool:
+def _plays_no_part(kind: Kind, body: Object, snapshot: Snapshot) -> bool:
     status, metadata = body.get("status", {}), body["metadata"]
+    if kind is kinds.NODE:
+        return not status.get("allocatable")
     if kind is kinds.POD and status.get("phase") in ("Succeeded", "Failed"):
         group = metadata.get("annotations", {}).get(keys.GROUP_NAME)
         return f"{metadata['namespace']}/{group}" not in snapshot.of(kinds.POD_GROUP)

@@ -9,14 +9,23 @@ from maar.api.policy import Policy
 from maar.api.user_plugins import PREFIX
 from maar.scheduler.core import Core
 from maar.scheduler.plugin_loader import PluginLoader
-from maar.whatif.snapshot import policy_of
+
+NO_SETTINGS = "No SchedulerConfig shows the settings in effect, so the defaults stand in for them."
 
 _MOVING_ACTION = "shuffle"
 
 
-def left_out(settings: Object) -> Iterator[str]:
-    """A sentence about each setting that has no effect offline."""
-    policy = policy_of(settings)
+def configure(core: Core, policy: Policy, plugins_dir: Path | None) -> list[str]:
+    """With the users' plugins that are here. Returns a sentence about each setting left out."""
+    actions = ", ".join(name for name in policy.action_names if name != _MOVING_ACTION)
+    loader = PluginLoader(plugins_dir)
+    with loader.forgiving():
+        core.configure(policy.model_copy(update={"actions": actions}), loader.load(policy))
+    missing = [f"The {fault.message} (see --plugins-dir)." for fault in loader.faults]
+    return [*missing, *_without_effect(policy)]
+
+
+def _without_effect(policy: Policy) -> Iterator[str]:
     if policy.extenders:
         yield "Extenders are not asked, and so refuse no node."
     if any(each.name == "usage" for tier in policy.tiers for each in tier.plugins):
@@ -25,16 +34,6 @@ def left_out(settings: Object) -> Iterator[str]:
         yield f"The action {_MOVING_ACTION} is left out, so no pod is moved."
     if policy.node_groups or policy.autoscaler.provisioning_class:
         yield "No autoscaler runs, so no node group grows."
-
-
-def configure(core: Core, policy: Policy, directory: Path | None) -> list[str]:
-    """With the users' plugins that are here. Returns a sentence about each other one."""
-    actions = ", ".join(name for name in policy.action_names if name != _MOVING_ACTION)
-    policy = policy.model_copy(update={"actions": actions})
-    loader = PluginLoader(directory)
-    with loader.forgiving():
-        core.configure(policy, loader.load(policy))
-    return [f"The {fault.message} (see --plugins-dir)." for fault in loader.faults]
 
 
 def without_credentials(settings: Object) -> Object:
@@ -51,12 +50,11 @@ def without_own_arguments(settings: Object) -> Object:
     def bare(plugin: Object) -> Object:
         return _without(plugin, "arguments") if plugin["name"].startswith(PREFIX) else plugin
 
-    tiers = [{"plugins": list(map(bare, _plugins(tier)))} for tier in settings.get("tiers") or ()]
+    tiers = [
+        {"plugins": [bare(plugin) for plugin in tier.get("plugins") or ()]}
+        for tier in settings.get("tiers") or ()
+    ]
     return settings | {"tiers": tiers} if tiers else settings
-
-
-def _plugins(tier: Object) -> list[Object]:
-    return tier.get("plugins") or []
 
 
 def _without(value: Any, key: str) -> Any:

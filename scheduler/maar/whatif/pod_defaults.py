@@ -1,11 +1,11 @@
 """What the API server and its admission plugins fill into a new pod."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from maar.api import kinds
-from maar.api.kinds import Object, object_key
-from maar.whatif.inputs.manifests import LIMIT_RANGE, RUNTIME_CLASS
-from maar.whatif.snapshot import Snapshot
+from maar.api.kinds import Object
+from maar.whatif.snapshot import LIMIT_RANGE, RUNTIME_CLASS, Snapshot
 
 _DEFAULT_TOLERATIONS = [
     {"key": f"node.kubernetes.io/{state}", "operator": "Exists", "effect": "NoExecute"}
@@ -14,12 +14,20 @@ _DEFAULT_TOLERATIONS = [
 
 
 class PodRefusedError(Exception):
-    pass
+    """The API server would not create the pod."""
+
+
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    """For work on a pod from a Job's template: it may be any tenant's, and never checked."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise PodRefusedError(f"its template does not make a valid pod: {error}") from None
 
 
 class PodDefaults:
     def __init__(self, snapshot: Snapshot) -> None:
-        self.assumed_claims: set[str] = set()
         self._snapshot = snapshot
         classes = snapshot.of(kinds.PRIORITY_CLASS).values()
         defaults = (each for each in classes if each.get("globalDefault"))
@@ -43,21 +51,6 @@ class PodDefaults:
                 port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
         for term in _peer_terms(spec.get("affinity", {})):
             _merge_label_keys(term, metadata.get("labels", {}))
-
-    def assume_storage(self, pod: Object, *, needed: frozenset[str] = frozenset()) -> None:
-        """No provisioner runs, so only claims from a real cluster and `needed` ones stay."""
-        kept = []
-        for volume in pod["spec"].get("volumes", ()):
-            name = volume.get("persistentVolumeClaim", {}).get("claimName")
-            key = object_key(pod["metadata"]["namespace"], name or volume["name"])
-            is_real = name in needed or "status" in self._snapshot.of(kinds.VOLUME_CLAIM).get(
-                key, {}
-            )
-            if "ephemeral" in volume or (name and not is_real):
-                self.assumed_claims.add(key)
-            else:
-                kept.append(volume)
-        pod["spec"]["volumes"] = kept
 
     def _fill_priority(self, spec: Object) -> None:
         found = self._default_class

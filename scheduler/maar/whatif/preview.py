@@ -1,29 +1,42 @@
 """What other settings would start and evict at this moment, beyond what those in effect do."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from maar.api import kinds
 from maar.api.kinds import Object
-from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.settings import Sources
 from maar.whatif.inputs.scenario import Scenario
-from maar.whatif.offline import left_out, without_credentials
+from maar.whatif.offline import NO_SETTINGS, without_credentials
 from maar.whatif.simulation.world import World
-from maar.whatif.snapshot import POLICY_SETTINGS, Snapshot, policy_of
+from maar.whatif.snapshot import POLICY_SETTINGS, Snapshot
+
+# The status lists a source that was overridden only if its value is another.
+_HIDDEN_FLAG = "If the scheduler was started with --preemption, preemption stays on."
+
+_ByJob: TypeAlias = dict[tuple[str, str], Object]
+"""By kind and key."""
 
 
 class _Moves(NamedTuple):
-    starts: dict[tuple[str, str], Object]
-    evictions: dict[tuple[str, str], Object]
+    starts: _ByJob
+    evictions: _ByJob
     notes: list[str]
 
 
 def preview(snapshot: Snapshot, spec: Object, *, now: float, plugins_dir: Path | None) -> Object:
     """`spec` takes the place of the SchedulerConfig's."""
-    old = _with_defaults(Sources(resource=snapshot.settings), now)
-    new = _with_defaults(_sources_under(snapshot, spec), now)
-    before, after = (_moves(snapshot, each, now, plugins_dir) for each in (old, new))
+    under = _sources_under(snapshot, spec).effective("scheduler", now=now)
+    in_effect = Sources(resource=snapshot.settings).effective("scheduler", now=now)
+    old, new = ({name: each[name].value for name in POLICY_SETTINGS} for each in (in_effect, under))
+    before, after = (
+        _moves(replace(snapshot, settings=each), now, plugins_dir) for each in (old, new)
+    )
+    notes = [*before.notes, *after.notes]
+    if not snapshot.settings:
+        notes.append(NO_SETTINGS)
+    if old["preemption"] and under["preemption"].source == "default":
+        notes.append(_HIDDEN_FLAG)
     old, new = without_credentials(old), without_credentials(new)
     return {
         "settings": {
@@ -33,13 +46,13 @@ def preview(snapshot: Snapshot, spec: Object, *, now: float, plugins_dir: Path |
         "evictions": _beyond(after.evictions, before.evictions),
         "startsPrevented": _beyond(before.starts, after.starts),
         "evictionsPrevented": _beyond(before.evictions, after.evictions),
-        "notes": list(dict.fromkeys(before.notes + after.notes)),
+        "notes": list(dict.fromkeys(notes)),
     }
 
 
 def _sources_under(snapshot: Snapshot, spec: Object) -> Sources:
     """What the new spec leaves unset falls back on the scheduler's file and flags."""
-    status = snapshot.of(kinds.SCHEDULER_CONFIG).get(CONFIG_NAME, {}).get("status", {})
+    status = snapshot.config_status
     good = status.get("lastGood", {})
     flags = {
         name: offer["value"]
@@ -52,17 +65,11 @@ def _sources_under(snapshot: Snapshot, spec: Object) -> Sources:
     )
 
 
-def _with_defaults(sources: Sources, now: float) -> Object:
-    effective = sources.effective("scheduler", now=now)
-    return {name: effective[name].value for name in POLICY_SETTINGS}
-
-
-def _moves(snapshot: Snapshot, settings: Object, now: float, plugins_dir: Path | None) -> _Moves:
-    history = World(
-        Scenario(snapshot, now), policy_of(settings), run_seconds=None, plugins_dir=plugins_dir
-    ).run(seconds=0)
+def _moves(snapshot: Snapshot, now: float, plugins_dir: Path | None) -> _Moves:
+    world = World(Scenario(snapshot, now), run_seconds=None, plugins_dir=plugins_dir)
+    history = world.run(seconds=0)
     helped = {each.beneficiary for each in history.evictions}
-    moves = _Moves({}, {}, [*history.notes, *left_out(settings)])
+    moves = _Moves({}, {}, history.notes)
     for work in history.works:
         if work.pods_started or work in helped:
             moves.starts[work.kind, work.key] = {
@@ -80,9 +87,7 @@ def _moves(snapshot: Snapshot, settings: Object, now: float, plugins_dir: Path |
     return moves
 
 
-def _beyond(
-    these: dict[tuple[str, str], Object], those: dict[tuple[str, str], Object]
-) -> list[Object]:
+def _beyond(these: _ByJob, those: _ByJob) -> list[Object]:
     """A job that starts, or a pod that is evicted, either way is no difference."""
     beyond = []
     for key, each in sorted(these.items()):

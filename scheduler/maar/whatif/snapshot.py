@@ -1,7 +1,5 @@
 """A cluster at one moment, from which any number of cores can be built."""
 
-import asyncio
-import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,21 +8,23 @@ from typing import Any, Self
 import msgspec
 
 from maar.api import keys, kinds
-from maar.api.autoscaler_status import abandoned_at, read_status
-from maar.api.kinds import Kind, Object, key_of
+from maar.api.autoscaler_status import read_status
+from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
 from maar.api.policy import POLICY_KEYS, Policy, default_policy
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.views import NodeView, PodView
-from maar.runtime.client import Client
-from maar.runtime.errors import ForbiddenError, NotFoundError
-from maar.scheduler.cluster.references import HWAMEISTOR_CRD, HWAMEISTOR_KINDS, REFERENCE_KINDS
+from maar.scheduler.cluster.references import REFERENCE_KINDS
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.core import Core
 
-KINDS = (*REFERENCE_KINDS, kinds.NODE, kinds.QUEUE, kinds.POD_GROUP, kinds.POD)
+_CORE_KINDS = (*REFERENCE_KINDS, kinds.NODE, kinds.QUEUE, kinds.POD_GROUP, kinds.POD)
 """What the core reads, each kind before those that refer to it."""
+LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
+KINDS = (*_CORE_KINDS, kinds.JOB, LIMIT_RANGE, RUNTIME_CLASS)
+"""With those that it takes to make the pods that do not exist yet."""
 POLICY_SETTINGS = (*POLICY_KEYS, "preemption")
 
 
@@ -33,7 +33,7 @@ class Snapshot:
     """Its objects are shared with its copies: replace them, and never change one."""
 
     objects: Mapping[Kind, Mapping[str, Object]]
-    """By kind, and then by key. Kinds that the core does not read, such as Job, may be here."""
+    """By kind, and then by key."""
     settings: Object = field(default_factory=dict)
     """Those of the POLICY_SETTINGS that are known."""
     scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,)
@@ -43,6 +43,12 @@ class Snapshot:
     def policy(self) -> Policy:
         return policy_of(self.settings)
 
+    @property
+    def config_status(self) -> Object:
+        """What the live scheduler says of its settings."""
+        status: Object = self.of(kinds.SCHEDULER_CONFIG).get(CONFIG_NAME, {}).get("status", {})
+        return status
+
     def of(self, kind: Kind) -> Mapping[str, Object]:
         return self.objects.get(kind, {})
 
@@ -51,16 +57,16 @@ class Snapshot:
         kept = {key: body for key, body in {**self.of(kind), **changes}.items() if body is not None}
         return replace(self, objects={**self.objects, kind: kept})
 
-    def core(self, *, now: float, policy: Policy | None = None) -> Core:
+    def core(self, *, now: float) -> Core:
         """A scheduler that has just taken over, and has yet to take its first step."""
         core = Core(self.scheduler_names)
         core.cluster.now = now
-        policy = policy or self.policy
+        policy = self.policy
         core.configure(policy)
         if status := self.of(kinds.CONFIG_MAP).get(policy.autoscaler.status_key):
             with suppress(ValueError):
                 core.cluster.put_autoscaler_groups(read_status(status))
-        for kind in KINDS:
+        for kind in _CORE_KINDS:
             for key, body in self.of(kind).items():
                 known = self._parsed.get((kind, key))
                 if known is None or known[0] is not body:
@@ -108,42 +114,3 @@ def _put_parsed(cluster: Cluster, kind: Kind, key: str, parsed: Any) -> None:
             cluster.put_queue(key, parsed)
         case _:
             cluster.put_object(kind, key, parsed)
-
-
-async def read_snapshot(
-    client: Client,
-    *,
-    scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,),
-    also: Collection[Kind] = (),
-) -> Snapshot:
-    """Only reads. Raises ForbiddenError for a user who may not list a kind in every namespace."""
-    hwameistor = await _list(client, kinds.CRD, fieldSelector=f"metadata.name={HWAMEISTOR_CRD}")
-    skipped = {kinds.CRD, *(() if hwameistor else HWAMEISTOR_KINDS)}
-    wanted = [kind for kind in (*KINDS, *also, kinds.SCHEDULER_CONFIG) if kind not in skipped]
-    lists = await asyncio.gather(*(_list(client, kind) for kind in wanted), return_exceptions=True)
-    objects = {kinds.CRD: {key: {"metadata": crd["metadata"]} for key, crd in hwameistor.items()}}
-    for kind, found in zip(wanted, lists, strict=True):
-        if isinstance(found, BaseException):
-            raise found
-        objects[kind] = found
-    effective = objects[kinds.SCHEDULER_CONFIG].get(CONFIG_NAME, {}).get("status", {})
-    effective = effective.get("effective", {})
-    settings = {name: effective[name]["value"] for name in POLICY_SETTINGS if name in effective}
-    if key := policy_of(settings).autoscaler.status_key:
-        with suppress(ForbiddenError):
-            status = await client.get(kinds.CONFIG_MAP, key)
-            if status and time.time() < abandoned_at(status):
-                objects[kinds.CONFIG_MAP] = {key: status}
-    return Snapshot(objects, settings, scheduler_names)
-
-
-async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
-    try:
-        bodies = await client.list(kind, **query)
-    except NotFoundError:
-        if kind in (kinds.QUEUE, kinds.POD_GROUP):
-            raise
-        return {}
-    for body in bodies:
-        body["metadata"].pop("managedFields", None)
-    return {key_of(body): body for body in bodies}

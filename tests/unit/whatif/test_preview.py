@@ -1,10 +1,76 @@
-"""A preview lists only what two settings do differently."""
+"""A preview: which settings it takes, and that it lists only what they do differently."""
 
 import pytest
 
-from maar.whatif.preview import _beyond
+from maar.api import kinds
+from maar.api.schedulerconfig import CONFIG_NAME
+from maar.api.settings import Sources
+from maar.whatif.preview import _beyond, preview
+from maar.whatif.snapshot import POLICY_SETTINGS
+from tests.support.simulating import NOW, job, node, priority_class, running, snapshot_of
 
 JOB = ("Job", "default/a")
+ON, OFF = {"preemption": True}, {"preemption": False}
+
+
+def previewed(spec, *more, **sources):
+    """`high` waits for the node that `low` has, under a scheduler with these sources."""
+    live = Sources(**sources)
+    effective = live.effective("scheduler", now=NOW)
+    status = {
+        "effective": {name: each.model_dump(exclude_none=True) for name, each in effective.items()},
+        "lastGood": live.last_good.model_dump(exclude_none=True),
+    }
+    cluster = snapshot_of(
+        node(),
+        priority_class("high", 9),
+        *running("low"),
+        job("high", spec={"priorityClassName": "high"}),
+        (kinds.SCHEDULER_CONFIG, {"metadata": {"name": CONFIG_NAME}, "status": status}),
+        *more,
+        settings={name: effective[name].value for name in POLICY_SETTINGS},
+    )
+    return preview(cluster, spec, now=NOW, plugins_dir=None)
+
+
+def names(entries):
+    return [each["name"] for each in entries]
+
+
+@pytest.mark.parametrize(
+    ("spec", "sources", "evicts"),
+    [
+        pytest.param(ON, {}, True, id="the new spec"),
+        pytest.param({}, {"resource": OFF}, False, id="the default"),
+        pytest.param({}, {"resource": OFF, "flags": ON}, True, id="a flag"),
+        pytest.param({}, {"resource": OFF, "file": ON}, True, id="the file"),
+        pytest.param({}, {"file": OFF, "flags": ON}, False, id="the file before a flag"),
+        pytest.param(OFF, {"resource": OFF, "file": ON}, False, id="the new spec before the file"),
+    ],
+)
+def test_what_the_spec_leaves_unset_falls_back_as_in_the_scheduler(spec, sources, evicts):
+    found = previewed(spec, **sources)
+    assert found["settings"] == ({"preemption": {"from": False, "to": True}} if evicts else {})
+    assert names(found["starts"]) == ["default/high"] * evicts
+    assert names(found["evictions"]) == ["default/low"] * evicts
+
+
+def test_it_warns_of_a_flag_that_the_status_cannot_show():
+    found = previewed({}, resource=ON, flags=ON)
+    assert names(found["evictionsPrevented"]) == ["default/low"]
+    assert "--preemption" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        pytest.param({"tolerations": None, "volumes": None, "affinity": None}, id="nulls"),
+        pytest.param({"terminationGracePeriodSeconds": "soon"}, id="text for a number"),
+        pytest.param({"volumes": [{}]}, id="a volume with no name"),
+    ],
+)
+def test_a_tenants_odd_template_stops_no_preview(spec):
+    assert "default/high" in names(previewed(ON, job("odd", cpu=None, **spec))["starts"])
 
 
 @pytest.mark.parametrize(

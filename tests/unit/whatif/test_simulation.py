@@ -6,7 +6,7 @@ import re
 import pytest
 
 from maar.api import keys, kinds
-from maar.whatif.inputs.manifests import LIMIT_RANGE
+from maar.whatif.snapshot import LIMIT_RANGE
 from tests.support import objects
 from tests.support.paths import ROOT
 from tests.support.simulating import job, maar, node, priority_class, simulate, typed
@@ -84,9 +84,18 @@ def test_a_job_that_keeps_failing_uses_up_its_attempts():
 
 
 def test_endless_restarts_end_the_simulation(monkeypatch):
-    monkeypatch.setattr("maar.whatif.simulation.world._SPARE_REPLACEMENTS", 10)
+    monkeypatch.setattr("maar.whatif.simulation.workload._SPARE_LOSSES", 10)
     spec = {"maxRetry": 10**9, "policies": [{"event": "PodFailed", "action": "RestartJob"}]}
     assert "Stopped early" in simulate(node(), job("a", exit_code=1, spec=spec))["notes"][0]
+
+
+@pytest.mark.parametrize(("jobs", "size"), [(20, 1), (1, 20)])
+def test_many_failures_are_no_endless_restarts(jobs, size, monkeypatch):
+    monkeypatch.setattr("maar.whatif.simulation.workload._SPARE_LOSSES", 10)
+    spec = {"maxRetry": 2, "policies": [{"event": "PodFailed", "action": "RestartJob"}]}
+    work = (job(f"j{index}", size, cpu=1, exit_code=1, spec=spec) for index in range(jobs))
+    report = simulate(node(cpu=size), *work)
+    assert (report["states"], report["notes"]) == ({"Failed": jobs}, [])
 
 
 def test_a_disruption_budget_follows_the_pods_that_run():
@@ -157,6 +166,12 @@ def test_a_job_that_never_starts_says_why_and_stops_no_other(body, reason):
 def test_until_stops_the_clock():
     report = simulate(node(), job("a"), job("b", at=1), options=["--until", "50s"])
     assert (report["seconds"], report["states"]) == (50, {"Running": 1, "Waiting": 1})
+
+
+def test_until_counts_the_time_of_plain_pods_too():
+    pod = typed(kinds.POD, objects.pod("p", cpu=2, run_time="1h"))
+    report = simulate(node(), pod, options=["--until", "50s"])
+    assert (report["seconds"], report["utilisation"]) == (50, {"cpu": 0.5})
 
 
 def test_what_cannot_be_simulated_is_named():

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from maar.api import kinds
 from maar.api.arguments import PLUGINS
 from maar.api.kinds import Kind
-from maar.api.schedulerconfig import CONFIG_NAME
 from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.waits import Blocker
 from maar.whatif.explain.changes import Change, Lever, edits_for
@@ -126,8 +125,8 @@ def _is_provisioning(subject: Subject) -> bool:
 
 def _lacks_sizes(snapshot: Snapshot) -> bool:
     """Whether the scheduler has sizes from a ConfigMap that this user could not read."""
-    status = snapshot.of(kinds.SCHEDULER_CONFIG).get(CONFIG_NAME, {}).get("status", {})
-    is_autoscaled = any(group.get("autoscalerNames") for group in status.get("nodeGroups") or ())
+    groups = snapshot.config_status.get("nodeGroups") or ()
+    is_autoscaled = any(group.get("autoscalerNames") for group in groups)
     return is_autoscaled and kinds.CONFIG_MAP not in snapshot.objects
 
 

@@ -6,23 +6,22 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from maar.api import kinds
 from maar.api.children.pods import PodBuilder
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object, key_of, split_key
 from maar.api.times import format_time
-from maar.api.views import PodView
 from maar.operator.job.blueprint import Blueprint
 from maar.operator.job.census import Census, take_census
 from maar.operator.job.draft import Draft
 from maar.operator.job.group import CreateGroup, group_write
+from maar.whatif.bodies import merged, without_nulls
 from maar.whatif.explain.report import Advice
 from maar.whatif.explain.subject import Subject
-from maar.whatif.snapshot import Snapshot
+from maar.whatif.pod_defaults import PodDefaults, PodRefusedError, refusing_malformed
+from maar.whatif.snapshot import Snapshot, parse
 
 
 class Patch(NamedTuple):
@@ -78,12 +77,14 @@ def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], n
     edits = Edits()
     for kind, key, patch in (patch for change in changes for patch in change.patches):
         old = edits.objects.get((kind, key)) or snapshot.of(kind).get(key)
-        edits.objects[kind, key] = _merged(old, patch)
+        edits.objects[kind, key] = merged(old, patch)
     job = edits.objects.pop((kinds.JOB, key_of(subject.job)), None) if subject.job else None
     if respecs := [change.respec for change in changes if change.respec]:
         job = deepcopy(job or subject.job)
         # The pods that exist show what admission adds to a template.
-        pods = subject.unbound or (pods_of(job, subject.gang_key) if job else [])
+        pods = subject.unbound
+        if job and not pods:
+            pods = pods_of(job, subject.gang_key, PodDefaults(snapshot))
         edits.pods = [{"metadata": pod["metadata"], "spec": deepcopy(pod["spec"])} for pod in pods]
         templates = [task.get("template", {}) for task in job["spec"]["tasks"]] if job else []
         for each in (*edits.pods, *templates):
@@ -104,12 +105,11 @@ def is_sound(job: Object) -> bool:
     return Blueprint.of(Job.model_validate(job)).fault is None
 
 
-def pods_of(body: Object, gang_key: str) -> list[Object]:
+def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
     """Those that the Job controller makes on admission, as far as the minimum could use them."""
     if not is_sound(body):
         return []
-    # The API server drops a template's nulls when it makes a pod.
-    job = Job.model_validate(_merged(None, body))
+    job = Job.model_validate(without_nulls(body))
     builder, census = PodBuilder(job, group_name=split_key(gang_key)[1]), _census(job)
     withheld = census.withheld()
     pods = [
@@ -119,9 +119,12 @@ def pods_of(body: Object, gang_key: str) -> list[Object]:
         for index in islice(each.creatable(), job.spec.min_available)
     ]
     try:
-        msgspec.convert(pods, list[PodView])
-    except msgspec.ValidationError:
-        return []  # The API server would refuse them too.
+        with refusing_malformed():
+            for pod in pods:
+                defaults.fill(pod)
+                parse(kinds.POD, pod)
+    except PodRefusedError:
+        return []
     return pods
 
 
@@ -136,13 +139,3 @@ def _group_of(body: Object, old: Object) -> Object:
     assert isinstance(write, CreateGroup)
     metadata = old["metadata"] | {"annotations": write.body["metadata"]["annotations"]}
     return old | {"metadata": metadata, "spec": write.body["spec"]}
-
-
-def _merged(old: Any, patch: Any) -> Any:
-    if isinstance(patch, list):
-        return [_merged(None, each) for each in patch]
-    if not isinstance(patch, dict):
-        return patch
-    old = old if isinstance(old, dict) else {}
-    new = old | {name: _merged(old.get(name), value) for name, value in patch.items()}
-    return {name: value for name, value in new.items() if value is not None}

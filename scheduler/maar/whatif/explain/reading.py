@@ -11,13 +11,14 @@ from maar.runtime.errors import ForbiddenError
 from maar.whatif.explain.answer import explain, noted
 from maar.whatif.explain.report import Explanation
 from maar.whatif.explain.subject import Subject, recorded
-from maar.whatif.snapshot import Snapshot, read_snapshot
+from maar.whatif.offline import NO_SETTINGS
+from maar.whatif.reading import read_snapshot
+from maar.whatif.snapshot import Snapshot
 
 _RECORD_ONLY = (
     "This is the recorded reason only. The place in the queue, the holders and the suggestions"
     " take the right to read the whole cluster."
 )
-_DEFAULTS = "No SchedulerConfig shows the settings in effect, so the replay took the defaults."
 
 
 async def read_and_explain(
@@ -28,13 +29,13 @@ async def read_and_explain(
     if not answer.waits:
         return answer
     try:
-        snapshot = await read_snapshot(client, scheduler_names=scheduler_names, also=[kinds.JOB])
+        snapshot = await read_snapshot(client, scheduler_names)
     except ForbiddenError:
         return noted(answer, _RECORD_ONLY)
     if key not in snapshot.of(kind):
         return answer
     answer = explain(snapshot, kind, key, time.time())
-    return noted(answer, _DEFAULTS) if answer.waits and not snapshot.settings else answer
+    return noted(answer, NO_SETTINGS) if answer.waits and not snapshot.settings else answer
 
 
 async def _read_namespace(

@@ -15,6 +15,7 @@ from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.whatif.explain.changes import Edits, pods_of
 from maar.whatif.explain.ephemeral import with_claims
 from maar.whatif.explain.subject import Subject, gang_key_of, job_of, unschedulable
+from maar.whatif.pod_defaults import PodDefaults
 from maar.whatif.snapshot import Snapshot, put
 
 RESERVED = "Room is reserved for it"
@@ -37,6 +38,7 @@ class Replay:
         self.effort = 0
         """So far, in units of about what it takes to move one pod."""
         self._snapshot = snapshot
+        self._defaults = PodDefaults(snapshot)
         self._subject = subject
         self._now = now
         self._members: defaultdict[str, list[Object]] = defaultdict(list)
@@ -175,7 +177,7 @@ class Replay:
             return
         if pods is None:
             if gang.key not in self._unmade:
-                self._unmade[gang.key] = pods_of(job, gang.key)
+                self._unmade[gang.key] = pods_of(job, gang.key, self._defaults)
             pods = self._unmade[gang.key]
         self._changed_gangs[gang.key] = None
         self._has_raced = True

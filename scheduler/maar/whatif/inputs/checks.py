@@ -24,7 +24,7 @@ from maar.webhooks.rules.limits import limit_faults
 from maar.webhooks.rules.podgroup import group_faults
 from maar.webhooks.rules.queue import queue_faults
 from maar.whatif.inputs import schemas
-from maar.whatif.inputs.manifests import LIMIT_RANGE, RUNTIME_CLASS
+from maar.whatif.snapshot import LIMIT_RANGE, RUNTIME_CLASS
 
 _MODELS: dict[Kind, type[Job | Queue | PodGroup]] = {
     model.KIND: model for model in (Job, Queue, PodGroup)

@@ -14,15 +14,12 @@ from maar.api.documents import DocumentError, documents, lookalikes
 from maar.api.faults import Fault, suggestion
 from maar.api.kinds import Kind, Object, object_key
 from maar.api.settings_file import SettingsError, read_settings
+from maar.whatif.bodies import without_nulls
 from maar.whatif.offline import without_credentials
 from maar.whatif.snapshot import KINDS, POLICY_SETTINGS
 
-LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
-RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
-SIMULATED_KINDS = (*KINDS, kinds.JOB, LIMIT_RANGE, RUNTIME_CLASS)
-LARGEST_FILE_BYTES = 512 * 1024 * 1024
-
-_BY_NAME = {kind.name: kind for kind in SIMULATED_KINDS}
+_LARGEST_FILE_BYTES = 512 * 1024 * 1024
+_BY_NAME = {kind.name: kind for kind in KINDS}
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_PROBLEMS = 20
 
@@ -43,6 +40,8 @@ class Manifest:
     body: Object
     place: str
     """The file and the line."""
+    is_stored: bool
+    """It was saved from a cluster, which has admitted it already."""
 
     def complaint(self, fault: Fault) -> str:
         return f"{self.place}: {self.kind.name} {self.key}: {fault}"
@@ -67,7 +66,7 @@ class Manifests:
         """A file, the files of a directory, or `-`. Raises InputError."""
         files = _files(path)
         for number, file in enumerate(files):
-            name, content = "<stdin>" if file == "-" else file, content_of(file)
+            name, content = "<stdin>" if file == "-" else file, _content_of(file)
             problems: list[str] = []
             try:
                 for value, line, part in documents(content):
@@ -80,7 +79,7 @@ class Manifests:
 
     def _take(self, value: Any, place: str) -> Iterator[str]:
         try:
-            value = _without_nulls(value)
+            value = without_nulls(value)
             for body in _unpacked(value):
                 self._take_one(body, place)
         except SettingsError as error:
@@ -130,23 +129,32 @@ class Manifests:
             if not (metadata.get(part) and isinstance(metadata[part], str)):
                 raise _refusal(f"metadata.{part}", f"give the {kind.name} a {part}, as text")
         key = object_key(metadata.get("namespace"), metadata["name"])
+        is_stored = "uid" in metadata
         if old := self.objects.get((kind, key)):
             body = _applied(old.body, body)
             if body != old.body:
                 self.replaced.append(f"{kind.name} {key} of {place} replaces that of {old.place}")
-        self.objects[kind, key] = Manifest(kind, key, body, place)
+        self.objects[kind, key] = Manifest(kind, key, body, place, is_stored)
 
 
-def content_of(file: str) -> bytes:
+def settings_in(file: str) -> Object:
+    """Raises InputError."""
+    try:
+        return read_settings(_content_of(file))
+    except SettingsError as error:
+        raise InputError([f"{file}: {fault}" for fault in error.faults]) from None
+
+
+def _content_of(file: str) -> bytes:
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
-            content: bytes = stream.read(LARGEST_FILE_BYTES + 1)
+            content: bytes = stream.read(_LARGEST_FILE_BYTES + 1)
     except OSError as error:
         raise InputError([f"{file}: {error.strerror}"]) from None
     except ValueError:
         raise InputError(["-: standard input can be read only once"]) from None
-    if len(content) > LARGEST_FILE_BYTES:
-        raise InputError([f"{file}: exceeds {LARGEST_FILE_BYTES >> 20} MiB; split it"])
+    if len(content) > _LARGEST_FILE_BYTES:
+        raise InputError([f"{file}: exceeds {_LARGEST_FILE_BYTES >> 20} MiB; split it"])
     return content
 
 
@@ -208,15 +216,6 @@ def _applied(old: Object, new: Object) -> Object:
     metadata = {k: v for k, v in old["metadata"].items() if k in ("uid", "creationTimestamp")}
     status = {"status": old["status"]} if "status" in old else {}
     return status | new | {"metadata": metadata | new["metadata"]}
-
-
-def _without_nulls(value: Any) -> Any:
-    """Kubernetes reads a key with nothing after it as absent. The copy shares nothing."""
-    if type(value) is dict:
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if type(value) is list:
-        return [_without_nulls(item) for item in value if item is not None]
-    return value
 
 
 def _refusal(path: str, message: str) -> SettingsError:

@@ -21,6 +21,7 @@ from maar.whatif.snapshot import Snapshot, put
 
 WORK_KINDS = (kinds.JOB, kinds.POD_GROUP, kinds.POD)
 _UNDATED_START = parse_time("2000-01-01T00:00:00Z")
+_OVER = ("Completed", "Failed", "Terminated", "Aborted")
 _KUBELET_PODS = "110"
 _MOST_NOTES_OF_A_KIND = 5
 _BUILT_IN: dict[Kind, dict[str, Object]] = {
@@ -52,8 +53,7 @@ class Scenario:
 
 def scenario_of(manifests: Manifests, *, scheduler_names: Collection[str]) -> Scenario:
     """Raises InputError."""
-    given = list(manifests.objects.values())
-    _check(manifests)
+    given, skipped = _checked(manifests)
     under_way = _under_way(given, is_snapshot=manifests.snapshot_time is not None)
     dated = _start(manifests, under_way)
     start = _UNDATED_START if dated is None else dated
@@ -64,29 +64,41 @@ def scenario_of(manifests: Manifests, *, scheduler_names: Collection[str]) -> Sc
     for number, each in enumerate(given):
         is_new = each.kind in WORK_KINDS and (each.kind, each.key) not in under_way
         at = _arrival(each, start) if is_new or each.kind is kinds.NODE else start
-        body = _stored(each.kind, each.body, uid=f"simulated-{number}", at=at, is_new=is_new)
+        body = _as_stored(each.kind, each.body, uid=f"simulated-{number}", at=at, is_new=is_new)
         if is_new or at > start:
             arrivals.append(Arrival(at, each.kind, body))
         else:
             objects[each.kind][each.key] = body
     namespaces = objects[kinds.NAMESPACE]
     for name in sorted({kinds.split_key(each.key)[0] for each in given} - {"", *namespaces}):
-        namespaces[name] = _stored(
+        namespaces[name] = _as_stored(
             kinds.NAMESPACE, {"metadata": {"name": name}}, uid=name, at=start
         )
     snapshot = Snapshot(dict(objects), manifests.settings, scheduler_names)
     _check_together(snapshot, manifests)
     arrivals.sort(key=lambda each: (each.at, each.kind is kinds.POD, kinds.key_of(each.body)))
-    return Scenario(snapshot, start, arrivals, list(_notes(manifests)))
+    return Scenario(
+        snapshot,
+        start,
+        arrivals,
+        [*_notes(manifests), *_few(skipped, "objects are left out for their faults")],
+    )
 
 
-def _check(manifests: Manifests) -> None:
-    given, snapshot_time = manifests.objects.values(), manifests.snapshot_time
-    problems = [
-        each.complaint(fault)
-        for each in given
-        for fault in faults_in(each.kind, each.body, is_stored="uid" in each.body["metadata"])
-    ]
+def _checked(manifests: Manifests) -> tuple[list[Manifest], list[str]]:
+    """The objects to simulate, and a note on each other one. Raises InputError."""
+    given: list[Manifest] = []
+    skipped: list[str] = []
+    problems: list[str] = []
+    snapshot_time = manifests.snapshot_time
+    for each in manifests.objects.values():
+        faults = faults_in(each.kind, each.body, is_stored=each.is_stored)
+        if faults and snapshot_time and each.is_stored and each.kind in WORK_KINDS:
+            # One tenant's faulty work must not make a whole cluster's snapshot useless.
+            skipped.append(f"Left out: {each.complaint(faults[0])}")
+        else:
+            given.append(each)
+            problems += map(each.complaint, faults)
     if snapshot_time:
         text, place = snapshot_time
         path = f"metadata.annotations[{keys.SNAPSHOT_TIME}]"
@@ -96,6 +108,7 @@ def _check(manifests: Manifests) -> None:
         problems += _notes(manifests)
     if problems:
         raise InputError(problems)
+    return given, skipped
 
 
 def _check_together(snapshot: Snapshot, manifests: Manifests) -> None:
@@ -103,11 +116,8 @@ def _check_together(snapshot: Snapshot, manifests: Manifests) -> None:
     cluster = Snapshot({}).core(now=0).cluster
     problems: list[str] = []
     for (kind, key), each in manifests.objects.items():
-        if kind is kinds.QUEUE and "resourceVersion" not in each.body["metadata"]:
-            faults = (
-                () if manifests.snapshot_time else tree_faults(queues[key], None, queues.values())
-            )
-            problems += map(each.complaint, faults)
+        if kind is kinds.QUEUE and not each.is_stored:
+            problems += map(each.complaint, tree_faults(queues[key], None, queues.values()))
         elif kind in REFERENCE_KINDS:
             # The core trusts the API server, whose schemas for storage are too many to repeat.
             try:
@@ -157,7 +167,7 @@ def _arrival(manifest: Manifest, start: float) -> float:
     return start
 
 
-def _stored(kind: Kind, body: Object, *, uid: str, at: float, is_new: bool = False) -> Object:
+def _as_stored(kind: Kind, body: Object, *, uid: str, at: float, is_new: bool = False) -> Object:
     """With what the API server, the webhook and a kubelet would add."""
     metadata = {"uid": uid, "creationTimestamp": format_time(at)} | body["metadata"]
     body = body | {"metadata": metadata}
@@ -190,9 +200,7 @@ def _recorded_run_seconds(status: Object) -> int | None:
         if (text := each.get("lastTransitionTime")) and not any(time_faults("", text))
     }
     phase = status.get("state", {}).get("phase")
-    if phase in ("Completed", "Failed", "Terminated", "Aborted") and {phase, "Running"} <= {
-        *entered
-    }:
+    if phase in _OVER and phase in entered and "Running" in entered:
         return max(round(entered[phase] - entered["Running"]), 1)
     return None
 
@@ -201,6 +209,10 @@ def _notes(manifests: Manifests) -> Iterator[str]:
     if manifests.left_out:
         listed = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.left_out.items()))
         yield f"Left out, as these kinds are not simulated: {listed}."
-    yield from (f"{each}." for each in manifests.replaced[:_MOST_NOTES_OF_A_KIND])
-    if (more := len(manifests.replaced) - _MOST_NOTES_OF_A_KIND) > 0:
-        yield f"{more} more objects replace earlier ones of the same name."
+    yield from _few(manifests.replaced, "objects replace earlier ones of the same name")
+
+
+def _few(notes: list[str], rest: str) -> Iterator[str]:
+    yield from (f"{each}." for each in notes[:_MOST_NOTES_OF_A_KIND])
+    if (more := len(notes) - _MOST_NOTES_OF_A_KIND) > 0:
+        yield f"{more} more {rest}."

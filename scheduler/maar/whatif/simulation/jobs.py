@@ -1,10 +1,7 @@
 """The Job controller's own plans, carried out on a simulated cluster."""
 
-from typing import Any
-
 from maar.api.children.pods import PodBuilder
 from maar.api.job import Job, JobPhase
-from maar.api.kinds import object_key
 from maar.api.podgroup import PodGroup
 from maar.api.times import format_time
 from maar.operator.job.blueprint import Blueprint
@@ -14,7 +11,8 @@ from maar.operator.job.plan import Observed, Plan, Supplies, plan
 from maar.operator.job.roster import Roster
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.shell.status import group_status
-from maar.whatif.pod_defaults import PodDefaults, PodRefusedError
+from maar.whatif.bodies import merged
+from maar.whatif.pod_defaults import PodRefusedError
 from maar.whatif.simulation.history import Work
 from maar.whatif.simulation.pods import LivePod, Pods
 
@@ -44,7 +42,7 @@ class LiveJob:
             self.pods[pod.view.metadata.name] = pod
             self._roster.observe(pod.view)
 
-    def reconcile(self, cluster: Cluster, pods: Pods, defaults: PodDefaults) -> bool:
+    def reconcile(self, cluster: Cluster, pods: Pods) -> bool:
         """One pass. Returns whether another is due without news of a pod or of the group."""
         job, now = self.job, cluster.now
         if self.has_policies and self.group and (gang := cluster.gangs.get(self.group.key)):
@@ -61,13 +59,12 @@ class LiveJob:
         if writes.group:
             self._write_group(cluster, writes.group)
         if writes.create_pods:
-            self._create_pods(writes, pods, defaults)
-        # A plan makes one transition. None can follow the first, or one to Running, by itself.
-        status = job.status
-        is_plain_start = (
-            status.state.phase is JobPhase.RUNNING and status.running == job.spec.replicas
-        )
-        moved = before not in (None, status.state.phase) and not (is_plain_start and status.running)
+            self._create_pods(writes, pods)
+        # A plan makes one transition, and another may follow it: but not the Job's very first,
+        # nor the one to Running with every pod up.
+        phase, running = job.status.state.phase, job.status.running
+        is_all_up = phase is JobPhase.RUNNING and 0 < running == job.spec.replicas
+        moved = before not in (None, phase) and not is_all_up
         return forgot or moved or isinstance(writes.group, DeleteGroup)
 
     def _write_group(self, cluster: Cluster, write: GroupWrite) -> None:
@@ -77,31 +74,18 @@ class LiveJob:
                 # Every attempt has a new group, and so a new place in line.
                 group.metadata.creation_timestamp = format_time(cluster.now)
             case PatchGroup(old, patch):
-                group = self.group = PodGroup.model_validate(_merged(old.model_dump(), patch))
+                group = self.group = PodGroup.model_validate(merged(old.model_dump(), patch))
             case DeleteGroup(group):
                 self.group = None
         self.work.group = group.key
         cluster.put_group(group.key, self.group)
 
-    def _create_pods(self, writes: Plan, pods: Pods, defaults: PodDefaults) -> None:
+    def _create_pods(self, writes: Plan, pods: Pods) -> None:
         assert self.group
         builder = PodBuilder(self.job, group_name=self.group.metadata.name)
         try:
             for task, index in writes.create_pods:
                 body = builder.build(task, index)
-                name = body["metadata"]["name"]
-                if object_key(self.job.metadata.namespace, name) in pods.by_key:
-                    raise PodRefusedError(f'pod "{name}" exists and is not this Job\'s')
-                defaults.fill(body)
-                defaults.assume_storage(body, needed=self._needed_claims)
-                pods.create(body, self.work)
+                pods.create(body, self.work, needed_claims=self._needed_claims)
         except PodRefusedError as error:
             self.work.obstacle = str(error)
-
-
-def _merged(target: Any, patch: Any) -> Any:
-    """A JSON merge patch."""
-    if not (isinstance(patch, dict) and isinstance(target, dict)):
-        return patch
-    merged = target | {key: _merged(target.get(key), value) for key, value in patch.items()}
-    return {key: value for key, value in merged.items() if value is not None}

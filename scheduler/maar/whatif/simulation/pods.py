@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -10,13 +10,15 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from maar.api import keys
-from maar.api.kinds import Object
+from maar.api import keys, kinds
+from maar.api.kinds import Object, key_of, object_key
 from maar.api.times import format_time, parse_duration, parse_time
 from maar.api.views import ContainerState, ContainerStatus, PodStatus, PodView, Termination
 from maar.scheduler.cluster.state import Cluster
+from maar.whatif.pod_defaults import PodDefaults, PodRefusedError, refusing_malformed
 from maar.whatif.simulation.allowances import Allowances
 from maar.whatif.simulation.history import OTHERS, History, Work
+from maar.whatif.snapshot import Snapshot
 
 _GRACE_SECONDS = 30
 
@@ -53,11 +55,14 @@ class LivePod:
     started: float | None = None
     ends: float = math.inf
     is_gone: bool = False
+    was_evicted: bool = False
+    """In the simulation. A pod that was leaving before that may have its replacement already."""
 
 
 class Pods:
     def __init__(
         self,
+        snapshot: Snapshot,
         cluster: Cluster,
         calendar: Calendar,
         history: History,
@@ -66,9 +71,14 @@ class Pods:
         on_change: Callable[[LivePod], None],
     ) -> None:
         self.by_key: dict[str, LivePod] = {}
-        self.allowances = Allowances(cluster)
+        self.most = 0
+        """How many there have been at once."""
+        self.assumed_claims: set[str] = set()
         self.defaulted: set[Work] = set()
         """The jobs that were given the default run time."""
+        self._claims = snapshot.of(kinds.VOLUME_CLAIM)
+        self._defaults = PodDefaults(snapshot)
+        self._allowances = Allowances(cluster)
         self._cluster = cluster
         self._calendar = calendar
         self._history = history
@@ -76,12 +86,19 @@ class Pods:
         self._on_change = on_change
         self._uids = count()
 
-    def create(self, body: Object, work: Work | None) -> None:
-        """`body` has its defaults. Raises PodRefusedError."""
-        body["metadata"] |= self._identity()
-        view = msgspec.convert(body, PodView)
-        self.allowances.admit(view)
-        self._add(LivePod(view.metadata.key, view, work, _grace_seconds(body)))
+    def create(
+        self, body: Object, work: Work | None, *, needed_claims: Set[str] = frozenset()
+    ) -> None:
+        """Changes `body`. The pod waits for `needed_claims` to exist. Raises PodRefusedError."""
+        if (key := key_of(body)) in self.by_key:
+            raise PodRefusedError(f'a pod named "{body["metadata"]["name"]}" exists already')
+        with refusing_malformed():
+            self._defaults.fill(body)
+            body["metadata"] |= self._identity()
+            body["spec"]["volumes"] = self._real_volumes(body, needed_claims)
+            pod = LivePod(key, msgspec.convert(body, PodView), work, _grace_seconds(body))
+        self._allowances.admit(pod.view)
+        self._add(pod)
 
     def restore(self, body: Object, work: Work | None) -> None:
         """A pod that was there before the simulation."""
@@ -99,7 +116,9 @@ class Pods:
             deletion_timestamp=None,
             annotations=annotations,
         )
-        fresh = PodView(metadata, replace(view.spec, node_name=""))
+        # The claim of an ephemeral volume went with the old pod.
+        volumes = tuple(each for each in view.spec.volumes if "ephemeral" not in each)
+        fresh = PodView(metadata, replace(view.spec, node_name="", volumes=volumes))
         self._add(LivePod(pod.key, fresh, pod.work, pod.grace_seconds))
 
     def bind(self, pod: LivePod, node: str) -> None:
@@ -127,17 +146,37 @@ class Pods:
             self._count_running(pod, -1)
         self._update(pod, replace(pod.view, metadata=metadata))
         if is_running:
-            self._calendar.at(leaves, partial(self.remove, pod))
+            self._calendar.at(leaves, partial(self._remove, pod))
         else:
-            self.remove(pod)
+            self._remove(pod)
 
-    def remove(self, pod: LivePod) -> None:
+    def clear_away(self, pod: LivePod) -> None:
+        """As `delete`, for a pod whose Job is over, so that nobody watches it go."""
+        if pod.view.finished and not pod.view.metadata.deletion_timestamp:
+            self._remove(pod)
+        else:
+            self.delete(pod)
+
+    def _remove(self, pod: LivePod) -> None:
         if not pod.view.finished:
             self._free(pod)
         pod.is_gone = True
         del self.by_key[pod.key]
         self._cluster.put_pod(pod.key, None)
         self._on_change(pod)
+
+    def _real_volumes(self, pod: Object, needed_claims: Set[str]) -> list[Object]:
+        """No provisioner runs, so a claim that is from no cluster is taken to suit every node."""
+        metadata, kept = pod["metadata"], []
+        for volume in pod["spec"].get("volumes", ()):
+            name = volume.get("persistentVolumeClaim", {}).get("claimName")
+            key = object_key(metadata["namespace"], name or f"{metadata['name']}-{volume['name']}")
+            is_real = name in needed_claims or "status" in self._claims.get(key, {})
+            if "ephemeral" in volume or (name and not is_real):
+                self.assumed_claims.add(key)
+            else:
+                kept.append(volume)
+        return kept
 
     def _identity(self) -> Object:
         created = format_time(self._calendar.now)
@@ -146,6 +185,7 @@ class Pods:
     def _add(self, pod: LivePod) -> None:
         view = pod.view
         self.by_key[pod.key] = pod
+        self.most = max(self.most, len(self.by_key))
         is_placed = bool(view.spec.node_name) and not view.finished
         if is_placed:
             statuses = tuple(replace(each, ready=True) for each in view.status.container_statuses)
@@ -153,14 +193,14 @@ class Pods:
             view = replace(view, status=status)
         self._update(pod, view)
         if not view.finished:
-            self.allowances.count_unfinished(view, 1)
+            self._allowances.count_unfinished(view, 1)
         if is_placed:
             now, since = self._calendar.now, view.status.start_time
             self._start(pod, since=min(parse_time(since), now) if since else now)
         if leaves := view.metadata.deletion_timestamp:
             if is_placed:
                 self._count_running(pod, -1)
-            self._calendar.at(parse_time(leaves), partial(self.remove, pod))
+            self._calendar.at(parse_time(leaves), partial(self._remove, pod))
 
     def _update(self, pod: LivePod, view: PodView) -> None:
         pod.view = view
@@ -207,12 +247,12 @@ class Pods:
         self._update(pod, replace(pod.view, status=status))
 
     def _free(self, pod: LivePod) -> None:
-        self.allowances.count_unfinished(pod.view, -1)
+        self._allowances.count_unfinished(pod.view, -1)
         if pod.started is not None:
             self._count_room(pod, -1)
 
     def _count_running(self, pod: LivePod, sign: int) -> None:
-        self.allowances.count_healthy(pod.view, sign)
+        self._allowances.count_healthy(pod.view, sign)
         if pod.work:
             pod.work.running += sign
 

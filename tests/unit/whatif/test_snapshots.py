@@ -1,0 +1,102 @@
+"""A saved cluster as the input of a simulation."""
+
+import json
+
+import pytest
+
+from maar.api import keys, kinds
+from maar.api.times import format_time
+from maar.whatif.export import manifests_of
+from tests.support import objects, storage
+from tests.support.simulating import NOW, job, maar, node, running, simulate, snapshot_of, typed
+
+ZONES = [node(name, labels={storage.ZONE: name}) for name in "ab"]
+IN_A = {storage.ZONE: ["a"]}
+
+
+def saved(*bodies):
+    return list(manifests_of(snapshot_of(*bodies), now=NOW))
+
+
+def with_status(*stored):
+    return [(kind, {"status": {"phase": "Pending"}} | body) for kind, body in stored]
+
+
+@pytest.mark.parametrize(
+    ("stored", "started"),
+    [
+        pytest.param(storage.bound("data", on=IN_A), 100, id="a volume in the busy zone"),
+        pytest.param(storage.bound("data"), 0, id="a volume for any node"),
+        pytest.param(
+            [storage.claim("data"), storage.storage_class(within=IN_A)],
+            100,
+            id="a class for the busy zone",
+        ),
+        pytest.param(
+            [
+                storage.claim("data"),
+                storage.storage_class(),
+                storage.csi_driver(),
+                storage.capacity("a", {storage.ZONE: "a"}, "1Ti"),
+                storage.capacity("b", {storage.ZONE: "b"}, "1Gi"),
+            ],
+            100,
+            id="capacity in the busy zone",
+        ),
+        pytest.param(
+            [*storage.bound("data"), storage.csi_node("b", {storage.DRIVER: 0})],
+            100,
+            id="no attachment left on the idle node",
+        ),
+        pytest.param(
+            [storage.claim("data"), storage.storage_class(waits=False)],
+            None,
+            id="a claim that nothing binds",
+        ),
+    ],
+)
+def test_its_storage_decides_where_a_new_job_can_run(stored, started):
+    cluster = saved(*ZONES, *running("busy", run_time="100s"), *with_status(*stored))
+    report = simulate(*cluster, job("j", volumes=storage.uses("data")))
+    assert (report["jobs"]["j"]["started"], report["notes"]) == (started, [])
+
+
+def test_a_volumes_secrets_stay_behind():
+    csi = {"driver": "d", "volumeHandle": "h", "volumeAttributes": {"password": "hunter2"}}
+    stored = storage.volume("v", source={"csi": csi}), storage.storage_class(password="hunter2")
+    assert "hunter2" not in json.dumps(saved(*stored))
+
+
+def test_a_stored_job_waits_for_a_claim_that_the_cluster_lacks():
+    volumes = [{"mountPath": "/data", "volumeClaimName": "data"}]
+    found = simulate(*saved(node(), job("j", spec={"volumes": volumes})))["jobs"]["j"]
+    assert (found["started"], 'claim "data"' in found["message"]) == (None, True)
+
+
+def test_a_tenants_faulty_job_and_an_empty_node_stop_nobody():
+    empty = typed(kinds.NODE, {"metadata": {"name": "joining"}})
+    report = simulate(*saved(node(), empty, job("odd", run_time="soon"), job("fine")))
+    assert report["states"] == {"Completed": 1}
+    assert "Job default/odd: spec.tasks[0].template.metadata.annotations" in report["notes"][0]
+
+
+def test_a_pod_that_was_leaving_anyway_is_not_replaced():
+    group, (_, pod) = running("old", run_time="1h")
+    pod["metadata"] |= {
+        "deletionTimestamp": format_time(NOW + 10),
+        "ownerReferences": [{"kind": "ReplicaSet", "uid": "r", "controller": True}],
+    }
+    assert simulate(*saved(node(), group, (kinds.POD, pod)))["seconds"] == 10
+
+
+@pytest.mark.parametrize(
+    ("spec", "complaint"),
+    [
+        ({"capabilty": {"cpu": 1}}, 'spec.capabilty: unknown field; did you mean "capability"'),
+        ({"parent": "absent"}, "spec.parent"),
+    ],
+)
+def test_an_object_that_replaces_a_saved_one_is_checked_as_new(spec, complaint):
+    changed = typed(kinds.QUEUE, objects.queue(keys.DEFAULT_QUEUE, **spec))
+    result = maar("simulate", "-", stdin=json.dumps([*saved(node()), changed]))
+    assert (result.exit_code, complaint in result.stderr) == (1, True)
