@@ -28,6 +28,7 @@ _LOOKALIKES = {
     "\N{LEFT DOUBLE QUOTATION MARK}": 'a curly quote; type a plain "',
     "\N{EN DASH}": "a long dash; type a plain -",
     "```": "a Markdown fence; remove it",
+    "// ": "a // comment, which neither JSON nor YAML has; remove it",
 }
 
 
@@ -48,7 +49,7 @@ def documents(content: bytes | str, *, most_values: int = 0) -> Iterator[Documen
 
     `most_values` bounds what aliases may expand to. By default it grows with the file.
     """
-    text = _decoded(content)
+    text = _text_of(content)
     builder = _Builder(text, most_values or _SPARE_VALUES + 10 * len(text))
     try:
         yield from _json_documents(text) or builder.documents()
@@ -63,7 +64,7 @@ def documents(content: bytes | str, *, most_values: int = 0) -> Iterator[Documen
         raise DocumentError(f"is not text (at offset {error.position}); save it as UTF-8") from None
 
 
-def _decoded(content: bytes | str) -> str:
+def _text_of(content: bytes | str) -> str:
     try:
         text = (
             content if isinstance(content, str) else content.decode(json.detect_encoding(content))
@@ -87,9 +88,10 @@ def lookalikes(content: bytes) -> Iterator[Fault]:
 
 def _json_documents(text: str) -> list[Document]:
     """Empty unless it is all JSON, where documents need nothing between them."""
-    decode = json.JSONDecoder(object_pairs_hook=_without_repeats).raw_decode
-    found, end, line = [], 0, 1
-    previous = 0
+    decode = json.JSONDecoder(
+        object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+    ).raw_decode
+    found, previous, end, line = [], 0, 0, 1
     while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         try:
             value, end = decode(text, start)
@@ -108,6 +110,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping := dict(pairs)) < len(pairs):
         raise ValueError
     return mapping
+
+
+def _finite(text: str) -> float | str:
+    """As in YAML, NaN and infinity stay text. Encoded again, they would vanish into null."""
+    return number if math.isfinite(number := float(text)) else text
 
 
 @dataclass(slots=True)
