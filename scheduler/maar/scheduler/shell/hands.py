@@ -18,6 +18,8 @@ from maar.scheduler.shell.sources import Sources
 
 log = Logger(__name__)
 
+_EVENTS_IN_FLIGHT = 8
+
 
 class Hands:
     def __init__(
@@ -33,7 +35,8 @@ class Hands:
         tasks.create_task(self.reporter.run())
         tasks.create_task(reasons.run())
         tasks.create_task(context.events.run())
-        tasks.create_task(context.routine_events.run(behind=self.binder.traffic.lull))
+        for _ in range(_EVENTS_IN_FLIGHT):
+            tasks.create_task(context.routine_events.run(behind=self.binder.traffic.lull))
 
     def follow(self, sources: Sources) -> None:
         sources.pods.subscribe(self._on_pod)
