@@ -36,6 +36,13 @@ class Credentials:
     """The one that kubectl would use without -n."""
 
 
+class _Files(kube_config.KubeConfigMerger):  # type: ignore[misc]
+    def load_config(self, path: str) -> None:
+        """kubectl passes over an empty file. The library refuses it."""
+        if yaml.load(Path(path).read_bytes(), yaml.CSafeLoader) is not None:
+            super().load_config(path)
+
+
 def load_credentials(
     kubeconfig: Path | None, old: Credentials | None = None, *, context: str = ""
 ) -> Credentials:
@@ -85,10 +92,10 @@ def load_credentials(
 
 def context_names(kubeconfig: Path | None) -> list[str]:
     path = str(kubeconfig or os.environ.get("KUBECONFIG") or _DEFAULT_KUBECONFIG)
-    return _context_names(kube_config.KubeConfigMerger(path))
+    return _context_names(_Files(path))
 
 
-def _context_names(files: kube_config.KubeConfigMerger) -> list[str]:
+def _context_names(files: _Files) -> list[str]:
     return [str(each["name"]) for each in files.config.value["contexts"]] if files.config else []
 
 
@@ -100,9 +107,9 @@ def _has_only_a_service_account() -> bool:
 
 def _load_context(paths: str, context: str, loaded: Configuration) -> tuple[str, str]:
     """Returns the name and the namespace of the context."""
-    files = kube_config.KubeConfigMerger(paths)
+    files = _Files(paths)
     if not files.config:
-        raise ValueError("there is no such file")
+        raise ValueError("it is empty" if files.paths else "there is no such file")
     # The library would follow the last file that has a current context. kubectl follows the first.
     current = (each.get("current-context") for each in files.config_files.values())
     context = context or next(filter(None, current), "")
@@ -116,7 +123,7 @@ def _load_context(paths: str, context: str, loaded: Configuration) -> tuple[str,
     return context, str(loader.current_context["context"].get("namespace") or "")
 
 
-def _refuse_unsupported(files: kube_config.KubeConfigMerger, context: dict[str, str]) -> None:
+def _refuse_unsupported(files: _Files, context: dict[str, str]) -> None:
     """Ignoring these would act with other rights, or by another route, than kubectl does."""
     for part, name in (("user", "as"), ("cluster", "proxy-url")):
         entries = files.config.safe_get(f"{part}s") or ()
