@@ -9,8 +9,8 @@ from maar.api.children.pods import PodBuilder
 from maar.api.job import Job
 from maar.api.podgroup import PodGroupStatus
 from maar.api.times import format_time
-from maar.operator.job.blueprint import Blueprint
-from maar.operator.job.plan import Observed, plan
+from maar.operator.job.planning.plan import Observed, plan
+from maar.operator.job.planning.spec import CheckedSpec
 from maar.scheduler.shell.status import group_status
 from maar.whatif.explain.answer import explain
 from maar.whatif.snapshot import Snapshot
@@ -98,7 +98,7 @@ class ExplainedWorld(World):
     def _put_job(self, body):
         job = Job.model_validate(body)
         self.jobs[job.key] = body
-        made = plan(job, Blueprint.of(job), Observed(), self.now).group.body
+        made = plan(job, CheckedSpec.of(job), Observed(), self.now).group.body
         made["metadata"] |= {"name": job.metadata.name, "creationTimestamp": format_time(self.now)}
         self.put(kinds.POD_GROUP, self.groups.get(job.key, made) | {"spec": made["spec"]})
 

@@ -13,10 +13,10 @@ from maar.api.job import Job
 from maar.api.podgroup import GroupCondition, GroupPhase, PodGroup
 from maar.api.times import format_time
 from maar.api.views import PodView
-from maar.operator.job.blueprint import Blueprint
-from maar.operator.job.group import CreateGroup, DeleteGroup, PatchGroup
-from maar.operator.job.plan import Observed, Supplies, plan
-from maar.operator.job.roster import Roster
+from maar.operator.job.planning.plan import Observed, Prerequisites, plan
+from maar.operator.job.planning.podgroup import CreateGroup, DeleteGroup, PatchGroup
+from maar.operator.job.planning.pods import KnownPods
+from maar.operator.job.planning.spec import CheckedSpec
 from tests.support import objects
 
 START = 1_800_000_000
@@ -29,7 +29,7 @@ class World:
         body = objects.job("j", tasks=list(tasks), **spec)
         body["metadata"] |= {"uid": "uid", "creationTimestamp": format_time(START)}
         self.job = Job.model_validate(body)
-        self._blueprint = Blueprint.of(self.job)
+        self._checked = CheckedSpec.of(self.job)
         self.now = START
         self.pods = {}
         self.group = None
@@ -55,12 +55,16 @@ class World:
     # The controller.
 
     def restart_controller(self):
-        self._roster, self.supplies, self.obstacle = Roster(), Supplies.UNKNOWN, None
+        self._known_pods, self.prerequisites, self.obstacle = (
+            KnownPods(),
+            Prerequisites.UNKNOWN,
+            None,
+        )
         for name in self.pods:
             self._observe(name)
 
     def plan(self):
-        return plan(self.job, self._blueprint, self._observed(), self.now)
+        return plan(self.job, self._checked, self._observed(), self.now)
 
     def step(self, *, crash_after=None):
         """Makes one plan's writes, or only the first few. Returns whether there were any."""
@@ -71,7 +75,7 @@ class World:
             write()
         if crash_after is not None:
             self.restart_controller()
-        return self._roster.forget_gone(members) or bool(writes)
+        return self._known_pods.forget_gone(members) or bool(writes)
 
     def settle(self):
         for _ in range(50):
@@ -126,7 +130,7 @@ class World:
 
     def reap(self):
         for name in [name for name in self.pods if self.is_deleting(name)]:
-            self._roster.observe_gone(self.pods.pop(name)["metadata"]["uid"])
+            self._known_pods.observe_gone(self.pods.pop(name)["metadata"]["uid"])
         return self
 
     def command(self, *actions, **fields):
@@ -141,7 +145,7 @@ class World:
         task = next(task for task in spec.tasks if task.name == name)
         task.replicas, task.min_available = replicas, minimum
         spec.min_available = sum(task.minimum for task in spec.tasks)
-        self._blueprint = Blueprint.of(self.job)
+        self._checked = CheckedSpec.of(self.job)
         return self
 
     def judge_group(self, phase, *, unschedulable=None):
@@ -165,11 +169,13 @@ class World:
         return {name for name, count in self.creations.items() if count > 1}
 
     def _observed(self):
-        members = self._roster.members(self.now)
-        return Observed(members, self.group, tuple(self.commands), self.supplies, self.obstacle)
+        members = self._known_pods.members(self.now)
+        return Observed(
+            members, self.group, tuple(self.commands), self.prerequisites, self.obstacle
+        )
 
     def _observe(self, name):
-        self._roster.observe(msgspec.convert(self.pods[name], PodView))
+        self._known_pods.observe(msgspec.convert(self.pods[name], PodView))
 
     def _writes(self, decided):
         if decided.status:
@@ -178,8 +184,8 @@ class World:
             yield partial(self.commands.remove, command)
         for member in decided.delete_pods:
             yield partial(self.delete, member.name.removeprefix("j-"))
-        if decided.supplies:
-            yield partial(setattr, self, "supplies", decided.supplies)
+        if decided.prerequisites:
+            yield partial(setattr, self, "prerequisites", decided.prerequisites)
         if decided.group:
             yield partial(self._write_group, decided.group)
         for task, index in decided.create_pods:

@@ -174,8 +174,8 @@ def test_plugin_objects_last_as_long_as_the_job_wants_pods():
     world = World(task(), plugins={"svc": []}).start()
     assert world.status.controlled_resources == {"plugin-svc": "svc"}
     world.command("AbortJob").settle()
-    assert (world.supplies, world.status.controlled_resources) == (Prerequisites.REMOVED, {})
-    assert world.command("ResumeJob").settle().supplies is Prerequisites.READY
+    assert (world.prerequisites, world.status.controlled_resources) == (Prerequisites.REMOVED, {})
+    assert world.command("ResumeJob").settle().prerequisites is Prerequisites.READY
 
 
 @pytest.mark.parametrize(
