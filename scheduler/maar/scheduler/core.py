@@ -7,6 +7,7 @@ from maar.api import kinds
 from maar.api.policy import Policy, default_policy
 from maar.scheduler.actions import repair, upkeep
 from maar.scheduler.actions.agenda import Agenda
+from maar.scheduler.actions.alarms import Alarms
 from maar.scheduler.actions.books import keep_books
 from maar.scheduler.actions.ledger import Ledger
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
@@ -46,7 +47,7 @@ class Core:
     @property
     def next_alarm(self) -> float:
         """When `step` has work again, if nothing changes before."""
-        alarms = [self._agenda.next_alarm, *(each.meter.next_alarm for each in self.rules.gauges)]
+        alarms = [self._alarms.next, *(each.meter.next_alarm for each in self.rules.gauges)]
         return min(*alarms, self._shuffler.next_alarm if self._shuffler else math.inf)
 
     def configure(self, policy: Policy, plugins: Mapping[str, Hosted] | None = None) -> None:
@@ -57,6 +58,7 @@ class Core:
             self._ledger.keepers = self.rules.keepers
         self._turns = Turns(self.cluster, self.rules, self._decisions)
         self._agenda = Agenda(self.cluster, self.rules, self._turns.futility)
+        self._alarms = Alarms()
         self._shuffler = Shuffler.of(self.cluster, self.rules, self._moves)
         self.cluster.apply_minimums(self.rules.minimums_apply)
         self.cluster.set_unlimited(ignored_resources(policy.extenders))
@@ -146,7 +148,7 @@ class Core:
             repair.hold_for_replacement(cluster, *cluster.losses.pop())
         for gang in cluster.touched:
             upkeep.extend_claim(cluster, self.rules, gang)
-        cluster.touched.update(dict.fromkeys(self._agenda.ring(cluster.now)))
+        cluster.touched.update(dict.fromkeys(self._alarms.ring(cluster.now)))
         while cluster.touched:
             self._review(cluster.touched.popitem()[0])
         self._wake_sleepers()
@@ -190,7 +192,7 @@ class Core:
             self._conclude(gang, None)
         if gang.group is None and not gang.pods:
             self._agenda.dismiss(gang)
-            self._agenda.set_alarm(gang, math.inf)
+            self._alarms.set(gang, math.inf)
             self.cluster.drop_hold(gang)
             self.cluster.forget(gang)
 
@@ -225,7 +227,7 @@ class Core:
         else:
             for follower in self._agenda.sleep(gang, wait):
                 self._note_wait(follower, wait)
-        self._agenda.set_alarm(gang, upkeep.next_review(self.cluster, self.rules, gang))
+        self._alarms.set(gang, upkeep.next_review(self.cluster, self.rules, gang))
 
     def _note_wait(self, gang: Gang, wait: Wait | None) -> None:
         old, gang.wait = gang.wait, wait

@@ -26,7 +26,7 @@ from tests.support.world import START, policy
 MEMBERS = 10
 QUEUES = 100
 NODE_MILLICORES = 40_000
-EVENTS = 100
+EVENTS = 40
 _EVENT_SECONDS = 0.1
 
 
@@ -68,6 +68,8 @@ class Driver:
         for number in range(QUEUES):
             queue = Queue.model_validate(objects.queue(f"team-{number}"))
             self.cluster.put_queue(queue.key, queue)
+        urgent = {"metadata": {"name": "urgent"}, "value": 100}
+        self.cluster.put_object(kinds.PRIORITY_CLASS, "urgent", urgent)
         for first in range(0, size.running, MEMBERS):
             nodes = [node_name((first + member) % size.nodes) for member in range(MEMBERS)]
             self.running.append(self.submit(nodes))
@@ -75,10 +77,10 @@ class Driver:
             self.submit()
         self.settle()
 
-    def submit(self, nodes=("",) * MEMBERS):
+    def submit(self, nodes=("",) * MEMBERS, **spec):
         number, self._gangs = self._gangs, self._gangs + 1
         name, queue = f"g{number:06}", f"team-{number % QUEUES}"
-        group = objects.pod_group(name, min_member=MEMBERS, queue=queue)
+        group = objects.pod_group(name, min_member=MEMBERS, queue=queue, **spec)
         if self.size.estimates:
             group["metadata"]["annotations"] = {keys.RUNNING_ESTIMATE: f"{3600 + number}s"}
         self.cluster.now = self.now
@@ -89,6 +91,10 @@ class Driver:
             view = msgspec.json.decode(raw.replace(b"NODE", node.encode()), type=PodView)
             self.cluster.put_pod(view.metadata.key, view)
         return self.cluster.gangs[kinds.key_of(group)]
+
+    def submit_urgent(self):
+        """With preemption, any running gang of its queue could be its victim."""
+        self.submit(priorityClassName="urgent")
 
     def end_oldest(self):
         self._end(self._oldest())
@@ -145,8 +151,11 @@ def measure(size):
         "pod update ms": driver.milliseconds_for(driver.update_pod),
         "gang arrives ms": driver.milliseconds_for(driver.submit),
         "one ends, one starts ms": driver.milliseconds_for(driver.end_oldest),
+        "urgent gang arrives ms": driver.milliseconds_for(driver.submit_urgent),
     }
-    assert driver.started >= EVENTS - 1, f"only {driver.started} gangs started"
+    assert driver.started >= EVENTS * (1 + size.preemption) - 1, (
+        f"only {driver.started} gangs started"
+    )
     return figures
 
 

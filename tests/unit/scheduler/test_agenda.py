@@ -8,7 +8,20 @@ from tests.support.objects import node
 from tests.support.world import World, policy
 
 
-def test_freed_room_costs_few_turns_however_many_kinds_wait_and_reasons_catch_up(monkeypatch):
+@pytest.fixture
+def turns(monkeypatch):
+    """The key of the gang, for each turn that is taken."""
+    keys, take = [], Turns.take
+
+    def noted(self, gang, **options):
+        keys.append(gang.key)
+        return take(self, gang, **options)
+
+    monkeypatch.setattr(Turns, "take", noted)
+    return keys
+
+
+def test_freed_room_costs_few_turns_however_many_kinds_wait_and_reasons_catch_up(turns):
     world = World(node("n", cpu=4))
     world.gang("first", cpu=2)
     world.gang("second", cpu=2)
@@ -16,10 +29,7 @@ def test_freed_room_costs_few_turns_however_many_kinds_wait_and_reasons_catch_up
     for number in range(60):
         world.gang(f"g{number:02}", 2, cpu=2, memory=f"{number + 1}Mi")
     world.settle()
-    take, turns = Turns.take, []
-    monkeypatch.setattr(
-        Turns, "take", lambda *given, **more: turns.append(1) or take(*given, **more)
-    )
+    turns.clear()
     world.end("first")
     assert world.wait("g59").message.startswith("0 of the 2 pods")
     assert len(turns) < 5
@@ -49,3 +59,15 @@ def test_a_gang_that_is_no_longer_too_large_starts_when_room_frees(limit, monkey
     allow(4)
     world.end("running")
     assert world.counts() == {"large": 1}
+
+
+def test_an_arrival_gives_no_turn_to_sleepers_that_have_nobody_to_evict(turns):
+    world = World(node("n", cpu=4), policy=policy().with_preemption())
+    world.gang("running", cpu=4)
+    for number in range(30):
+        world.gang(f"g{number:02}", 2, cpu=2, memory=f"{number + 1}Mi")
+    world.settle()
+    turns.clear()
+    world.gang("late", cpu=1)
+    world.settle()
+    assert set(turns) == {"default/late"}

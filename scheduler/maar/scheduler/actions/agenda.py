@@ -1,4 +1,4 @@
-"""Whose turn it is, and who sleeps until what."""
+"""Whose turn it is, and who sleeps until which change."""
 
 import heapq
 import math
@@ -44,7 +44,7 @@ class Agenda:
         self._cluster = cluster
         self._rules = rules
         self._futility = futility
-        self._stirred: dict[Gang, _Alike] = {}
+        self._woken_by_change: dict[Gang, _Alike] = {}
         """Those that are awake only because something else changed."""
         self._passed_over: dict[_Alike, None] = {}
         """Those whose reasons may be out of date, the oldest first."""
@@ -54,22 +54,14 @@ class Agenda:
         self._lines: dict[Queue | None, list[_Turn]] = {}
         """Heaps. The one under None is for the urgent."""
         self._asleep: dict[Hashable, _Alike] = {}
-        self._beds: dict[Gang, tuple[Hashable, tuple[Any, ...]]] = {}
-        self._alarms: list[tuple[float, int, Gang]] = []
-        self._due: dict[Gang, float] = {}
+        self._sleeping_as: dict[Gang, tuple[Hashable, tuple[Any, ...]]] = {}
         self._queue_ranks: dict[Queue, tuple[tuple[int, int], tuple[Any, ...]]] = {}
 
     def __len__(self) -> int:
         return len(self._awake)
 
-    @property
-    def next_alarm(self) -> float:
-        while self._alarms and self._due.get(self._alarms[0][2]) != self._alarms[0][0]:
-            heapq.heappop(self._alarms)
-        return self._alarms[0][0] if self._alarms else math.inf
-
     def wake(self, gang: Gang) -> None:
-        self._stirred.pop(gang, None)
+        self._woken_by_change.pop(gang, None)
         gang.rank = self._rules.gang_rank(gang)
         ticket = self._awake[gang] = next(self._tickets)
         urgent = gang.nominated or gang.is_broken
@@ -78,9 +70,17 @@ class Agenda:
         heapq.heappush(line, (rank, ticket, gang))
 
     def wake_for(self, changes: Change) -> None:
-        loan, futility, helps = self._longest_loan(), self._judge(), cache(changes.__and__)
+        loan, futility, helps = (
+            self._longest_loan(),
+            self._futility_if_crowded(),
+            cache(changes.__and__),
+        )
         for alike in self._asleep.values():
-            if helps(alike.wait.wakes_on):
+            helpful = helps(alike.wait.wakes_on)
+            # Every arrival and placement is such a change.
+            if helpful is Change.VICTIMS and futility and _has_no_victims(alike, futility):
+                continue
+            if helpful:
                 self._wake_first(alike, loan, futility)
 
     @property
@@ -93,21 +93,8 @@ class Agenda:
             del self._passed_over[alike]
             self.wake(alike.gangs[0][1])
 
-    def ring(self, now: float) -> Iterator[Gang]:
-        while self.next_alarm <= now:
-            gang = heapq.heappop(self._alarms)[2]
-            del self._due[gang]
-            yield gang
-
-    def set_alarm(self, gang: Gang, at: float) -> None:
-        if at == math.inf:
-            self._due.pop(gang, None)
-        elif self._due.get(gang) != at:
-            self._due[gang] = at
-            heapq.heappush(self._alarms, (at, next(self._tickets), gang))
-
     def pop(self) -> Gang | None:
-        futility = self._judge()
+        futility = self._futility_if_crowded()
         # Passing over a gang changes no share, so the queues keep their order.
         for queue in self._queues_in_turn():
             line = self._lines[queue]
@@ -117,7 +104,7 @@ class Agenda:
                     del self._lines[queue]
                 if self._awake.get(gang) == ticket:
                     del self._awake[gang]
-                    alike = self._stirred.pop(gang, None)
+                    alike = self._woken_by_change.pop(gang, None)
                     if not (alike and self._passes_over(gang, alike, futility)):
                         return gang
         self._queue_ranks.clear()
@@ -126,9 +113,9 @@ class Agenda:
     def sleep(self, gang: Gang, wait: Wait) -> list[Gang]:
         """Returns the gangs behind it for which this is a new reason."""
         likeness = self._likeness(gang, wait)
-        if self._beds.get(gang) != (likeness, gang.rank):
-            self._get_up(gang)
-            self._beds[gang] = (likeness, gang.rank)
+        if self._sleeping_as.get(gang) != (likeness, gang.rank):
+            self._end_sleep(gang)
+            self._sleeping_as[gang] = (likeness, gang.rank)
             if likeness not in self._asleep:
                 is_plain = likeness is not gang
                 self._asleep[likeness] = _Alike(wait, is_plain, _shapes(gang) if is_plain else [])
@@ -155,8 +142,8 @@ class Agenda:
     def dismiss(self, gang: Gang) -> None:
         """It waits for nothing."""
         self._awake.pop(gang, None)
-        self._stirred.pop(gang, None)
-        self._get_up(gang)
+        self._woken_by_change.pop(gang, None)
+        self._end_sleep(gang)
 
     def _likeness(self, gang: Gang, wait: Wait) -> Hashable:
         """Equal for gangs that would wait for the same reason."""
@@ -172,9 +159,9 @@ class Agenda:
         has_history = gang.placed or gang.setback or gang.lapses or gang.nominated
         return bool(has_history) or gang in self._cluster.holds.by_gang
 
-    def _get_up(self, gang: Gang) -> None:
-        if bed := self._beds.pop(gang, None):
-            likeness, rank = bed
+    def _end_sleep(self, gang: Gang) -> None:
+        if entry := self._sleeping_as.pop(gang, None):
+            likeness, rank = entry
             alike, loan = self._asleep[likeness], self._longest_loan()
             place = bisect_left(alike.gangs, (rank,))
             del alike.gangs[place]
@@ -193,9 +180,9 @@ class Agenda:
         for gang in gangs:
             if gang not in self._awake and not self._passes_over(gang, alike, futility):
                 self.wake(gang)
-                self._stirred[gang] = alike
+                self._woken_by_change[gang] = alike
 
-    def _judge(self) -> Futility | None:
+    def _futility_if_crowded(self) -> Futility | None:
         return self._futility() if len(self._asleep) > FEW_KINDS else None
 
     def _passes_over(self, gang: Gang, alike: _Alike, futility: Futility | None) -> bool:
@@ -226,6 +213,14 @@ class Agenda:
             rank = -queue.spec.priority, parts, queue.created, queue.name
             known = self._queue_ranks[queue] = version, rank
         return known[1]
+
+
+def _has_no_victims(alike: _Alike, futility: Futility) -> bool:
+    """And nothing else about running pods matters to these gangs."""
+    gang = alike.gangs[0][1]
+    if gang.placed or gang.nominated or Change.PEERS in alike.wait.wakes_on:
+        return False
+    return not futility.may_have_victims(gang)
 
 
 def _traits(gang: Gang, *, admitted: bool) -> Hashable:

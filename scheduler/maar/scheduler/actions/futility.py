@@ -17,8 +17,6 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.rules import Rules
 
-_SURE_ACTIONS = ("enqueue", "allocate", "backfill")
-
 
 class Futility:
     """It remembers what it counted, so it serves only until something changes."""
@@ -28,6 +26,8 @@ class Futility:
         self._rules = rules
         self._placer = placer
         self._reserver = reserver
+        self._preempts = any(action.endswith("preempt") for action in rules.actions)
+        self._reclaims = any(action.endswith("reclaim") for action in rules.actions)
         self._places: dict[tuple[Shape, tuple[Hold, ...]], int] = {}
         self._is_entitled = cache(reserver.is_entitled)
 
@@ -42,7 +42,13 @@ class Futility:
             is_blocked = self._lacks_quota(gang)
         else:
             return False
-        return is_blocked and not self._may_have_victims(gang)
+        return is_blocked and not self.may_have_victims(gang)
+
+    def may_have_victims(self, gang: Gang) -> bool:
+        """For a gang with no pod placed."""
+        if self._preempts and levels_below(self._cluster, self._rules, gang):
+            return True
+        return self._reclaims and self._may_reclaim(gang)
 
     def _lacks_room(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
         missing, firm = gang.missing, self._firm_holds
@@ -74,18 +80,6 @@ class Futility:
         self._cluster.holds.enforce(self._binding(gang))
         need = _need(gang)
         return bool(need and budget_of(self._cluster, self._rules, gang).exceeded_by(need))
-
-    def _may_have_victims(self, gang: Gang) -> bool:
-        for action in self._rules.actions:
-            if action.endswith("preempt"):
-                if levels_below(self._cluster, self._rules, gang):
-                    return True
-            elif action.endswith("reclaim"):
-                if self._may_reclaim(gang):
-                    return True
-            elif action not in _SURE_ACTIONS:
-                return True
-        return False
 
     def _may_reclaim(self, gang: Gang) -> bool:
         shares = self._rules.reclaim_shares
