@@ -13,10 +13,10 @@ from maar.api.children.pods import PodBuilder
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object, key_of, split_key
 from maar.api.times import format_time
-from maar.operator.job.blueprint import Blueprint
-from maar.operator.job.census import Census, take_census
-from maar.operator.job.draft import Draft
-from maar.operator.job.group import CreateGroup, group_write
+from maar.operator.job.planning.census import Census, take_census
+from maar.operator.job.planning.phases import StatusDraft
+from maar.operator.job.planning.podgroup import CreateGroup, group_write
+from maar.operator.job.planning.spec import CheckedSpec
 from maar.whatif.bodies import merged, without_nulls
 from maar.whatif.explain.report import Advice
 from maar.whatif.explain.subject import Subject
@@ -102,7 +102,7 @@ def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], n
 
 def is_sound(job: Object) -> bool:
     """Admission refuses the others, but it can be switched off."""
-    return Blueprint.of(Job.model_validate(job)).fault is None
+    return CheckedSpec.of(Job.model_validate(job)).fault is None
 
 
 def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
@@ -129,13 +129,13 @@ def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
 
 
 def _census(job: Job) -> Census:
-    return take_census(Draft.of(job, 0), ())
+    return take_census(StatusDraft.of(job, 0), ())
 
 
 def _group_of(body: Object, old: Object) -> Object:
     """As the Job controller would have it, for a Job none of whose pods has started."""
     job = Job.model_validate(body)
-    write = group_write(job, Blueprint.of(job), _census(job), None, version=job.status.version)
+    write = group_write(job, CheckedSpec.of(job), _census(job), None, version=job.status.version)
     assert isinstance(write, CreateGroup)
     metadata = old["metadata"] | {"annotations": write.body["metadata"]["annotations"]}
     return old | {"metadata": metadata, "spec": write.body["spec"]}

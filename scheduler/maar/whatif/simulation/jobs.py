@@ -4,11 +4,11 @@ from maar.api.children.pods import PodBuilder
 from maar.api.job import Job, JobPhase
 from maar.api.podgroup import PodGroup
 from maar.api.times import format_time
-from maar.operator.job.blueprint import Blueprint
-from maar.operator.job.draft import FINAL
-from maar.operator.job.group import CreateGroup, DeleteGroup, GroupWrite, PatchGroup
-from maar.operator.job.plan import Observed, Plan, Supplies, plan
-from maar.operator.job.roster import Roster
+from maar.operator.job.planning.phases import FINAL
+from maar.operator.job.planning.plan import Observed, Plan, Prerequisites, plan
+from maar.operator.job.planning.podgroup import CreateGroup, DeleteGroup, GroupWrite, PatchGroup
+from maar.operator.job.planning.pods import KnownPods
+from maar.operator.job.planning.spec import CheckedSpec
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.shell.status import group_status
 from maar.whatif.bodies import merged
@@ -28,8 +28,8 @@ class LiveJob:
         self.pods: dict[str, LivePod] = {}
         self.has_policies = bool(job.spec.policies) or any(task.policies for task in job.spec.tasks)
         self.wake_at: float | None = None
-        self._blueprint = Blueprint.of(job)
-        self._roster = Roster()
+        self._checked = CheckedSpec.of(job)
+        self._known_pods = KnownPods()
         # A cluster's snapshot has all of its claims, so one that it lacks does not exist.
         named = (each.volume_claim_name for each in job.spec.volumes if each.volume_claim is None)
         self._needed_claims = frozenset(named if is_stored else ())
@@ -37,23 +37,25 @@ class LiveJob:
     def observe(self, pod: LivePod) -> None:
         if pod.is_gone:
             del self.pods[pod.view.metadata.name]
-            self._roster.observe_gone(pod.view.metadata.uid)
+            self._known_pods.observe_gone(pod.view.metadata.uid)
         else:
             self.pods[pod.view.metadata.name] = pod
-            self._roster.observe(pod.view)
+            self._known_pods.observe(pod.view)
 
     def reconcile(self, cluster: Cluster, pods: Pods) -> bool:
         """One pass. Returns whether another is due without news of a pod or of the group."""
         job, now = self.job, cluster.now
         if self.has_policies and self.group and (gang := cluster.gangs.get(self.group.key)):
             self.group.status = group_status(gang, self.group.status, gang.wait, now)
-        members = self._roster.members(now)
-        writes = plan(job, self._blueprint, Observed(members, self.group, (), Supplies.READY), now)
+        members = self._known_pods.members(now)
+        writes = plan(
+            job, self._checked, Observed(members, self.group, (), Prerequisites.READY), now
+        )
         before = job.status.state.phase
         job.status = writes.status or job.status
-        forgot = self._roster.forget_gone(members)
+        forgot = self._known_pods.forget_gone(members)
         self.wake_at = writes.wake_at
-        self.work.obstacle = str(self._blueprint.fault or "")
+        self.work.obstacle = str(self._checked.fault or "")
         for member in writes.delete_pods:
             pods.delete(self.pods[member.name])
         if writes.group:
