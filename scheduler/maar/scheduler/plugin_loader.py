@@ -7,7 +7,7 @@ import reprlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from pathlib import Path
 from traceback import extract_tb, format_exception
 from types import ModuleType
@@ -127,15 +127,13 @@ class PluginLoader:
         return _Loaded(arguments, source, hosted)
 
     def _entry(self, name: str) -> Any:
-        installed: dict[str, EntryPoint] = {
-            each.name: each for each in entry_points(group=ENTRY_POINT_GROUP)
-        }
-        if name in installed:
+        installed = entry_points(group=ENTRY_POINT_GROUP)
+        if name in installed.names:
             return installed[name].load()
         where = (
             f"{self.directory} has no {name}.py" if self.directory else "there is no --plugins-dir"
         )
-        known = [PREFIX + each for each in (*installed, *self._files())]
+        known = [PREFIX + each for each in (*sorted(installed.names), *self._files())]
         hint = f"; {suggestion(PREFIX + name, known)}" if known else ""
         raise _Refusal(f"is not installed: {where}, and no entry point has that name{hint}")
 
@@ -196,10 +194,9 @@ def _arguments_for(found: type, given: Object) -> Object:
     }
     if "weight" in parameters:
         raise _Refusal('must not have a parameter "weight", which Maar applies itself')
-    for name in sorted(given.keys() - parameters.keys()):
-        raise _Refusal(
-            f'has no argument "{name[:100]}"; {suggestion(name, [*parameters, "weight"])}'
-        )
+    if unknown := given.keys() - parameters.keys():
+        hint = suggestion(min(unknown), [*parameters, "weight"])
+        raise _Refusal(f'has no argument "{min(unknown)[:100]}"; {hint}')
     arguments = {}
     for name, parameter in parameters.items():
         if name in given:

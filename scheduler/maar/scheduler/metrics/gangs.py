@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from maar.api.kinds import split_key
-from maar.api.quantity import PODS, Amounts, add_to
+from maar.api.quantity import Amounts, add_to
 from maar.runtime.metrics import Family, Page, moment_of
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.plugins.drf import dominant_share
 
 MOST_GANGS_WITH_SERIES = 500
 """Of those that wait, and as many again of the others."""
@@ -42,13 +43,13 @@ _CREATED, _LAST_PLACED, _DURATION = (
 
 
 @dataclass(slots=True)
-class _Line:
+class _Backlog:
     reasons: Counter[Blocker] = field(default_factory=Counter)
     pods: int = 0
     since: float = math.inf
 
 
-class _First:
+class _LowestRanked:
     """Keeps the gangs of the lowest ranks, without ever sorting many."""
 
     def __init__(self) -> None:
@@ -73,26 +74,26 @@ class _First:
 
 async def collect_gangs(page: Page, cluster: Cluster, now: float) -> dict[Queue, Amounts]:
     """Returns what the waiting pods of each queue ask for."""
-    lines: defaultdict[str, _Line] = defaultdict(_Line)
+    backlogs: defaultdict[str, _Backlog] = defaultdict(_Backlog)
     asked: defaultdict[Queue, Amounts] = defaultdict(dict)
-    waiting, others = _First(), _First()
+    waiting, others = _LowestRanked(), _LowestRanked()
     unscheduled = grouped = 0
     async for gangs in page.batches(cluster.gangs.values()):
         for gang in gangs:
-            line = lines[_name_of(gang.queue, cluster)]
+            backlog = backlogs[_name_of(gang.queue, cluster)]
             if gang.waiting:
-                line.pods += len(gang.waiting)
+                backlog.pods += len(gang.waiting)
                 add_to(asked[gang.queue], gang.asked)
             if reason := _reason(gang):
-                line.reasons[reason] += 1
-                line.since = min(line.since, _waiting_since(gang, now))
+                backlog.reasons[reason] += 1
+                backlog.since = min(backlog.since, _waiting_since(gang, now))
                 unscheduled += bool(gang.pods)
             if gang.group:
                 grouped += 1
                 rank = not (reason or gang.placed), gang.created, gang.key
                 (waiting if reason else others).offer(gang, rank)
     page.add(_UNSCHEDULED, unscheduled)
-    await _collect_lines(page, cluster, lines, now)
+    await _collect_backlogs(page, cluster, backlogs, now)
     chosen = waiting.gangs() + others.gangs()
     page.add(_OMITTED, grouped - len(chosen))
     await _collect_each(page, cluster, chosen)
@@ -129,29 +130,27 @@ def _waiting_since(gang: Gang, now: float) -> float:
     return moment_of(pod.view.metadata.creation_timestamp) if pod else now
 
 
-async def _collect_lines(
-    page: Page, cluster: Cluster, lines: defaultdict[str, _Line], now: float
+async def _collect_backlogs(
+    page: Page, cluster: Cluster, backlogs: defaultdict[str, _Backlog], now: float
 ) -> None:
     names = dict.fromkeys(_name_of(queue, cluster) for queue in cluster.queues.by_name.values())
     async for batch in page.batches(names):
         for name in batch:
-            line = lines[name]
+            backlog = backlogs[name]
             for reason in Blocker:
-                page.add(_WAITING, line.reasons[reason], name, reason.value)
-            page.add(_WAITING_PODS, line.pods, name)
-            page.add(_LONGEST_WAIT, max(now - line.since, 0), name)
+                page.add(_WAITING, backlog.reasons[reason], name, reason.value)
+            page.add(_WAITING_PODS, backlog.pods, name)
+            page.add(_LONGEST_WAIT, max(now - backlog.since, 0), name)
 
 
 async def _collect_each(page: Page, cluster: Cluster, chosen: list[Gang]) -> None:
     # Volcano's label has no namespace, and two series must not have the same labels.
     missing: Counter[str] = Counter()
     async for gangs in page.batches(chosen):
-        total = {name: n for name, n in cluster.nodes.total.items() if n and name != PODS}
         for gang in gangs:
             namespace, name = split_key(gang.key)
             missing[name] += gang.missing if _reason(gang) else 0
-            shares = (gang.allocated.get(resource, 0) / n for resource, n in total.items())
-            page.add(_SHARE, max(shares, default=0), namespace, name)
+            page.add(_SHARE, dominant_share(cluster.nodes, gang.allocated), namespace, name)
             labels = name, gang.queue.name, namespace
             page.add(_CREATED, gang.created, *labels)
             if gang.started_at:

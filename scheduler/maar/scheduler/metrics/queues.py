@@ -1,4 +1,4 @@
-"""Gauges of the queues' books and of the cluster's size."""
+"""Gauges of the queues' resources and of the cluster's size."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ MOST_UNOFFERED_RESOURCES = 16
 _QUEUES_PER_BATCH = 20
 
 
-class _Book:
+class _ResourceGauges:
     """Volcano's three gauges for one set of amounts."""
 
     def __init__(self, name: str, meaning: str) -> None:
@@ -38,12 +38,14 @@ class _Book:
                 page.add(self._scalars, amount * (1 if name == PODS else 1000), queue.name, name)
 
 
-_ALLOCATED = _Book("allocated", "What the queue's pods hold on nodes")
-_REQUEST = _Book("request", "What its pods hold or wait for")
-_INQUEUE = _Book("inqueue", "What its admitted gangs have yet to take of their minimums")
-_DESERVED = _Book("deserved", "Its share")
-_CAPACITY = _Book("capacity", "Its spec.capability")
-_REAL_CAPACITY = _Book("real_capacity", "The most that caps and others' guarantees leave it")
+_ALLOCATED = _ResourceGauges("allocated", "What the queue's pods hold on nodes")
+_REQUEST = _ResourceGauges("request", "What its pods hold or wait for")
+_INQUEUE = _ResourceGauges("inqueue", "What its admitted gangs have yet to take of their minimums")
+_DESERVED = _ResourceGauges("deserved", "Its share")
+_CAPACITY = _ResourceGauges("capacity", "Its spec.capability")
+_REAL_CAPACITY = _ResourceGauges(
+    "real_capacity", "The most that caps and others' guarantees leave it"
+)
 _SHARE = Family(
     "volcano_queue_share", "The largest part of what it deserves that it holds.", ("queue_name",)
 )

@@ -7,10 +7,8 @@ from maar.scheduler.cluster.pods import Pod
 
 class Cooldown:
     def shields_until(self, pod: Pod) -> float:
-        metadata = pod.view.metadata
-        text = metadata.labels.get(keys.COOLDOWN_TIME) or metadata.annotations.get(
-            keys.COOLDOWN_TIME
-        )
+        labels, annotations = pod.view.metadata.labels, pod.view.metadata.annotations
+        text = labels.get(keys.COOLDOWN_TIME) or annotations.get(keys.COOLDOWN_TIME)
         try:
             return pod.placed_at + parse_duration(text) if text else 0
         except ValueError:

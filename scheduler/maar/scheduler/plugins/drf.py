@@ -2,6 +2,7 @@
 
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Nodes
 from maar.scheduler.cluster.state import Cluster
 
 
@@ -10,17 +11,19 @@ class DominantShare:
         self._nodes = cluster.nodes
 
     def gang_rank(self, gang: Gang) -> float:
-        return self._share(gang.allocated)
+        return dominant_share(self._nodes, gang.allocated)
 
     def may_preempt(self, gang: Gang, need: Amounts, victim: Gang, loss: Amounts) -> bool:
         gained, left = dict(gang.allocated), dict(victim.allocated)
         add_to(gained, need)
         add_to(left, loss, -1)
-        return victim.priority <= gang.priority and 0 < self._share(gained) <= self._share(left)
-
-    def _share(self, amounts: Amounts) -> float:
-        total = self._nodes.total
-        shares = (
-            n / total[name] for name, n in amounts.items() if name != PODS and total.get(name)
+        return victim.priority <= gang.priority and (
+            0 < dominant_share(self._nodes, gained) <= dominant_share(self._nodes, left)
         )
-        return max(shares, default=0.0)
+
+
+def dominant_share(nodes: Nodes, amounts: Amounts) -> float:
+    """The largest part of the cluster that the amounts are of any resource."""
+    total = nodes.total
+    shares = (n / total[name] for name, n in amounts.items() if name != PODS and total.get(name))
+    return max(shares, default=0.0)

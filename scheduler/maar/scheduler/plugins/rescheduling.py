@@ -28,7 +28,7 @@ class Utilization(Gauge):
         if pod.view.spec.node_name != node.name:
             return
         if sign < 0:
-            self._departed[pod] = node, by_requests(pod.shape), self._cluster.now
+            self._departed[pod] = node, by_requests(pod.shape), self.cluster.now
         else:
             self._departed.pop(pod, None)
 
@@ -43,10 +43,10 @@ class Utilization(Gauge):
 
     def lasting(self) -> dict[str, Floats]:
         """Percentages, less the pods that have left or are leaving, which a mean still holds."""
-        gone = Columns(self._nodes.size)
+        gone = Columns(self.nodes.size)
         for node, amounts, _ in self._departed.values():
             gone.add(node.index, amounts)
-        for pod in self._cluster.leaving.values():
+        for pod in self.cluster.leaving.values():
             if pod.node:
                 gone.add(pod.node.index, by_requests(pod.shape))
         return self._percents(gone, -1)
@@ -72,7 +72,7 @@ class Utilization(Gauge):
             name: 100 * (self.measured(name) + sign * change[name] * self.per_unit(name))
             for name in (CPU, MEMORY)
         }
-        percents[PODS] = 100 * self._nodes.used[PODS] * self.per_unit(PODS)
+        percents[PODS] = 100 * self.nodes.used[PODS] * self.per_unit(PODS)
         unknown = np.isnan(percents[CPU] + percents[MEMORY])
         return {name: np.where(unknown, np.nan, each.round(9)) for name, each in percents.items()}
 
@@ -88,9 +88,8 @@ class Rescheduling:
         arguments, metadata, gang = self.arguments, pod.view.metadata, pod.gang
         if not (gang and gang.group and (owner := metadata.controller)):
             return False
-        if f"{owner.kind}.{owner.api_version.rpartition('/')[0]}".rstrip(".") not in (
-            arguments.controllers
-        ):
+        api_group = owner.api_version.rpartition("/")[0]
+        if f"{owner.kind}.{api_group}".rstrip(".") not in arguments.controllers:
             return False
         marked = (metadata, gang.group.metadata)
         is_offline = any(keys.PREEMPTABLE in each.labels | each.annotations for each in marked)

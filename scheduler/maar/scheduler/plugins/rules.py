@@ -1,7 +1,7 @@
 """A policy, turned into the plugins that take part in each decision."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
 from maar.api.policy import PluginOption, Policy
@@ -18,11 +18,12 @@ from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.group_sizes import NodeGroups
-from maar.scheduler.plugins.hwameistor import hwameistor
+from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.nodeorder import node_order
 from maar.scheduler.plugins.overcommit import Overcommit
-from maar.scheduler.plugins.predicates import predicates
+from maar.scheduler.plugins.peers import peer_rules
+from maar.scheduler.plugins.predicates import node_rules
 from maar.scheduler.plugins.priority import Priority
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.python import parts_of
@@ -34,6 +35,9 @@ from maar.scheduler.plugins.sla import Sla
 from maar.scheduler.plugins.strategy_fit import strategy_fit
 from maar.scheduler.plugins.usage import usage
 from maar.scheduler.plugins.usage.gauge import Gauge
+from maar.scheduler.plugins.volumes.rules import VolumeRules
+
+T = TypeVar("T")
 
 _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "binpack": lambda _, arguments: [Binpack(arguments)],
@@ -42,13 +46,17 @@ _PARTS: Mapping[str, Callable[[Cluster, Any], Iterable[object]]] = {
     "conformance": lambda *_: [Shielding(Conformance())],
     "drf": lambda cluster, _: [DominantShare(cluster)],
     "gang": lambda *_: [Sorting(MinimumFirst())],
-    "hwameistor": hwameistor,
+    "hwameistor": lambda cluster, _: [HwameiStor(cluster)],
     "nodegroup": lambda cluster, arguments: [QueueNodeGroups(cluster, arguments)],
     "nodeorder": node_order,
     "overcommit": lambda cluster, arguments: [Overcommit(cluster, arguments)],
     # The Eviction API enforces disruption budgets, so they are honoured with or without it.
     "pdb": lambda *_: [],
-    "predicates": predicates,
+    "predicates": lambda cluster, arguments: [
+        *node_rules(cluster, arguments),
+        *peer_rules(cluster, arguments),
+        VolumeRules(cluster, arguments),
+    ],
     "priority": lambda *_: [Priority()],
     "proportion": lambda cluster, _: [Proportion(cluster)],
     "rescheduling": rescheduling,
@@ -88,7 +96,7 @@ class Rules:
         self.pod_orders: list[base.PodOrder] = self._all(base.PodOrder, "enableTaskOrder")
         self.gates: list[list[base.Gate]] = list(self._by_tier(base.Gate, "enableJobEnqueued"))
         self.vetoes: list[base.Veto] = self._all(base.Veto, "enableJobEnqueued")
-        self.sla: Sla | None = next(iter(self._all(Sla, "enableJobPipelined")), None)
+        self.sla = self._first(Sla, "enableJobPipelined")
 
         self.filters: list[base.NodeFilter] = self._all(base.NodeFilter, "enablePredicate")
         self.constraints: list[base.Constraint] = self._all(base.Constraint, "enablePredicate")
@@ -104,16 +112,14 @@ class Rules:
         self.keepers: list[base.Keeper] = self._all(base.Keeper)
         self.pricers: list[base.Pricer] = self._all(base.Pricer)
 
-        parts = [part for tier in self._tiers for _, part in tier]
-        self.gauges = [part for part in parts if isinstance(part, Gauge)]
-        shuffling = self._all(Rescheduling, "enabledVictim") if "shuffle" in self.actions else []
-        self.rescheduling: Rescheduling | None = next(iter(shuffling), None)
+        self.gauges: list[Gauge] = self._all(Gauge)
+        self.rescheduling = (
+            self._first(Rescheduling, "enabledVictim") if "shuffle" in self.actions else None
+        )
 
         self.autoscaler = policy.autoscaler
         self.node_groups = NodeGroups(cluster, policy.node_groups, policy.autoscaler)
-        self.queue_groups: QueueNodeGroups | None = next(
-            iter(self._all(QueueNodeGroups, "enablePredicate")), None
-        )
+        self.queue_groups = self._first(QueueNodeGroups, "enablePredicate")
         for part in self._all(QueueNodeGroups, "enableHierarchy"):
             part.inherits = True
         self.extenders: Extenders | None = None
@@ -159,6 +165,9 @@ class Rules:
 
     def _all(self, protocol: type, switch: str = "") -> list[Any]:
         return [part for tier in self._by_tier(protocol, switch) for part in tier]
+
+    def _first(self, kind: type[T], switch: str) -> T | None:
+        return next(iter(self._all(kind, switch)), None)
 
     def _by_tier(self, protocol: type, switch: str) -> Iterator[list[Any]]:
         for tier in self._tiers:

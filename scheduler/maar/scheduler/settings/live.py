@@ -45,7 +45,7 @@ class LiveSettings:
         flags: Object,
         file: Path | None,
         outside: Outside,
-        plugins: PluginLoader | None = None,
+        plugins: PluginLoader,
     ) -> None:
         self.configured = asyncio.Event()
         """Set once every source has been read, and the policy is configured."""
@@ -53,7 +53,7 @@ class LiveSettings:
         self._configure = configure
         self._file = file
         self._outside = outside
-        self._plugins = plugins or PluginLoader()
+        self._plugins = plugins
         self._in_effect = SettingsInEffect("scheduler", flags, self._apply)
         self._informer = config_informer(client)
         self._writer = StatusWriter(client)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from maar.api import keys, kinds
 from maar.runtime.client import path_of
@@ -26,6 +27,7 @@ log = Logger(__name__)
 _IN_FLIGHT = 16
 _RETRY_SECONDS = 2
 
+_Action = Callable[[Pod], Awaitable[None]]
 _Failure = tuple[Pod, ApiError]
 
 
@@ -35,25 +37,8 @@ class Remover:
         self._client = context.client
 
     async def evict(self, decision: Evicted) -> None:
-        gang, nodes = decision.gang, dict(decision.placements)
-        remaining = dict(decision.victims)
-
-        begun = set()
-
-        async def evict_one(pod: Pod) -> None:
-            # The gang may have been deleted, or have found other room. Half a victim is no use.
-            if not gang.nominated and pod.gang not in begun:
-                return
-            begun.add(pod.gang)
-            await self._evict(pod)
-            self._announce(pod, "Evict", remaining.pop(pod))
-            if pod.gang:
-                self._context.record("Evicted", pod.gang, pod=pod.key, reason=decision.victims[pod])
-
-        # The nominations come first: they tell the next scheduler whose the freed room is.
-        failure = await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
-        failure = failure or await self._for_each(list(remaining), evict_one)
-        if failure:
+        gang, remaining = decision.gang, dict(decision.victims)
+        if failure := await self._take_victims(decision, remaining, self._evict, reason="Evict"):
             pod, error = failure
             message = f"making room failed, and will be planned again: {error}"
             log.warning("An eviction stopped midway", gang=gang.key, pod=pod.key, error=error)
@@ -67,33 +52,13 @@ class Remover:
         if isinstance(decision, WouldMove):
             self._report(decision.move)
             return
-        gang, nodes = decision.gang, dict(decision.placements)
-        remaining = dict(decision.victims)
-        begun = set()
+        gang, remaining = decision.gang, dict(decision.victims)
         destinations = {pod.key: node.name for pod, node in decision.destinations.items()}
         self._context.record("Moving", gang, nodes=destinations)
-
-        async def move_one(pod: Pod) -> None:
-            if nodes and not gang.nominated and pod.gang not in begun:
-                return
-            begun.add(pod.gang)
-            # With the mark, its Job replaces it without running a policy or spending a retry.
-            await self._mark(pod, "true")
-            try:
-                await self._evict(pod)
-            except ApiError:
-                await self._mark(pod, None)
-                raise
-            self._announce(pod, "Moved", remaining.pop(pod))
-            if pod.gang:
-                self._context.record("Evicted", pod.gang, pod=pod.key, reason=decision.victims[pod])
-
         # Nobody waits urgently, so the API server is asked about all before any is touched.
-        failure = (
-            await self._for_each(list(remaining), lambda pod: self._evict(pod, dryRun="All"))
-            or await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
-            or await self._for_each(list(remaining), move_one)
-        )
+        failure = await self._for_each(list(remaining), partial(self._evict, dryRun="All"))
+        if not failure:
+            failure = await self._take_victims(decision, remaining, self._move_one, reason="Moved")
         if failure:
             pod, error = failure
             log.warning("A move is called off", gang=gang.key, pod=pod.key, error=error)
@@ -101,6 +66,35 @@ class Remover:
         if remaining:
             call_off(self._context.core.cluster, gang, remaining)
         self._context.wake()
+
+    async def _take_victims(
+        self, decision: Evicted, remaining: dict[Pod, str], evict: _Action, *, reason: str
+    ) -> _Failure | None:
+        """Each victim that goes is taken out of `remaining`."""
+        nodes, begun = dict(decision.placements), set()
+
+        async def take(pod: Pod) -> None:
+            # The gang may have been deleted, or have found other room. Half a victim is no use.
+            if nodes and not decision.gang.nominated and pod.gang not in begun:
+                return
+            begun.add(pod.gang)
+            await evict(pod)
+            self._announce(pod, reason, remaining.pop(pod))
+            if pod.gang:
+                self._context.record("Evicted", pod.gang, pod=pod.key, reason=decision.victims[pod])
+
+        # The nominations come first: they tell the next scheduler whose the freed room is.
+        failure = await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
+        return failure or await self._for_each(list(remaining), take)
+
+    async def _move_one(self, pod: Pod) -> None:
+        # With the mark, its Job replaces it without running a policy or spending a retry.
+        await self._mark(pod, "true")
+        try:
+            await self._evict(pod)
+        except ApiError:
+            await self._mark(pod, None)
+            raise
 
     def _report(self, move: Moved) -> None:
         for pod, message in move.victims.items():
@@ -122,7 +116,7 @@ class Remover:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _for_each(
-        self, pods: Iterable[Pod], act: Callable[[Pod], Awaitable[None]], *, stop: bool = True
+        self, pods: Iterable[Pod], act: _Action, *, stop: bool = True
     ) -> _Failure | None:
         """Returns the first failure. With `stop`, nothing is begun after it."""
         remaining = iter(pods)

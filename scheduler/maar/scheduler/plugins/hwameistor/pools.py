@@ -14,7 +14,7 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import LARGEST_AMOUNT
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.volumes.objects import StorageClass
-from maar.scheduler.plugins.volumes.reach import Tally
+from maar.scheduler.plugins.volumes.reach import NodeAmounts
 from maar.scheduler.plugins.volumes.storage import Storage
 
 LVM = "lvm.hwameistor.io"
@@ -49,13 +49,15 @@ def disk_type_of(storage_class: StorageClass) -> str:
 class Pools:
     def __init__(self, cluster: Cluster) -> None:
         nodes = cluster.nodes
-        self.known = {LVM: Tally(nodes), DISK: Tally(nodes)}
-        self.ready = {LVM: Tally(nodes), DISK: Tally(nodes)}
+        self.known = {LVM: NodeAmounts(nodes), DISK: NodeAmounts(nodes)}
+        self.ready = {LVM: NodeAmounts(nodes), DISK: NodeAmounts(nodes)}
         """Both by driver, with 1 for such a node."""
         self._nodes = nodes
         self._storage = cluster.tracker(Storage)
-        self._stocks: defaultdict[Stock, Tally] = defaultdict(lambda: Tally(nodes))
-        self._disks: defaultdict[tuple[str, int], Tally] = defaultdict(lambda: Tally(nodes))
+        self._stocks: defaultdict[Stock, NodeAmounts] = defaultdict(lambda: NodeAmounts(nodes))
+        self._disks: defaultdict[tuple[str, int], NodeAmounts] = defaultdict(
+            lambda: NodeAmounts(nodes)
+        )
         """The sizes of available disks, by type and by rank, the largest being 0."""
 
     def track(self, pod: Pod, node: Node, sign: int) -> None:
@@ -70,8 +72,8 @@ class Pools:
         self.ready[driver].put(name, status.get("state") == "Ready")
         before = self._amounts(driver, (old or {}).get("status", {}))
         after = self._amounts(driver, status)
-        for tally in before | after:
-            tally.put(name, after.get(tally, 0))
+        for amounts in before | after:
+            amounts.put(name, after.get(amounts, 0))
         if old and before != after:
             self._storage.promises.report(name, (each.name for each in self._classes(driver)))
 
@@ -107,7 +109,7 @@ class Pools:
         classes = self._storage.catalog.classes.values()
         return (each for each in classes if each.provisioner == driver)
 
-    def _amounts(self, driver: str, status: Object) -> dict[Tally, int]:
+    def _amounts(self, driver: str, status: Object) -> dict[NodeAmounts, int]:
         pools = status.get("pools") or {}
         if driver == LVM:
             return {self._stocks[stock]: _bounded(free) for stock, free in _lvm_stocks(pools)}

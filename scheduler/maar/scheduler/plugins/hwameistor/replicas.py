@@ -4,12 +4,12 @@ import json
 
 import msgspec
 
-from maar.api.selectors import tolerates
 from maar.scheduler.cluster.nodes import Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.plugins.hwameistor.pools import LVM
-from maar.scheduler.plugins.predicates.node_affinity import matching_any
+from maar.scheduler.plugins.predicates.node_affinity import required_nodes
+from maar.scheduler.plugins.predicates.taints import Taints
 from maar.scheduler.plugins.volumes.objects import Claim, StorageClass
 from maar.scheduler.plugins.volumes.storage import Storage
 
@@ -25,12 +25,10 @@ def replica_count(storage_class: StorageClass) -> int:
 
 def replica_nodes(nodes: Nodes, shape: Shape) -> Mask:
     """The nodes that the pod could fail over to, by its tolerations and its node affinity."""
-    affinity = (shape.spec.affinity or {}).get("nodeAffinity") or {}
-    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
-    mask = matching_any(nodes, required["nodeSelectorTerms"]) if required else nodes.present.copy()
-    for index, view in nodes.views():
-        hard = (taint for taint in view.spec.taints if taint.effect != "PreferNoSchedule")
-        mask[index] &= all(tolerates(shape.spec.tolerations, taint) for taint in hard)
+    required = required_nodes(nodes, shape)
+    mask = nodes.present.copy() if required is None else required
+    for verdict in Taints(nodes).filter_nodes(shape):
+        mask &= verdict.allowed
     return mask
 
 

@@ -9,7 +9,7 @@ from maar.scheduler.cluster.nodes import Floats, Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.plugins.base import MAX_SCORE, Score
-from maar.scheduler.plugins.predicates.node_affinity import matching_any
+from maar.scheduler.plugins.predicates.node_affinity import matching_any, node_affinity_of
 from maar.scheduler.plugins.predicates.taints import Taints
 
 _CACHED_SHAPES = 128
@@ -64,7 +64,7 @@ class _Relative(ABC):
 
 class PreferredNodes(_Relative):
     def _points(self, shape: Shape) -> Iterator[tuple[Mask | list[int], int]]:
-        affinity = (shape.spec.affinity or {}).get("nodeAffinity") or {}
+        affinity = node_affinity_of(shape)
         for term in affinity.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
             yield matching_any(self._nodes, [term.get("preference") or {}]), term.get("weight", 0)
 

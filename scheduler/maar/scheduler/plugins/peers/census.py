@@ -18,16 +18,16 @@ from maar.scheduler.plugins.peers.terms import Term, terms_of
 _FOLLOWED_SETS = 256
 
 K = TypeVar("K")
-Placements: TypeAlias = Callable[[], Iterable[tuple[Pod, Node]]]
+ListPlacements: TypeAlias = Callable[[], Iterable[tuple[Pod, Node]]]
 
 
 class Members:
     """Where the pods of a set are. It follows the sets that were last asked about."""
 
-    def __init__(self, namespaces: Namespaces, placements: Placements) -> None:
+    def __init__(self, namespaces: Namespaces, list_placements: ListPlacements) -> None:
         self.tallies: OrderedDict[PodSet, Tally] = OrderedDict()
         self._namespaces = namespaces
-        self._placements = placements
+        self._list_placements = list_placements
         self._index = SetIndex(namespaces)
         self._holders: dict[Trait, dict[Pod, int]] | None = None
         """Pods and their nodes, by trait. A cluster that never asks does not pay for it."""
@@ -65,7 +65,7 @@ class Members:
     def _all_holders(self) -> dict[Trait, dict[Pod, int]]:
         if self._holders is None:
             self._holders = {}
-            for pod, node in self._placements():
+            for pod, node in self._list_placements():
                 _file(self._holders, pod, node.index, 1)
         return self._holders
 
@@ -97,8 +97,8 @@ class Bearers:
 
 
 class Census:
-    def __init__(self, namespaces: Namespaces, placements: Placements) -> None:
-        self.members = Members(namespaces, placements)
+    def __init__(self, namespaces: Namespaces, list_placements: ListPlacements) -> None:
+        self.members = Members(namespaces, list_placements)
         self.anti_affinity = Bearers(namespaces)
         self.pulls = Bearers(namespaces)
         self.ports: dict[tuple[int, str], dict[str, Tally]] = {}

@@ -15,13 +15,14 @@ from maar.scheduler.plugins.base import MAX_SCORE, Score, Verdict
 from maar.scheduler.plugins.peers.census import Peers
 from maar.scheduler.plugins.peers.tally import Tally, around, by_domain, each_node_alone
 from maar.scheduler.plugins.peers.terms import SpreadTerm, terms_of
-from maar.scheduler.plugins.predicates import node_affinity, taints
+from maar.scheduler.plugins.predicates.node_affinity import NodeAffinity
+from maar.scheduler.plugins.predicates.taints import Taints
 
 _HOSTNAME = "kubernetes.io/hostname"
-_CACHED_FIELDS = 128
+_CACHED_CONSTRAINTS = 128
 
 
-class Field(NamedTuple):
+class _Eligible(NamedTuple):
     """The nodes that a constraint spreads over."""
 
     codes: Ints
@@ -33,9 +34,9 @@ class _Spreading:
     def __init__(self, cluster: Cluster) -> None:
         self._nodes = cluster.nodes
         self._peers = cluster.tracker(Peers)
-        self._affinity = node_affinity.NodeAffinity(cluster.nodes)
-        self._taints = taints.Taints(cluster.nodes)
-        self._fields: dict[Hashable, Field] = {}
+        self._affinity = NodeAffinity(cluster.nodes)
+        self._taints = Taints(cluster.nodes)
+        self._eligibles: dict[Hashable, _Eligible] = {}
         self._version = -1
 
     def _likeness(self, pod: Pod, terms: Sequence[SpreadTerm]) -> Hashable | None:
@@ -47,20 +48,22 @@ class _Spreading:
         # Unlike other empty selectors, this one counts no pod.
         return [self._peers.placed.members.of(pods)] if pods.selector else []
 
-    def _field(self, shape: Shape, term: SpreadTerm, terms: Sequence[SpreadTerm]) -> Field:
-        if self._version != self._nodes.version or len(self._fields) > _CACHED_FIELDS:
-            self._version, self._fields = self._nodes.version, {}
+    def _eligible(self, shape: Shape, term: SpreadTerm, terms: Sequence[SpreadTerm]) -> _Eligible:
+        if self._version != self._nodes.version or len(self._eligibles) > _CACHED_CONSTRAINTS:
+            self._version, self._eligibles = self._nodes.version, {}
         labels = tuple(each.label for each in terms)
         key = (shape.node_terms, labels, term.label, term.honours_affinity, term.honours_taints)
-        if key not in self._fields:
+        if key not in self._eligibles:
             masks = [self._labelled(terms)]
             if term.honours_affinity:
                 masks += [each.allowed for each in self._affinity.filter_nodes(shape)]
             if term.honours_taints:
                 masks += [each.allowed for each in self._taints.filter_nodes(shape)]
             counted, codes = np.logical_and.reduce(masks), self._nodes.domains(term.label).codes
-            self._fields[key] = Field(np.where(counted, codes, -1), np.unique(codes[counted]))
-        return self._fields[key]
+            self._eligibles[key] = _Eligible(
+                np.where(counted, codes, -1), np.unique(codes[counted])
+            )
+        return self._eligibles[key]
 
     def _labelled(self, terms: Sequence[SpreadTerm]) -> Mask:
         masks = [self._nodes.domains(term.label).codes >= 0 for term in terms]
@@ -79,10 +82,10 @@ class Spread(_Spreading):
         for term in terms:
             codes = self._nodes.domains(term.label).codes
             yield Verdict(codes >= 0, f"no label {term.label} to spread over")
-            field = self._field(pod.shape, term, terms)
-            counts = by_domain(self._tallies(pod, term), field.codes)
-            too_few = len(field.domains) < term.min_domains
-            least = 0 if too_few else counts[field.domains].min()
+            eligible = self._eligible(pod.shape, term, terms)
+            counts = by_domain(self._tallies(pod, term), eligible.codes)
+            too_few = len(eligible.domains) < term.min_domains
+            least = 0 if too_few else counts[eligible.domains].min()
             itself = term.peers_of(pod).has(pod, self._peers.namespaces)
             reason = f"the spread over {term.label} would exceed maxSkew {term.max_skew}"
             if too_few:
@@ -110,8 +113,8 @@ class PreferredSpread(_Spreading):
                 counts = around(self._tallies(pod, term), codes)
             else:
                 codes = self._nodes.domains(term.label).codes
-                field = self._field(pod.shape, term, terms)
-                counts = by_domain(self._tallies(pod, term), field.codes)[codes]
+                eligible = self._eligible(pod.shape, term, terms)
+                counts = by_domain(self._tallies(pod, term), eligible.codes)[codes]
             # A pod weighs more among many small domains, and a wide maxSkew dulls the contrast.
             domains = np.count_nonzero(np.bincount(codes[scored]))
             crowding += counts * math.log(domains + 2) + (term.max_skew - 1)

@@ -19,10 +19,20 @@ class NodeAffinity:
         for wanted in equal_to(shape.spec.node_selector):
             reason = f"no label {wanted.key}={wanted.values[0]} for the nodeSelector"
             yield Verdict(self._nodes.matching((wanted,)), reason)
-        affinity = (shape.spec.affinity or {}).get("nodeAffinity") or {}
-        if (required := affinity.get("requiredDuringSchedulingIgnoredDuringExecution")) is not None:
-            allowed = matching_any(self._nodes, required.get("nodeSelectorTerms") or ())
+        if (allowed := required_nodes(self._nodes, shape)) is not None:
             yield Verdict(allowed, "outside the required node affinity")
+
+
+def node_affinity_of(shape: Shape) -> Object:
+    return (shape.spec.affinity or {}).get("nodeAffinity") or {}
+
+
+def required_nodes(nodes: Nodes, shape: Shape) -> Mask | None:
+    """None without a required node affinity."""
+    required = node_affinity_of(shape).get("requiredDuringSchedulingIgnoredDuringExecution")
+    if required is None:
+        return None
+    return matching_any(nodes, required.get("nodeSelectorTerms") or ())
 
 
 def matching_any(nodes: Nodes, terms: Iterable[Object]) -> Mask:
@@ -35,9 +45,8 @@ def matching_any(nodes: Nodes, terms: Iterable[Object]) -> Mask:
             mask = nodes.matching(labels)
             for requirement in names:
                 named = np.zeros(nodes.size, np.bool_)
-                named[
-                    [nodes.by_name[n].index for n in requirement.values if n in nodes.by_name]
-                ] = 1
+                known = filter(None, map(nodes.by_name.get, requirement.values))
+                named[[node.index for node in known]] = True
                 mask &= named if requirement.operator == "In" else ~named
             allowed |= mask
     return allowed

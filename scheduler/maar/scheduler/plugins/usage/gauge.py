@@ -31,13 +31,17 @@ class Gauge:
         *,
         caution: tuple[Estimator, Mapping[str, int]] | None = None,
     ) -> None:
+        """With `caution`, estimates grow on busy nodes. Its weights say which load counts."""
         self.meter = cluster.tracker(Meter)
         self.period_seconds = period_seconds
         self.wanted: set[Series] = set()
         """What the shell should fetch. Those who read the gauge add to it."""
         self.turn = 0
-        self._cluster = cluster
-        self._nodes = cluster.nodes
+        """Rises as a turn begins, unless nothing has changed since the last."""
+        self.unseen_before_turn = Columns(cluster.nodes.size)
+        """As `unseen`, without the pods of the gang that is being placed."""
+        self.cluster = cluster
+        self.nodes = cluster.nodes
         self._estimate = estimate
         self._caution = caution
         self._estimates: WeakKeyDictionary[Shape, Amounts] = WeakKeyDictionary()
@@ -45,10 +49,9 @@ class Gauge:
         self._pending_at: WeakKeyDictionary[Pod, float] = WeakKeyDictionary()
         self._size = cluster.nodes.size
         self._columns = Columns(self._size)
-        self._before_turn = Columns(self._size)
         self._tick = self._nodes_version = -1
         self._known: dict[tuple[str, str], Floats] = {}
-        for node in self._nodes.by_name.values():
+        for node in self.nodes.by_name.values():
             for pod in node.pods.values():
                 self.track(pod, node, 1)
         self.meter.listeners.add(self)
@@ -58,22 +61,18 @@ class Gauge:
 
     def begin_turn(self) -> None:
         self.meter.drop_stale()
-        if self._tick != (tick := self._nodes.tick + self._nodes.version):
+        if self._tick != (tick := self.nodes.tick + self.nodes.version):
             self._tick = tick
             self.turn += 1
-            self._before_turn = self.unseen.grown(self._size)
+            self.unseen_before_turn = self.unseen.grown(self._size)
 
     @property
     def unseen(self) -> Columns:
-        if self._size != self._nodes.size:
-            self._size = self._nodes.size
+        """The estimated use that the readings do not show yet."""
+        if self._size != self.nodes.size:
+            self._size = self.nodes.size
             self._columns = self._columns.grown(self._size)
         return self._columns
-
-    @property
-    def unseen_before_turn(self) -> Columns:
-        """Without the pods of the gang that is being placed."""
-        return self._before_turn
 
     def shows(self, pod: Pod) -> bool:
         """Whether the readings hold all of the pod's load."""
@@ -93,10 +92,8 @@ class Gauge:
 
     def predicted(self, resource: str, shape: Shape, load: Load) -> Floats:
         """With each count of new pods. Where nothing was measured, requests stand in."""
-        at = load.at
-        added = self.unseen[resource][at, None] + load.counts * float(
-            self.estimate(shape)[resource]
-        )
+        at, each = load.at, float(self.estimate(shape)[resource])
+        added = self.unseen[resource][at, None] + load.counts * each
         part = self.measured(resource)[at, None] + added * self.per_unit(resource)[at, None]
         return np.minimum(np.where(np.isnan(part), load.of(resource), part), 1)
 
@@ -116,8 +113,8 @@ class Gauge:
             self.track(pod, node, 1)
 
     def _cached(self, work_out: Callable[[str], Floats], resource: str) -> Floats:
-        if self._nodes_version != self._nodes.version:
-            self._nodes_version = self._nodes.version
+        if self._nodes_version != self.nodes.version:
+            self._nodes_version = self.nodes.version
             self._known.clear()
         if (key := (work_out.__name__, resource)) not in self._known:
             self._known[key] = work_out(resource)
@@ -127,7 +124,7 @@ class Gauge:
         return np.clip(self.meter.column(self.use(resource)) / 100, 0, 1)
 
     def _per_unit(self, resource: str) -> Floats:
-        part: Floats = 1 / np.maximum(self._nodes.allocatable[resource], 1)
+        part: Floats = 1 / np.maximum(self.nodes.allocatable[resource], 1)
         if self._caution is None:
             return part
         estimator, weights = self._caution
@@ -137,7 +134,7 @@ class Gauge:
 
     def _unseen_part(self, pod: Pod, node: Node) -> float:
         """A mean over the period shows a pod in proportion to how much of that it has run."""
-        now = self._cluster.now
+        now = self.cluster.now
         if pod.view.spec.node_name != node.name:
             return 1
         if pod.view.status.phase == "Pending":

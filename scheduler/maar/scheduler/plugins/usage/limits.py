@@ -29,7 +29,7 @@ class LoadLimits:
         thresholds = {CPU: arguments.thresholds.cpu, MEMORY: arguments.thresholds.memory}
         self._thresholds = {name: most for name, most in thresholds.items() if most < 100}
         self._queries = {
-            Query(each.name, each.query, each.node_label): each
+            Query.of(each): each
             for each in arguments.queries
             if each.least is not None or each.most is not None
         }
@@ -59,8 +59,7 @@ class LoadLimits:
             return None
         exempt = np.zeros(nodes.size, np.bool_)
         if is_forecast:
-            others = nodes.used[PODS] - nodes.lasting[PODS]
-            exempt |= others > 0
+            exempt |= nodes.used[PODS] > nodes.lasting[PODS]
         if hold:
             exempt[[node.index for _, node, _ in hold.spots]] = True
         return exempt

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 from weakref import WeakSet
 
 import numpy as np
 
 from maar.api.kinds import Kind, Object
+from maar.api.usage import NodeQuery
 from maar.scheduler.cluster.nodes import Floats, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
@@ -31,8 +32,12 @@ class Query(NamedTuple):
     promql: str
     node_label: str | None
 
+    @classmethod
+    def of(cls, given: NodeQuery) -> "Query":
+        return cls(given.name, given.query, given.node_label)
 
-Series = Use | Query
+
+Series: TypeAlias = Use | Query
 
 
 class Sample(NamedTuple):
@@ -101,7 +106,7 @@ class Meter:
         return self._columns[series]
 
     def track(self, pod: Pod, node: Node, sign: int) -> None:
-        if self.listeners:
+        if self.listeners:  # Even an empty WeakSet is slow to iterate over.
             for listener in self.listeners:
                 listener.track(pod, node, sign)
 

@@ -74,7 +74,7 @@ class QueryScore:
     def __init__(self, gauge: Gauge, query: NodeQuery) -> None:
         self._gauge = gauge
         self._query = query
-        self._series = Query(query.name, query.query, query.node_label)
+        self._series = Query.of(query)
         self._column: Floats | None = None
         self._least, self._span = 0.0, 1.0
         gauge.wanted.add(self._series)

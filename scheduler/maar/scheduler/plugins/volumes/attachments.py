@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from maar.api.kinds import Object
 from maar.scheduler.plugins.base import Verdict
 from maar.scheduler.plugins.volumes.objects import Handle
-from maar.scheduler.plugins.volumes.reach import Reach, Tally
+from maar.scheduler.plugins.volumes.reach import NodeAmounts, Reach
 
 
 class Attachments:
@@ -14,8 +14,12 @@ class Attachments:
 
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
-        self._attached: defaultdict[str, Tally] = defaultdict(lambda: Tally(reach.nodes))
-        self._too_many: defaultdict[str, Tally] = defaultdict(lambda: Tally(reach.nodes))
+        self._attached: defaultdict[str, NodeAmounts] = defaultdict(
+            lambda: NodeAmounts(reach.nodes)
+        )
+        self._too_many: defaultdict[str, NodeAmounts] = defaultdict(
+            lambda: NodeAmounts(reach.nodes)
+        )
         """By driver, one more than each node's limit, so that 0 means no limit."""
         self._holdings: dict[Hashable, tuple[Handle, str, bool]] = {}
         self._holders: dict[Handle, Counter[tuple[str, bool]]] = {}

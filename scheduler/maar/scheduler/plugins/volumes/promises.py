@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from maar.scheduler.cluster.nodes import Nodes
 from maar.scheduler.plugins.volumes.objects import Claim
-from maar.scheduler.plugins.volumes.reach import Tally
+from maar.scheduler.plugins.volumes.reach import NodeAmounts
 
 # CSI provisioners publish at least this often. A figure that stays is not one that volumes lower.
 _REPORT_SECONDS = 60
@@ -26,8 +26,8 @@ class Promise:
 
 class Promises:
     def __init__(self, nodes: Nodes) -> None:
-        self.sizes: defaultdict[str, Tally] = defaultdict(lambda: Tally(nodes))
-        self.counts: defaultdict[str, Tally] = defaultdict(lambda: Tally(nodes))
+        self.sizes: defaultdict[str, NodeAmounts] = defaultdict(lambda: NodeAmounts(nodes))
+        self.counts: defaultdict[str, NodeAmounts] = defaultdict(lambda: NodeAmounts(nodes))
         """Both by class."""
         self.by_claim: dict[str, Promise] = {}
         self._by_node: dict[str, dict[str, Promise]] = {}

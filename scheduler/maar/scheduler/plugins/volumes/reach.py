@@ -78,7 +78,7 @@ class Reach:
         return self._by_label[label]
 
 
-class Tally:
+class NodeAmounts:
     """An amount for each node. It goes by name, since storage can name a node that is not here."""
 
     def __init__(self, nodes: Nodes) -> None:

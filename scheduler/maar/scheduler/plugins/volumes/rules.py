@@ -8,6 +8,7 @@ import numpy as np
 from maar.api.arguments import PredicatesArguments
 from maar.scheduler.cluster.nodes import Mask, Node
 from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change
 from maar.scheduler.plugins.base import MAX_SCORE, Score, Verdict
 from maar.scheduler.plugins.volumes.delayed import DelayedClaims
@@ -22,13 +23,13 @@ _FAILURE_PENALTY = 100 * MAX_SCORE
 class VolumeRules:
     wakes_on = Change.STORAGE | Change.ROOM | Change.NODES
 
-    def __init__(self, storage: Storage, arguments: PredicatesArguments) -> None:
+    def __init__(self, cluster: Cluster, arguments: PredicatesArguments) -> None:
         self.binds_claims = arguments.volume_binding
         self._arguments = arguments
-        self._storage = storage
-        self._catalog = storage.catalog
-        self._reach = storage.reach
-        self._delayed = DelayedClaims(storage)
+        self._storage = cluster.tracker(Storage)
+        self._catalog = self._storage.catalog
+        self._reach = self._storage.reach
+        self._delayed = DelayedClaims(self._storage)
 
     def concern(self, pod: Pod) -> Hashable | None:
         if (mounts := mounts_of(pod.view)) is None:

@@ -70,14 +70,11 @@ class ExtenderCaller:
     async def bind(self, pod: Pod, node: Node) -> bool:
         if self._extenders is None or (place := self._extenders.binder_of(pod)) is None:
             return False
-        endpoint, request = (
-            self._endpoints[place],
-            protocol.bind_request(pod.view.metadata, node.name),
-        )
+        endpoint = self._endpoints[place]
+        request = protocol.bind_request(pod.view.metadata, node.name)
         try:
-            protocol.read_bound(
-                protocol.body_of(await endpoint.post(endpoint.config.bind_verb, request))
-            )
+            reply = await endpoint.post(endpoint.config.bind_verb, request)
+            protocol.read_bound(protocol.body_of(reply))
         except OutsideError as error:
             if not endpoint.config.ignorable:
                 raise HookError(f"{endpoint} failed: {error}") from None

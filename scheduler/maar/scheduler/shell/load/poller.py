@@ -30,8 +30,8 @@ class LoadPoller:
         self, client: Client, outside: Outside, core: Core, wake: Callable[[], None]
     ) -> None:
         self.ready = asyncio.Event()
-        self.ready.set()
         """Set unless the first readings are on their way."""
+        self.ready.set()
         self._show: Callable[[Object], None] = lambda _: None
         self._client = client
         self._outside = outside
