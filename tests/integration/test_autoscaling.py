@@ -17,10 +17,10 @@ from maar.api.autoscaling import (
     STATUS_CONFIG_MAP,
 )
 from maar.api.policy import default_policy
-from maar.api.schedulerconfig import CONFIG_NAME
 from maar.cli.main import app
 from maar.local.cluster import LocalCluster
 from tests.support import objects
+from tests.support.live_settings import change, status_of
 from tests.support.lone_scheduler import Scene
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_until
@@ -48,23 +48,12 @@ def scene(empty_cluster):
     for node in kube.list(kinds.NODE):
         kube.delete(kinds.NODE, node["metadata"]["name"])
     kube.delete(kinds.CONFIG_MAP, STATUS_CONFIG_MAP)
-    configure(kube, nodeGroups=None, autoscaler=None, tiers=None)
-
-
-def configure(kube, **spec):
-    generation = kube.patch(kinds.SCHEDULER_CONFIG, CONFIG_NAME, {"spec": spec})["metadata"][
-        "generation"
-    ]
-    wait_until(lambda: status(kube)["observedGeneration"] == generation)
-
-
-def status(kube):
-    return kube.get(kinds.SCHEDULER_CONFIG, CONFIG_NAME).get("status", {"observedGeneration": 0})
+    change(kube, nodeGroups=None, autoscaler=None, tiers=None)
 
 
 def wait_for_groups(kube, wanted):
     def groups():
-        shown = status(kube).get("nodeGroups", ())
+        shown = status_of(kube).get("nodeGroups", ())
         return {g["name"]: (g["nodes"], g.get("maxSize"), g["source"]) for g in shown}
 
     wait_until(lambda: groups() == wanted, describe=groups)
@@ -142,22 +131,22 @@ def test_sizes_change_live_from_either_source_and_the_reason_follows(scene):
     written = time.strftime("%Y-%m-%d %H:%M:%S +0000 UTC", time.gmtime(time.time() - 899))
     dated = {"metadata": {"annotations": {LAST_UPDATED: written}}}
     kube.patch(kinds.CONFIG_MAP, STATUS_CONFIG_MAP, dated)
-    wait_until(lambda: "no autoscaler updates it" in str(status(kube).get("notes")))
+    wait_until(lambda: "no autoscaler updates it" in str(status_of(kube).get("notes")))
     wait_for_reasons(scene, Unschedulable=3)
 
     broken = {"metadata": {"annotations": None}, "data": {"status": "nodeGroups: 7"}}
     kube.patch(kinds.CONFIG_MAP, STATUS_CONFIG_MAP, broken)
-    wait_until(lambda: "is no autoscaler's status" in str(status(kube).get("notes")))
-    configure(kube, nodeGroups=[{"name": "batch", "minSize": 0, "maxSize": 3}])
+    wait_until(lambda: "is no autoscaler's status" in str(status_of(kube).get("notes")))
+    change(kube, nodeGroups=[{"name": "batch", "minSize": 0, "maxSize": 3}])
     wait_for_groups(kube, {"batch": (1, 3, "settings")})
     wait_for_reasons(scene, Unschedulable=3)
-    configure(kube, nodeGroups=[{"name": "batch", "maxSize": 1}])
+    change(kube, nodeGroups=[{"name": "batch", "maxSize": 1}])
     assert "maximum size (batch: 1)" in explanation(scene, "podgroup/g")
 
 
 def test_the_nodegroup_plugin_keeps_a_queue_on_its_groups(scene):
     tiers = default_policy().model_dump(exclude_none=True)["tiers"]
-    configure(scene.kube, tiers=[*tiers, {"plugins": [{"name": "nodegroup"}]}])
+    change(scene.kube, tiers=[*tiers, {"plugins": [{"name": "nodegroup"}]}])
     for name in "ab":
         scene.nodes(name, labels={GROUP_LABEL: name})
     only_b = {"requiredDuringSchedulingIgnoredDuringExecution": ["b"]}
@@ -181,13 +170,13 @@ def test_the_example_grows_a_group_from_zero_which_then_shrinks_again(empty_clus
 
 def test_a_gang_asks_once_through_failure_and_restart_and_leaves_nothing(empty_cluster, scene):
     kube = scene.kube
-    configure(kube, autoscaler={"provisioningClass": ATOMIC})
+    change(kube, autoscaler={"provisioningClass": ATOMIC})
     scene.group("g", 3)
     scene.pods("g", 1, task="leader")
     scene.pods("g", 2, task="worker", gpu=4)
     scene.wait_for_reason("g", f"lacks the CRD {CRD}")
     wait_for_reasons(scene, Unschedulable=3)
-    wait_until(lambda: CRD in str(status(kube).get("notes")))
+    wait_until(lambda: CRD in str(status_of(kube).get("notes")))
 
     install_crd(kube, EXAMPLES / "local-crd.yaml")
     wait_for_reasons(scene, WaitingForProvisioning=3)
@@ -224,10 +213,10 @@ def test_the_real_crd_takes_the_request_and_turning_it_off_frees_the_pods(scene,
     kube = scene.kube
     install_crd(kube, upstream / "autoscaler" / "autoscaling.x-k8s.io_provisioningrequests.yaml")
     parameters = {"ValidUntilSeconds": "600"}
-    configure(kube, autoscaler={"provisioningClass": ATOMIC, "provisioningParameters": parameters})
+    change(kube, autoscaler={"provisioningClass": ATOMIC, "provisioningParameters": parameters})
     scene.gang("g", 2, gpu=1, tolerations=[{"operator": "Exists"}])
     wait_for_reasons(scene, WaitingForProvisioning=2)
     assert [each["spec"]["parameters"] for each in requests(scene)] == [parameters]
-    configure(kube, autoscaler=None)
+    change(kube, autoscaler=None)
     wait_for_reasons(scene, Unschedulable=2)
     wait_until(lambda: not requests(scene) and marks(scene) == {(None, None): 2})

@@ -16,6 +16,7 @@ from tests.support import objects
 from tests.support.actions import create_open_queue
 from tests.support.chart import pod_of, render
 from tests.support.extenders import Raw, Server, mutual_tls, telemetry_routes
+from tests.support.live_settings import change, condition
 from tests.support.lone_scheduler import Scene
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_until
@@ -68,14 +69,7 @@ def scene(control_plane, scheduler, plain):
 
 
 def configure(kube, *extenders):
-    """Returns the status, once it is about this change."""
-    patched = kube.patch(kinds.SCHEDULER_CONFIG, "default", {"spec": {"extenders": extenders}})
-
-    def status():
-        found = kube.get(kinds.SCHEDULER_CONFIG, "default").get("status", {})
-        return found.get("observedGeneration") == patched["metadata"]["generation"] and found
-
-    return wait_until(status)
+    return change(kube, extenders=extenders)
 
 
 def asking_for(resource, cpu="1"):
@@ -242,7 +236,7 @@ def test_the_resource_reaches_only_what_the_flag_allows(scene, plain, secure, co
     elsewhere = {"urlPrefix": f"{plain.url}/ok", "filterVerb": "../private"}
     tls = dict.fromkeys(("certFile", "keyFile"), str(control_plane.kubeconfig))
     status = configure(scene.kube, elsewhere, {"urlPrefix": secure.url, "tlsConfig": tls})
-    (applied,) = (each for each in status["conditions"] if each["type"] == "Applied")
+    applied = condition(status)
     assert applied["status"] == "False"
     assert f"spec.extenders[0].urlPrefix: {plain.url}/private is not allowed" in applied["message"]
     assert re.search(r"spec.extenders\[1\].tlsConfig: \S+ is not allowed", applied["message"])

@@ -16,8 +16,10 @@ from maar.api.policy import default_policy
 from maar.api.times import format_time
 from maar.runtime.errors import InvalidError
 from tests.support.actions import create_namespace, create_open_queue
+from tests.support.live_settings import change, condition, current_status, mount
 from tests.support.log_socket import ask, level_at
 from tests.support.objects import node, pod, pod_group
+from tests.support.plugins import source
 from tests.support.waiting import await_crds, stays, wait_until
 
 CONFIG = kinds.SCHEDULER_CONFIG
@@ -63,18 +65,10 @@ class Stage:
         return self.kube.create(CONFIG, {"metadata": {"name": "default"}, "spec": spec})
 
     def change(self, **spec):
-        """Patches the spec, and returns the status that answers it."""
-        self.kube.patch(CONFIG, "default", {"spec": spec})
-        return self.status()
+        return change(self.kube, describe=self.logs, **spec)
 
     def status(self):
-        def current():
-            body = self.kube.get(CONFIG, "default")
-            assert body
-            status = body.get("status", {})
-            return status.get("observedGeneration") == body["metadata"]["generation"] and status
-
-        return wait_until(current, describe=self.logs)
+        return current_status(self.kube, describe=self.logs)
 
     def restart(self, scheduler):
         """Returns the status that the new process writes."""
@@ -108,10 +102,6 @@ class Stage:
 
     def logs(self):
         return "\n".join(each.log()[-4000:] for each in self.schedulers)
-
-
-def condition(status, type="Applied"):
-    return next(each for each in status["conditions"] if each["type"] == type)
 
 
 @pytest.fixture(scope="module")
@@ -235,26 +225,19 @@ def test_deleting_the_resource_keeps_its_policy_until_it_is_set_again(stage):
     assert stage.change(tiers=None)["effective"]["tiers"]["source"] == "default"
 
 
-def mount(folder, spec):
-    """Updates `folder` as a kubelet updates a mounted ConfigMap. Returns the file's path."""
-    version = folder / f"..{time.time_ns()}"
-    version.mkdir()
-    (version / "scheduler.conf").write_text(yaml.safe_dump(spec))
-    (folder / "..data_tmp").symlink_to(version.name)
-    (folder / "..data_tmp").replace(folder / "..data")
-    if not (path := folder / "scheduler.conf").is_symlink():
-        path.symlink_to("..data/scheduler.conf")
-    return path
+def mount_conf(folder, spec):
+    mount(folder, {"scheduler.conf": yaml.safe_dump(spec)})
+    return folder / "scheduler.conf"
 
 
 def test_a_mounted_file_reloads_and_its_last_good_content_outlasts_a_restart(stage):
-    scheduler = stage.start(f"--scheduler-conf={mount(stage.folder, policy())}")
+    scheduler = stage.start(f"--scheduler-conf={mount_conf(stage.folder, policy())}")
     assert stage.status()["effective"]["tiers"]["source"] == "file"
 
-    mount(stage.folder, IGNORE_TAINTS)
+    mount_conf(stage.folder, IGNORE_TAINTS)
     assert stage.runs("reloaded", **TAINTED)
 
-    mount(stage.folder, WRONG_TYPE)
+    mount_conf(stage.folder, WRONG_TYPE)
     wait_until(lambda: "binpack.weight" in stage.refusals())
     status = stage.restart(scheduler)
     assert [each["status"] for each in status["conditions"]] == ["True", "False"]
@@ -265,7 +248,7 @@ def test_a_mounted_file_reloads_and_its_last_good_content_outlasts_a_restart(sta
 
 
 def test_a_bad_file_with_nothing_to_fall_back_on_ends_the_process_naming_the_field(stage):
-    scheduler = stage.start(f"--scheduler-conf={mount(stage.folder, WRONG_TYPE)}")
+    scheduler = stage.start(f"--scheduler-conf={mount_conf(stage.folder, WRONG_TYPE)}")
     wait_until(lambda: scheduler.crashed)
     assert "arguments.binpack.weight" in scheduler.log().splitlines()[-1]
     assert "Traceback" not in scheduler.log()
@@ -286,6 +269,27 @@ def test_a_standby_follows_the_settings_and_reports_only_once_it_leads(stage):
     wait_until(lambda: stage.status()["effective"]["kubeApiQps"]["value"] == 77)
     assert stage.status()["effective"]["verbosity"]["value"] == 4
     assert not any(stage.socket.parent.iterdir())
+
+
+def test_a_standby_that_lacks_the_leaders_plugin_places_nothing_until_it_has_it(stage):
+    files = {"mine.py": source("def sort(self, gang): return 0")}
+    election = ("--leader-elect", f"--leader-elect-resource-namespace={stage.namespace}")
+    mount(stage.folder / "early", files)
+    mount(stage.folder / "late", {})
+    stage.create()
+    leader = stage.start(*election, f"--plugins-dir={stage.folder / 'early'}")
+    stage.status()
+    standby = stage.start(*election, f"--plugins-dir={stage.folder / 'late'}", name="standby")
+    wait_until(lambda: "Configured the policy" in standby.log())
+    stage.change(tiers=[*policy()["tiers"], {"plugins": [{"name": "python/mine"}]}])
+    wait_until(lambda: "Cannot load a plugin" in standby.log())
+
+    leader.stop()
+    stage.submit("held")
+    wait_until(lambda: "cannot be loaded" in str(stage.kube.list(kinds.POD_GROUP, stage.namespace)))
+    assert not stage.bound()
+    mount(stage.folder / "late", files)
+    wait_until(lambda: stage.bound()["held"], describe=stage.logs)
 
 
 def test_two_schedulers_of_different_names_do_not_fight_over_the_status(stage):
@@ -347,7 +351,7 @@ def test_the_scheduler_runs_without_the_settings_crd(stage):
     definition = stage.kube.get(kinds.CRD, name) | {"metadata": {"name": name}}
     stage.kube.kubectl("delete", "crd", name)
     try:
-        stage.start(f"--scheduler-conf={mount(stage.folder, IGNORE_TAINTS)}")
+        stage.start(f"--scheduler-conf={mount_conf(stage.folder, IGNORE_TAINTS)}")
         assert stage.runs("alone", **TAINTED)
     finally:
         stage.kube.create(kinds.CRD, definition)

@@ -14,6 +14,7 @@ from maar.runtime.client import path_of
 from tests.support import objects
 from tests.support.actions import create_open_queue, refusing
 from tests.support.events import wait_for_event
+from tests.support.live_settings import status_of
 from tests.support.lone_scheduler import Scene, start_scheduler
 from tests.support.node_exporter import NodeExporter
 from tests.support.paths import ROOT
@@ -75,10 +76,6 @@ def example(page, **replacements):
 def arguments_of(spec):
     plugins = (plugin for tier in spec["tiers"] for plugin in tier["plugins"])
     return next(plugin["arguments"] for plugin in plugins if "arguments" in plugin)
-
-
-def status_of(kube):
-    return kube.get(kinds.SCHEDULER_CONFIG, "default").get("status", {})
 
 
 def configure(kube, spec):

@@ -3,7 +3,6 @@
 import re
 import sys
 import zipfile
-from itertools import count
 
 import pytest
 import yaml
@@ -12,6 +11,7 @@ from hatchling.builders.wheel import WheelBuilder
 from maar.api import kinds
 from tests.support.actions import bind_pod, create_open_queue, end_pod
 from tests.support.chart import pod_of, render
+from tests.support.live_settings import condition, current_status, mount
 from tests.support.lone_scheduler import Scene
 from tests.support.paths import ROOT
 from tests.support.plugins import source
@@ -73,8 +73,6 @@ class Stage:
     def __init__(self, plane, folder):
         self.kube, self.folder = plane.kube, folder
         self.mount = folder / "plugins"
-        self.mount.mkdir()
-        self._versions = count()
         self.project(steps=STEPS)
         wheel = next(WheelBuilder(str(EXAMPLE)).build(directory=str(folder), versions=["standard"]))
         with zipfile.ZipFile(wheel) as archive:
@@ -90,16 +88,7 @@ class Stage:
         )
 
     def project(self, **sources):
-        """As the kubelet updates a ConfigMap's volume."""
-        version = self.mount / f"..{next(self._versions)}"
-        version.mkdir()
-        for name, text in sources.items():
-            (version / f"{name}.py").write_text(text)
-        (self.mount / "..data_tmp").symlink_to(version.name)
-        (self.mount / "..data_tmp").rename(self.mount / "..data")
-        for name in sources:
-            if not (link := self.mount / f"{name}.py").is_symlink():
-                link.symlink_to(f"..data/{name}.py")
+        mount(self.mount, {f"{name}.py": text for name, text in sources.items()})
 
     def use(self, name, said="", **arguments):
         tiers = policy(add=[name], **{name: {"arguments": arguments}}).model_dump(exclude_none=True)
@@ -113,11 +102,7 @@ class Stage:
         """Until the settings are applied, or refused with these words."""
 
         def is_given():
-            body = self.kube.get(CONFIG, "default")
-            status = body.get("status", {})
-            if status.get("observedGeneration") != body["metadata"]["generation"]:
-                return False
-            applied = next(each for each in status["conditions"] if each["type"] == "Applied")
+            applied = condition(current_status(self.kube, describe=self.scheduler.log))
             return (applied["status"] == "False") == bool(said) and said in applied["message"]
 
         wait_until(is_given, describe=self.scheduler.log)
