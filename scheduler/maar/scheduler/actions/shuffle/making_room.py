@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.api.quantity import PODS, Amounts, raise_to
+from maar.api.quantity import raise_to
 from maar.scheduler.actions import members
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.enqueue import obstacle
@@ -21,6 +21,7 @@ from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.plugins.drf import dominant_share
 from maar.scheduler.plugins.rules import Rules
 
 _MOST_TRIES = 16
@@ -71,12 +72,12 @@ class RoomMaker:
         need = self._allocator.need(gang, self._allocator.batches(gang))
         if any(cluster.nodes.idle(name) < n for name, n in need.items()) or obstacle(gang):
             return None
-        size, standing = self._size(need), _standing(gang)
+        size, standing = dominant_share(cluster.nodes, need), _standing(gang)
         stuck: set[object] = set()
         smaller = Scope(
             lambda each: _standing(each) <= standing and scope.takes_gang(each),
             lambda pod: stuck.isdisjoint((pod.gang, pod.shape)) and scope.takes_pod(pod),
-            lambda bundle: self._size(bundle.amounts) < size and scope.takes_bundle(bundle),
+            lambda bundle: self._size(bundle) < size and scope.takes_bundle(bundle),
         )
         for _ in range(_MOST_TRIES):
             holds = cluster.holds
@@ -114,7 +115,7 @@ class RoomMaker:
             trial.move(pod, PodState.WAITING, None)
         for pod, node in placements:
             trial.place(pod, node)
-        largest_first = sorted(bundles, key=lambda each: -self._size(each.amounts))
+        largest_first = sorted(bundles, key=self._size, reverse=True)
         gangs, before = list(dict.fromkeys(each.gang for each in largest_first)), len(trial)
         for search in (USUAL, Search(scorer=TightestFit())):
             trial.undo(to=before)
@@ -130,11 +131,8 @@ class RoomMaker:
             stuck.add(homeless.shape)
         return {}
 
-    def _size(self, amounts: Amounts) -> float:
-        """The largest part of the cluster that it takes of any resource."""
-        total = self._cluster.nodes.total
-        parts = (n / max(total.get(name, 0), 1) for name, n in amounts.items() if name != PODS)
-        return max(parts, default=0)
+    def _size(self, bundle: Bundle) -> float:
+        return dominant_share(self._cluster.nodes, bundle.amounts)
 
 
 def _standing(gang: Gang) -> tuple[int, int]:
