@@ -15,10 +15,10 @@ from maar.runtime.client import path_of
 from tests.support import objects
 from tests.support.actions import create_open_queue
 from tests.support.chart import pod_of, render
+from tests.support.docs import yaml_example
 from tests.support.extenders import Raw, Server, mutual_tls, telemetry_routes
 from tests.support.live_settings import change, condition
 from tests.support.lone_scheduler import Scene
-from tests.support.paths import ROOT
 from tests.support.waiting import wait_until
 
 SHARE = "example.com/share"
@@ -99,7 +99,7 @@ def test_a_kube_scheduler_configuration_starts_it_and_its_losses_are_logged(scen
 
 
 def test_the_example_in_the_docs(scene, secure, folder):
-    text = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/extenders.md").read_text(), re.DOTALL)[1]
+    text = yaml_example("extending.md", containing="extenders:")
     text = text.replace("https://tas-service.tas:9001", secure.url)
     spec = yaml.safe_load(text.replace("/etc/maar-tls", str(folder)))["spec"]
     heat = {"hot": 95, "mild": 60, "very-cool": 20}

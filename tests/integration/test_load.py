@@ -13,11 +13,11 @@ from maar.local.children import reserve_port
 from maar.runtime.client import path_of
 from tests.support import objects
 from tests.support.actions import create_open_queue, refusing
+from tests.support.docs import yaml_example
 from tests.support.events import wait_for_event
 from tests.support.live_settings import status_of
 from tests.support.lone_scheduler import Scene, start_scheduler
 from tests.support.node_exporter import NodeExporter
-from tests.support.paths import ROOT
 from tests.support.prometheus import Prometheus
 from tests.support.waiting import await_crds, wait_until
 from tests.support.world import policy
@@ -66,9 +66,9 @@ def scene(scheduler, control_plane, exporters):
         yield scene
 
 
-def example(page, **replacements):
-    """The page's settings, with the waits cut short."""
-    text = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+def example(plugin, **replacements):
+    """The docs' settings for the plugin, with the waits cut short."""
+    text = yaml_example("reference/load.md", containing=f"name: {plugin}")
     text = re.sub(r"interval: \w+", "interval: 1s", text).replace("Period: 10m", "Period: 1s")
     return yaml.safe_load(text)["spec"] | replacements
 
@@ -113,7 +113,7 @@ def settle(prometheus, exporters):
 def test_a_gang_waits_with_the_amounts_until_the_load_falls(scene, prometheus, exporters):
     exporters["a"].cpu, exporters["b"].temperature = 95, 90
     settle(prometheus, exporters)
-    spec = example("usage.md")
+    spec = example("usage")
     spec["metrics"]["address"] = prometheus.url
     configure(scene.kube, spec)
     wait_for_problems(scene.kube)
@@ -130,7 +130,7 @@ def test_each_policy_follows_the_readings(scene, prometheus, exporters):
     settle(prometheus, exporters)
     chosen = {"leastLoaded": "b", "targetLoadPacking": "a", "loadVariationRiskBalancing": "b"}
     for name in chosen:
-        spec = example("usage.md", metrics={"address": prometheus.url, "interval": "1s"})
+        spec = example("usage", metrics={"address": prometheus.url, "interval": "1s"})
         arguments_of(spec)["policy"] = name
         configure(scene.kube, spec)
         wait_for_problems(scene.kube)
@@ -143,7 +143,7 @@ def test_what_is_not_measured_shows_in_status_and_blocks_nobody(scene, prometheu
     exporters["a"].cpu = exporters["b"].cpu = 95
     exporters["b"].temperature = "NaN"
     settle(prometheus, exporters)
-    spec = example("usage.md", metrics={"address": prometheus.url, "interval": "1s"})
+    spec = example("usage", metrics={"address": prometheus.url, "interval": "1s"})
     queries = {"typo": "sum(", "scalar": "1", "each GPU": "DCGM_FI_DEV_GPU_TEMP", "sum": "sum(up)"}
     arguments_of(spec)["queries"] += [{"name": n, "query": q, "max": 0} for n, q in queries.items()]
     configure(scene.kube, spec)
@@ -184,7 +184,7 @@ def test_an_overloaded_node_is_relieved_into_the_place_that_was_held(scene, prom
     for name in ("web-0", "web-1"):
         replica(name, nodeName="a")
     settle(prometheus, exporters)
-    spec = example("rescheduling.md", metrics={"address": prometheus.url, "interval": "1s"})
+    spec = example("rescheduling", metrics={"address": prometheus.url, "interval": "1s"})
     arguments_of(spec).update(dryRun=False, metricsPeriod="1s")
     configure(kube, spec)
     assert wait_until(scene.leaving) == ["web-1"]
@@ -211,7 +211,7 @@ def test_one_refused_eviction_calls_off_the_whole_move(scene):
 
     guarded = (kube, scene.namespace, "CREATE", "pods/eviction")
     with refusing(*guarded, unless="request.name != 'pair-1'", attempt=try_evicting):
-        spec = example("rescheduling.md")
+        spec = example("rescheduling")
         arguments_of(spec).update(dryRun=False, strategies=[])
         configure(kube, spec)
         scene.gang("large", cpu=10)
@@ -254,7 +254,7 @@ def test_a_job_moves_aside_without_spending_a_retry_after_a_dry_run_said_so(clus
     wait_until(lambda: running() == before, describe=running)
     submit("train", gpu=4)
     with settings_restored(kube):
-        configure(kube, spec := example("rescheduling.md"))
+        configure(kube, spec := example("rescheduling"))
         finding = wait_for_event(kube, namespace, "on-", "WouldMove")
         assert finding.endswith(f"to make room for {namespace}/train.")
         assert running() == before

@@ -26,7 +26,7 @@ from tests.support.paths import ROOT
 from tests.support.prometheus import Prometheus, http_get
 from tests.support.waiting import wait_until
 
-MANUAL = (ROOT / "docs/metrics.md").read_text()
+MANUAL = (ROOT / "docs/reference/metrics.md").read_text()
 EXAMPLE = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
 
 # There is no promtool to be had, so Prometheus is given a past: a sample for each minute.

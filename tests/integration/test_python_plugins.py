@@ -1,6 +1,5 @@
 """Users' plugins in a real scheduler: from an entry point, and from a mounted ConfigMap."""
 
-import re
 import sys
 import zipfile
 
@@ -11,6 +10,7 @@ from hatchling.builders.wheel import WheelBuilder
 from maar.api import kinds
 from tests.support.actions import bind_pod, create_open_queue, end_pod
 from tests.support.chart import pod_of, render
+from tests.support.docs import yaml_example
 from tests.support.live_settings import condition, current_status, mount
 from tests.support.lone_scheduler import Scene
 from tests.support.paths import ROOT
@@ -19,7 +19,7 @@ from tests.support.waiting import wait_until
 from tests.support.world import policy
 
 CONFIG = kinds.SCHEDULER_CONFIG
-DOCS = (ROOT / "docs/plugins.md").read_text()
+DOCS = (ROOT / "docs/extending.md").read_text()
 EXAMPLE = ROOT / "examples/plugins"
 
 # A gang's name says what happens to it. Files in the folder are the plugin's outside world.
@@ -135,7 +135,8 @@ def steps(stage, scene):
 
 def test_the_installed_example_runs_with_the_settings_in_the_docs(stage, scene):
     assert (EXAMPLE / "spot.py").read_text().partition("\n\n")[2] in DOCS
-    stage.configure(yaml.safe_load(re.search(r"```yaml\n(.*?)```", DOCS, re.S)[1])["spec"]["tiers"])
+    settings = yaml.safe_load(yaml_example("extending.md", containing="python/spot"))
+    stage.configure(settings["spec"]["tiers"])
     scene.nodes("a-dear", labels={"price": "90"})
     scene.nodes("b-cheap", labels={"price": "40"})
     scene.nodes("c-spot", labels={"price": "9", "karpenter.sh/capacity-type": "spot"})
