@@ -13,15 +13,16 @@ from maar.operator.caches import Caches
 from maar.operator.commands import is_for_a_queue, job_key_of
 from maar.operator.job.memory import JobMemory
 from maar.operator.job.planning.phases import FINAL
-from maar.operator.job.planning.podgroup import group_name, is_admitted
-from maar.operator.job.planning.pods import KnownPods
-from maar.operator.job.reconciler import Reconciler
+from maar.operator.job.planning.podgroup import group_name, is_admitted, what_plans_read
+from maar.operator.job.planning.pods import PENDING, KnownPods
+from maar.operator.job.reconciler import COUNTERS_WAIT_SECONDS, Reconciler
 from maar.runtime.client import Client
 from maar.runtime.events import EventRecorder
 from maar.runtime.store import Index
 from maar.runtime.workqueue import WorkQueue
 
 _WORKERS = 16
+_NEW_JOBS_AT_ONCE = 8
 _POD_DEBOUNCE_SECONDS = 0.02
 _NO_JOB = ""
 """The key under which Commands with an unusable target are queued."""
@@ -53,7 +54,7 @@ class JobController:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._routine_events.run())
             tasks.create_task(self._queue.run(self._work_on, workers=_WORKERS))
-            tasks.create_task(self._arrivals.run(self._pace_arrival, workers=_WORKERS))
+            tasks.create_task(self._arrivals.run(self._pace_arrival, workers=_NEW_JOBS_AT_ONCE))
             await self._review_all()
 
     async def _pace_arrival(self, key: str) -> None:
@@ -130,17 +131,24 @@ class JobController:
         if new and after:
             key, uid = after
             if self._pods_of(uid).observe(new):
-                self._wake(key, uid, at_least=_POD_DEBOUNCE_SECONDS)
+                # A pod that has only just been made is the echo of a write, and can wait.
+                is_echo = old is None and new.status.phase == PENDING
+                delay = COUNTERS_WAIT_SECONDS if is_echo else _POD_DEBOUNCE_SECONDS
+                self._wake(key, uid, at_least=delay)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         assert group
+        is_alike = old and new and what_plans_read(old) == what_plans_read(new)
         for owner in group.metadata.owner_references:
-            if memory := self._memories.get(owner.uid):
-                if new is None:
-                    memory.group.assume_deleted(group.metadata.uid)
-                if new is None or memory.group.is_news(new):
-                    self._wake(object_key(group.metadata.namespace, owner.name), owner.uid)
+            memory = self._memories.get(owner.uid)
+            # While the controller's own write is ahead, `old` is not what the last plan read.
+            if memory is None or (is_alike and not memory.group.is_ahead):
+                continue
+            if new is None:
+                memory.group.assume_deleted(group.metadata.uid)
+            if new is None or memory.group.is_news(new):
+                self._wake(object_key(group.metadata.namespace, owner.name), owner.uid)
 
     def _on_command(self, old: Command | None, new: Command | None) -> None:
         command = new or old

@@ -1,5 +1,6 @@
 """What the controller remembers about one Job. All of it can be lost without harm."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -23,16 +24,21 @@ class Assumed(Generic[R]):
 
     def __init__(self) -> None:
         self._own: R | None = None
-        self._expires = 0.0
+        self._assumed_at = -math.inf
         self._deleted_uid = ""
 
     @property
     def is_ahead(self) -> bool:
         return self._own is not None
 
+    @property
+    def age_seconds(self) -> float:
+        """Since the API server last confirmed it, by a write or a live read."""
+        return time.monotonic() - self._assumed_at
+
     def newest(self, cached: R | None) -> R | None:
         caught_up = cached and self._own and _version(cached) >= _version(self._own)
-        if caught_up or time.monotonic() >= self._expires:
+        if caught_up or self.age_seconds >= EXPECTED_SECONDS:
             self._own = None
         newest = self._own or cached
         return None if newest and newest.metadata.uid == self._deleted_uid else newest
@@ -44,7 +50,7 @@ class Assumed(Generic[R]):
         return is_news
 
     def assume(self, fresh: R) -> None:
-        self._own, self._expires = fresh, time.monotonic() + EXPECTED_SECONDS
+        self._own, self._assumed_at = fresh, time.monotonic()
 
     def assume_deleted(self, uid: str) -> None:
         self._deleted_uid = uid

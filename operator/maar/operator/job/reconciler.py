@@ -23,7 +23,8 @@ from maar.runtime.logs import Logger
 
 log = Logger(__name__)
 
-_COUNTERS_WAIT_SECONDS = 0.5
+COUNTERS_WAIT_SECONDS = 0.5
+_JOB_TRUSTED_SECONDS = 5.0
 _POD_WRITES_IN_ALL = 32
 # About ten times what they add to a plan, so that however large a Job is and however fast its
 # pods change, planning it takes a bounded share of the process.
@@ -73,7 +74,7 @@ class Reconciler:
     ) -> bool:
         """Returns whether to plan again without waiting for news."""
         if writes.status and not writes.urgent:
-            memory.status_due = memory.status_due or now + _COUNTERS_WAIT_SECONDS
+            memory.status_due = memory.status_due or now + COUNTERS_WAIT_SECONDS
             if now < memory.status_due:
                 return False
         memory.status_due = None
@@ -82,7 +83,7 @@ class Reconciler:
             if not await writer.write_status(writes.status):
                 return True
             self._announce(job, writes.status.state, writes.notices)
-        elif writes.acts and not await writer.is_current():
+        elif needs_live_read(writes, memory.job.age_seconds) and not await writer.is_current():
             return True
         forgot = memory.pods.forget_gone(observed.members)
         await writer.remove(writes)
@@ -129,3 +130,12 @@ class Reconciler:
             and all(owner.uid != job.metadata.uid for owner in pod.metadata.owner_references)
             for pod in self._caches.pods.objects.values()
         )
+
+
+def needs_live_read(writes: Plan, job_age_seconds: float) -> bool:
+    """Without a status to write, nothing else would notice that the cached Job is out of date.
+
+    A Job's first pods follow its first status closely, and pods made in error are deleted again.
+    """
+    is_fresh = job_age_seconds < _JOB_TRUSTED_SECONDS
+    return writes.acts and not (is_fresh and writes.only_creates_pods)

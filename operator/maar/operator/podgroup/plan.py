@@ -77,7 +77,8 @@ def is_volcanos(group: PodGroup) -> bool:
 
 
 def is_adopted(pod: PodView) -> bool:
-    return joined_group_key(pod) not in (None, own_group_key(pod))
+    joined = joined_group_key(pod)
+    return joined is not None and joined != own_group_key(pod)
 
 
 def is_live(pod: PodView) -> bool:

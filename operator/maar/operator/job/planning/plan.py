@@ -5,7 +5,7 @@ next plan asks for the rest again, and never takes the same decision twice.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import islice
 
@@ -88,6 +88,10 @@ class Plan:
     def acts(self) -> bool:
         """Whether there is anything to write but the status."""
         return self.builds_or_removes or bool(self.delete_commands) or self.delete_job
+
+    @property
+    def only_creates_pods(self) -> bool:
+        return bool(self.create_pods) and not replace(self, create_pods=[]).acts
 
 
 def plan(job: Job, checked: CheckedSpec, observed: Observed, now: float) -> Plan:

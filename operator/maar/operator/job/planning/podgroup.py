@@ -63,11 +63,26 @@ def is_outdated(group: PodGroup, version: int) -> bool:
     return made_at.isdecimal() and len(made_at) <= 10 and int(made_at) < version
 
 
+def is_split(group: PodGroup | None) -> bool:
+    """Whether it runs below its minimum, and the scheduler has tried in vain to make that up.
+
+    A gang that grows is below its minimum for a moment too, before the scheduler has even tried.
+    """
+    return bool(group and group.status.phase is GroupPhase.UNKNOWN and waiting_cause(group))
+
+
 def waiting_cause(group: PodGroup | None) -> Cause | None:
     for condition in group.status.conditions if group else ():
         if condition.type == "Unschedulable" and condition.status == "True":
             return Cause(condition.reason, condition.message)
     return None
+
+
+def what_plans_read(group: PodGroup) -> object:
+    """Most of the scheduler's writes to a group only count its pods, and change none of this."""
+    metadata = group.metadata
+    state = is_admitted(group), is_split(group), waiting_cause(group)
+    return metadata.labels, metadata.annotations, metadata.owner_references, group.spec, state
 
 
 def group_write(

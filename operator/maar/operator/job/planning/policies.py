@@ -10,11 +10,11 @@ from collections.abc import Iterable
 
 from maar.api.children.pods import pod_name
 from maar.api.job import JobAction, JobEvent, Task
-from maar.api.podgroup import GroupPhase, PodGroup
+from maar.api.podgroup import PodGroup
 from maar.api.times import parse_duration
 from maar.operator.job.planning.census import Census, TaskCensus
 from maar.operator.job.planning.phases import Cause, Notice, StatusDraft
-from maar.operator.job.planning.podgroup import waiting_cause
+from maar.operator.job.planning.podgroup import is_split
 from maar.operator.job.planning.pods import PENDING, RUNNING, Presence
 from maar.operator.job.planning.record import Timer, no_indexes
 from maar.operator.job.planning.transitions import has_enough_successes
@@ -38,9 +38,7 @@ def owed_actions(draft: StatusDraft, census: Census, group: PodGroup | None) -> 
         task = census.tasks[member.task].task
         if timer := _timer(draft, task, JobEvent.POD_FAILED, exit_code=member.exit_code):
             draft.record.timers.setdefault(timer, set()).add(member.index)
-    # A gang that grows is below its minimum for a moment, before the scheduler has even tried.
-    unknown = bool(group and group.status.phase is GroupPhase.UNKNOWN and waiting_cause(group))
-    _follow_state(draft, None, JobEvent.UNKNOWN, holds=unknown)
+    _follow_state(draft, None, JobEvent.UNKNOWN, holds=is_split(group))
     pending: Timers = {}
     for each in census.tasks.values():
         if each.task.policies or draft.job.spec.policies:
