@@ -80,8 +80,9 @@ class Utilization(Gauge):
 class Rescheduling:
     def __init__(self, cluster: Cluster, arguments: ReschedulingArguments) -> None:
         self.arguments = arguments
-        params = arguments.utilization
-        self.utilization = params and Utilization(cluster, arguments.period_seconds, params)
+        self.utilization: Utilization | None = None
+        if params := arguments.utilization:
+            self.utilization = Utilization(cluster, arguments.period_seconds, params)
 
     def selects(self, pod: Pod) -> bool:
         """Whether the settings cover the pod, and a controller would bring it back."""
