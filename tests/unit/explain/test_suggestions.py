@@ -69,6 +69,13 @@ def test_the_fewest_nodes_behind_a_long_line_take_few_tries(monkeypatch):
     assert suggested(answer)["nodes"].changes[0].summary == 'add 21 nodes like "a" (4 cpu)'
 
 
+def test_a_further_answer_is_given_only_at_its_smallest(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_RUNS", 2)
+    replay = SimpleNamespace(effort=0, attempt=lambda changes: True)
+    levers = [Lever([1], lambda size: size), Lever(range(2, 20), lambda size: size)]
+    assert list(search.Search(replay, list).find(levers)) == [[1]]
+
+
 @pytest.mark.parametrize("guess", [0, 1, 6, 7, 8, 19, 50])
 @pytest.mark.parametrize("least", [0, 7, 19])
 def test_a_wrong_guess_changes_no_result(guess, least):

@@ -53,7 +53,7 @@ class NodeLevers:
         gang, wanted = self._findings.gang, dict(self._findings.need)
         for each in gang.queue.line:
             if each.rank < gang.rank and each.wait and each.wait.blocker in _FOR_NODES:
-                add_to(wanted, each.to_come)
+                add_to(wanted, each.next_need)
         counts = [1]
         for name, amount in wanted.items():
             daemons = filter(_is_daemon, model.pods.values())

@@ -9,6 +9,7 @@ from maar.whatif.explain.replay import Replay
 
 _MOST_RUNS = 200
 _MOST_EFFORT = 60_000
+_MOST_EFFORT_WITH_AN_ANSWER = 30_000
 _MOST_COMBINATIONS = 2
 _ENOUGH_SINGLES = 3
 
@@ -20,18 +21,27 @@ class Search:
     """It takes a larger change to do no worse than a smaller one. What it yields did work."""
 
     def __init__(self, replay: Replay, edits_for: Callable[[list[Change]], Edits]) -> None:
-        self.runs = 0
+        self._runs = 0
         self.was_cut_short = False
         self._replay = replay
         self._edits_for = edits_for
-        self._effort_limit = replay.effort + _MOST_EFFORT
+        self._effort_before = replay.effort
+        self._most_effort = _MOST_EFFORT
         self._known: dict[frozenset[tuple[Lever, int]], bool] = {}
 
     def find(self, levers: Sequence[Lever]) -> Iterator[list[Change]]:
+        """Only the first answer is given even if the limit kept it from being made smallest."""
+        for number, setting in enumerate(self._settings(levers)):
+            if number and self.was_cut_short:
+                return
+            yield _changes(setting)
+            self._most_effort = _MOST_EFFORT_WITH_AN_ANSWER
+
+    def _settings(self, levers: Sequence[Lever]) -> Iterator[_Setting]:
         rest = []
         for lever in levers:
             if setting := next(filter(self._works, _openings(lever)), {}):
-                yield _changes(self._shrunk(setting))
+                yield self._shrunk(setting)
             else:
                 rest.append(lever)
         if len(levers) - len(rest) >= _ENOUGH_SINGLES:
@@ -44,7 +54,7 @@ class Search:
                 setting = self._pruned(setting)
                 if set(setting) not in found:
                     found.append(set(setting))
-                    yield _changes(self._shrunk({k: setting[k] for k in rest if k in setting}))
+                    yield self._shrunk({k: setting[k] for k in rest if k in setting})
 
     def _pruned(self, setting: _Setting) -> _Setting:
         """Without the levers that are not needed. The last are the first to go."""
@@ -77,10 +87,11 @@ class Search:
     def _works(self, setting: _Setting) -> bool:
         key = frozenset(setting.items())
         if setting and key not in self._known:
-            if self.runs >= _MOST_RUNS or self._replay.effort > self._effort_limit:
+            effort = self._replay.effort - self._effort_before
+            if self._runs >= _MOST_RUNS or effort > self._most_effort:
                 self.was_cut_short = True
                 return False
-            self.runs += 1
+            self._runs += 1
             self._known[key] = bool(self._replay.attempt(self._edits_for(_changes(setting))))
         return self._known.get(key, False)
 
