@@ -33,6 +33,10 @@ class InputError(Exception):
         super().__init__("\n".join(self.problems))
 
 
+class _UnreadableError(Exception):
+    """With the path of a field, and what is wrong with it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Manifest:
     kind: Kind
@@ -84,18 +88,24 @@ class Manifests:
                 self._take_one(body, place)
         except SettingsError as error:
             yield from (f"{place}: {fault}" for fault in error.faults)
+        except _UnreadableError as error:
+            yield f"{place}: {Fault(*error.args)}"
         except RecursionError:
             yield f"{place}: is nested too deeply"
 
     def _take_one(self, body: Any, place: str) -> None:
         if not isinstance(body, dict):
-            raise _refusal("", f"expected an object with a kind, but found {repr(body)[:60]}")
+            raise _UnreadableError(
+                "", f"expected an object with a kind, but found {repr(body)[:60]}"
+            )
         name, version = body.get("kind"), body.get("apiVersion")
         if _holds_settings(body):
             self._take_settings(body, place)
         elif not (name and isinstance(name, str) and isinstance(version, str)):
             wanted = "apiVersion" if name and isinstance(name, str) else "kind"
-            raise _refusal(wanted, "is missing: every object needs an apiVersion and a kind")
+            raise _UnreadableError(
+                wanted, "is missing: every object needs an apiVersion and a kind"
+            )
         elif name == kinds.CONFIG_MAP.name and _is_autoscaler_status(body):
             self._put(kinds.CONFIG_MAP, body, place)
         elif kind := _kind_of(name, version):
@@ -118,7 +128,7 @@ class Manifests:
     def _put(self, kind: Kind, body: Object, place: str) -> None:
         metadata = body.get("metadata")
         if not isinstance(metadata, dict):
-            raise _refusal("metadata", f"is missing: give the {kind.name} a name there")
+            raise _UnreadableError("metadata", f"is missing: give the {kind.name} a name there")
         if not metadata.get("name") and (prefix := metadata.get("generateName")):
             metadata["name"] = f"{prefix}{len(self.objects):05}"
         if kind.namespaced:
@@ -127,7 +137,9 @@ class Manifests:
             metadata.pop("namespace", None)
         for part in ("name", "namespace")[: 1 + kind.namespaced]:
             if not (metadata.get(part) and isinstance(metadata[part], str)):
-                raise _refusal(f"metadata.{part}", f"give the {kind.name} a {part}, as text")
+                raise _UnreadableError(
+                    f"metadata.{part}", f"give the {kind.name} a {part}, as text"
+                )
         key = object_key(metadata.get("namespace"), metadata["name"])
         is_stored = "uid" in metadata
         if old := self.objects.get((kind, key)):
@@ -178,7 +190,7 @@ def _unpacked(value: Any) -> Iterator[Any]:
             yield from _unpacked(item)
     elif isinstance(value, dict) and str(value.get("kind")).endswith("List"):
         if not isinstance(items := value.get("items", []), list):
-            raise _refusal("items", "should be a list")
+            raise _UnreadableError("items", "should be a list")
         name = value["kind"].removesuffix("List")
         typed = {"apiVersion": value.get("apiVersion"), "kind": name} if name else {}
         for item in items:
@@ -193,9 +205,9 @@ def _kind_of(name: str, version: str) -> Kind | None:
     if kind and kind.api_version == version:
         return kind
     if kind and (group == kind.group or (kind.group and (not group or "volcano" in group))):
-        raise _refusal("apiVersion", f"should be {kind.api_version} for a {name}")
+        raise _UnreadableError("apiVersion", f"should be {kind.api_version} for a {name}")
     if not kind and (meant := [each for each in _BY_NAME if each.lower() == name.lower()]):
-        raise _refusal("kind", suggestion(name, meant))
+        raise _UnreadableError("kind", suggestion(name, meant))
     return None
 
 
@@ -216,7 +228,3 @@ def _applied(old: Object, new: Object) -> Object:
     metadata = {k: v for k, v in old["metadata"].items() if k in ("uid", "creationTimestamp")}
     status = {"status": old["status"]} if "status" in old else {}
     return status | new | {"metadata": metadata | new["metadata"]}
-
-
-def _refusal(path: str, message: str) -> SettingsError:
-    return SettingsError(Fault(path, message))
