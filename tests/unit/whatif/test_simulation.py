@@ -197,8 +197,10 @@ def test_a_users_plugin_takes_part():
 
 def test_the_documented_comparison_is_what_the_command_prints(monkeypatch):
     monkeypatch.chdir(ROOT)
-    page = (ROOT / "docs/what-if.md").read_text()
-    command, shown = re.search(r"```console\n\$ maar (.*?)\n(.*?)```", page, re.DOTALL).groups()
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    command, shown = re.search(
+        r"```console\n\$ maar (simulate .*?)\n(.*?)```", page, re.DOTALL
+    ).groups()
     printed = maar(*command.split()).stdout.splitlines()
     assert [line for line in shown.splitlines() if line not in (*printed, "…")] == []
 
