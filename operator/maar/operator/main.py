@@ -21,7 +21,7 @@ from maar.api.schedulerconfig import SchedulerConfig
 from maar.api.views import PodView
 from maar.operator import COMPONENT
 from maar.operator.builtin import keep_builtin_objects
-from maar.operator.caches import Caches
+from maar.operator.caches import Caches, job_of
 from maar.operator.definitions import ensure_definitions
 from maar.operator.job.controller import JobController
 from maar.operator.mirror import Mirror
@@ -76,7 +76,7 @@ async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
                 client, "operator", verbosity_flag=flags.verbosity, format_flag=flags.logging_format
             )
         )
-        await _stand_for_election(client, flags, exporter, on_ready=ready.set, on_signal=_stopper())
+        await _stand_for_election(client, flags, exporter, on_ready=ready.set)
 
 
 @outlasting_volcano
@@ -86,22 +86,19 @@ async def _stand_for_election(
     exporter: "Exporter | None",
     *,
     on_ready: Callable[[], object],
-    on_signal: Callable[[], object],
 ) -> None:
     async with volcano_absent(client, on_standby=on_ready):
         await ensure_definitions(client, apply=flags.apply_crds)
         on_ready()
         async with Lease(client, flags.election).held() if flags.election else nullcontext():
-            await _lead(client, flags.scheduler_names, exporter, on_signal=on_signal)
+            await _lead(client, flags.scheduler_names, exporter)
 
 
 async def _lead(
-    client: Client,
-    scheduler_names: frozenset[str],
-    exporter: "Exporter | None",
-    *,
-    on_signal: Callable[[], object],
+    client: Client, scheduler_names: frozenset[str], exporter: "Exporter | None"
 ) -> None:
+    main_task = asyncio.current_task()
+    assert main_task
     events = EventRecorder(client, component=COMPONENT)
     report = partial(_report_unreadable, events)
     jobs = Mirror(Job, on_unreadable=report)
@@ -116,7 +113,7 @@ async def _lead(
     async with AsyncExitStack() as term, asyncio.TaskGroup() as tasks:
         tasks.create_task(events.run())
         tasks.create_task(pods.run())
-        tasks.create_task(run_kopf(client, mirrors, on_signal=on_signal))
+        tasks.create_task(run_kopf(client, mirrors, main_task=main_task))
         for store in (pods.store, *(mirror.store for mirror in mirrors)):
             await store.synced.wait()
         if exporter:
@@ -129,18 +126,9 @@ async def _lead(
         log.detail(1, "Started the controllers")
 
 
-def _stopper() -> Callable[[], object]:
-    """Cancels the calling task, unless it is cleaning up already."""
-    task = asyncio.current_task()
-    assert task
-    return lambda: task.cancelling() or task.cancel()
-
-
 def _pod_of_ours(scheduler_names: frozenset[str], raw: bytes) -> PodView | None:
     pod = _decode_pod(raw)
-    owner = pod.metadata.controller
-    is_of_a_job = owner and owner.api_version == kinds.JOB.api_version
-    return pod if is_of_a_job or pod.spec.scheduler_name in scheduler_names else None
+    return pod if pod.spec.scheduler_name in scheduler_names or job_of(pod) else None
 
 
 def _report_unreadable(

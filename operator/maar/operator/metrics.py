@@ -3,12 +3,11 @@
 from collections import Counter
 from heapq import nlargest
 
-from maar.api import keys, kinds
+from maar.api import keys
 from maar.api.job import JobPhase
-from maar.api.kinds import object_key
 from maar.api.podgroup import GroupPhase
 from maar.api.views import PodView
-from maar.operator.caches import Caches
+from maar.operator.caches import Caches, job_of
 from maar.runtime.metrics import Family, Histogram, Page, exponential, moment_of
 
 MOST_JOBS_WITH_SERIES = 1000
@@ -52,14 +51,12 @@ class ControllerMetrics:
         await self._collect_jobs(page)
 
     def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
-        owner = new.metadata.controller if new and old is None else None
-        if new and owner and owner.api_version == kinds.JOB.api_version:
-            job = self._caches.jobs.get(object_key(new.metadata.namespace, owner.name))
-            if job and job.metadata.uid == owner.uid:
+        if new and old is None and (owner := job_of(new)):
+            key, uid = owner
+            if (job := self._caches.jobs.get(key)) and job.metadata.uid == uid:
+                submitted = moment_of(job.metadata.creation_timestamp)
                 made = moment_of(new.metadata.creation_timestamp)
-                self._pod_creation.observe(
-                    (made - moment_of(job.metadata.creation_timestamp)) * 1000
-                )
+                self._pod_creation.observe((made - submitted) * 1000)
 
     async def _collect_groups(self, page: Page) -> None:
         counts: Counter[tuple[str, GroupPhase]] = Counter()

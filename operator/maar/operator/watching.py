@@ -1,7 +1,6 @@
 """Runs Kopf, whose handlers feed the mirrors. Kopf itself never writes to the cluster."""
 
 import asyncio
-import signal
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
@@ -16,6 +15,7 @@ from maar.runtime.client import Client, path_of
 from maar.runtime.errors import ApiError
 from maar.runtime.informer import WATCH_SECONDS
 from maar.runtime.logs import Logger
+from maar.runtime.process import cancel_on_signal
 
 log = Logger(__name__)
 
@@ -25,7 +25,7 @@ _STALL_GRACE_SECONDS = 10
 
 
 async def run_kopf(
-    client: Client, mirrors: Sequence[Mirror[Any]], *, on_signal: Callable[[], object]
+    client: Client, mirrors: Sequence[Mirror[Any]], *, main_task: asyncio.Task[Any]
 ) -> None:
     """Runs until cancelled. Kopf gives up on a watch error that it does not know: start anew."""
     while True:
@@ -38,9 +38,8 @@ async def run_kopf(
             # Kopf would look up the user, and the image has no name for its user.
             identity=cast(Any, COMPONENT),
         )
-        # Kopf has just taken these for itself.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        # Kopf has just taken the signals for itself.
+        cancel_on_signal(main_task)
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -29,7 +29,7 @@ def run_until_signalled(component: Coroutine[Any, Any, None]) -> None:
     """SIGTERM or SIGINT cancels the component. A fault ends the process with status 1."""
     failed = False
     try:
-        uvloop.run(_cancel_on_signal(component))
+        uvloop.run(_run(component))
     except* (FatalError, CredentialsError, LeaseLostError) as faults:
         log.error("Exiting", error=_first(faults))
         failed = True
@@ -40,9 +40,14 @@ def run_until_signalled(component: Coroutine[Any, Any, None]) -> None:
         raise SystemExit(1)
 
 
-async def _cancel_on_signal(component: Coroutine[Any, Any, None]) -> None:
+async def _run(component: Coroutine[Any, Any, None]) -> None:
     task = asyncio.create_task(component)
+    cancel_on_signal(task)
+    with suppress(asyncio.CancelledError):
+        await task
 
+
+def cancel_on_signal(task: asyncio.Task[Any]) -> None:
     def stop() -> None:
         # A second signal must not interrupt the clean-up that the first began.
         if not task.cancelling():
@@ -50,8 +55,6 @@ async def _cancel_on_signal(component: Coroutine[Any, Any, None]) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    with suppress(asyncio.CancelledError):
-        await task
 
 
 def _first(fault: BaseException) -> BaseException:

@@ -9,7 +9,7 @@ from maar.api.kinds import object_key
 from maar.api.podgroup import PodGroup
 from maar.api.views import PodView
 from maar.operator import COMPONENT
-from maar.operator.caches import Caches
+from maar.operator.caches import Caches, job_of
 from maar.operator.commands import is_for_a_queue, job_key_of
 from maar.operator.job.memory import JobMemory
 from maar.operator.job.planning.phases import FINAL
@@ -122,7 +122,7 @@ class JobController:
             self._queue.add(old.key)
 
     def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
-        before, after = _job_of(old), _job_of(new)
+        before, after = job_of(old), job_of(new)
         if old and before and before != after:
             key, uid = before
             self._pods_of(uid).observe_gone(old.metadata.uid)
@@ -168,14 +168,6 @@ class JobController:
     def _drop_pods_if_unused(self, uid: str) -> None:
         if uid not in self._memories and self._pods[uid].all_gone:
             del self._pods[uid]
-
-
-def _job_of(pod: PodView | None) -> tuple[str, str] | None:
-    """The key and UID of the Job that controls the pod."""
-    owner = pod.metadata.controller if pod else None
-    if pod and owner and (owner.api_version, owner.kind) == (kinds.JOB.api_version, kinds.JOB.name):
-        return object_key(pod.metadata.namespace, owner.name), owner.uid
-    return None
 
 
 def _queue_keys(command: Command) -> list[str]:
