@@ -106,22 +106,18 @@ class Core:
             self._turns.consultant.hear(question, by_uid, now)
             self._touch(question.gang)
 
-    def bind_refused(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
-        """The gang backs off, and gives up its other members if they are too few."""
+    def start_failed(
+        self, gang: Gang, pods: Iterable[Pod], blocker: Blocker, message: str, now: float
+    ) -> None:
+        """Takes the placements back, and the gang backs off.
+
+        If a bind was refused, it gives up its other members when they are too few. If volumes or a
+        plugin stopped it sooner, members that run already stay until its repair deadline.
+        """
         self.unplace(gang, pods)
-        self._set_back(gang, message, now)
-        if gang.is_incomplete:
+        self._set_back(gang, message, now, blocker=blocker)
+        if blocker is Blocker.ERROR and gang.is_incomplete:
             self._decisions += repair.release(self.cluster, gang, message)
-
-    def volumes_failed(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
-        """The gang backs off. Members that run already stay until its repair deadline."""
-        self.unplace(gang, pods)
-        self._set_back(gang, message, now, blocker=Blocker.VOLUMES)
-
-    def plugin_refused(self, gang: Gang, pods: Iterable[Pod], message: str, now: float) -> None:
-        """As `volumes_failed`."""
-        self.unplace(gang, pods)
-        self._set_back(gang, message, now, blocker=Blocker.PLUGIN)
 
     def bound(self, gang: Gang) -> None:
         gang.failures, gang.setback = 0, None

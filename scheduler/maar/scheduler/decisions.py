@@ -6,7 +6,7 @@ from typing import TypeAlias
 from maar.api.kinds import Kind
 from maar.api.model import Resource
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Wait
 from maar.scheduler.plugins.extenders import Candidates
@@ -20,7 +20,7 @@ class Admitted:
 @dataclass(frozen=True, slots=True)
 class Placed:
     gang: Gang
-    placements: list[tuple[Pod, Node]]
+    placements: Placements
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Evicted:
     """The victims leave, so that `gang` can take these placements."""
 
     gang: Gang
-    placements: list[tuple[Pod, Node]]
+    placements: Placements
     victims: dict[Pod, str]
     """Each with what it is told."""
 

@@ -385,7 +385,9 @@ def test_a_gang_that_backs_off_needs_no_change():
     world.gang("j")
     (*_, placed) = world.core.step(world.now)
     pods = [pod for pod, _ in placed.placements]
-    world.core.bind_refused(placed.gang, pods, "the bind was refused: not today", world.now)
+    world.core.start_failed(
+        placed.gang, pods, Blocker.ERROR, "the bind was refused: not today", world.now
+    )
     answer = world.explain("podgroup/j")
     assert "not today" in answer.reason
     assert (suggested(answer), answer.replayed_reason) == ({}, "")

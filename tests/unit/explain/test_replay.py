@@ -8,6 +8,7 @@ from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.scheduler.actions.shortfall import apart_from_node_counts
+from maar.scheduler.cluster.waits import Blocker
 from maar.whatif.explain.answer import explain
 from maar.whatif.explain.replay import Replay
 from maar.whatif.explain.report import Holder, State
@@ -127,7 +128,9 @@ def test_a_gang_that_a_plugin_rejects_takes_no_room_and_gets_no_suggestion():
     world.gang("rejected", 4)
     (*_, placed) = world.core.step(world.now)
     pods = [pod for pod, _ in placed.placements]
-    world.core.plugin_refused(placed.gang, pods, "a plugin rejected it: no", world.now)
+    world.core.start_failed(
+        placed.gang, pods, Blocker.PLUGIN, "a plugin rejected it: no", world.now
+    )
     world.advance(1)
     world.gang("j", 5)
     answer = world.explain("podgroup/j")

@@ -269,7 +269,7 @@ def test_members_keep_apart_after_a_binding_extender_refused_them():
     world = Consulting(node("a"), node("b"), judge=lambda _, n: 100 * (n == "a"), bindVerb="bind")
     world.gang("x", 2, **NEEDS)
     gang = world.cluster.gangs["default/x"]
-    world.core.bind_refused(gang, [], "the GPU is full", world.now)
+    world.core.start_failed(gang, [], Blocker.ERROR, "the GPU is full", world.now)
     world.advance(2)
     assert world.running("x") == ["a", "b"]
 

@@ -75,7 +75,9 @@ def test_a_gang_whose_binds_are_refused_backs_off_and_lets_the_next_run():
     world.gang("a", gpu=8)
     world.gang("b", gpu=8)
     placed = first_placement(world)
-    world.core.bind_refused(placed.gang, dict(placed.placements), "denied by policy", world.now)
+    world.core.start_failed(
+        placed.gang, dict(placed.placements), Blocker.ERROR, "denied by policy", world.now
+    )
     assert world.counts() == {"b": 1}
     assert (world.wait("a").blocker, world.wait("a").message) == (Blocker.ERROR, "denied by policy")
 
@@ -84,7 +86,9 @@ def test_one_refused_member_releases_the_others():
     world = World(node("n"))
     world.gang("a", 3)
     placed = first_placement(world)
-    world.core.bind_refused(placed.gang, [placed.placements[0][0]], "denied", world.now)
+    world.core.start_failed(
+        placed.gang, [placed.placements[0][0]], Blocker.ERROR, "denied", world.now
+    )
     [release] = [each for each in world.settle() if isinstance(each, decisions.Released)]
     assert [pod.key for pod in release.pods] == ["default/a-1", "default/a-2"]
 
@@ -139,7 +143,7 @@ def test_a_refused_bind_does_not_cost_a_growing_gang_its_running_members():
     world = outgrown(3)
     [placed] = world.core.step(world.now)
     pods = [pod for pod, _ in placed.placements]
-    world.core.bind_refused(placed.gang, pods, "refused", world.now)
+    world.core.start_failed(placed.gang, pods, Blocker.ERROR, "refused", world.now)
     assert world.counts() == {"ray": 2}
     world.advance(2)
     assert world.counts() == {"ray": 3}

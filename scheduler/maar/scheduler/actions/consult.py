@@ -11,19 +11,16 @@ from itertools import islice
 
 import numpy as np
 
-from maar.scheduler.actions import members
 from maar.scheduler.actions.placer import Placer
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.decisions import Asked, Decision
 from maar.scheduler.plugins.extenders import Answer, Answers, Candidates, Extenders
-
-Placements = list[tuple[Pod, Node]]
 
 _APPROVAL_SECONDS = 10
 _FIRST_REFUSAL_SECONDS = 2
@@ -190,9 +187,7 @@ class Consultant:
             wanted = [planned[pod].index for pod in batch if pod in planned]
             parts.append((batch, self._candidates(batch[0], wanted, full_nodes=full_nodes)))
         question = Asked(gang, parts)
-        spots = [(pod, node, pod.shape.requests) for pod, node in placements]
-        quota = members.total_of([pod] for pod, _ in placements)
-        claim = Hold(gang, Purpose.RESERVATION, spots, quota, math.inf)
+        claim = Hold.covering(gang, Purpose.RESERVATION, placements, {})
         self._open[gang] = _Open(question, needed, claim)
         self._decisions.append(question)
         return self._pause(gang, needed)

@@ -6,15 +6,14 @@ from dataclasses import replace
 from itertools import islice
 
 from maar.api import kinds
-from maar.api.quantity import Amounts, raise_to
+from maar.api.quantity import Amounts
 from maar.api.times import parse_time
-from maar.scheduler.actions import members
 from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.eviction_plan import EvictionPlan, Placements
+from maar.scheduler.actions.eviction_plan import EvictionPlan
 from maar.scheduler.actions.victims import Bundle, Victims
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
-from maar.scheduler.cluster.nodes import Mask
+from maar.scheduler.cluster.nodes import Mask, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
@@ -139,13 +138,11 @@ class Evictor:
         self, gang: Gang, placements: Placements, bundles: list[Bundle], need: Amounts
     ) -> Wait:
         cluster = self._cluster
-        spots = [(pod, node, pod.shape.requests) for pod, node in placements]
-        quota = members.total_of([pod] for pod, _ in placements)
-        raise_to(quota, need)
+        hold = Hold.covering(gang, Purpose.EVICTION, placements, need)
         old = cluster.holds.by_gang.get(gang)
-        if old and old.spots != spots:
+        if old and old.spots != hold.spots:
             cluster.changes |= Change.ROOM
-        cluster.holds.put(Hold(gang, Purpose.EVICTION, spots, quota, math.inf))
+        cluster.holds.put(hold)
         gang.nominated = True
         # Whole gangs last: if the API refuses midway, fewer of them are left broken.
         bundles.sort(key=lambda bundle: bundle.is_whole)

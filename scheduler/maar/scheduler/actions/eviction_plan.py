@@ -9,13 +9,11 @@ from maar.scheduler.actions.placer import Search
 from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.victims import Bundle, Victims
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Mask, Node
+from maar.scheduler.cluster.nodes import Mask, Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.plugins.rules import Rules
-
-Placements = list[tuple[Pod, Node]]
 
 # Bounds the pods that are placed in trying to spare victims.
 _MOST_TRIAL_PLACEMENTS = 30_000

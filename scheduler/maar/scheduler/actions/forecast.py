@@ -9,14 +9,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from maar.api.quantity import PODS, Amounts, add_to, raise_to
+from maar.api.quantity import PODS, Amounts
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.placer import Search
 from maar.scheduler.actions.quota import Budget, budget_of
 from maar.scheduler.actions.room import Demand, could_hold, free_now
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.holds import Hold, Purpose, Spot
-from maar.scheduler.cluster.nodes import Columns, Node
+from maar.scheduler.cluster.holds import Hold, Purpose
+from maar.scheduler.cluster.nodes import Columns, Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
@@ -98,43 +98,37 @@ class Forecaster:
             or budget.exceeded_by(old.quota)
         ):
             return False
-        wanted: dict[Node, Amounts] = {}
         for pod, node, amounts in old.spots:
             is_same = gang.waiting.get(pod.key) is pod and amounts is pod.shape.requests
             if not (is_same and node.view and placer.suitability(pod.shape).allowed[node.index]):
                 return False
-            add_to(wanted.setdefault(node, {}), amounts)
         return not any(placer.constraints(pod) for pod, _, _ in old.spots) and all(
             free + credit[name][node.index] >= amounts[name]
-            for node, amounts in wanted.items()
+            for node, amounts in old.by_node.items()
             for name, free in self._cluster.nodes.free_on(node, amounts).items()
         )
 
     def _plan_after(
         self, gang: Gang, ended: Container[Gang], credit: Columns, budget: Budget
     ) -> Hold | None:
-        quota = dict(gang.to_come) if not gang.placed else {}
-        spots: list[Spot] = []
+        need = {} if gang.placed else gang.to_come
+        placements: Placements = []
         if gang.has_members:
             search = Search(scorer=NearestToFree(), credit=credit)
-            spots = self._spots(gang, budget, search, [])
-            if not spots and (rivals := self._ending_rivals(gang, ended)):
-                spots = self._spots(gang, budget, search, rivals)
-            if not spots:
+            placements = self._place(gang, budget, search, [])
+            if not placements and (rivals := self._ending_rivals(gang, ended)):
+                placements = self._place(gang, budget, search, rivals)
+            if not placements:
                 return None
-            asked: Amounts = {}
-            for _, _, amounts in spots:
-                add_to(asked, amounts)
-            raise_to(quota, asked)
-        elif budget.exceeded_by(quota) or not self._adds_up(quota, credit):
+        elif budget.exceeded_by(need) or not self._adds_up(need, credit):
             return None
-        return Hold(gang, Purpose.RESERVATION, spots, quota, math.inf)
+        return Hold.covering(gang, Purpose.RESERVATION, placements, need)
 
     def _ending_rivals(self, gang: Gang, ended: Container[Gang]) -> list[Pod]:
         rivals = rivals_of(self._cluster, gang.waiting.values())
         return [p for p in rivals if not p.is_lasting and p.gang is not gang and p.gang in ended]
 
-    def _spots(self, gang: Gang, budget: Budget, search: Search, rivals: list[Pod]) -> list[Spot]:
+    def _place(self, gang: Gang, budget: Budget, search: Search, rivals: list[Pod]) -> Placements:
         """The rivals are gone, but their room stays taken: the search has credit for it."""
         nodes = self._cluster.nodes
         with Trial(self._cluster) as trial, ExitStack() as undo:
@@ -147,7 +141,7 @@ class Forecaster:
                 trial.remove(pod)
             if self._allocator.start(gang, trial, budget=budget, search=search):
                 return []
-            return [(pod, node, pod.shape.requests) for pod, node in trial.placements()]
+            return trial.placements()
 
     def _adds_up(self, need: Amounts, credit: Columns) -> bool:
         nodes = self._cluster.nodes
@@ -205,9 +199,8 @@ def _free(queue: Queue, amounts: Amounts, gangs: list[Gang], undo: ExitStack) ->
     queue.charge(amounts, -1)
     undo.callback(queue.charge, amounts, 1)
     for gang in gangs:
-        if (entry := queue.entries[gang]).claimed and gang.passing.get(PODS) == gang.allocated[
-            PODS
-        ]:
+        entry = queue.entries[gang]
+        if entry.claimed and gang.passing.get(PODS) == gang.allocated[PODS]:
             queue.enter(gang, entry._replace(claimed={}))
             undo.callback(queue.enter, gang, entry)
 

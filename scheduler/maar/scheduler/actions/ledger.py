@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from maar.api.kinds import Kind, Object
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Wait
@@ -44,7 +44,7 @@ class Ledger:
         if not self._accounts:
             self._places.clear()
 
-    def reserve(self, gang: Gang, placements: list[tuple[Pod, Node]]) -> Wait | None:
+    def reserve(self, gang: Gang, placements: Placements) -> Wait | None:
         """With every keeper for all of the pods, or, after a refusal or an error, for none."""
         is_done = False
         try:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from maar.api.quantity import Amounts, add_to
 from maar.api.times import format_time
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.forecast import Forecaster
@@ -14,7 +13,6 @@ from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
-from maar.scheduler.cluster.nodes import Node
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Change, Wait
 from maar.scheduler.plugins.rules import Rules
@@ -142,11 +140,8 @@ class Reserver:
 
     def _measure(self, hold: Hold) -> None:
         """Notes how much of the hold is not free yet, and in whose quota."""
-        wanted: dict[Node, Amounts] = {}
-        for _, node, amounts in hold.spots:
-            add_to(wanted.setdefault(node, {}), amounts)
         shortage = 0.0
-        for node, amounts in wanted.items():
+        for node, amounts in hold.by_node.items():
             free = self._cluster.nodes.free_on(node, amounts)
             shortage += sum(
                 max(n - free[name], 0) / hold.quota[name] for name, n in amounts.items()

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
-from maar.api.quantity import Amounts
+from maar.api.quantity import Amounts, add_to, raise_to
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node, Nodes
+from maar.scheduler.cluster.nodes import Node, Nodes, Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 
@@ -37,6 +37,23 @@ class Hold:
     """The least that was ever still missing, to tell whether a reservation makes progress."""
     scope: Queue | None = None
     """The queue whose quota the gang waits for. Keeping others out would bring it no nearer."""
+
+    @classmethod
+    def covering(cls, gang: Gang, purpose: Purpose, placements: Placements, need: Amounts) -> Self:
+        """Keeps the room of these placements, and their quota or `need`, whichever is more."""
+        quota: Amounts = {}
+        for pod, _ in placements:
+            add_to(quota, pod.shape.requests)
+        raise_to(quota, need)
+        spots = [(pod, node, pod.shape.requests) for pod, node in placements]
+        return cls(gang, purpose, spots, quota, math.inf)
+
+    @property
+    def by_node(self) -> dict[Node, Amounts]:
+        wanted: dict[Node, Amounts] = {}
+        for _, node, amounts in self.spots:
+            add_to(wanted.setdefault(node, {}), amounts)
+        return wanted
 
 
 class Holds:

@@ -29,6 +29,9 @@ class Node:
     pods: dict[str, Pod] = field(default_factory=dict)
 
 
+Placements: TypeAlias = list[tuple[Pod, Node]]
+
+
 class Domains(NamedTuple):
     """The values of one node label."""
 

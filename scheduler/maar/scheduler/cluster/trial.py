@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.queues import Entry
 from maar.scheduler.cluster.state import Cluster
@@ -48,11 +48,11 @@ class Trial:
             if pod.gang and entry:
                 pod.gang.queue.enter(pod.gang, entry)
 
-    def placements(self, *, since: int = 0) -> list[tuple[Pod, Node]]:
+    def placements(self, *, since: int = 0) -> Placements:
         placed = (pod for pod, before, *_ in self._undo[since:] if before is PodState.WAITING)
         return [(pod, pod.node) for pod in placed if pod.node]
 
-    def keep(self) -> list[tuple[Pod, Node]]:
+    def keep(self) -> Placements:
         placements = self.placements()
         self._undo = []
         return placements

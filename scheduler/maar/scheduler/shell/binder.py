@@ -11,8 +11,9 @@ from maar.runtime.client import path_of
 from maar.runtime.errors import ApiError, RefusedError, ThrottledError
 from maar.runtime.logs import Logger
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.base import BindHook, HookError
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.permits import Permits
@@ -22,7 +23,6 @@ from maar.scheduler.shell.volumes import VolumeBinder
 
 log = Logger(__name__)
 
-Placements = list[tuple[Pod, Node]]
 _Failure = ApiError | HookError
 
 _IN_FLIGHT = 32
@@ -99,20 +99,14 @@ class Binder:
             if unbound:
                 later, self._pending[gang] = self._pending[gang], []
                 self._count(gang, -len(later))
-                self._take_back(gang, [*unbound, *(pod for pod, _ in later)], refusal)
+                if refusal:
+                    log.warning("A gang could not be bound", gang=gang.key, error=refusal)
+                pods = [*unbound, *(pod for pod, _ in later)]
+                self._context.take_back(gang, pods, Blocker.ERROR, refusal)
             else:
                 core.bound(gang)
                 self._context.record("Bound", gang, pods=len(placements))
         del self._pending[gang], self._counted[gang]
-
-    def _take_back(self, gang: Gang, pods: list[Pod], refusal: str) -> None:
-        self._context.record("Unplaced", gang, pods=[pod.key for pod in pods], reason=refusal)
-        if refusal:
-            log.warning("A gang could not be bound", gang=gang.key, error=refusal)
-            self._context.core.bind_refused(gang, pods, refusal, time.time())
-        else:
-            self._context.core.unplace(gang, pods)
-        self._context.wake()
 
     async def _refresh(self, gang: Gang) -> None:
         """A running gang's minimum may have been raised for these very pods."""

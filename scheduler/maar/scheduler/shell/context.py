@@ -12,6 +12,8 @@ from maar.runtime.client import Client
 from maar.runtime.events import EventRecorder
 from maar.runtime.logs import Logger
 from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.core import Core
 from maar.scheduler.recorder import FlightRecorder
 
@@ -55,6 +57,15 @@ class Context:
                     k: len(v) if isinstance(v, dict | list) else v for k, v in details.items()
                 }
             log.detail(3, decision, gang=gang.key, **details)
+
+    def take_back(self, gang: Gang, pods: list[Pod], blocker: Blocker, failure: str) -> None:
+        """For pods that will not be bound. Without a `failure`, their placement is outdated."""
+        self.record("Unplaced", gang, pods=[pod.key for pod in pods], reason=failure)
+        if failure:
+            self.core.start_failed(gang, pods, blocker, failure, time.time())
+        else:
+            self.core.unplace(gang, pods)
+        self.wake()
 
     def learn(self, gang: Gang, body: Object) -> None:
         """Takes a PodGroup from a reply, if that is ahead of the watch."""

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from maar import plugin
 from maar.api.times import format_duration
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.python.hosted import Hosted, shortened
-from maar.scheduler.plugins.volumes.party import Party, Placements
+from maar.scheduler.plugins.volumes.party import Party
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.plugin_hooks import call, first_failure
 
@@ -56,7 +56,8 @@ class Permits:
                 self._then(gang, placements)
             else:
                 later, self._pending[gang] = self._pending[gang], []
-                self._take_back(Party(gang, placements + later, [], None), failure)
+                pods = Party(gang, placements + later, [], None).placed_pods
+                self._context.take_back(gang, pods, Blocker.PLUGIN, failure)
         del self._pending[gang]
 
     def _plugins(self, hook: str) -> list[Hosted]:
@@ -117,15 +118,6 @@ class Permits:
         if wait != old and (old is None or old.blocker is Blocker.PLUGIN):
             gang.volume_wait = wait
             self._context.report(gang.key)
-
-    def _take_back(self, party: Party, failure: str) -> None:
-        gang, pods = party.gang, party.placed_pods
-        self._context.record("Unplaced", gang, pods=[pod.key for pod in pods], reason=failure)
-        if failure:
-            self._core.plugin_refused(gang, pods, failure, time.time())
-        else:
-            self._core.unplace(gang, pods)
-        self._context.wake()
 
 
 def _limit_of(hosted: Hosted, wait: plugin.Wait) -> float:

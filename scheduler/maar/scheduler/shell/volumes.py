@@ -14,11 +14,12 @@ from maar.runtime.errors import (
 )
 from maar.runtime.logs import Logger
 from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.nodes import Placements
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.plugins.hwameistor.replicas import replica_annotations
 from maar.scheduler.plugins.volumes.objects import SELECTED_NODE
-from maar.scheduler.plugins.volumes.party import Party, Placements, is_needed, names_of
+from maar.scheduler.plugins.volumes.party import Party, is_needed, names_of
 from maar.scheduler.plugins.volumes.progress import Done, Failed, Write, progress_of
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 from maar.scheduler.plugins.volumes.storage import Binding, Storage
@@ -157,12 +158,9 @@ class VolumeBinder:
 
     def _take_back(self, parties: list[Party], failure: str) -> None:
         gang, pods = parties[0].gang, [pod for party in parties for pod in party.placed_pods]
-        self._context.record("Unplaced", gang, pods=[pod.key for pod in pods], reason=failure)
         if failure:
             log.warning("A gang's volumes could not be bound", gang=gang.key, error=failure)
-            self._core.volumes_failed(gang, pods, failure, time.time())
-        else:
-            self._core.unplace(gang, pods)
+        self._context.take_back(gang, pods, Blocker.VOLUMES, failure)
         for party in parties:
             self._unpin(party)
 

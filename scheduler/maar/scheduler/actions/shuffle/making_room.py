@@ -7,7 +7,6 @@ from maar.scheduler.actions import members
 from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.enqueue import obstacle
 from maar.scheduler.actions.evict import Evictor, never_preempts
-from maar.scheduler.actions.eviction_plan import Placements
 from maar.scheduler.actions.minimum import TightestFit
 from maar.scheduler.actions.placer import USUAL, Search
 from maar.scheduler.actions.quota import budget_of
@@ -16,7 +15,7 @@ from maar.scheduler.actions.shuffle.movable import Movable, Scope
 from maar.scheduler.actions.shuffle.rehoming import Plan, Rehoming
 from maar.scheduler.actions.victims import Bundle
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial

@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeAlias
 
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.nodes import Node
+from maar.scheduler.cluster.nodes import Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.plugins.base import NodeFilter
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 from maar.scheduler.plugins.volumes.storage import Binding
-
-Placements: TypeAlias = list[tuple[Pod, Node]]
 
 _MOST_NAMES = 3
 
