@@ -51,6 +51,7 @@ def amounts_of(resources: Mapping[str, Quantity] | None) -> Amounts:
     return {name: amount_of(name, quantity) for name, quantity in (resources or {}).items()}
 
 
+@lru_cache(maxsize=1024)
 def format_amount(resource: str, amount: int) -> str:
     """The shortest exact quantity in the units that people use for this resource."""
     if _is_cpu(resource):

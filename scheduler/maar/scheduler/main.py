@@ -81,18 +81,15 @@ async def run(options: Options) -> None:
             tasks.create_task(scheduler.watch())
             tasks.create_task(settings.follow())
             tasks.create_task(log_socket.serve())
-            await settings.configured.wait()
-            await scheduler.synced.wait()
-            # Only now, so that a standby with warm caches wins over a replica that is starting.
-            async with (
-                volcano_absent(client),
-                lease.held() if lease else nullcontext(),
-                asyncio.TaskGroup() as leading,
-            ):
-                leading.create_task(scheduler.lead(is_leader=is_leader, exporter=exporter))
-                leading.create_task(scheduler.sizes.publish(settings.show))
-                scheduler.load.publish(settings.show)
-                leading.create_task(settings.report(is_leader=is_leader))
+            async with volcano_absent(client):
+                await settings.configured.wait()
+                await scheduler.synced.wait()
+                # Only now, so that a standby with warm caches wins over a replica that is starting.
+                async with lease.held() if lease else nullcontext(), asyncio.TaskGroup() as leading:
+                    leading.create_task(scheduler.lead(is_leader=is_leader, exporter=exporter))
+                    leading.create_task(scheduler.sizes.publish(settings.show))
+                    scheduler.load.publish(settings.show)
+                    leading.create_task(settings.report(is_leader=is_leader))
 
 
 async def _send_heartbeats() -> None:
