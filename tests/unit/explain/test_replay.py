@@ -7,8 +7,8 @@ import pytest
 from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.schedulerconfig import CONFIG_NAME
-from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.placement.shortfall import apart_from_node_counts
 from maar.whatif.explain.answer import explain
 from maar.whatif.explain.replay import Replay
 from maar.whatif.explain.report import Holder, State

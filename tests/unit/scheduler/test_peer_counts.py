@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from maar.api import kinds
-from maar.scheduler.actions.placer import Placer
+from maar.scheduler.placement.placer import Placer
 from maar.scheduler.plugins.peers import census, tally
 from maar.scheduler.plugins.peers.census import Peers
 from maar.scheduler.plugins.peers.podsets import PodSet

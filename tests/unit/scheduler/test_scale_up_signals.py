@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from maar.api import kinds
-from maar.scheduler.actions.signals import Signals
+from maar.scheduler.actions.autoscaling.signals import Signals
 from maar.scheduler.cluster.waits import Blocker
 from tests.support.objects import node
 from tests.support.storage import bound, uses

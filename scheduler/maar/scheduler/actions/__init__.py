@@ -1,1 +1,1 @@
-"""The steps of a scheduling pass."""
+"""Whose turn it is, and what a turn does: admit, place, evict or reserve."""

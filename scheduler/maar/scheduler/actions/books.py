@@ -1,7 +1,7 @@
 """What each gang claims of its queue."""
 
 from maar.api.quantity import Amounts, add_to, raise_to
-from maar.scheduler.actions.in_vain import stands_aside
+from maar.scheduler.actions.autoscaling.patience import stands_aside
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.queues import Entry
 from maar.scheduler.cluster.state import Cluster

@@ -11,7 +11,6 @@ from itertools import islice
 
 import numpy as np
 
-from maar.scheduler.actions.placer import Placer
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.nodes import Placements
@@ -20,6 +19,7 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.decisions import Asked, Decision
+from maar.scheduler.placement.placer import Placer
 from maar.scheduler.plugins.extenders import Answer, Answers, Candidates, Extenders
 
 _APPROVAL_SECONDS = 10

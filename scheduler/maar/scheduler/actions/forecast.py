@@ -10,10 +10,6 @@ from operator import itemgetter
 import numpy as np
 
 from maar.api.quantity import PODS, Amounts
-from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.placer import Search
-from maar.scheduler.actions.quota import Budget, budget_of
-from maar.scheduler.actions.room import Demand, could_hold, free_now
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.nodes import Columns, Placements
@@ -22,6 +18,10 @@ from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.placer import Search
+from maar.scheduler.placement.quota import Budget, budget_of
+from maar.scheduler.placement.room import Demand, could_hold, free_now
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 from maar.scheduler.plugins.peers.rivals import rivals_of
 from maar.scheduler.plugins.rules import Rules

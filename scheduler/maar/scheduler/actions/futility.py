@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 
 from maar.api.quantity import Amounts
-from maar.scheduler.actions.placer import USUAL, Placer
-from maar.scheduler.actions.prospects import borrowers, levels_below
-from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.eviction.prospects import borrowers, levels_below
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
@@ -15,6 +13,8 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.placement.placer import USUAL, Placer
+from maar.scheduler.placement.quota import budget_of
 from maar.scheduler.plugins.rules import Rules
 
 

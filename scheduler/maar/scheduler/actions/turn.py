@@ -5,15 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.autoscaling.scale_up import ScaleUp
 from maar.scheduler.actions.consult import Consultant, Pause
 from maar.scheduler.actions.enqueue import Admission, missing_members, obstacle
-from maar.scheduler.actions.evict import Evictor
+from maar.scheduler.actions.eviction.evictor import Evictor
 from maar.scheduler.actions.futility import Futility
 from maar.scheduler.actions.ledger import Ledger
-from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
-from maar.scheduler.actions.scale_up import ScaleUp
 from maar.scheduler.actions.shuffle.landing import Landing, Move
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose
@@ -21,6 +19,8 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.decisions import Admitted, Decision, Placed
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.quota import budget_of
 from maar.scheduler.plugins.rules import Rules
 
 # Above their minimums gangs take turns, a pod at a time. A large one takes this part of its size.

@@ -2,7 +2,7 @@
 
 import math
 
-from maar.scheduler.actions.in_vain import in_vain_at
+from maar.scheduler.actions.autoscaling.patience import in_vain_at
 from maar.scheduler.actions.shuffle.landing import Move
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Purpose

@@ -55,7 +55,7 @@ class Gang:
     expected_until: float = 0.0
     """Until then, quota is kept for pods that do not exist yet."""
     wait: Wait | None = None
-    volume_wait: Wait | None = None
+    bind_wait: Wait | None = None
     """Its minimum is placed, and is bound once volumes or a plugin allow. The shell sets it."""
     wait_since: float = 0.0
     """When the wait got its present blocker."""

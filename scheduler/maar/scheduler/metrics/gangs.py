@@ -106,8 +106,8 @@ def _name_of(queue: Queue, cluster: Cluster) -> str:
 
 
 def _reason(gang: Gang) -> Blocker | None:
-    if gang.volume_wait:
-        return gang.volume_wait.blocker
+    if gang.bind_wait:
+        return gang.bind_wait.blocker
     if not (gang.wait or gang.waiting) or (gang.has_run and not gang.missing):
         return None
     if gang.wait and gang.wait.blocker is Blocker.NODES and _is_provisioning(gang):

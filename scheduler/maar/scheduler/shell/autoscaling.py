@@ -14,7 +14,7 @@ from maar.api.autoscaling import NodeGroupStatus
 from maar.api.kinds import Object, split_key
 from maar.runtime.client import Client
 from maar.runtime.informer import Informer
-from maar.scheduler.actions.signals import Signals
+from maar.scheduler.actions.autoscaling.signals import Signals
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Wait

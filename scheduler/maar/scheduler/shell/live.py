@@ -15,9 +15,9 @@ from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.recorder import FlightRecorder
 from maar.scheduler.shell.autoscaling import GroupSizes, Reasons
 from maar.scheduler.shell.context import Context
-from maar.scheduler.shell.hands import Hands
+from maar.scheduler.shell.dispatcher import Dispatcher
 from maar.scheduler.shell.load.poller import LoadPoller
-from maar.scheduler.shell.pace import Pace
+from maar.scheduler.shell.loop import SchedulingLoop
 from maar.scheduler.shell.sources import Sources
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class LiveScheduler:
         self._recorder = recorder
         self._core = Core(scheduler_names)
         self._core.cluster.reaches_extenders = True
-        self._hands: Hands | None = None
+        self._dispatcher: Dispatcher | None = None
         """Set once it leads."""
         self._news = asyncio.Event()
         self._sources = Sources(
@@ -64,8 +64,8 @@ class LiveScheduler:
         self._core.configure(policy, self._plugins.load(policy))
         self.sizes.configured()
         self.load.configure(policy.metrics)
-        if self._hands:
-            self._hands.follow_policy()
+        if self._dispatcher:
+            self._dispatcher.follow_policy()
         self._news.set()
 
     async def watch(self) -> None:
@@ -81,7 +81,7 @@ class LiveScheduler:
             log.detail(1, "Caches loaded", nodes=len(cluster.nodes.by_name), pods=len(cluster.pods))
             tasks.create_task(self.load.run())
             self.synced.set()
-            while self._hands is None:
+            while self._dispatcher is None:
                 self._core.tidy()
                 await asyncio.sleep(_STANDBY_TIDY_SECONDS)
 
@@ -104,12 +104,12 @@ class LiveScheduler:
             events=EventRecorder(self._client, component=_COMPONENT),
             routine_events=EventRecorder(self._client, component=_COMPONENT, per_second=1000),
             wake=self._news.set,
-            report=lambda key: hands.reporter.changed(key),
+            report=lambda key: dispatcher.reporter.changed(key),
             is_leader=is_leader,
             observer=observer,
         )
         async with asyncio.TaskGroup() as tasks:
             reasons = Reasons(context, self.sizes, self._name)
-            hands = self._hands = Hands(context, tasks, self._outside, reasons)
-            hands.follow(self._sources)
-            await Pace(context, hands, self._news).run()
+            dispatcher = self._dispatcher = Dispatcher(context, tasks, self._outside, reasons)
+            dispatcher.follow(self._sources)
+            await SchedulingLoop(context, dispatcher, self._news).run()

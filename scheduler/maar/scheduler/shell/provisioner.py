@@ -19,7 +19,7 @@ from maar.runtime.informer import Informer
 from maar.runtime.ratelimit import RateLimit
 from maar.runtime.store import Index
 from maar.runtime.workqueue import WorkQueue
-from maar.scheduler.actions.signals import Signals, lacks_nodes
+from maar.scheduler.actions.autoscaling.signals import Signals, lacks_nodes
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait

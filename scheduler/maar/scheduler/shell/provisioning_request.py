@@ -11,9 +11,9 @@ from maar.api.autoscaling import GROUP_LABEL, AutoscalerSettings
 from maar.api.kinds import Object
 from maar.api.podgroup import PodGroup
 from maar.api.views import Container
-from maar.scheduler.actions.members import Batch
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.placement.members import Batch
 
 PREFIX = "maar-"
 """Begins the name of every request of Maar's, and so tells them from those of others."""

@@ -14,10 +14,10 @@ from maar.runtime.client import STRATEGIC_PATCH
 from maar.runtime.errors import NotFoundError
 from maar.runtime.ratelimit import RateLimit
 from maar.runtime.workqueue import WorkQueue
-from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
+from maar.scheduler.placement.shortfall import apart_from_node_counts
 from maar.scheduler.shell.autoscaling import Reasons
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.status import allocation_patch, group_status
@@ -114,7 +114,7 @@ class Reporter:
         if gang is None or gang.group is None:
             return
         group, now = gang.group, time.time()
-        wait = gang.volume_wait or self._signals.of_gang(gang, self._reportable(gang, self._groups))
+        wait = gang.bind_wait or self._signals.of_gang(gang, self._reportable(gang, self._groups))
         status = group_status(gang, group.status, wait, now)
         if status == group.status:
             return
@@ -142,10 +142,10 @@ class Reporter:
 
     async def _write_pods(self, key: str) -> None:
         gang = self._cluster.gangs.get(key)
-        if gang is None or not (gang.volume_wait or self._reportable(gang, self._pods)):
+        if gang is None or not (gang.bind_wait or self._reportable(gang, self._pods)):
             return
         # Placed pods that wait for their claims must stop asking an autoscaler for nodes.
-        unbound = chain(gang.placed.values() if gang.volume_wait else (), gang.waiting.values())
+        unbound = chain(gang.placed.values() if gang.bind_wait else (), gang.waiting.values())
         untold = (pod for pod in unbound if self._is_untold(pod, gang))
         pods = list(islice(untold, _PODS_PER_TURN))
         for pod in pods:
@@ -160,7 +160,7 @@ class Reporter:
     def _wait_of(self, pod: Pod, gang: Gang) -> Wait | None:
         if gang.waiting.get(pod.key) is pod:
             return self._signals.of_pod(pod, gang)
-        return gang.volume_wait if gang.placed.get(pod.key) is pod and not pod.is_bound else None
+        return gang.bind_wait if gang.placed.get(pod.key) is pod and not pod.is_bound else None
 
     def _is_untold(self, pod: Pod, gang: Gang) -> bool:
         wait = self._wait_of(pod, gang)
@@ -187,7 +187,7 @@ class Reporter:
         patch = {"metadata": {"resourceVersion": view.metadata.resource_version}, "status": status}
         await self._patch(kinds.POD, pod.key, patch, subresource="status", type=STRATEGIC_PATCH)
         self._told_pods[pod] = wait.substance
-        if wait is not gang.volume_wait:
+        if wait is not gang.bind_wait:
             self._warn(kinds.POD, pod.key, view.metadata.uid, "FailedScheduling", wait)
 
     async def _write_queue(self, name: str) -> None:

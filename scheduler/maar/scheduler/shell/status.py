@@ -23,7 +23,7 @@ def group_status(gang: Gang, old: PodGroupStatus, wait: Wait | None, now: float)
         phase = old.phase
     message = None
     missing = gang.missing
-    if gang.volume_wait:
+    if gang.bind_wait:
         missing = sum(not pod.is_bound for pod in gang.placed.values())
     if wait and missing and phase is not GroupPhase.COMPLETED:
         total = max(len(gang.pods), gang.terms.minimum)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from maar.api import kinds
 from maar.api.arguments import PLUGINS
 from maar.api.kinds import Kind
-from maar.scheduler.actions.shortfall import apart_from_node_counts
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.placement.shortfall import apart_from_node_counts
 from maar.whatif.explain.changes import Change, Lever, edits_for
 from maar.whatif.explain.findings import Findings
 from maar.whatif.explain.node_levers import NodeLevers

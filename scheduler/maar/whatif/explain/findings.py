@@ -8,20 +8,20 @@ import numpy as np
 
 from maar.api.quantity import PODS, Amounts, add_to, format_amount, format_amounts
 from maar.api.times import format_duration, format_time
-from maar.scheduler.actions import members
-from maar.scheduler.actions.allocate import Allocator
+from maar.scheduler.actions.autoscaling.maximum import beyond_maximum
 from maar.scheduler.actions.forecast import Forecaster
-from maar.scheduler.actions.maximum import beyond_maximum
-from maar.scheduler.actions.members import Batch
-from maar.scheduler.actions.placer import Search
-from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.actions.reserve import Reserver
-from maar.scheduler.actions.shortfall import counted, verdicts
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Mask
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.core import Core
+from maar.scheduler.placement import members
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.members import Batch
+from maar.scheduler.placement.placer import Search
+from maar.scheduler.placement.quota import budget_of
+from maar.scheduler.placement.shortfall import counted, verdicts
 from maar.scheduler.plugins.base import Verdict
 from maar.scheduler.plugins.peers.rivals import rivals_of
 from maar.whatif.explain.report import Holder, Narrowing, Place, Start, Step

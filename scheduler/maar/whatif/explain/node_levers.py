@@ -10,10 +10,10 @@ import numpy as np
 from maar.api import kinds
 from maar.api.kinds import Object, object_key
 from maar.api.quantity import add_to, format_amount
-from maar.scheduler.actions.shortfall import counted
 from maar.scheduler.cluster.nodes import Columns, Ints, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.placement.shortfall import counted
 from maar.whatif.explain.changes import Change, Lever, Patch, fixed
 from maar.whatif.explain.findings import Findings
 from maar.whatif.explain.report import Advice

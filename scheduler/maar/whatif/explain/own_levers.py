@@ -8,8 +8,8 @@ from maar.api import keys, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import PODS, amount_of, amounts_of, format_amount, format_amounts
 from maar.api.selectors import tolerates
-from maar.scheduler.actions.topology import required_label
 from maar.scheduler.cluster.pods import PodState
+from maar.scheduler.placement.topology import required_label
 from maar.whatif.explain.changes import Change, Lever, Patch, by_patch, fixed, is_sound
 from maar.whatif.explain.findings import Findings
 from maar.whatif.explain.report import Advice

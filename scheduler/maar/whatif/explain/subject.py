@@ -6,7 +6,7 @@ from typing import Self
 from maar.api import keys, kinds
 from maar.api.job import JobPhase
 from maar.api.kinds import Kind, Object, key_of, object_key, split_key
-from maar.scheduler.actions.shortfall import counted
+from maar.scheduler.placement.shortfall import counted
 from maar.whatif.explain.report import Explanation, Name, State
 from maar.whatif.snapshot import Snapshot
 

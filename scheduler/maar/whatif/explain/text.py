@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.scheduler.actions.shortfall import counted
+from maar.scheduler.placement.shortfall import counted
 from maar.whatif.explain.report import Explanation, Holder, Narrowing, Place, Suggestion
 
 

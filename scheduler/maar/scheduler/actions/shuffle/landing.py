@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 from maar.api.quantity import Amounts, add_to
 from maar.api.times import parse_time
-from maar.scheduler.actions import members
 from maar.scheduler.actions.enqueue import missing_members
-from maar.scheduler.actions.placer import Placer
-from maar.scheduler.actions.quota import budget_of
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose, Spot
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.placement import members
+from maar.scheduler.placement.placer import Placer
+from maar.scheduler.placement.quota import budget_of
 from maar.scheduler.plugins.rules import Rules
 
 LANDING_SECONDS = 120

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from maar.api.quantity import raise_to
-from maar.scheduler.actions import members
-from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.enqueue import obstacle
-from maar.scheduler.actions.evict import Evictor, never_preempts
-from maar.scheduler.actions.minimum import TightestFit
-from maar.scheduler.actions.placer import USUAL, Search
-from maar.scheduler.actions.quota import budget_of
+from maar.scheduler.actions.eviction.evictor import Evictor, never_preempts
+from maar.scheduler.actions.eviction.victims import Bundle
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.shuffle.movable import Movable, Scope
 from maar.scheduler.actions.shuffle.rehoming import Plan, Rehoming
-from maar.scheduler.actions.victims import Bundle
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker
+from maar.scheduler.placement import members
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.minimum import TightestFit
+from maar.scheduler.placement.placer import USUAL, Search
+from maar.scheduler.placement.quota import budget_of
 from maar.scheduler.plugins.drf import dominant_share
 from maar.scheduler.plugins.rules import Rules
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from maar.api.quantity import Amounts
 from maar.scheduler.actions.enqueue import obstacle
-from maar.scheduler.actions.victims import Bundle, Victims, cheapness
+from maar.scheduler.actions.eviction.victims import Bundle, Victims, cheapness
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
@@ -35,7 +35,7 @@ class Movable(Victims):
         return sorted(filter(self.is_candidate, self.cluster.running), key=cheapness)
 
     def is_candidate(self, gang: Gang) -> bool:
-        is_at_rest = not (gang.waiting or gang.missing or gang.setback or gang.volume_wait)
+        is_at_rest = not (gang.waiting or gang.missing or gang.setback or gang.bind_wait)
         return (
             is_at_rest
             and gang not in self.cluster.holds.by_gang

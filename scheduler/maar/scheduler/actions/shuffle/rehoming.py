@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 
 from maar.api.quantity import Amounts
-from maar.scheduler.actions import members
-from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.domains import Domains
-from maar.scheduler.actions.placer import Search
-from maar.scheduler.actions.quota import Budget
-from maar.scheduler.actions.topology import Topology
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.placement import members
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.domains import Domains
+from maar.scheduler.placement.placer import Search
+from maar.scheduler.placement.quota import Budget
+from maar.scheduler.placement.topology import Topology
 from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.rules import Rules
 

@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS
-from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.placer import Search
+from maar.scheduler.actions.eviction.victims import Bundle
 from maar.scheduler.actions.shuffle.movable import Movable, Scope
 from maar.scheduler.actions.shuffle.rehoming import Plan, Rehoming
-from maar.scheduler.actions.victims import Bundle
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Floats, Mask, Node
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.placer import Search
 from maar.scheduler.plugins.rescheduling import Utilization
 from maar.scheduler.plugins.rules import Rules
 from maar.scheduler.plugins.usage.estimates import by_requests

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Self
 from weakref import WeakKeyDictionary
 
-from maar.scheduler.actions.allocate import Allocator
 from maar.scheduler.actions.shuffle.landing import LANDING_SECONDS, Move, keep_places
 from maar.scheduler.actions.shuffle.making_room import RoomMaker
 from maar.scheduler.actions.shuffle.movable import Scope
@@ -19,6 +18,7 @@ from maar.scheduler.cluster.pods import PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Change
 from maar.scheduler.decisions import Decision, Faulted, Moved, WouldMove
+from maar.scheduler.placement.allocate import Allocator
 from maar.scheduler.plugins.rescheduling import Rescheduling
 from maar.scheduler.plugins.rules import Rules
 

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from maar.api.quantity import Amounts, add_to, format_amount
-from maar.scheduler.actions import members
-from maar.scheduler.actions.in_vain import PATIENCE_SECONDS, in_vain_at
-from maar.scheduler.actions.members import Batch
+from maar.scheduler.actions.autoscaling.patience import PATIENCE_SECONDS, in_vain_at
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Wait
+from maar.scheduler.placement import members
+from maar.scheduler.placement.members import Batch
 from maar.scheduler.plugins.rules import Rules
 
 

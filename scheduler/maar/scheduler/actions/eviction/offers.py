@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from maar.api.quantity import add_to
-from maar.scheduler.actions.placer import Placer
-from maar.scheduler.actions.victims import Bundle, Victims
+from maar.scheduler.actions.eviction.victims import Bundle, Victims
 from maar.scheduler.cluster.nodes import Mask, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.placement.placer import Placer
 
 
 class Offers:

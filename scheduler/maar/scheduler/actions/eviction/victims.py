@@ -9,14 +9,14 @@ from typing import Any
 
 from maar.api import keys
 from maar.api.quantity import Amounts, add_to, amounts_of
-from maar.scheduler.actions.disruption import DisruptionBudgets
-from maar.scheduler.actions.members import total_of
-from maar.scheduler.actions.prospects import borrowers, levels_below
+from maar.scheduler.actions.eviction.disruption import DisruptionBudgets
+from maar.scheduler.actions.eviction.prospects import borrowers, levels_below
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.placement.members import total_of
 from maar.scheduler.plugins.capacity import Capacity
 from maar.scheduler.plugins.rules import Rules
 
@@ -230,7 +230,7 @@ class Victims:
             return False
         shields = self.shields[gang.queue is not self.gang.queue]
         until = max((pod.spared_until, *(shield.shields_until(pod) for shield in shields)))
-        if not pod.is_bound and not gang.volume_wait:
+        if not pod.is_bound and not gang.bind_wait:
             until = max(until, now + _BIND_SECONDS)
         if until > now:
             self.retry_at = min(self.retry_at, until)

@@ -9,12 +9,12 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from maar.api.quantity import Amounts
-from maar.scheduler.actions import members
-from maar.scheduler.actions.members import Batch
-from maar.scheduler.actions.placer import Placer
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Columns, Floats, Ints, Mask, Nodes
 from maar.scheduler.cluster.shapes import Shape
+from maar.scheduler.placement import members
+from maar.scheduler.placement.members import Batch
+from maar.scheduler.placement.placer import Placer
 
 Free: TypeAlias = Callable[[str], Ints]
 """From a resource to how much of it each node offers."""

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from maar.scheduler.actions.placer import Placer, Search
-from maar.scheduler.actions.room import (
+from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
+from maar.scheduler.placement.placer import Placer, Search
+from maar.scheduler.placement.room import (
     Demand,
     Free,
     Room,
@@ -16,7 +17,6 @@ from maar.scheduler.actions.room import (
     free_when_empty,
     measure,
 )
-from maar.scheduler.cluster.nodes import Ints, Mask, Nodes
 
 _CACHED_PARTITIONS = 32
 # Domains that had room by the numbers may not fit after all. So many are tried, then so many

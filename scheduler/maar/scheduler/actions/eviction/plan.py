@@ -1,18 +1,18 @@
 """Finds the cheapest victims whose leaving lets a whole gang start, and proves that it does."""
 
 from maar.api.quantity import Amounts, add_to, raise_to
-from maar.scheduler.actions import members
-from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.members import Batch
-from maar.scheduler.actions.offers import Offers
-from maar.scheduler.actions.placer import Search
-from maar.scheduler.actions.quota import budget_of
-from maar.scheduler.actions.victims import Bundle, Victims
+from maar.scheduler.actions.eviction.offers import Offers
+from maar.scheduler.actions.eviction.victims import Bundle, Victims
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Mask, Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
+from maar.scheduler.placement import members
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.members import Batch
+from maar.scheduler.placement.placer import Search
+from maar.scheduler.placement.quota import budget_of
 from maar.scheduler.plugins.rules import Rules
 
 # Bounds the pods that are placed in trying to spare victims.

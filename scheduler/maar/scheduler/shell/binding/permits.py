@@ -12,9 +12,9 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.plugins.base import HookError
 from maar.scheduler.plugins.python.hosted import Hosted, shortened
-from maar.scheduler.plugins.volumes.party import Party
+from maar.scheduler.shell.binding.party import Party
+from maar.scheduler.shell.binding.plugin_hooks import call, first_failure
 from maar.scheduler.shell.context import Context
-from maar.scheduler.shell.plugin_hooks import call, first_failure
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 1.0
@@ -49,14 +49,14 @@ class Permits:
     async def _serve(self, gang: Gang) -> None:
         while placements := self._pending[gang]:
             self._pending[gang] = []
-            party = Party(gang, placements, [], None)
+            party = Party(gang, placements)
             failure = await self._permit(party) or await self._pre_bind(party)
             self._show(gang, None)
             if not failure and party.stands(self._core.rules.filters):
                 self._then(gang, placements)
             else:
                 later, self._pending[gang] = self._pending[gang], []
-                pods = Party(gang, placements + later, [], None).placed_pods
+                pods = Party(gang, placements + later).placed_pods
                 self._context.take_back(gang, pods, Blocker.PLUGIN, failure)
         del self._pending[gang]
 
@@ -113,10 +113,10 @@ class Permits:
         return await first_failure(party.placements, prepare) if plugins and party.is_placed else ""
 
     def _show(self, gang: Gang, wait: Wait | None) -> None:
-        old = gang.volume_wait
+        old = gang.bind_wait
         # A minimum that waits for its volumes has the say over the pods that follow it.
         if wait != old and (old is None or old.blocker is Blocker.PLUGIN):
-            gang.volume_wait = wait
+            gang.bind_wait = wait
             self._context.report(gang.key)
 
 

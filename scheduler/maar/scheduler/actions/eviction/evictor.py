@@ -8,9 +8,8 @@ from itertools import islice
 from maar.api import kinds
 from maar.api.quantity import Amounts
 from maar.api.times import parse_time
-from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.eviction_plan import EvictionPlan
-from maar.scheduler.actions.victims import Bundle, Victims
+from maar.scheduler.actions.eviction.plan import EvictionPlan
+from maar.scheduler.actions.eviction.victims import Bundle, Victims
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.nodes import Mask, Placements
@@ -19,6 +18,7 @@ from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
 from maar.scheduler.decisions import Decision, Evicted
+from maar.scheduler.placement.allocate import Allocator
 from maar.scheduler.plugins.rules import Rules
 
 # A pod that outstays its grace period by this long is on a dead node, or has a finalizer.

@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from maar.scheduler.actions.allocate import Allocator
-from maar.scheduler.actions.maximum import beyond_maximum
-from maar.scheduler.actions.members import Batch
+from maar.scheduler.actions.autoscaling.maximum import beyond_maximum
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.placement.allocate import Allocator
+from maar.scheduler.placement.members import Batch
 from maar.scheduler.plugins.base import Constraint
 from maar.scheduler.plugins.rules import Rules
 

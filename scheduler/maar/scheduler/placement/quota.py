@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from maar.api.quantity import Amounts, format_amount
-from maar.scheduler.actions.shortfall import held_for
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.placement.shortfall import held_for
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.rules import Rules
 

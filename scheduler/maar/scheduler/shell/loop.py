@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from maar.scheduler.decisions import Waiting
 from maar.scheduler.shell.context import Context
-from maar.scheduler.shell.hands import Hands
+from maar.scheduler.shell.dispatcher import Dispatcher
 
 # One gang can take longer.
 _SLICE_SECONDS = 0.005
@@ -15,18 +15,18 @@ _LONGEST_REST_SECONDS = 0.1
 _REFRESH_SECONDS = 0.05
 
 
-class Pace:
-    def __init__(self, context: Context, hands: Hands, news: asyncio.Event) -> None:
+class SchedulingLoop:
+    def __init__(self, context: Context, dispatcher: Dispatcher, news: asyncio.Event) -> None:
         self._context = context
         self._core = context.core
-        self._hands = hands
+        self._dispatcher = dispatcher
         self._news = news
         self._vain_seconds = 0.0
         self._refresh_at = 0.0
 
     async def run(self) -> None:
         while True:
-            await self._hands.binder.room()
+            await self._dispatcher.binder.room()
             await self._context.while_leading()
             has_more = self._decide()
             if self._context.observer:
@@ -43,11 +43,11 @@ class Pace:
         began = latest = time.monotonic()
         while (made := self._core.step(time.time())) is not None:
             for decision in made:
-                self._hands.carry_out(decision)
+                self._dispatcher.carry_out(decision)
             before, latest = latest, time.monotonic()
             if all(isinstance(decision, Waiting) for decision in made):
                 self._vain_seconds += latest - before
-            if latest > began + _SLICE_SECONDS or self._hands.binder.is_full:
+            if latest > began + _SLICE_SECONDS or self._dispatcher.binder.is_full:
                 return True
         return False
 

@@ -7,14 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from maar.api.quantity import PODS, format_amount
-from maar.scheduler.actions.placer import Placer
-from maar.scheduler.actions.topology import Confinement
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold
 from maar.scheduler.cluster.nodes import Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
+from maar.scheduler.placement.placer import Placer
+from maar.scheduler.placement.topology import Confinement
 from maar.scheduler.plugins.base import Verdict
 
 _MOST_REASONS = 8

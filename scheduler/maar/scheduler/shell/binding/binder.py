@@ -15,11 +15,11 @@ from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.base import BindHook, HookError
+from maar.scheduler.shell.binding.permits import Permits
+from maar.scheduler.shell.binding.plugin_hooks import PluginBinding
+from maar.scheduler.shell.binding.traffic import Traffic
+from maar.scheduler.shell.binding.volumes import VolumeBinder
 from maar.scheduler.shell.context import Context
-from maar.scheduler.shell.permits import Permits
-from maar.scheduler.shell.plugin_hooks import PluginBinding
-from maar.scheduler.shell.traffic import Traffic
-from maar.scheduler.shell.volumes import VolumeBinder
 
 log = Logger(__name__)
 

@@ -9,7 +9,7 @@ from maar.runtime.logs import Logger
 from maar.runtime.outside import Outside
 from maar.scheduler import decisions
 from maar.scheduler.shell.autoscaling import Reasons
-from maar.scheduler.shell.binder import Binder
+from maar.scheduler.shell.binding.binder import Binder
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.extenders.caller import ExtenderCaller
 from maar.scheduler.shell.remover import Remover
@@ -21,7 +21,7 @@ log = Logger(__name__)
 _EVENTS_IN_FLIGHT = 8
 
 
-class Hands:
+class Dispatcher:
     def __init__(
         self, context: Context, tasks: asyncio.TaskGroup, outside: Outside, reasons: Reasons
     ) -> None:

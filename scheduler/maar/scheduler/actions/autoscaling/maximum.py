@@ -12,12 +12,12 @@ import numpy as np
 
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.quantity import Amounts, format_amount
-from maar.scheduler.actions.members import Batch
-from maar.scheduler.actions.room import Demand
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Columns, Ints, Mask
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
+from maar.scheduler.placement.members import Batch
+from maar.scheduler.placement.room import Demand
 from maar.scheduler.plugins.group_sizes import NodeGroup
 from maar.scheduler.plugins.predicates.node_affinity import NodeAffinity
 from maar.scheduler.plugins.predicates.taints import Cordons, Taints

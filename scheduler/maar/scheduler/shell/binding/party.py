@@ -1,4 +1,4 @@
-"""Pods that were placed together, and wait together for their claims."""
+"""Pods that were placed together, and wait together for permits or for their claims."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -20,8 +20,9 @@ _MOST_NAMES = 3
 class Party:
     gang: Gang
     placements: Placements
-    pins: list[tuple[Binding, Pod]]
-    rules: VolumeRules | None
+    pins: Sequence[tuple[Binding, Pod]] = ()
+    """The claims that must be bound first."""
+    rules: VolumeRules | None = None
 
     @property
     def placed_pods(self) -> list[Pod]:

@@ -3,21 +3,21 @@
 from dataclasses import replace
 
 from maar.api.quantity import Amounts, add_to, raise_to
-from maar.scheduler.actions import members
-from maar.scheduler.actions.domains import Domains
-from maar.scheduler.actions.filling import Filling
-from maar.scheduler.actions.members import Batch, PodOrders
-from maar.scheduler.actions.minimum import Minimum
-from maar.scheduler.actions.placer import USUAL, Placer, Search
-from maar.scheduler.actions.quota import Budget, budget_of
-from maar.scheduler.actions.room import Demand
-from maar.scheduler.actions.shortfall import explain_shortfall
-from maar.scheduler.actions.topology import Topology, preferred_label, required_label
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Mask
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Change, Wait
+from maar.scheduler.placement import members
+from maar.scheduler.placement.domains import Domains
+from maar.scheduler.placement.filling import Filling
+from maar.scheduler.placement.members import Batch, PodOrders
+from maar.scheduler.placement.minimum import Minimum
+from maar.scheduler.placement.placer import USUAL, Placer, Search
+from maar.scheduler.placement.quota import Budget, budget_of
+from maar.scheduler.placement.room import Demand
+from maar.scheduler.placement.shortfall import explain_shortfall
+from maar.scheduler.placement.topology import Topology, preferred_label, required_label
 from maar.scheduler.plugins.rules import Rules
 
 

@@ -19,10 +19,10 @@ from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.waits import Blocker, Wait
 from maar.scheduler.plugins.hwameistor.replicas import replica_annotations
 from maar.scheduler.plugins.volumes.objects import SELECTED_NODE
-from maar.scheduler.plugins.volumes.party import Party, is_needed, names_of
 from maar.scheduler.plugins.volumes.progress import Done, Failed, Write, progress_of
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 from maar.scheduler.plugins.volumes.storage import Binding, Storage
+from maar.scheduler.shell.binding.party import Party, is_needed, names_of
 from maar.scheduler.shell.context import Context
 
 log = Logger(__name__)
@@ -90,7 +90,7 @@ class VolumeBinder:
         followers = self._followers.pop(gang) if is_minimum else []
         later = [each for follower in followers for each in follower.placements]
         if is_minimum:
-            gang.volume_wait = None
+            gang.bind_wait = None
             self._context.report(gang.key)
         if (
             failure
@@ -152,8 +152,8 @@ class VolumeBinder:
         return ""
 
     def _show(self, gang: Gang, message: str) -> None:
-        if gang.volume_wait is None or gang.volume_wait.message != message:
-            gang.volume_wait = Wait(Blocker.VOLUMES, message, gist=("binding",))
+        if gang.bind_wait is None or gang.bind_wait.message != message:
+            gang.bind_wait = Wait(Blocker.VOLUMES, message, gist=("binding",))
             self._context.report(gang.key)
 
     def _take_back(self, parties: list[Party], failure: str) -> None:

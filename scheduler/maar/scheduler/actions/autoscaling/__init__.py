@@ -1,0 +1,1 @@
+"""Which waiting pods ask an autoscaler for nodes."""
