@@ -6,7 +6,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from maar.api.settings_file import SettingsError, import_settings
+from maar.api.settings.file import SettingsError, import_settings
 from maar.cli.main import app
 
 HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"

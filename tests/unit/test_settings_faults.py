@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maar.api.arguments import ACTIONS, PLUGINS
 from maar.api.policy import POLICY_KEYS, Policy, default_policy
-from maar.api.settings import Sources
-from maar.api.settings_faults import config_faults, spec_faults
+from maar.api.settings.arguments import ACTIONS, PLUGINS
+from maar.api.settings.faults import config_faults, spec_faults
+from maar.api.settings.sources import Sources
 from maar.scheduler.core import Core
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from maar.api.policy import Policy
-from maar.api.settings import Sources
+from maar.api.settings.sources import Sources
 from maar.api.times import format_time
 
 

@@ -50,7 +50,7 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
     """A KubeSchedulerConfiguration holds flags too. Those on the command line win."""
     if path is None:
         return None
-    from maar.api.settings_file import LARGEST_FILE_BYTES, SettingsError, import_settings
+    from maar.api.settings.file import LARGEST_FILE_BYTES, SettingsError, import_settings
 
     with path.open("rb") as file:
         content = file.read(LARGEST_FILE_BYTES + 1)

@@ -45,7 +45,7 @@ def check(file: SettingsFile) -> None:
 
 
 def _checked_spec(file: typer.FileBinaryRead) -> Object:
-    from maar.api.settings_file import LARGEST_FILE_BYTES, SettingsError, import_settings
+    from maar.api.settings.file import LARGEST_FILE_BYTES, SettingsError, import_settings
 
     try:
         read = import_settings(file.read(LARGEST_FILE_BYTES + 1))

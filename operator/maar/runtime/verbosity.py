@@ -11,8 +11,8 @@ from maar.api import kinds
 from maar.api.extenders import without_keys
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Component, LogFormat, Setting
-from maar.api.settings import Sources
-from maar.api.settings_faults import config_faults
+from maar.api.settings.faults import config_faults
+from maar.api.settings.sources import Sources
 from maar.api.times import parse_time
 from maar.runtime.client import Client
 from maar.runtime.informer import Informer

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
 from maar.api.policy import Policy
-from maar.api.user_plugins import PREFIX, UserArguments
+from maar.api.settings.user_plugins import PREFIX, UserArguments
 from maar.plugin import Plugin
 from maar.runtime.logs import Logger
 from maar.scheduler.plugins.base import HookError

@@ -6,7 +6,7 @@ from typing import Any
 
 from maar.api.kinds import Object
 from maar.api.policy import Policy
-from maar.api.user_plugins import PREFIX
+from maar.api.settings.user_plugins import PREFIX
 from maar.scheduler.core import Core
 from maar.scheduler.plugin_loader import PluginLoader
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from maar.api.kinds import Object
-from maar.api.settings import Sources
+from maar.api.settings.sources import Sources
 from maar.whatif.inputs.scenario import Scenario
 from maar.whatif.offline import NO_SETTINGS, without_credentials
 from maar.whatif.simulation.world import World

@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
 from maar.api.extenders import Extender, without_keys
-from maar.api.settings import Sources
+from maar.api.settings.sources import Sources
 from maar.runtime.outside import Outside, OutsideError
 from maar.scheduler.shell.extenders import protocol
 from maar.scheduler.shell.extenders.endpoint import Endpoint, access_faults

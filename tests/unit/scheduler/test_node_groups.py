@@ -8,7 +8,7 @@ from maar.api import kinds
 from maar.api.autoscaler_status import LAST_UPDATED, AutoscaledGroup, abandoned_at, read_status
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.policy import Policy
-from maar.api.settings_faults import spec_faults
+from maar.api.settings.faults import spec_faults
 from maar.api.times import parse_time
 from maar.scheduler.cluster.waits import Blocker
 from tests.support.objects import node, queue

@@ -3,7 +3,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from maar.api.settings_faults import spec_faults
+from maar.api.settings.faults import spec_faults
 from maar.cli.main import app
 from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.plugins.base import HookError

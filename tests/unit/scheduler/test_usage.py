@@ -9,9 +9,9 @@ from collections import Counter
 import pytest
 
 from maar.api import kinds
-from maar.api.settings_faults import spec_faults
+from maar.api.settings.faults import spec_faults
+from maar.api.settings.usage import MetricsSource
 from maar.api.times import format_time
-from maar.api.usage import MetricsSource
 from maar.scheduler.cluster.nodes import Nodes
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.plugins.usage.meter import Use

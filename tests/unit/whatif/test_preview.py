@@ -4,7 +4,7 @@ import pytest
 
 from maar.api import kinds
 from maar.api.schedulerconfig import CONFIG_NAME
-from maar.api.settings import Sources
+from maar.api.settings.sources import Sources
 from maar.whatif.preview import _beyond, preview
 from maar.whatif.snapshot import POLICY_SETTINGS
 from tests.support.simulating import NOW, job, node, priority_class, running, snapshot_of

@@ -12,7 +12,7 @@ from maar.api.job import Job
 from maar.api.kinds import Kind
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
-from maar.api.settings_faults import config_faults
+from maar.api.settings.faults import config_faults
 from maar.runtime.client import Client
 from maar.runtime.volcano import VolcanoWatch
 from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults

@@ -11,7 +11,7 @@ from maar.api.job import Job
 from maar.api.kinds import Kind, Object, key_of, object_key
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue
-from maar.api.settings_file import SettingsError, read_settings
+from maar.api.settings.file import SettingsError, read_settings
 from maar.api.views import PodView
 from maar.operator.doctor.findings import Finding, Install
 from maar.operator.job.planning.phases import FINAL

@@ -1,6 +1,6 @@
 """Prefers the nodes that the pod leaves fullest."""
 
-from maar.api.arguments import BinpackArguments
+from maar.api.settings.arguments import BinpackArguments
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score
 

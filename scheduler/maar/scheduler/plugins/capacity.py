@@ -1,7 +1,7 @@
 """Each queue deserves what its spec says."""
 
-from maar.api.arguments import CapacityArguments
 from maar.api.quantity import Amounts, amounts_of, raise_to
+from maar.api.settings.arguments import CapacityArguments
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maar.api.arguments import NodeGroupArguments
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.queue import NodeGroups, QueueAffinity
+from maar.api.settings.arguments import NodeGroupArguments
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Floats
 from maar.scheduler.cluster.pods import Pod

@@ -2,8 +2,8 @@
 
 from fractions import Fraction
 
-from maar.api.arguments import OvercommitArguments
 from maar.api.quantity import Amounts, format_amount
+from maar.api.settings.arguments import OvercommitArguments
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Blocker, Change, Wait

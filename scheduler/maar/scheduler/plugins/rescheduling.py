@@ -6,7 +6,7 @@ import numpy as np
 
 from maar.api import keys
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts
-from maar.api.rescheduling import ReschedulingArguments, UtilizationParams
+from maar.api.settings.rescheduling import ReschedulingArguments, UtilizationParams
 from maar.scheduler.cluster.nodes import Columns, Floats, Mask, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster

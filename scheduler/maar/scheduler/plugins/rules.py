@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from maar.api.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
 from maar.api.policy import PluginOption, Policy
-from maar.api.user_plugins import PREFIX
+from maar.api.settings.arguments import ACTIONS, PLUGINS, AllocateArguments, GangEvictionArguments
+from maar.api.settings.user_plugins import PREFIX
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster

@@ -2,8 +2,8 @@
 
 import math
 
-from maar.api.arguments import SlaArguments
 from maar.api.quantity import Amounts
+from maar.api.settings.arguments import SlaArguments
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.waits import Wait

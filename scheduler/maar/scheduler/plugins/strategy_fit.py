@@ -7,8 +7,8 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from maar.api.arguments import ProportionalArguments, ScarceArguments, StrategyFitArguments
 from maar.api.quantity import CPU, MEMORY, PODS
+from maar.api.settings.arguments import ProportionalArguments, ScarceArguments, StrategyFitArguments
 from maar.scheduler.cluster.nodes import Mask, Nodes
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from maar.api.faults import Fault
-from maar.api.settings_file import LARGEST_FILE_BYTES
+from maar.api.settings.file import LARGEST_FILE_BYTES
 
 Content: TypeAlias = bytes | Fault
 

@@ -11,9 +11,9 @@ from maar.api.faults import Fault
 from maar.api.kinds import Object
 from maar.api.policy import POLICY_KEYS, Policy
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED, Setting
-from maar.api.settings import Sources
-from maar.api.settings_faults import config_faults, spec_faults
-from maar.api.settings_file import SettingsError, import_settings
+from maar.api.settings.faults import config_faults, spec_faults
+from maar.api.settings.file import SettingsError, import_settings
+from maar.api.settings.sources import Sources
 from maar.api.times import parse_time
 from maar.runtime.client import Client
 from maar.runtime.errors import ApiError, ForbiddenError

@@ -8,7 +8,7 @@ from maar.api.extenders import without_keys
 from maar.api.faults import Fault
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Condition, SchedulerConfigStatus, Setting
-from maar.api.settings import Sources
+from maar.api.settings.sources import Sources
 from maar.api.times import format_time
 from maar.runtime.client import JSON_PATCH, Client, path_of
 from maar.runtime.errors import ConflictError, ForbiddenError, NotFoundError

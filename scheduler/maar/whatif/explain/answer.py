@@ -9,8 +9,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from maar.api import kinds
-from maar.api.arguments import PLUGINS
 from maar.api.kinds import Kind
+from maar.api.settings.arguments import PLUGINS
 from maar.scheduler.cluster.waits import Blocker
 from maar.scheduler.placement.shortfall import apart_from_node_counts
 from maar.whatif.explain.changes import Change, Lever, edits_for

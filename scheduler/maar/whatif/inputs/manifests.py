@@ -13,7 +13,7 @@ from maar.api import keys, kinds
 from maar.api.documents import DocumentError, documents, lookalikes
 from maar.api.faults import Fault, suggestion
 from maar.api.kinds import Kind, Object, object_key
-from maar.api.settings_file import SettingsError, read_settings
+from maar.api.settings.file import SettingsError, read_settings
 from maar.whatif.bodies import without_nulls
 from maar.whatif.offline import without_credentials
 from maar.whatif.snapshot import KINDS, POLICY_SETTINGS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.api.arguments import NodeOrderArguments
+from maar.api.settings.arguments import NodeOrderArguments
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.nodeorder.images import ImageLocality
 from maar.scheduler.plugins.nodeorder.load import Balance, Fullness

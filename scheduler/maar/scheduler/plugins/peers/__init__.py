@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.api.arguments import NodeOrderArguments, PredicatesArguments
+from maar.api.settings.arguments import NodeOrderArguments, PredicatesArguments
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.peers.affinity import PodAffinity, PreferredPodAffinity
 from maar.scheduler.plugins.peers.ports import HostPorts

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.api.arguments import PredicatesArguments
+from maar.api.settings.arguments import PredicatesArguments
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.plugins.predicates.node_affinity import NodeAffinity
 from maar.scheduler.plugins.predicates.taints import Cordons, Taints

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from maar.api.quantity import CPU, MEMORY, Amounts, amounts_of
 from maar.api.requests import container_requests, pod_limits, pod_total
-from maar.api.usage import Estimator, UsageArguments
+from maar.api.settings.usage import Estimator, UsageArguments
 from maar.api.views import Container
 from maar.scheduler.cluster.shapes import LARGEST_AMOUNT, Shape
 

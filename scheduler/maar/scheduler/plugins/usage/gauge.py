@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts
+from maar.api.settings.usage import Estimator
 from maar.api.times import parse_time
-from maar.api.usage import Estimator
 from maar.scheduler.cluster.nodes import Columns, Floats, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.shapes import Shape

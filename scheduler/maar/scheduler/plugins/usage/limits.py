@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS
-from maar.api.usage import UsageArguments
+from maar.api.settings.usage import UsageArguments
 from maar.scheduler.cluster.holds import Purpose
 from maar.scheduler.cluster.nodes import Floats, Mask
 from maar.scheduler.cluster.pods import Pod

@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from maar.api.kinds import Kind, Object
-from maar.api.usage import NodeQuery
+from maar.api.settings.usage import NodeQuery
 from maar.scheduler.cluster.nodes import Floats, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS
-from maar.api.usage import NodeQuery, UsageArguments
+from maar.api.settings.usage import NodeQuery, UsageArguments
 from maar.scheduler.cluster.nodes import Floats
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.plugins.base import MAX_SCORE, Load, Score

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from maar.api.arguments import PredicatesArguments
+from maar.api.settings.arguments import PredicatesArguments
 from maar.scheduler.cluster.nodes import Mask, Node
 from maar.scheduler.cluster.pods import Pod
 from maar.scheduler.cluster.state import Cluster

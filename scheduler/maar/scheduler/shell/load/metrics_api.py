@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from maar.api.quantity import CPU, MEMORY, amount_of, parse_quantity
+from maar.api.settings.usage import MetricsSource
 from maar.api.times import parse_time
-from maar.api.usage import MetricsSource
 from maar.runtime.client import Client
 from maar.runtime.errors import ApiError, NotFoundError
 from maar.scheduler.cluster.nodes import Nodes

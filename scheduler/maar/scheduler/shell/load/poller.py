@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 
 from maar.api.kinds import Object
-from maar.api.usage import MetricsSource
+from maar.api.settings.usage import MetricsSource
 from maar.runtime.client import Client
 from maar.runtime.logs import Logger
 from maar.runtime.outside import Outside

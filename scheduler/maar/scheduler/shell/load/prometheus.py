@@ -7,7 +7,7 @@ from collections.abc import Collection
 import msgspec
 
 from maar.api.quantity import CPU, MEMORY
-from maar.api.usage import MetricsSource
+from maar.api.settings.usage import MetricsSource
 from maar.runtime.outside import Outside, OutsideError
 from maar.scheduler.plugins.usage.meter import Query, Sample, Series, Use
 from maar.scheduler.shell.load.source import TIMEOUT_SECONDS, Answer

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from maar.api.argument_types import Arguments, Seconds, Weight
 from maar.api.quantity import CPU, MEMORY, amount_of
+from maar.api.settings.argument_types import Arguments, Seconds, Weight
 
 _MEBIBYTE = 2**20
 _DAY_SECONDS = 86_400

@@ -12,7 +12,7 @@ from maar.api import kinds
 from maar.api.documents import DocumentError, documents, lookalikes
 from maar.api.faults import Fault, faults_of, suggestion
 from maar.api.kinds import Object
-from maar.api.settings_faults import MOST_FAULTS, config_faults, spec_faults
+from maar.api.settings.faults import MOST_FAULTS, config_faults, spec_faults
 from maar.api.unchecked import is_too_deep
 
 LARGEST_FILE_BYTES = 1024 * 1024
@@ -134,7 +134,7 @@ def _conf_settings(parsed: list[Any], *, under: str) -> Imported:
 
 
 def _kube_settings(body: Object) -> Imported:
-    from maar.api.kube_config import KubeConfiguration
+    from maar.api.settings.kube_config import KubeConfiguration
 
     try:
         given = KubeConfiguration.of(body)

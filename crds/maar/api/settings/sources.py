@@ -16,7 +16,7 @@ from maar.api.schedulerconfig import (
     Setting,
     Source,
 )
-from maar.api.settings_faults import spec_faults
+from maar.api.settings.faults import spec_faults
 from maar.api.times import format_time, parse_time
 
 _LOG_SETTINGS = ("verbosity", "logFormat")

@@ -8,8 +8,8 @@ from pydantic import Field
 from maar.api.extenders import unused_verbs, without_keys
 from maar.api.faults import Fault, suggestion
 from maar.api.kinds import Object
-from maar.api.kube_profile import POINTS, Profile, profile_losses, profile_settings
 from maar.api.model import OpenModel, unknown_keys
+from maar.api.settings.kube_profile import POINTS, Profile, profile_losses, profile_settings
 from maar.api.unchecked import without_nulls
 
 _HIGHEST_RATE = 1_000_000

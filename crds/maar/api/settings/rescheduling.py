@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
-from maar.api.argument_types import Arguments, Seconds
 from maar.api.quantity import CPU, MEMORY, PODS
-from maar.api.usage import Percent, Period
+from maar.api.settings.argument_types import Arguments, Seconds
+from maar.api.settings.usage import Percent, Period
 
 # A batch/v1 Job is left out: it counts an evicted pod against its backoffLimit, and may fail.
 _REPLACING_CONTROLLERS = (

@@ -8,8 +8,6 @@ from typing import Any, get_args
 import msgspec
 from pydantic import BaseModel, ValidationError
 
-from maar.api.argument_types import Arguments
-from maar.api.arguments import ACTIONS, PLUGINS
 from maar.api.autoscaling import autoscaling_faults
 from maar.api.extenders import extenders_faults
 from maar.api.faults import Fault, faults_of, suggestion
@@ -24,10 +22,12 @@ from maar.api.policy import (
     split_actions,
 )
 from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec
+from maar.api.settings.argument_types import Arguments
+from maar.api.settings.arguments import ACTIONS, PLUGINS
+from maar.api.settings.usage import MetricsSource
+from maar.api.settings.user_plugins import NAME, PREFIX, UserArguments
 from maar.api.times import parse_time
 from maar.api.unchecked import MAX_NESTING, is_too_deep
-from maar.api.usage import MetricsSource
-from maar.api.user_plugins import NAME, PREFIX, UserArguments
 
 # Status repeats the settings several times, and must still fit in one object.
 LARGEST_SETTINGS_BYTES = 64 * 1024

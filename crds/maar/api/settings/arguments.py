@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from maar.api.argument_types import Arguments, Seconds, Weight
-from maar.api.rescheduling import ReschedulingArguments
-from maar.api.usage import UsageArguments
+from maar.api.settings.argument_types import Arguments, Seconds, Weight
+from maar.api.settings.rescheduling import ReschedulingArguments
+from maar.api.settings.usage import UsageArguments
 
 
 def _listed(names: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 
 from pydantic import ConfigDict, Field
 
-from maar.api.argument_types import Arguments, Weight
+from maar.api.settings.argument_types import Arguments, Weight
 
 PREFIX = "python/"
 """It tells a user's plugin from a misspelt built-in one, and from any that Maar gets later."""
