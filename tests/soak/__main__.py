@@ -1,4 +1,4 @@
-"""`make soak`. See docs/availability.md."""
+"""`make soak`. See CONTRIBUTING.md."""
 
 import argparse
 import random

@@ -119,7 +119,7 @@ def test_top_draws_the_tree_of_the_manual():
     ]
     cluster = {"cpu": 128_000, "memory": 512 << 30, GPU: 16}
     drawn = "\n".join(frame(queues, cluster, under="", wide=False))
-    assert f"$ maar top\n{drawn}\n```" in (ROOT / "docs/commands.md").read_text(), drawn
+    assert f"$ maar top\n{drawn}\n```" in (ROOT / "docs/reference/commands.md").read_text(), drawn
 
 
 @pytest.mark.parametrize(
