@@ -144,5 +144,6 @@ class Children(dict[str, Child]):
 
     def stop(self) -> None:
         """The cluster's state is thrown away, so no child has anything to save."""
-        for child in reversed(self.values()):
-            child.stop(grace_seconds=0)
+        with signals_deferred():
+            for child in reversed(self.values()):
+                child.stop(grace_seconds=0)

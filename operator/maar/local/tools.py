@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,15 +60,19 @@ def install_packages(
 
 
 def _download(prefix: Path, packages: tuple[str, ...]) -> None:
-    with signals_deferred():
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "maar.local.download", prefix, *packages],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-            preexec_fn=die_with_parent,
-        )
-    _, complaint = child.communicate()
+    with ExitStack() as undo:
+        with signals_deferred():
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "maar.local.download", prefix, *packages],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                text=True,
+                preexec_fn=die_with_parent,
+            )
+            # After an interrupt, it must not go on writing once the cache's lock is released.
+            undo.callback(child.wait)
+            undo.callback(child.kill)
+        _, complaint = child.communicate()
     if child.returncode:
         raise LocalClusterError(
             f"cannot install Kubernetes from conda-forge: {complaint.strip()}\n"
