@@ -2,10 +2,12 @@
 
 import pytest
 
+from maar.api import keys, kinds
+from maar.api.times import format_time
 from maar.scheduler.actions import agenda
 from maar.scheduler.actions.turn import Turns
 from tests.support.objects import node
-from tests.support.world import World, policy
+from tests.support.world import START, World, policy
 
 
 @pytest.fixture
@@ -71,3 +73,29 @@ def test_an_arrival_gives_no_turn_to_sleepers_that_have_nobody_to_evict(turns):
     world.gang("late", cpu=1)
     world.settle()
     assert set(turns) == {"default/late"}
+
+
+def test_a_gang_starts_when_its_share_grows_because_another_queue_wants_less():
+    world = World(node("n", cpu=12, gpu=1), policy=policy(allocate={"reservation.enable": False}))
+    for name in ("spark", "elastic", "ours"):
+        world.queue(name)
+    world.gang("driver", group={"queue": "spark", "minResources": {"cpu": "10"}})
+    world.gang("elastic", 8, minimum=1, group={"queue": "elastic"}, gpu=1)
+    world.settle()
+    world.gang("g", cpu=5, group={"queue": "ours"})
+    assert 'queue "ours" has its share of cpu' in world.wait("g").message
+    for pod in list(world.cluster.gangs["default/elastic"].waiting):
+        world.delete(kinds.POD, pod)
+    assert world.running("g") == ["n"]
+
+
+def test_a_predicted_start_follows_a_running_gangs_new_estimate():
+    world = World(node("n", cpu=4))
+    world.gang("running", cpu=4, group={"estimate": 100})
+    world.settle()
+    world.gang("g", cpu=4)
+    assert world.wait("g").message.endswith(format_time(START + 100))
+    group = world.groups["default/running"]
+    group["metadata"]["annotations"] = {keys.RUNNING_ESTIMATE: "50s"}
+    world.put(kinds.POD_GROUP, group)
+    assert world.wait("g").message.endswith(format_time(START + 50))

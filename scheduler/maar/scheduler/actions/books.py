@@ -17,6 +17,8 @@ def keep_books(cluster: Cluster, gang: Gang) -> None:
     if new.demand != old.demand:
         cluster.books_version += 1
         cluster.changes |= Change.VICTIMS
+        if _shrank(old.demand, new.demand):
+            cluster.changes |= Change.SHARES
     left_line = old.in_line and not new.in_line
     if left_line or _shrank(old.claimed, new.claimed) or _shrank(old.queued, new.queued):
         cluster.changes |= Change.QUOTA

@@ -305,6 +305,8 @@ class Cluster:
             gang.outgrown_minimum = math.inf
         elif was_whole and gang.terms.minimum > old.minimum:
             gang.outgrown_minimum = old.minimum
+        if gang.placed and gang.terms.estimate_seconds != old.estimate_seconds:
+            self.changes |= Change.ROOM
         gang.complaints += [each for each in gang.terms.ignored if each not in old.ignored]
         named = self.objects[kinds.PRIORITY_CLASS].get(gang.terms.priority_class)
         priority = named["value"] if named else self._default_priority

@@ -11,7 +11,7 @@ class Change(Flag):
 
     NONE = 0
     ROOM = auto()
-    """A pod left its node, or a hold ended or moved."""
+    """A pod left its node or will leave at another time, or a hold ended or moved."""
     QUOTA = auto()
     """A claim shrank, a gang left the line, or a ResourceQuota changed."""
     NODES = auto()
@@ -22,6 +22,8 @@ class Change(Flag):
     STORAGE = auto()
     VICTIMS = auto()
     """Shares or protections changed, so that other pods may be evicted."""
+    SHARES = auto()
+    """A queue wants less than it did, so the others may deserve more."""
     LOAD = auto()
     """There are new readings of the nodes' load, or some went stale."""
     ANSWERS = auto()

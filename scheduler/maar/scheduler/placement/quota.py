@@ -31,6 +31,7 @@ class Limit(NamedTuple):
     held: int = 0
     """What holds keep of the cap. `holder` tells of the largest."""
     holder: str = ""
+    wakes_on: Change = _HELPS
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ class Budget:
         if limit.held and need[name] <= limit.room + limit.held:
             cause, aside = f"{cause}, and the rest is {limit.holder}", ""
         message = f"{cause}{aside}; {needs}, and {format_amount(name, max(limit.room, 0))} is left"
-        return Wait(Blocker.QUOTA, message, _HELPS, gist=(name, cause))
+        return Wait(Blocker.QUOTA, message, limit.wakes_on, gist=(name, cause))
 
 
 def budget_of(cluster: Cluster, rules: Rules, gang: Gang, *, behind_queued: bool = False) -> Budget:
@@ -123,7 +124,8 @@ class _Books:
                 share = shares.deserved(queue).get(name)
                 if share is not None:
                     room = max(share - queue.allocated.get(name, 0), spare)
-                    yield Limit(name, room, root, f'queue "{queue.name}" has its share of {name}')
+                    cause = f'queue "{queue.name}" has its share of {name}'
+                    yield Limit(name, room, root, cause, wakes_on=_HELPS | Change.SHARES)
 
     def _taken(self, queue: Queue, name: str) -> int:
         taken = queue.allocated.get(name, 0) + queue.claimed.get(name, 0)
