@@ -121,12 +121,12 @@ class Consultant:
         hold, extenders = self._cluster.holds.by_gang.get(gang), self._extenders
         if hold is None or hold.purpose is not Purpose.RESERVATION:
             return None
-        spots = [(pod, node) for pod, node, _ in hold.spots]
-        if all(extenders.has_passed(*spot) for spot in spots if extenders.asked_about(spot[0])):
+        placements = hold.placements
+        if all(extenders.has_passed(p, node) for p, node in placements if extenders.asked_about(p)):
             return None
         if is_new:
             self._cluster.drop_hold(gang)
-        return self._ask(gang, spots, full_nodes=True)
+        return self._ask(gang, placements, full_nodes=True)
 
     def _are_approved(self, gang: Gang, placements: Placements) -> bool:
         extenders, oldest = self._extenders, self._cluster.now - _APPROVAL_SECONDS

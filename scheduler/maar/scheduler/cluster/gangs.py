@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from maar.api.kinds import object_key, split_key
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Amounts, add_to
-from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.pods import Pod, PodState, requests_of
 from maar.scheduler.cluster.terms import Terms
 from maar.scheduler.cluster.waits import Wait
 
@@ -141,10 +141,7 @@ class Gang:
             return to_come
         if missing == len(self.waiting):
             return {name: amount for name, amount in self.asked.items() if amount}
-        need: Amounts = {}
-        for pod in islice(self.waiting.values(), missing or 1):
-            add_to(need, pod.shape.requests)
-        return need
+        return requests_of(islice(self.waiting.values(), missing or 1))
 
     def count(self, pod: Pod, sign: int) -> None:
         """Adds the pod's present state to the tallies, or takes it out."""

@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 from maar.api.quantity import Amounts, add_to, raise_to
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes, Placements
-from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.pods import Pod, requests_of
 from maar.scheduler.cluster.queues import Queue
 
 Spot: TypeAlias = tuple[Pod, Node, Amounts]
@@ -41,12 +41,14 @@ class Hold:
     @classmethod
     def covering(cls, gang: Gang, purpose: Purpose, placements: Placements, need: Amounts) -> Self:
         """Keeps the room of these placements, and their quota or `need`, whichever is more."""
-        quota: Amounts = {}
-        for pod, _ in placements:
-            add_to(quota, pod.shape.requests)
+        quota = requests_of(pod for pod, _ in placements)
         raise_to(quota, need)
         spots = [(pod, node, pod.shape.requests) for pod, node in placements]
         return cls(gang, purpose, spots, quota, math.inf)
+
+    @property
+    def placements(self) -> Placements:
+        return [(pod, node) for pod, node, _ in self.spots]
 
     @property
     def by_node(self) -> dict[Node, Amounts]:

@@ -196,9 +196,8 @@ class Nodes:
         return self._name_ranks
 
     def _offer(self, index: int, view: NodeView, sign: int) -> None:
-        amounts = amounts_of(view.status.allocatable) | dict.fromkeys(
-            self.unlimited, LARGEST_AMOUNT
-        )
+        unlimited = dict.fromkeys(self.unlimited, LARGEST_AMOUNT)
+        amounts = amounts_of(view.status.allocatable) | unlimited
         amounts = {key: min(amount, LARGEST_AMOUNT - 1) for key, amount in amounts.items()}
         self.allocatable.add(index, amounts, sign)
         add_to(self.total, amounts, sign)

@@ -1,9 +1,11 @@
 """A pod, as the scheduler keeps it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from maar.api.quantity import Amounts, add_to
 from maar.api.views import PodView
 from maar.scheduler.cluster.shapes import Shape
 
@@ -55,6 +57,13 @@ class Pod:
             return True
         owner = self.view.metadata.controller
         return owner is not None and owner.kind in _SERVICE_OWNERS
+
+
+def requests_of(pods: Iterable[Pod]) -> Amounts:
+    total: Amounts = {}
+    for pod in pods:
+        add_to(total, pod.shape.requests)
+    return total
 
 
 def reported_state(view: PodView) -> PodState:

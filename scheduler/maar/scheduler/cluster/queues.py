@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from maar.api import keys
@@ -192,7 +193,7 @@ def _parent_fault(parent: Queue, path: list[Queue]) -> str:
 
 def _guard(queue: Queue) -> bool:
     """Lists it with its ancestors, unless it is in or under a cycle of parents."""
-    links = list(zip(queue.path, queue.path[1:], strict=False))
+    links = list(pairwise(queue.path))
     if any(child.path[1:] != parent.path for child, parent in links):
         return False
     for child, parent in links:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from maar.api.quantity import Amounts, add_to, raise_to
+from maar.api.quantity import Amounts, raise_to
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Mask
+from maar.scheduler.cluster.pods import requests_of
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Change, Wait
@@ -41,9 +42,6 @@ class Allocator:
         if not gang.placed:
             raise_to(need, gang.to_come)
         return need
-
-    def places(self, batch: Batch, search: Search) -> int:
-        return self.placer.places(batch, search)
 
     def domains(self, gang: Gang) -> list[Mask] | None:
         """The domains that could hold the gang if other work ended, the nearest to free first.
@@ -140,8 +138,7 @@ class Allocator:
         if stuck is None:
             return None
         placed = trial.placements(since=before)
-        taken = members.total_of([pod] for pod, _ in placed)
-        add_to(taken, stuck.shape.requests)
+        taken = requests_of([*(pod for pod, _ in placed), stuck])
         summary = f"{len(placed)} of the {missing} pods that must start together fit"
         wait = budget.refusal(taken) or explain_shortfall(
             self._cluster, self.placer, gang, stuck, summary=summary, confinement=confinement

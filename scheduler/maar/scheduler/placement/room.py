@@ -20,7 +20,7 @@ Free: TypeAlias = Callable[[str], Ints]
 """From a resource to how much of it each node offers."""
 
 # Sums over nodes are floats, and their rounding must not rule out an exact fit.
-_ROUNDING = 1 + 1e-9
+ROUNDING = 1 + 1e-9
 
 
 def free_now(nodes: Nodes, credit: Columns | None = None) -> Free:
@@ -99,7 +99,7 @@ def measure(
                     holds &= of_task.pop(task) >= demand.by_task[task]
     if len(demand.batches) > 1:
         for name, asked in members.total_of(demand.batches).items():
-            total = np.bincount(codes, offered(name) * usable, groups) * _ROUNDING
+            total = np.bincount(codes, offered(name) * usable, groups) * ROUNDING
             holds &= total >= float(demand.need.get(name, 0))
             copies = np.minimum(copies, total / float(asked))
     nodes = np.bincount(codes[usable], minlength=groups)

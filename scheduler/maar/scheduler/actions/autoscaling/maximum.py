@@ -17,15 +17,13 @@ from maar.scheduler.cluster.nodes import Columns, Ints, Mask
 from maar.scheduler.cluster.shapes import Shape
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.placement.members import Batch
-from maar.scheduler.placement.room import Demand
+from maar.scheduler.placement.room import ROUNDING, Demand
 from maar.scheduler.plugins.group_sizes import NodeGroup
 from maar.scheduler.plugins.predicates.node_affinity import NodeAffinity
 from maar.scheduler.plugins.predicates.taints import Cordons, Taints
 from maar.scheduler.plugins.rules import Rules
 
 _MOST_NAMED = 6
-# Sums over nodes are floats, and their rounding must not rule out an exact fit.
-_ROUNDING = 1 + 1e-9
 
 
 def beyond_maximum(cluster: Cluster, rules: Rules, gang: Gang, batches: list[Batch]) -> str:
@@ -98,7 +96,7 @@ class _Grown:
     def lack_of_resources(self, need: Amounts, usable: Mask, shapes: Sequence[Shape | None]) -> str:
         for name, amount in sorted(need.items()):
             now, new = self._free(name) * usable, self._nodes.allocatable[name] * usable
-            if (total := self._total(now, new, shapes)) * _ROUNDING < amount:
+            if (total := self._total(now, new, shapes)) * ROUNDING < amount:
                 wanted, offered = format_amount(name, amount), format_amount(name, int(total))
                 return f"it needs {wanted} {name}, and they would offer {offered}"
         return ""

@@ -13,7 +13,7 @@ from maar.scheduler.actions.eviction.victims import Bundle, Victims
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose
 from maar.scheduler.cluster.nodes import Mask, Placements
-from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.pods import PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
@@ -148,16 +148,12 @@ class Evictor:
         bundles.sort(key=lambda bundle: bundle.is_whole)
         victims = {pod: _why(gang, bundle) for bundle in bundles for pod in bundle.pods}
         for pod in victims:
-            self._mark(pod)
+            cluster.move(pod, PodState.LEAVING, pod.node)
+        cluster.touched.update((bundle.gang, None) for bundle in bundles)
         if victims:
             self._decisions.append(Evicted(gang, placements, victims))
         message = "room is being made for it: the pods that were evicted have not all ended"
         return Wait(Blocker.EVICTIONS, message, _HELPS, retry_at=cluster.now + _STUCK_SECONDS / 2)
-
-    def _mark(self, victim: Pod) -> None:
-        self._cluster.move(victim, PodState.LEAVING, victim.node)
-        if victim.gang:
-            self._cluster.touched[victim.gang] = None
 
     def _give_up(self, gang: Gang, wait: Wait) -> Wait:
         if gang.nominated:

@@ -145,7 +145,9 @@ class EvictionPlan:
             for pod in bundle.pods:
                 trial.move(pod, PodState.PLACED, self._homes[pod])
             back = len(trial)
-            if all(allocator.places(batch, where) >= len(batch) for batch, where in searches):
+            if all(
+                allocator.placer.places(batch, where) >= len(batch) for batch, where in searches
+            ):
                 work += effort + _PLACEMENTS_PER_BATCH * len(chosen)
                 if allocator.start(self._gang, trial, search=search) is None:
                     placements = trial.placements(since=back)

@@ -13,10 +13,9 @@ from maar.scheduler.actions.eviction.disruption import DisruptionBudgets
 from maar.scheduler.actions.eviction.prospects import borrowers, levels_below
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cluster.gangs import Gang
-from maar.scheduler.cluster.pods import Pod
+from maar.scheduler.cluster.pods import Pod, requests_of
 from maar.scheduler.cluster.queues import Queue
 from maar.scheduler.cluster.state import Cluster
-from maar.scheduler.placement.members import total_of
 from maar.scheduler.plugins.capacity import Capacity
 from maar.scheduler.plugins.rules import Rules
 
@@ -61,15 +60,15 @@ class Victims:
         self._rules = rules
         self.gang = gang
         self._need = need
-        self._entitled = self.is_entitled()
-        # By whether the victim is in another queue: whether whole gangs may go, and the shields.
+        is_entitled = self.is_entitled()
+        # These two have the key False for victims in the gang's own queue (preemption), and True
+        # for those in others (reclaim). A key is missing when no action may take such victims.
         self.takes_whole: dict[bool, bool] = {}
         for action in actions:
             reclaims = action.endswith("reclaim")
-            if self._entitled if reclaims else rules.grounds:
-                self.takes_whole[reclaims] = self.takes_whole.get(
-                    reclaims
-                ) or rules.takes_whole_gangs(action)
+            if is_entitled if reclaims else rules.grounds:
+                takes_whole = rules.takes_whole_gangs(action)
+                self.takes_whole[reclaims] = takes_whole or self.takes_whole.get(reclaims, False)
         self.shields = {
             reclaims: rules.shields("enableReclaimable" if reclaims else "enablePreemptable")
             for reclaims in self.takes_whole
@@ -239,7 +238,7 @@ class Victims:
 
 def _rest_of(gang: Gang, going: list[Pod]) -> Bundle:
     pods = [pod for pod in gang.placed.values() if pod not in going]
-    return Bundle(gang, pods, total_of([pod] for pod in pods), is_whole=True)
+    return Bundle(gang, pods, requests_of(pods), is_whole=True)
 
 
 def _is_preemptable(pod: Pod, gang: Gang) -> bool:

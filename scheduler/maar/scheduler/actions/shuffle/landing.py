@@ -8,7 +8,7 @@ from maar.api.times import parse_time
 from maar.scheduler.actions.enqueue import missing_members
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.holds import Hold, Purpose, Spot
-from maar.scheduler.cluster.pods import Pod, PodState
+from maar.scheduler.cluster.pods import Pod, PodState, requests_of
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker, Change, Wait
@@ -49,7 +49,7 @@ def keep_places(cluster: Cluster, move: Move, spots: list[Spot]) -> None:
     for _, _, amounts in spots:
         add_to(quota, amounts)
     if gang.placed:
-        ending = members.total_of([pod] for pod in gang.pods.values() if pod.key in cluster.leaving)
+        ending = requests_of(pod for pod in gang.pods.values() if pod.key in cluster.leaving)
         for name, least in gang.terms.resources.items():
             staying = gang.allocated.get(name, 0) - ending.get(name, 0) + gang.spent.get(name, 0)
             quota[name] = max(quota.get(name, 0) - max(least - staying, 0), 0)
@@ -90,7 +90,7 @@ class Landing:
         budget = budget_of(cluster, self._rules, gang)
         with Trial(cluster) as trial:
             left, blocked = self._follow(move, trial)
-            taken = members.total_of([pod] for pod, _ in trial.placements())
+            taken = requests_of(pod for pod, _ in trial.placements())
             # Its share was its own before the move. Only a cap counts pods that are still ending.
             is_capped = any(each.ceiling is not None for each in budget.exceeded_by(taken))
             if len(trial) and not gang.missing and not is_capped:

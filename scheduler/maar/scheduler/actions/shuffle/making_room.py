@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from maar.api.quantity import raise_to
 from maar.scheduler.actions.enqueue import obstacle
 from maar.scheduler.actions.eviction.evictor import Evictor, never_preempts
 from maar.scheduler.actions.eviction.victims import Bundle
 from maar.scheduler.actions.reserve import Reserver
+from maar.scheduler.actions.shuffle.landing import Move
 from maar.scheduler.actions.shuffle.movable import Movable, Scope
 from maar.scheduler.actions.shuffle.rehoming import Plan, Rehoming
 from maar.scheduler.cluster.gangs import Gang
+from maar.scheduler.cluster.holds import Purpose
 from maar.scheduler.cluster.nodes import Node, Placements
 from maar.scheduler.cluster.pods import Pod, PodState
 from maar.scheduler.cluster.state import Cluster
 from maar.scheduler.cluster.trial import Trial
 from maar.scheduler.cluster.waits import Blocker
-from maar.scheduler.placement import members
 from maar.scheduler.placement.allocate import Allocator
 from maar.scheduler.placement.minimum import TightestFit
 from maar.scheduler.placement.placer import USUAL, Search
@@ -92,17 +92,15 @@ class RoomMaker:
                 if self._allocator.start(gang, trial) is None:
                     return None
                 placements, bundles = self._evictor.plan(gang, movable, trial)
-                quota = members.total_of([pod] for pod, _ in placements)
-                raise_to(quota, need)
-                if not bundles or budget.exceeded_by(quota):
+                room = Move.covering(gang, Purpose.MOVE, placements, need)
+                if not bundles or budget.exceeded_by(room.quota):
                     return None
                 trial.undo(to=before)
                 # What is moved must take no room that is kept for any other gang.
                 holds.enforce([each for each in holds.by_gang.values() if each.gang is not gang])
                 destinations = self._prove(placements, bundles, trial, stuck)
             if destinations:
-                purpose = f"to make room for {gang.job or gang.key}"
-                return Plan(destinations, purpose, gang=gang, placements=placements, quota=quota)
+                return Plan(destinations, f"to make room for {gang.job or gang.key}", room=room)
         return None
 
     def _prove(
@@ -126,7 +124,7 @@ class RoomMaker:
         stuck.add(failed)
         homeless = next(iter(failed.waiting.values())) if failed else None
         # Where one pod of a shape finds no room, no other gang's would.
-        if homeless and failed is gangs[0] and not self._allocator.places([homeless], USUAL):
+        if homeless and failed is gangs[0] and not self._allocator.placer.places([homeless], USUAL):
             stuck.add(homeless.shape)
         return {}
 

@@ -1,8 +1,8 @@
 """Finds new nodes for pods that a trial has taken off theirs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from maar.api.quantity import Amounts
+from maar.scheduler.actions.shuffle.landing import Move
 from maar.scheduler.cluster.gangs import Gang
 from maar.scheduler.cluster.nodes import Node, Nodes
 from maar.scheduler.cluster.pods import Pod
@@ -24,10 +24,8 @@ class Plan:
     purpose: str
     """Completes "Moved from a to b"."""
     relieved: Node | None = None
-    gang: Gang | None = None
-    """The one that room is made for, which gets the placements and the quota."""
-    placements: list[tuple[Pod, Node]] = field(default_factory=list)
-    quota: Amounts = field(default_factory=dict)
+    room: Move | None = None
+    """What is to be held for the waiting gang, when the move is for one."""
 
 
 class RehomingError(Exception):

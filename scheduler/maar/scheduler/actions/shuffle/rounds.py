@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -123,26 +123,22 @@ class Shuffler:
         now, gangs = cluster.now, dict.fromkeys(pod.gang for pod in plan.destinations if pod.gang)
         for pod in plan.destinations:
             cluster.move(pod, PodState.LEAVING, pod.node)
-        awaited = list(cluster.leaving.values() if plan.gang else plan.destinations)
+        awaited = list(cluster.leaving.values() if plan.room else plan.destinations)
         expires_at = now + LANDING_SECONDS
         for gang in gangs:
             spots = [
                 (p, n, p.shape.requests) for p, n in plan.destinations.items() if p.gang is gang
             ]
-            keep_places(
-                cluster, Move(gang, Purpose.MOVE, [], {}, expires_at, awaited=awaited), spots
-            )
+            move = Move(gang, Purpose.MOVE, [], {}, expires_at, awaited=awaited)
+            keep_places(cluster, move, spots)
             cluster.touched[gang] = None
             history.moved_at[gang] = now
             if plan.relieved:
                 history.fled.setdefault(gang, set()).add(plan.relieved.name)
-        if gang_in := plan.gang:
-            spots = [(pod, node, pod.shape.requests) for pod, node in plan.placements]
-            cluster.holds.put(
-                Move(gang_in, Purpose.MOVE, spots, plan.quota, expires_at, awaited=awaited)
-            )
-            gang_in.nominated = True
-            cluster.touched[gang_in] = None
+        if room := plan.room:
+            cluster.holds.put(replace(room, expires_at=expires_at, awaited=awaited))
+            room.gang.nominated = True
+            cluster.touched[room.gang] = None
             cluster.changes |= Change.ROOM  # Its reservation has ended.
         history.evictions.extend([now] * len(plan.destinations))
         history.is_due = True
@@ -155,5 +151,6 @@ def _decision(plan: Plan, verb: str) -> Moved:
         assert pod.node
         way = "with its gang" if node is pod.node else f"from {pod.node.name} to {node.name}"
         victims[pod] = f"{verb} {way}, {plan.purpose}."
-    gang = plan.gang or next(pod.gang for pod in victims if pod.gang)
-    return Moved(gang, plan.placements, victims, plan.destinations)
+    if plan.room:
+        return Moved(plan.room.gang, plan.room.placements, victims, plan.destinations)
+    return Moved(next(pod.gang for pod in victims if pod.gang), [], victims, plan.destinations)
