@@ -27,7 +27,8 @@ _LONGEST_BACKOFF_SECONDS = 300
 # These free something, so sleepers must have their turn before anyone behind them. The other
 # changes come with every placement, and wait for the end of the round.
 _PRESSING = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.LOAD
-# After this many vain turns in a round, the rest of the round goes first.
+# A round lasts until no gang is awake. After this many turns in it that placed nothing, even
+# pressing changes wait for its end, so that the gangs at the back get their turn.
 _MOST_VAIN_TURNS = 256
 
 
@@ -65,7 +66,11 @@ class Core:
         self.cluster.touched.update(dict.fromkeys(self.cluster.gangs.values()))
 
     def step(self, now: float) -> list[Decision] | None:
-        """Gives one gang its turn."""
+        """Takes in the changes, and gives the next gang its turn. None when there is no work.
+
+        The `Agenda` says who is next, and `Turns.take` tries to place that gang. One that must
+        wait goes back to sleep in the agenda. Pods are moved only while no gang is awake.
+        """
         self.cluster.now = now
         for gauge in self.rules.gauges:
             gauge.begin_turn()
@@ -85,7 +90,7 @@ class Core:
 
     def refresh_a_reason(self) -> None:
         """For a spare moment: the next `step` renews one of those reasons."""
-        self._agenda.wake_for_a_reason()
+        self._agenda.wake_one_passed_over()
 
     def tidy(self) -> None:
         """In place of `step`, on a standby: lets go of what no later step will need."""
@@ -178,7 +183,7 @@ class Core:
             waiting = gang.waiting.values()
             gang.nominated = any(pod.view.status.nominated_node_name for pod in waiting)
         upkeep.end_stale_hold(self.cluster, gang)
-        self._decisions += repair.mind_deadline(self.cluster, self.rules, gang)
+        self._decisions += repair.release_if_overdue(self.cluster, self.rules, gang)
         # Pods of an earlier attempt can make a new group look as if it had run.
         unstarted = not (gang.has_run and gang.admitted)
         if gang.waiting or (gang.group and gang.missing and unstarted):
@@ -198,8 +203,8 @@ class Core:
         try:
             wait = None
             if gang.waiting or gang.missing:
-                twins = self._agenda.wait_of_a_twin(gang)
-                wait = self._turns.take(gang, has_rivals=bool(self._agenda), twins=twins)
+                twin_wait = self._agenda.wait_of_a_twin(gang)
+                wait = self._turns.take(gang, has_rivals=bool(self._agenda), twin_wait=twin_wait)
         except Exception as error:
             # A faulty plugin costs only the gang that it was looking at.
             self._decisions.append(Faulted(gang, error))

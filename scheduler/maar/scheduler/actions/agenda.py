@@ -31,9 +31,9 @@ class _Alike:
 
     wait: Wait
     is_plain: bool
-    """False for a gang that is like no other."""
+    """False for a gang that sleeps alone, because its history or its wait is its own."""
     shapes: list[tuple[Pod, int]]
-    """A pod and a count for each shape of such a gang."""
+    """A pod and a count for each shape of one of the gangs. Empty unless `is_plain`."""
     gangs: list[tuple[tuple[Any, ...], Gang]] = field(default_factory=list)
 
 
@@ -70,14 +70,13 @@ class Agenda:
         heapq.heappush(line, (rank, ticket, gang))
 
     def wake_for(self, changes: Change) -> None:
-        loan, futility, helps = (
-            self._longest_loan(),
-            self._futility_if_crowded(),
-            cache(changes.__and__),
-        )
+        """Wakes the first of each kind of sleeper that these changes could help."""
+        loan, futility = self._longest_loan(), self._futility_if_crowded()
+        # Operations on a Flag are slow, and thousands of sleepers have a few values between them.
+        helps = cache(changes.__and__)
         for alike in self._asleep.values():
             helpful = helps(alike.wait.wakes_on)
-            # Every arrival and placement is such a change.
+            # Every arrival and placement changes the victims, so most sleepers must skip that.
             if helpful is Change.VICTIMS and futility and _has_no_victims(alike, futility):
                 continue
             if helpful:
@@ -87,7 +86,7 @@ class Agenda:
     def has_passed_over(self) -> bool:
         return bool(self._passed_over)
 
-    def wake_for_a_reason(self) -> None:
+    def wake_one_passed_over(self) -> None:
         """Gives a turn to one gang that was passed over."""
         if alike := next(iter(self._passed_over), None):
             del self._passed_over[alike]
@@ -122,7 +121,7 @@ class Agenda:
             insort(self._asleep[likeness].gangs, (gang.rank, gang))
         alike = self._asleep[likeness]
         if alike.gangs[0][1] is not gang:
-            # One that may borrow reserved room gets further than the first, to an extender.
+            # A gang that borrows reserved room can wait for more than the first: an extender, say.
             if wait.wakes_on not in alike.wait.wakes_on:
                 alike.wait = replace(alike.wait, wakes_on=alike.wait.wakes_on | wait.wakes_on)
             return []
@@ -216,7 +215,7 @@ class Agenda:
 
 
 def _has_no_victims(alike: _Alike, futility: Futility) -> bool:
-    """And nothing else about running pods matters to these gangs."""
+    """False also for gangs that follow running pods for another reason than to evict them."""
     gang = alike.gangs[0][1]
     if gang.placed or gang.nominated or Change.PEERS in alike.wait.wakes_on:
         return False

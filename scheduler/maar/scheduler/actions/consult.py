@@ -54,17 +54,17 @@ class Consultant:
         self._decisions = decisions
         self._open: dict[Gang, _Open] = {}
 
-    def hear(self, question: Asked, by_pod: Mapping[str, Answer], now: float) -> None:
-        """`by_pod` has an answer under the UID of each pod of the question."""
+    def hear(self, question: Asked, by_uid: Mapping[str, Answer], now: float) -> None:
+        """`by_uid` has an answer for each pod of the question."""
         gang = question.gang
         if gang not in self._open or self._open[gang].question is not question:
             return  # An earlier policy asked it.
         del self._open[gang]
         answers = self._extenders.answers.setdefault(gang, Answers())
-        answers.by_pod |= by_pod
-        answers.received_at |= dict.fromkeys(by_pod, now)
+        answers.by_pod |= by_uid
+        answers.received_at |= dict.fromkeys(by_uid, now)
         answers.last_at = now
-        answers.has_refusal |= any(each.reasons or each.failure for each in by_pod.values())
+        answers.has_refusal |= any(each.reasons or each.failure for each in by_uid.values())
         self._cluster.changes |= Change.ANSWERS
 
     def attend(self, gang: Gang, turn: Callable[[Gang], Wait | None]) -> Wait | None:
@@ -91,7 +91,7 @@ class Consultant:
         """As `attempt`, but only approved placements stay in the trial."""
         answers = self._extenders.answers.get(gang)
         if answers and answers.by_pod:
-            # Or a better node that freed meanwhile would start the asking over.
+            # Approved nodes first: a better one that freed meanwhile would start the asking over.
             self._extenders.hoping_for = None
             if attempt() is None and self._use(gang, trial.placements()):
                 return None
@@ -117,7 +117,7 @@ class Consultant:
         return self._ask(gang, placements, full_nodes=True)
 
     def _vet_reservation(self, gang: Gang, *, is_new: bool) -> Wait | None:
-        """Or a gang that is always refused would drain nodes for itself, again and again."""
+        """Asks about reserved nodes too: a gang that is always refused must not drain them."""
         hold, extenders = self._cluster.holds.by_gang.get(gang), self._extenders
         if hold is None or hold.purpose is not Purpose.RESERVATION:
             return None

@@ -19,7 +19,7 @@ from maar.scheduler.plugins.rules import Rules
 
 
 class Futility:
-    """It remembers what it counted, so it serves only until something changes."""
+    """It caches its counts, so make a new one after any change to the cluster."""
 
     def __init__(self, cluster: Cluster, rules: Rules, placer: Placer, reserver: Reserver) -> None:
         self._cluster = cluster
@@ -32,7 +32,10 @@ class Futility:
         self._is_entitled = cache(reserver.is_entitled)
 
     def is_certain(self, gang: Gang, shapes: Sequence[tuple[Pod, int]]) -> bool:
-        """For a gang with no pod placed. `shapes` has a pod and a count for each of its shapes."""
+        """Whether the turn of a gang with no pod placed would surely change nothing.
+
+        `shapes` has a pod and a count for each of its shapes.
+        """
         # Freed room does not wake a hopeless gang, so its turn must find out that it has hope.
         if gang.wait is None or gang.wait.hopeless or self._may_reserve(gang):
             return False
@@ -90,7 +93,7 @@ class Futility:
 
     @cached_property
     def _may_reserve(self) -> Callable[[Gang], bool]:
-        return self._reserver.gate()
+        return self._reserver.eligibility()
 
     @cached_property
     def _anyone_borrows(self) -> bool:

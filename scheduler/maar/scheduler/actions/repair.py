@@ -32,7 +32,7 @@ def hold_for_replacement(cluster: Cluster, lost: Pod, node: Node) -> None:
     cluster.holds.put(Hold(gang, Purpose.REPLACEMENT, spots, quota, expires_at))
 
 
-def mind_deadline(cluster: Cluster, rules: Rules, gang: Gang) -> list[Released]:
+def release_if_overdue(cluster: Cluster, rules: Rules, gang: Gang) -> list[Released]:
     if not (gang.group and gang.is_broken):
         gang.broken_since = math.inf
         return []

@@ -27,7 +27,7 @@ class Reserver:
         self._forecaster = Forecaster(cluster, rules, allocator)
 
     def binding(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Hold]:
-        """The holds that the gang must keep out of. `is_entitled` may be a cache of ours."""
+        """The holds that the gang must keep out of. Pass `is_entitled` to use a cached one."""
         holds, is_entitled = self._cluster.holds.by_gang.values(), is_entitled or self.is_entitled
         return [hold for hold in holds if self._binds(hold, gang, is_entitled)]
 
@@ -35,8 +35,8 @@ class Reserver:
         shares, need = self._rules.quota_shares, gang.next_need
         return shares is not None and is_within_share(shares, gang.queue, need, need)
 
-    def gate(self) -> _Test:
-        """Tells whether a gang without a reservation could get one, until the holds change."""
+    def eligibility(self) -> _Test:
+        """A test of whether a gang could get a new reservation. Good until the holds change."""
         if not self._rules.timing.reserve:
             return lambda _: False
         bars = {holder.queue: _seniority(holder) for holder in self._holders()}
@@ -62,7 +62,7 @@ class Reserver:
         hold = self._forecaster.plan(gang, old) if wanted else None
         if hold:
             self._measure(hold)
-        if hold and not self._keep_time(hold, old):
+        if hold and not self._set_expiry(hold, old):
             gang.may_reserve_at = cluster.now + self._patience(gang)
             gang.lapses += 1
             wait, hold = replace(wait, retry_at=gang.may_reserve_at), None
@@ -128,8 +128,11 @@ class Reserver:
         """It doubles with each lapse, so that a gang outlasts running jobs of any length."""
         return self._rules.timing.reservation_seconds * float(2 ** min(gang.lapses, 20))
 
-    def _keep_time(self, hold: Hold, old: Hold | None) -> bool:
-        """A reservation lasts while it gains room or its start is predicted, and a while more."""
+    def _set_expiry(self, hold: Hold, old: Hold | None) -> bool:
+        """A reservation lasts while it gains room or its start is predicted, and a while more.
+
+        Returns False when it has run out.
+        """
         now, patience = self._cluster.now, self._patience(hold.gang)
         hold.expires_at = now + patience
         if old and hold.shortage >= old.shortage:

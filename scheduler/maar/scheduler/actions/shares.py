@@ -7,7 +7,7 @@ from maar.scheduler.plugins.capacity import Capacity
 
 
 def ranked_path(shares: Shares, queue: Queue) -> tuple[Queue, ...]:
-    """The queues whose shares decide its turn, in order. Weights know no tree."""
+    """The queues whose shares decide its turn, in order. Shares by weight ignore the tree."""
     return queue.path[-2::-1] if isinstance(shares, Capacity) else (queue,)
 
 

@@ -44,10 +44,10 @@ class Turns:
             self.consultant = Consultant(cluster, rules.extenders, placer, decisions)
             self._evictor.vet = self.consultant.vet
 
-    def take(self, gang: Gang, *, has_rivals: bool, twins: Wait | None) -> Wait | None:
+    def take(self, gang: Gang, *, has_rivals: bool, twin_wait: Wait | None) -> Wait | None:
         """Returns why the gang waits, unless it placed pods or has none to place.
 
-        `twins` is why an admitted gang like it, and ahead of it, waits.
+        `twin_wait` is why an admitted gang like it, and ahead of it, waits.
         """
         cluster, holds = self._cluster, self._cluster.holds
         if gang.setback and cluster.now < gang.setback.retry_at:
@@ -60,10 +60,10 @@ class Turns:
         if wait := obstacle(gang) or self._screen(gang):
             cluster.drop_hold(gang)
             return wait
-        if twins and twins.blocker is Blocker.NODES and self._shares_its_fate(gang):
+        if twin_wait and twin_wait.blocker is Blocker.NODES and self._can_reuse_twin_wait(gang):
             gang.blocked_since = min(gang.blocked_since, cluster.now)
             self._admit(gang)
-            return twins
+            return twin_wait
         holds.enforce(self._reserver.binding(gang))
         if not gang.has_members:
             return self._await_members(gang)
@@ -77,7 +77,7 @@ class Turns:
     def futility(self) -> Futility:
         return Futility(self._cluster, self._rules, self._allocator.placer, self._reserver)
 
-    def _shares_its_fate(self, gang: Gang) -> bool:
+    def _can_reuse_twin_wait(self, gang: Gang) -> bool:
         """A twin's answer covers neither admission nor the rules about other pods and objects."""
         constraints = map(self._allocator.placer.constraints, gang.waiting.values())
         return (gang.admitted or not gang.to_come) and not any(constraints)

@@ -34,7 +34,7 @@ def end_stale_hold(cluster: Cluster, gang: Gang) -> None:
 
 
 def next_review(cluster: Cluster, rules: Rules, gang: Gang) -> float:
-    """Only an overdue release is in the past."""
+    """When time alone changes something for the gang. In the past only if a release is overdue."""
     hold = cluster.holds.by_gang.get(gang)
     moments = (
         gang.wait.retry_at if gang.wait else math.inf,

@@ -81,7 +81,7 @@ class Allocator:
         if first() or second():
             return None
         wait = self._explain_start(gang, batches, trial, minimum, budget, search)
-        return wait and self._assess(gang, batches, wait)
+        return wait and self._with_prospects(gang, batches, wait)
 
     def extend(self, gang: Gang, trial: Trial, *, most: int) -> Wait | None:
         """Places up to `most` pods above the minimum."""
@@ -104,7 +104,7 @@ class Allocator:
             summary="the gang has its minimum, and no further pod fits",
             confinement=self._topology.confinement(gang, batches, USUAL),
         )
-        return self._assess(gang, batches, wait)
+        return self._with_prospects(gang, batches, wait)
 
     def _follow_hold(self, gang: Gang, trial: Trial, budget: Budget) -> bool:
         """A hold is a proven placement, which a fresh search might not find again."""
@@ -130,7 +130,7 @@ class Allocator:
         budget: Budget,
         search: Search,
     ) -> Wait | None:
-        """From a last try. That can succeed, in a domain that the search did not get to."""
+        """Places what fits, to word the reason. None if all of it does, in an untried domain."""
         before, missing = len(trial), gang.missing
         confinement = self._topology.confinement(gang, batches, search)
         within = confinement.nodes if confinement else search.within
@@ -146,8 +146,8 @@ class Allocator:
         trial.undo(to=before)
         return wait
 
-    def _assess(self, gang: Gang, batches: list[Batch], wait: Wait) -> Wait:
-        """Adds what could help the gang as a whole."""
+    def _with_prospects(self, gang: Gang, batches: list[Batch], wait: Wait) -> Wait:
+        """Marks the wait as hopeless, or adds the changes that could help any of its pods."""
         if not self._domains.any_possible(self._topology.open_to(gang), Demand.of(gang, batches)):
             return replace(wait, wakes_on=Change.NODES | Change.QUEUES, hopeless=True)
         wakes_on = wait.wakes_on

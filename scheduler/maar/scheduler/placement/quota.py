@@ -15,7 +15,7 @@ from maar.scheduler.placement.shortfall import held_for
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.rules import Rules
 
-_HELPS = Change.ROOM | Change.QUOTA | Change.QUEUES | Change.NODES
+_WAKES_ON = Change.ROOM | Change.QUOTA | Change.QUEUES | Change.NODES
 
 
 class Limit(NamedTuple):
@@ -31,7 +31,7 @@ class Limit(NamedTuple):
     held: int = 0
     """What holds keep of the cap. `holder` tells of the largest."""
     holder: str = ""
-    wakes_on: Change = _HELPS
+    wakes_on: Change = _WAKES_ON
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +125,7 @@ class _Books:
                 if share is not None:
                     room = max(share - queue.allocated.get(name, 0), spare)
                     cause = f'queue "{queue.name}" has its share of {name}'
-                    yield Limit(name, room, root, cause, wakes_on=_HELPS | Change.SHARES)
+                    yield Limit(name, room, root, cause, wakes_on=_WAKES_ON | Change.SHARES)
 
     def _taken(self, queue: Queue, name: str) -> int:
         taken = queue.allocated.get(name, 0) + queue.claimed.get(name, 0)

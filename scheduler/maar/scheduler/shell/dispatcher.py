@@ -18,6 +18,7 @@ from maar.scheduler.shell.sources import Sources
 
 log = Logger(__name__)
 
+# Sent one at a time, a burst's Events would take longer than its binds.
 _EVENTS_IN_FLIGHT = 8
 
 

@@ -9,7 +9,7 @@ from maar.scheduler.decisions import Waiting
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.dispatcher import Dispatcher
 
-# One gang can take longer.
+# A gang's turn is never cut short, so a slice can be longer.
 _SLICE_SECONDS = 0.005
 _LONGEST_REST_SECONDS = 0.1
 _REFRESH_SECONDS = 0.05
@@ -26,7 +26,7 @@ class SchedulingLoop:
 
     async def run(self) -> None:
         while True:
-            await self._dispatcher.binder.room()
+            await self._dispatcher.binder.wait_for_room()
             await self._context.while_leading()
             has_more = self._decide()
             if self._context.observer:
@@ -52,7 +52,7 @@ class SchedulingLoop:
         return False
 
     async def _rest(self) -> None:
-        """A gang's pods end one by one, and a look at them together costs no more than at one."""
+        """Pauses after fruitless work, so that a burst of changes is looked at once."""
         vain_seconds, self._vain_seconds = self._vain_seconds, 0.0
         if vain_seconds > _SLICE_SECONDS:
             await asyncio.sleep(min(2 * vain_seconds, _LONGEST_REST_SECONDS))

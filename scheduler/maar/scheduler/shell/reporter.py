@@ -35,15 +35,15 @@ _PODS_PER_TURN = 20
 
 class Reporter:
     def __init__(
-        self, context: Context, signals: Reasons, *, lull: Callable[[], Awaitable[None]]
+        self, context: Context, reasons: Reasons, *, lull: Callable[[], Awaitable[None]]
     ) -> None:
         self._context = context
         self._cluster = context.core.cluster
-        self._signals = signals
+        self._reasons = reasons
         self._lull = lull
         self._admissions = WorkQueue("admissions")
         self._groups = WorkQueue("PodGroup status")
-        self._reasons = WorkQueue("PodGroup reasons")
+        self._group_reasons = WorkQueue("PodGroup reasons")
         self._pods = WorkQueue("pod conditions")
         self._queues = WorkQueue("Queue status")
         self._reason_rate = RateLimit(per_second=100, burst=200)
@@ -68,7 +68,7 @@ class Reporter:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._admissions.run(self._write_group, workers=8))
             tasks.create_task(self._groups.run(self._write_status, workers=8))
-            tasks.create_task(self._reasons.run(self._write_reason, workers=4))
+            tasks.create_task(self._group_reasons.run(self._write_reason, workers=4))
             tasks.create_task(self._pods.run(self._write_pods, workers=4))
             tasks.create_task(self._queues.run(self._write_queue, workers=2))
             while True:
@@ -77,7 +77,7 @@ class Reporter:
                 await self._lull()
                 self._news.clear()
                 stale, self._stale = self._stale, {}
-                for key in self._signals.refresh(stale):
+                for key in self._reasons.refresh(stale):
                     self._groups.add(key)
                     self._pods.add(key)
                 for name in self._cluster.queues.by_name:
@@ -114,7 +114,7 @@ class Reporter:
         if gang is None or gang.group is None:
             return
         group, now = gang.group, time.time()
-        wait = gang.bind_wait or self._signals.of_gang(gang, self._reportable(gang, self._groups))
+        wait = gang.bind_wait or self._reasons.of_gang(gang, self._reportable(gang, self._groups))
         status = group_status(gang, group.status, wait, now)
         if status == group.status:
             return
@@ -128,7 +128,7 @@ class Reporter:
                 return
         if wait and not paced and _progress(status) == _progress(group.status):
             # One change can give thousands of gangs a new reason, which must delay no phase.
-            self._reasons.add(key)
+            self._group_reasons.add(key)
             return
         patch = {
             "metadata": {"resourceVersion": group.metadata.resource_version},
@@ -159,7 +159,7 @@ class Reporter:
 
     def _wait_of(self, pod: Pod, gang: Gang) -> Wait | None:
         if gang.waiting.get(pod.key) is pod:
-            return self._signals.of_pod(pod, gang)
+            return self._reasons.of_pod(pod, gang)
         return gang.bind_wait if gang.placed.get(pod.key) is pod and not pod.is_bound else None
 
     def _is_untold(self, pod: Pod, gang: Gang) -> bool:

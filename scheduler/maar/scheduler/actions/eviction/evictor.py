@@ -26,7 +26,7 @@ _STUCK_SECONDS = 120
 # A search that finds nothing is not repeated for about ten times as long as it took.
 _PAUSE_SECONDS_PER_CANDIDATE = 2e-4
 _FEW_CANDIDATES = 50
-_HELPS = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.VICTIMS
+_WAKES_ON = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.VICTIMS
 
 
 class Evictor:
@@ -153,7 +153,9 @@ class Evictor:
         if victims:
             self._decisions.append(Evicted(gang, placements, victims))
         message = "room is being made for it: the pods that were evicted have not all ended"
-        return Wait(Blocker.EVICTIONS, message, _HELPS, retry_at=cluster.now + _STUCK_SECONDS / 2)
+        return Wait(
+            Blocker.EVICTIONS, message, _WAKES_ON, retry_at=cluster.now + _STUCK_SECONDS / 2
+        )
 
     def _give_up(self, gang: Gang, wait: Wait) -> Wait:
         if gang.nominated:
@@ -168,7 +170,7 @@ def never_preempts(cluster: Cluster, gang: Gang) -> bool:
 
 
 def _until_victims_change(wait: Wait, retry_at: float) -> Wait:
-    return replace(wait, wakes_on=wait.wakes_on | _HELPS, retry_at=min(wait.retry_at, retry_at))
+    return replace(wait, wakes_on=wait.wakes_on | _WAKES_ON, retry_at=min(wait.retry_at, retry_at))
 
 
 def _why(gang: Gang, bundle: Bundle) -> str:

@@ -19,7 +19,7 @@ from maar.scheduler.plugins.rules import Rules
 
 LANDING_SECONDS = 120
 """How long the places are kept, at least, once the pods have gone or are overdue."""
-_HELPS = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.PEERS
+_WAKES_ON = Change.ROOM | Change.QUOTA | Change.NODES | Change.QUEUES | Change.PEERS
 
 
 @dataclass(slots=True, eq=False)
@@ -105,7 +105,7 @@ class Landing:
             cluster.drop_hold(gang)
             return None
         message = "room is being made for it: the pods that are being moved have not all ended"
-        return Wait(Blocker.EVICTIONS, message, _HELPS)
+        return Wait(Blocker.EVICTIONS, message, _WAKES_ON)
 
     def _follow(self, move: Move, trial: Trial) -> tuple[list[Spot], list[Spot]]:
         """Returns the spots that stay empty, and those of them that a pod could not take."""

@@ -50,9 +50,10 @@ class Binder:
         """The slots of pods that every hook declined."""
         self._backlog = 0
         self._counted: dict[Gang, int] = {}
-        """Each gang's part of the backlog. Slow hooks must not stop others, so theirs have none."""
+        """Each gang's part of the backlog. Pods for hooks, which can be slow, do not count."""
         self._has_room = asyncio.Event()
         self._has_room.set()
+        # Placements pass the permits, then the volumes, and then come to `_enqueue`.
         self._volumes = VolumeBinder(context, tasks, then=self._enqueue)
         self._permits = Permits(context, tasks, then=self._volumes.submit)
         self._plugins = PluginBinding(context.core, tasks)
@@ -69,16 +70,16 @@ class Binder:
             self._tasks.create_task(self._serve(gang))
         self._pending[gang] += placements
         if not any(self._hooks_for(pod) for pod, _ in placements):
-            self._count(gang, len(placements))
+            self._add_to_backlog(gang, len(placements))
 
     @property
     def is_full(self) -> bool:
         return not self._has_room.is_set()
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         await self._has_room.wait()
 
-    def _count(self, gang: Gang, pods: int) -> None:
+    def _add_to_backlog(self, gang: Gang, pods: int) -> None:
         pods = max(pods, -self._counted[gang])
         self._counted[gang] += pods
         self._backlog += pods
@@ -92,13 +93,13 @@ class Binder:
         while placements := self._pending[gang]:
             self._pending[gang] = []
             unbound = dict(placements)
-            await self._refresh(gang)
+            await self._reread_group(gang)
             refusal = await self._bind_all(gang, unbound)
-            self._count(gang, -len(placements))
+            self._add_to_backlog(gang, -len(placements))
             self._plugins.after(gang, (each for each in placements if each[0] not in unbound))
             if unbound:
                 later, self._pending[gang] = self._pending[gang], []
-                self._count(gang, -len(later))
+                self._add_to_backlog(gang, -len(later))
                 if refusal:
                     log.warning("A gang could not be bound", gang=gang.key, error=refusal)
                 pods = [*unbound, *(pod for pod, _ in later)]
@@ -108,7 +109,7 @@ class Binder:
                 self._context.record("Bound", gang, pods=len(placements))
         del self._pending[gang], self._counted[gang]
 
-    async def _refresh(self, gang: Gang) -> None:
+    async def _reread_group(self, gang: Gang) -> None:
         """A running gang's minimum may have been raised for these very pods."""
         while any(pod.is_bound for pod in gang.placed.values()):
             try:
@@ -125,18 +126,18 @@ class Binder:
         """Takes each pod that it binds out of `unbound`. Returns the refusal that stopped it."""
         refusals: list[str] = []
 
-        def is_off(node: Node) -> bool:
+        def is_outdated(node: Node) -> bool:
             return bool(refusals or gang.missing) or gang.group is None or node.view is None
 
         async def work(remaining: Iterator[tuple[Pod, Node]]) -> None:
             for pod, node in remaining:
                 async with nullcontext() if self._hooks_for(pod) else self._slots:
-                    if is_off(node):
+                    if is_outdated(node):
                         return
                     is_current = pod.state is PodState.PLACED and not pod.is_bound
                     error = await self._send(pod, node) if is_current else None
                 # Without a slot, so that a gang in trouble holds up no other.
-                if error and (error := await self._insist(pod, node, error)):
+                if error and (error := await self._retry(pod, node, error)):
                     refusals.append(f'binding pod "{pod.view.metadata.name}" failed: {error}')
                 else:
                     del unbound[pod]
@@ -185,7 +186,7 @@ class Binder:
             await self._context.while_leading()
         return False
 
-    async def _insist(self, pod: Pod, node: Node, error: _Failure | None) -> _Failure | None:
+    async def _retry(self, pod: Pod, node: Node, error: _Failure | None) -> _Failure | None:
         """A bind without an answer may have happened, so only the pod itself can say it failed."""
         pause, refusals, unbound_since = _FIRST_PAUSE_SECONDS, 0, math.inf
         while error:
