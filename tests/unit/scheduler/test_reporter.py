@@ -14,7 +14,7 @@ from tests.support.objects import node
 from tests.support.world import World
 
 
-class Desk(selectors.DefaultSelector):
+class Bench(selectors.DefaultSelector):
     """A reporter whose writes are noted. As a loop's selector, it skips each wait."""
 
     def __init__(self):
@@ -34,7 +34,12 @@ class Desk(selectors.DefaultSelector):
         loop.time = lambda: self.now
         return loop
 
+    def add_unschedulable_gangs(self, size=1):
+        for index in range(400):
+            self.world.gang(f"g{index}", size, nodeSelector={"pool": "none"})
+
     def start(self):
+        self.world.settle()
         context = SimpleNamespace(
             core=self.world.core,
             client=self,
@@ -70,18 +75,22 @@ class Desk(selectors.DefaultSelector):
 
 
 @pytest.fixture
-def desk(monkeypatch):
-    desk = Desk()
-    clock = SimpleNamespace(monotonic=lambda: desk.now, time=lambda: desk.world.now + desk.now)
+def bench(monkeypatch):
+    bench = Bench()
+    clock = SimpleNamespace(monotonic=lambda: bench.now, time=lambda: bench.world.now + bench.now)
     for module in (ratelimit, reporter):
         monkeypatch.setattr(module, "time", clock)
-    return desk
+    return bench
 
 
-def play(desk, script):
-    desk.world.settle()
-    with asyncio.Runner(loop_factory=desk.loop) as runner:
-        runner.run(script())
+def in_virtual_time(script):
+    """Makes a test of a coroutine function that takes the bench."""
+
+    def test(bench):
+        with asyncio.Runner(loop_factory=bench.loop) as runner:
+            runner.run(script(bench))
+
+    return test
 
 
 def assert_paced(writes, kind, count):
@@ -91,78 +100,61 @@ def assert_paced(writes, kind, count):
     assert all(index < 201 + 100 * (at - times[0]) for index, at in enumerate(times))
 
 
-def test_a_new_node_rewrites_none_of_8000_waiting_pods(desk):
-    for index in range(400):
-        desk.world.gang(f"g{index}", 20, nodeSelector={"pool": "none"})
-
-    async def script():
-        desk.start()
-        assert_paced(await desk.written(100), kinds.POD, 8000)
-        desk.world.node("c")
-        assert await desk.written(100) == []
-        assert "3 nodes: no label" in desk.world.wait("g0").message
-
-    play(desk, script)
+@in_virtual_time
+async def test_a_new_node_rewrites_none_of_8000_waiting_pods(bench):
+    bench.add_unschedulable_gangs(size=20)
+    bench.start()
+    assert_paced(await bench.written(100), kinds.POD, 8000)
+    bench.world.node("c")
+    assert await bench.written(100) == []
+    assert "3 nodes: no label" in bench.world.wait("g0").message
 
 
-def test_a_new_cause_reaches_each_group_once_at_a_bounded_rate(desk):
-    for index in range(400):
-        desk.world.gang(f"g{index}", nodeSelector={"pool": "none"})
-
-    async def script():
-        desk.start()
-        await desk.written(10)
-        desk.world.node("a", unschedulable=True)
-        writes = await desk.written(10)
-        assert_paced(writes, kinds.POD_GROUP, 400)
-        assert set(Counter(key for _, key, _ in writes).values()) == {1}
-
-    play(desk, script)
+@in_virtual_time
+async def test_a_new_cause_reaches_each_group_once_at_a_bounded_rate(bench):
+    bench.add_unschedulable_gangs()
+    bench.start()
+    await bench.written(10)
+    bench.world.node("a", unschedulable=True)
+    writes = await bench.written(10)
+    assert_paced(writes, kinds.POD_GROUP, 400)
+    assert set(Counter(key for _, key, _ in writes).values()) == {1}
 
 
-def test_new_amounts_reach_the_group_after_15_seconds_and_no_pod(desk):
-    desk.world.gang("g", 20)
-
-    async def script():
-        desk.start()
-        await desk.written(1)
-        desk.world.node("c")
-        ((kind, _, at),) = await desk.written(60)
-        assert (kind, round(at)) == (kinds.POD_GROUP, 15)
-        assert "12 of the 20" in str(desk.world.groups["default/g"]["status"])
-
-    play(desk, script)
+@in_virtual_time
+async def test_new_amounts_reach_the_group_after_15_seconds_and_no_pod(bench):
+    bench.world.gang("g", 20)
+    bench.start()
+    await bench.written(1)
+    bench.world.node("c")
+    ((kind, _, at),) = await bench.written(60)
+    assert (kind, round(at)) == (kinds.POD_GROUP, 15)
+    assert "12 of the 20" in str(bench.world.groups["default/g"]["status"])
 
 
-def test_a_slow_admission_is_not_raced_by_another_write_to_its_group(desk):
-    desk.world.job("j")
-    desk.latency = 1
-
-    async def script():
-        desk.world.put(kinds.POD_GROUP, desk.world.groups["default/j"] | {"status": {}})
-        desk.start()
-        desk.reporter.admitted(desk.world.cluster.gangs["default/j"])
-        await asyncio.sleep(0.9)
-        assert [key for kind, key, _ in desk.writes if kind is kinds.POD_GROUP] == ["default/j"]
-
-    play(desk, script)
+@in_virtual_time
+async def test_a_slow_admission_is_not_raced_by_another_write_to_its_group(bench):
+    bench.world.job("j")
+    bench.world.settle()
+    bench.latency = 1
+    bench.world.put(kinds.POD_GROUP, bench.world.groups["default/j"] | {"status": {}})
+    bench.start()
+    bench.reporter.admitted(bench.world.cluster.gangs["default/j"])
+    await asyncio.sleep(0.9)
+    assert [key for kind, key, _ in bench.writes if kind is kinds.POD_GROUP] == ["default/j"]
 
 
-def test_a_burst_of_binds_interrupts_the_writes_under_way_but_no_admission(desk):
-    for index in range(400):
-        desk.world.gang(f"g{index}", nodeSelector={"pool": "none"})
-
-    async def script():
-        desk.start()
-        await desk.written(10)
-        desk.world.node("a", unschedulable=True)
-        begun = await desk.written(0.5)
-        desk.is_quiet.clear()
-        desk.world.job("new")
-        desk.world.settle()
-        desk.reporter.admitted(desk.world.cluster.gangs["default/new"])
-        assert [key for _, key, _ in await desk.written(10)] == ["default/new"]
-        desk.is_quiet.set()
-        assert 0 < len(begun) < len(begun + await desk.written(10)) == 800
-
-    play(desk, script)
+@in_virtual_time
+async def test_a_burst_of_binds_interrupts_the_writes_under_way_but_no_admission(bench):
+    bench.add_unschedulable_gangs()
+    bench.start()
+    await bench.written(10)
+    bench.world.node("a", unschedulable=True)
+    begun = await bench.written(0.5)
+    bench.is_quiet.clear()
+    bench.world.job("new")
+    bench.world.settle()
+    bench.reporter.admitted(bench.world.cluster.gangs["default/new"])
+    assert [key for _, key, _ in await bench.written(10)] == ["default/new"]
+    bench.is_quiet.set()
+    assert 0 < len(begun) < len(begun + await bench.written(10)) == 800
