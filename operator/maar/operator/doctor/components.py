@@ -53,7 +53,7 @@ async def check_crds(install: Install) -> AsyncIterator[Finding]:
         if release and annotations.get("helm.sh/resource-policy") != "keep":
             yield Finding(
                 f"{name} is part of the Helm release {release}: `helm uninstall` would delete it "
-                "with all its objects and their pods. See docs/migration.md",
+                "with all its objects and their pods. See docs/volcano.md",
                 is_warning=True,
             )
 
