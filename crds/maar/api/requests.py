@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from maar.api.kinds import Object
-from maar.api.quantity import CPU, MEMORY, Amounts, add_to, amounts_of, raise_to
+from maar.api.quantity import CPU, MEMORY, PODS, Amounts, add_to, amounts_of, raise_to
 from maar.api.unchecked import without_nulls
 from maar.api.views import Container, PodSpec, PodStatus, Resources
 
@@ -34,6 +34,18 @@ def pod_limits(spec: PodSpec) -> Amounts:
     total |= _pod_level(amounts_of((spec.resources or _NO_RESOURCES).limits))
     overhead = amounts_of(spec.overhead)
     return {name: amount + overhead.get(name, 0) for name, amount in total.items() if amount}
+
+
+def quota_cost(spec: PodSpec) -> Amounts:
+    """What one pod uses of a ResourceQuota, under the quota's names."""
+    requests = pod_requests(spec)
+    return {
+        PODS: 1,
+        "count/pods": 1,
+        **requests,
+        **{f"requests.{name}": amount for name, amount in requests.items()},
+        **{f"limits.{name}": amount for name, amount in pod_limits(spec).items()},
+    }
 
 
 def pod_total(spec: PodSpec, amounts: Callable[[Container], Amounts]) -> Amounts:

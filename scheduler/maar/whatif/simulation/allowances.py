@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from maar.api import kinds
 from maar.api.kinds import Object, key_of
-from maar.api.quantity import PODS, Amounts, add_to, amounts_of, format_amount, format_amounts
-from maar.api.requests import pod_limits, pod_requests
+from maar.api.quantity import Amounts, add_to, amounts_of, format_amount, format_amounts
+from maar.api.requests import quota_cost
 from maar.api.selectors import Selector, matches, selector_of
 from maar.api.views import PodView
 from maar.scheduler.cluster.state import Cluster
@@ -50,7 +50,7 @@ class Allowances:
     def admit(self, pod: PodView) -> None:
         """Raises PodRefusedError."""
         for quota in self._quotas[pod.metadata.namespace]:
-            for name, amount in _cost(pod).items():
+            for name, amount in quota_cost(pod.spec).items():
                 if name in quota.hard and amount > quota.hard[name] - quota.used.get(name, 0):
                     raise PodRefusedError(
                         f'ResourceQuota "{quota.body["metadata"]["name"]}" allows'
@@ -61,7 +61,7 @@ class Allowances:
 
     def count_unfinished(self, pod: PodView, sign: int) -> None:
         for quota in self._quotas[pod.metadata.namespace]:
-            add_to(quota.used, _cost(pod), sign)
+            add_to(quota.used, quota_cost(pod.spec), sign)
             self._publish_quota(quota)
 
     def count_healthy(self, pod: PodView, sign: int) -> None:
@@ -89,14 +89,3 @@ def _desired(budget: Object) -> int | None:
     if isinstance(least, int):
         return least
     return int(status.get("desiredHealthy", 0)) if status.get("expectedPods") else None
-
-
-def _cost(pod: PodView) -> Amounts:
-    requests = pod_requests(pod.spec)
-    return {
-        PODS: 1,
-        "count/pods": 1,
-        **requests,
-        **{f"requests.{name}": amount for name, amount in requests.items()},
-        **{f"limits.{name}": amount for name, amount in pod_limits(pod.spec).items()},
-    }

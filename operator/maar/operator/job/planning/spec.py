@@ -7,9 +7,9 @@ from typing import Self
 
 from maar.api.children.plugins import plugin_faults, plugin_names
 from maar.api.faults import Fault, suggestion
-from maar.api.job import MAX_PODS, Job, JobAction, JobEvent, JobSpec, LifecyclePolicy, Task
-from maar.api.quantity import PODS, Amounts
-from maar.api.requests import pod_limits, pod_requests, template_spec
+from maar.api.job import MAX_PODS, Job, JobAction, JobEvent, JobSpec, LifecyclePolicy
+from maar.api.quantity import Amounts
+from maar.api.requests import quota_cost, template_spec
 from maar.api.times import parse_duration
 
 
@@ -28,25 +28,12 @@ class CheckedSpec:
         costs = {}
         for position, task in enumerate(job.spec.tasks):
             try:
-                costs[task.name] = _pod_cost(task)
+                costs[task.name] = quota_cost(template_spec(task.template))
             except ValueError as error:
                 return cls(Fault(f"spec.tasks[{position}].template", str(error)))
         if faults := plugin_faults(job):
             return cls(faults[0])
         return cls(None, costs, tuple(plugin_names(job)))
-
-
-def _pod_cost(task: Task) -> Amounts:
-    """Under the names that a ResourceQuota uses."""
-    spec = template_spec(task.template)
-    requests = pod_requests(spec)
-    return {
-        PODS: 1,
-        "count/pods": 1,
-        **requests,
-        **{f"requests.{name}": amount for name, amount in requests.items()},
-        **{f"limits.{name}": amount for name, amount in pod_limits(spec).items()},
-    }
 
 
 def _faults(spec: JobSpec) -> Iterator[Fault]:
