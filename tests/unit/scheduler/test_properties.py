@@ -239,7 +239,7 @@ def test_a_turn_that_would_be_skipped_changes_nothing(monkeypatch):
     monkeypatch.setattr(agenda, "FEW_KINDS", 0)
     monkeypatch.setattr(Futility, "is_certain", only_note)
     monkeypatch.setattr(Turns, "take", checked)
-    for seed in range(HISTORIES // 3):
+    for seed in range(max(HISTORIES // 3, 6)):
         history = History(seed)
         history.play()
     assert len(checked_turns) > 50

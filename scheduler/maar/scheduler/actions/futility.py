@@ -60,10 +60,10 @@ class Futility:
         # Which reservations bind it takes the longest to tell, so that comes last.
         if self._fitting(shapes, tuple(self._cluster.holds.by_gang.values())) >= missing:
             return False
-        return self._fitting(shapes, tuple(self._binding(gang))) < missing
+        return self._fitting(shapes, tuple(self._holds_against(gang))) < missing
 
-    def _binding(self, gang: Gang) -> list[Hold]:
-        return self._reserver.binding(gang, is_entitled=self._is_entitled)
+    def _holds_against(self, gang: Gang) -> list[Hold]:
+        return self._reserver.holds_against(gang, is_entitled=self._is_entitled)
 
     @cached_property
     def _firm_holds(self) -> tuple[Hold, ...]:
@@ -80,7 +80,7 @@ class Futility:
         return fitting
 
     def _lacks_quota(self, gang: Gang) -> bool:
-        self._cluster.holds.enforce(self._binding(gang))
+        self._cluster.holds.enforce(self._holds_against(gang))
         need = _need(gang)
         return bool(need and budget_of(self._cluster, self._rules, gang).exceeded_by(need))
 

@@ -26,7 +26,7 @@ class Reserver:
         self._rules = rules
         self._forecaster = Forecaster(cluster, rules, allocator)
 
-    def binding(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Hold]:
+    def holds_against(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Hold]:
         """The holds that the gang must keep out of. Pass `is_entitled` to use a cached one."""
         holds, is_entitled = self._cluster.holds.by_gang.values(), is_entitled or self.is_entitled
         return [hold for hold in holds if self._binds(hold, gang, is_entitled)]

@@ -64,7 +64,7 @@ class Turns:
             gang.blocked_since = min(gang.blocked_since, cluster.now)
             self._admit(gang)
             return twin_wait
-        holds.enforce(self._reserver.binding(gang))
+        holds.enforce(self._reserver.holds_against(gang))
         if not gang.has_members:
             return self._await_members(gang)
         if "allocate" not in self._rules.actions:

@@ -37,7 +37,9 @@ class Findings:
         self.cluster, self.rules, self.gang, self.wait = core.cluster, core.rules, gang, wait
         self.allocator = Allocator(self.cluster, self.rules)
         self.placer = self.allocator.placer
-        self.cluster.holds.enforce(Reserver(self.cluster, self.rules, self.allocator).binding(gang))
+        self.cluster.holds.enforce(
+            Reserver(self.cluster, self.rules, self.allocator).holds_against(gang)
+        )
         batches = self.allocator.batches(gang)
         self.need = gang.next_need
         if not gang.missing:

@@ -80,7 +80,7 @@ class RoomMaker:
         )
         for _ in range(_MOST_TRIES):
             holds = cluster.holds
-            holds.enforce(self._reserver.binding(gang))
+            holds.enforce(self._reserver.holds_against(gang))
             budget = budget_of(cluster, self._rules, gang)
             if budget.exceeded_by(need) or self._work >= _MOST_WORK:
                 return None
