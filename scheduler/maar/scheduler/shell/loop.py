@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import suppress
 
+from maar.scheduler.cluster.waits import Change
 from maar.scheduler.decisions import Waiting
 from maar.scheduler.shell.context import Context
 from maar.scheduler.shell.dispatcher import Dispatcher
@@ -33,6 +34,9 @@ class SchedulingLoop:
                 self._context.observer.advance()
             if has_more:
                 await asyncio.sleep(0)
+                # Freed room wakes the sleepers anew, so under churn the work never runs out.
+                if Change.ROOM in self._core.cluster.changes:
+                    await self._rest()
             else:
                 await self._rest()
                 await self._await_news()
