@@ -63,6 +63,16 @@ LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
 
+_RESOURCE = "resource.k8s.io/v1"
+DEVICE_CLASS = Kind(_RESOURCE, "DeviceClass", "deviceclasses", namespaced=False)
+DEVICE_TAINT_RULE = Kind(_RESOURCE, "DeviceTaintRule", "devicetaintrules", namespaced=False)
+RESOURCE_CLAIM = Kind(_RESOURCE, "ResourceClaim", "resourceclaims")
+RESOURCE_CLAIM_TEMPLATE = Kind(_RESOURCE, "ResourceClaimTemplate", "resourceclaimtemplates")
+RESOURCE_SLICE = Kind(_RESOURCE, "ResourceSlice", "resourceslices", namespaced=False)
+NUMA_TOPOLOGY = Kind(
+    "nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", namespaced=False
+)
+
 
 def object_key(namespace: str | None, name: str) -> str:
     """`namespace/name`, or the bare name of a cluster-scoped object."""

@@ -135,6 +135,11 @@ class ContainerStatus(View):
     allocated_resources: dict[str, Quantity] | None = None
 
 
+class ClaimStatus(View):
+    name: str = ""
+    resource_claim_name: str = ""
+
+
 class PodStatus(View):
     phase: str = "Pending"
     reason: str = ""
@@ -146,6 +151,8 @@ class PodStatus(View):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] | None = None
+    resource_claim_statuses: tuple[ClaimStatus, ...] = ()
+    extended_resource_claim_status: ClaimStatus | None = None
 
     def condition(self, type: str) -> Condition | None:
         return next((found for found in self.conditions if found.type == type), None)
