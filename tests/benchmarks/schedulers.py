@@ -31,7 +31,7 @@ def start_kube_scheduler(plane):
     }
     path = plane.state / "kube-scheduler.json"
     path.write_text(json.dumps(config))
-    command = [plane.tools["kube-scheduler"], f"--config={path}", "--secure-port=0"]
+    command = plane.kube_scheduler_command(path)
     return plane.children.start("kube-scheduler", command)
 
 

@@ -38,7 +38,7 @@ def reference_scheduler(plane):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         path = plane.state / "kube-scheduler.json"
         path.write_text(json.dumps(_configuration(plane, server.server_port)))
-        command = [plane.tools["kube-scheduler"], f"--config={path}", "--secure-port=0"]
+        command = plane.kube_scheduler_command(path)
 
         def ask(keys):
             # A new process has loaded the whole scene before it answers.

@@ -7,6 +7,7 @@ from maar.kube.errors import ForbiddenError
 from maar.local.errors import LocalClusterError
 from tests.support import objects
 from tests.support.actions import bind_pod, create_namespace, end_pod
+from tests.support.versions import needs_claims
 
 
 def test_it_listens_only_on_loopback_and_etcd_on_no_port(control_plane):
@@ -40,3 +41,23 @@ def test_a_pod_needs_no_controllers(control_plane):
 @pytest.mark.parametrize("resource", RESOURCES)
 def test_every_resource_is_served(control_plane, resource):
     assert control_plane.kube.list(resource.KIND) == []
+
+
+@needs_claims
+def test_it_keeps_the_fields_of_every_device_feature(control_plane):
+    device = {
+        "name": "gpu-0",
+        "allowMultipleAllocations": True,
+        "bindingConditions": ["Attached"],
+        "bindingFailureConditions": ["Failed"],
+        "nodeName": "a",
+        "taints": [{"key": "hot", "effect": "NoSchedule", "timeAdded": "2026-01-01T00:00:00Z"}],
+    }
+    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+    devices = {"perDeviceNodeSelection": True, "devices": [device]}
+    for kind, spec in {
+        kinds.RESOURCE_SLICE: {"driver": "example.com", "pool": pool} | devices,
+        kinds.DEVICE_CLASS: {"extendedResourceName": "example.com/gpu"},
+    }.items():
+        body = {"metadata": {"name": "a"}, "spec": spec}
+        assert control_plane.kube.create(kind, body, dryRun="All")["spec"] == spec

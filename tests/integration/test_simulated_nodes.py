@@ -6,6 +6,7 @@ from maar.api.times import parse_time
 from maar.local.nodes import SIMULATED
 from tests.support import objects
 from tests.support.actions import end_pod
+from tests.support.versions import needs_claims
 from tests.support.waiting import stays, wait_until
 
 
@@ -83,3 +84,15 @@ def test_an_ephemeral_volume_gets_its_claim(kube, namespace):
     volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
     place(kube, namespace, "task", volumes=[volume])
     wait_until(lambda: kube.get(kinds.VOLUME_CLAIM, f"{namespace}/task-scratch"))
+
+
+@needs_claims
+def test_a_claim_template_gets_its_claim(kube, namespace):
+    request = {"name": "gpu", "exactly": {"deviceClassName": "example.com"}}
+    spec = {"spec": {"devices": {"requests": [request]}}}
+    metadata = {"namespace": namespace, "name": "gpu"}
+    kube.create(kinds.RESOURCE_CLAIM_TEMPLATE, {"metadata": metadata, "spec": spec})
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    key = place(kube, namespace, "task", node="", resourceClaims=claims)
+    (made,) = wait_until(lambda: status_of(kube, key).get("resourceClaimStatuses"))
+    assert kube.get(kinds.RESOURCE_CLAIM, f"{namespace}/{made['resourceClaimName']}")

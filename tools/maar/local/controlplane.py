@@ -16,6 +16,7 @@ from maar.kube.client import path_of
 from maar.kube.errors import ApiError
 from maar.local.children import LOOPBACK, Children, reserve_port
 from maar.local.errors import LocalClusterError
+from maar.local.features import api_flags, claim_controllers, gate_flags
 from maar.local.identity import LIFE, Authority, sole_local_server, write_private
 from maar.local.kube import Kube
 from maar.local.tools import Tools
@@ -91,6 +92,12 @@ class ControlPlane:
         request = {"spec": {"expirationSeconds": int(LIFE.total_seconds())}}
         reply = msgspec.json.decode(self.kube.run(self.kube.client.send("POST", path, request)))
         return self._write_kubeconfig({"token": reply["status"]["token"]}, namespace)
+
+    def kube_scheduler_command(self, config: Path) -> list[str]:
+        """With the API server's feature gates."""
+        return self._command(
+            "kube-scheduler", {"config": str(config), "secure-port": "0"} | gate_flags()
+        )
 
     def _start(self) -> None:
         self._prepare_directory()
@@ -168,6 +175,8 @@ class ControlPlane:
             # With no kubelet to lift its taint, a new node would stay not-ready.
             "disable-admission-plugins": "TaintNodesByCondition"
             + ("" if self._controllers else ",ServiceAccount"),
+            **gate_flags(),
+            **api_flags(),
         }
 
     def _install_crds(self) -> None:
@@ -182,17 +191,20 @@ class ControlPlane:
     def _controller_manager_flags(self) -> dict[str, str]:
         return {
             "kubeconfig": str(self.kubeconfig),
-            "controllers": ",".join(CONTROLLERS),
+            "controllers": ",".join((*CONTROLLERS, *claim_controllers())),
             "leader-elect": "false",
             "secure-port": "0",
             "kube-api-qps": "10000",
             "kube-api-burst": "10000",
             "flex-volume-plugin-dir": str(self.state / "volume-plugins"),
+            **gate_flags(),
         }
 
     def _run(self, program: str, flags: dict[str, str]) -> None:
-        arguments = [f"--{name}={value}" for name, value in flags.items()]
-        self.children.start(program, [str(self.tools[program]), *arguments], directory=self.state)
+        self.children.start(program, self._command(program, flags), directory=self.state)
+
+    def _command(self, program: str, flags: dict[str, str]) -> list[str]:
+        return [str(self.tools[program]), *(f"--{name}={value}" for name, value in flags.items())]
 
     def _answers(self, path: str) -> bool:
         try:

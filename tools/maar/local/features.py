@@ -1,0 +1,39 @@
+"""What each version of Kubernetes must be told, to run Dynamic Resource Allocation in full."""
+
+from maar.local.tools import kubernetes_minor
+
+FIRST_MINOR_WITH_CLAIMS = 34
+"""The first that serves `resource.k8s.io/v1`."""
+
+# On by default from 1.36. With a gate off, the API server silently drops its fields.
+_ALPHA_MINORS = (34, 35)
+_ALPHA_GATES = (
+    "DRAConsumableCapacity",
+    "DRADeviceBindingConditions",
+    "DRADeviceTaints",
+    "DRAExtendedResource",
+    "DRAPartitionableDevices",
+)
+
+
+def serves_claims() -> bool:
+    return kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
+
+
+def claim_controllers() -> tuple[str, ...]:
+    names = ("device-taint-eviction-controller", "resourceclaim-controller")
+    return names if serves_claims() else ()
+
+
+def gate_flags() -> dict[str, str]:
+    """For kube-apiserver, kube-controller-manager and kube-scheduler alike."""
+    if kubernetes_minor() not in _ALPHA_MINORS:
+        return {}
+    return {"feature-gates": ",".join(f"{gate}=true" for gate in _ALPHA_GATES)}
+
+
+def api_flags() -> dict[str, str]:
+    """With device taints on, 1.34's scheduler and controller wait to list DeviceTaintRules."""
+    if kubernetes_minor() != FIRST_MINOR_WITH_CLAIMS:
+        return {}
+    return {"runtime-config": "resource.k8s.io/v1alpha3=true"}
