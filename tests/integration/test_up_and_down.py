@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from maar.api import kinds
+from maar.api import cards, kinds
 from maar.local.kube import Kube
 from tests.support import objects
 from tests.support.installs import User, build_wheel, commit_image_context, install, read_until
@@ -118,10 +118,13 @@ class TestADetachedCluster:
         # Before 24.1, pip refuses such a URL without a host.
         maar = install(f"maar[local] @ git+file://localhost{repository}", user.home / "venv")
         shutil.rmtree(repository)
-        up = user.start(maar, "up", "--nodes=2")
+        up = user.start(maar, "up", "--nodes=2", "--gpu-mode=vgpu", "--nodes-per-rack=1")
         read_until(up, "To stop it: Ctrl-C")
         with closing(Kube(user.home / ".maar/kubeconfig", tools, cache=user.home)) as other:
             assert [kinds.key_of(node) for node in other.list(kinds.NODE)] == ["node-0", "node-1"]
+            metadata = other.get(kinds.NODE, "node-1")["metadata"]
+            assert metadata["labels"]["example.com/rack"] == "rack-1"
+            assert cards.REGISTER in metadata["annotations"]
         assert kube.get(kinds.NODE, "node-0") is None
 
         os.killpg(up.pid, signal.SIGINT)

@@ -39,6 +39,15 @@ def test_a_version_that_cannot_be_had_is_a_clear_error(version, said, tmp_path):
     assert "Traceback" not in ended.stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["--detach"]])
+def test_claimable_gpus_need_a_version_that_serves_claims(flags, tmp_path):
+    command = [sys.executable, "-m", "maar.cli", "up", "--gpu-mode=dra", "--dir", tmp_path, *flags]
+    environment = os.environ | {"MAAR_KUBERNETES_VERSION": "1.30.3"}
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert ended.returncode == 1
+    assert ended.stderr.startswith("Error: --gpu-mode dra needs Kubernetes 1.34 or later")
+
+
 def test_the_oldest_version_is_the_charts():
     chart = yaml.safe_load((ROOT / "charts/maar/Chart.yaml").read_text())
     assert chart["kubeVersion"] == f">=1.{OLDEST_MINOR}.0-0"

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from maar.local.errors import LocalClusterError
+from maar.local.hardware import DEFAULT_HARDWARE, GpuMode, Hardware
 
 app = typer.Typer()
 
@@ -34,12 +35,35 @@ def up(
             min=0, max=200, help="Also simulate a node group that grows from zero to this size."
         ),
     ] = 0,
+    gpu_mode: Annotated[
+        GpuMode,
+        typer.Option(help="Offer GPUs as nvidia.com/gpu, as devices to claim, or as shared cards."),
+    ] = DEFAULT_HARDWARE.gpu_mode,
+    nodes_per_rack: Annotated[
+        int | None, typer.Option(min=1, max=100, help="Lay the nodes out in racks of this size.")
+    ] = None,
+    racks_per_spine: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=50,
+            help="How many racks share a spine.",
+            show_default=str(DEFAULT_HARDWARE.racks_per_spine),
+        ),
+    ] = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Return when it is ready, and leave it running.")
     ] = False,
 ) -> None:
     """Start a local cluster: a real control plane, Maar, and simulated nodes."""
     began = time.monotonic()
+    if racks_per_spine and not nodes_per_rack:
+        raise typer.BadParameter("also give --nodes-per-rack", param_hint="--racks-per-spine")
+    hardware = Hardware(
+        gpu_mode,
+        nodes_per_rack=nodes_per_rack or 0,
+        racks_per_spine=racks_per_spine or DEFAULT_HARDWARE.racks_per_spine,
+    )
 
     def on_ready() -> None:
         typer.echo(f"Ready in {time.monotonic() - began:.1f} s, with {nodes} simulated nodes.")
@@ -49,7 +73,9 @@ def up(
         if detach:
             from maar.local.detach import start_detached
 
-            start_detached(directory, nodes=nodes, autoscale=autoscale, report=typer.echo)
+            start_detached(
+                directory, nodes=nodes, autoscale=autoscale, hardware=hardware, report=typer.echo
+            )
             on_ready()
         else:
             from maar.local.owner import own_cluster
@@ -59,6 +85,7 @@ def up(
                     directory,
                     nodes=nodes,
                     autoscale=autoscale,
+                    hardware=hardware,
                     report=typer.echo,
                     on_ready=on_ready,
                 )

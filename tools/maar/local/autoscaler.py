@@ -1,4 +1,6 @@
-"""Stands in for Cluster Autoscaler: `python -m maar.local.autoscaler KUBECONFIG MOST IDLE`.
+"""Stands in for Cluster Autoscaler.
+
+`python -m maar.local.autoscaler KUBECONFIG MOST IDLE HARDWARE`
 
 It grows one group of simulated nodes up to MOST, and removes a node after IDLE unneeded seconds.
 """
@@ -29,6 +31,9 @@ from maar.kube.errors import ApiError, ConflictError, NotFoundError
 from maar.kube.informer import Informer
 from maar.kube.logs import DEFAULT_VERBOSITY, Logger, configure_logging
 from maar.kube.process import run_until_signalled
+from maar.local.claims import ClaimedGpus
+from maar.local.gpus import resource_slice
+from maar.local.hardware import GpuMode, Hardware
 from maar.local.scaling import GROUP, Layout, asks_for_a_node, is_in_group
 from maar.pods.requests import template_spec
 
@@ -40,13 +45,18 @@ _BOOKING_SECONDS = 600
 
 
 class Autoscaler:
-    def __init__(self, client: Client, *, most: int, idle_seconds: float) -> None:
+    def __init__(
+        self, client: Client, *, most: int, idle_seconds: float, hardware: Hardware
+    ) -> None:
         self._client = client
+        self._hardware = hardware
         self._most = most
         self._idle_seconds = idle_seconds
         self._nodes = Informer(client, kinds.NODE, msgspec.json.Decoder(NodeView).decode)
         self._pods = Informer(client, kinds.POD, msgspec.json.Decoder(PodView).decode)
         self._idle_since: dict[str, float] = {}
+        self._published: set[str] = set()
+        """The UIDs of the nodes that have their slice."""
         self._reported: tuple[int, float] | None = None
 
     async def run(self) -> None:
@@ -63,9 +73,12 @@ class Autoscaler:
 
     async def _scan(self) -> None:
         requests = [(each, await self._pods_of(each)) for each in await self._open_requests()]
-        nodes, pods = self._nodes.store.objects.values(), list(self._pods.store.objects.values())
-        layout, answers = Layout.of(nodes, pods, most=self._most), []
-        for request, specs in requests:
+        gpus = await self._claimed_gpus()
+        nodes, pods = self._nodes.store.objects.values(), self._pods_with(gpus)
+        layout, answers = Layout.of(nodes, pods, most=self._most, hardware=self._hardware), []
+        for request, sets in requests:
+            namespace = request["metadata"]["namespace"]
+            specs = sets and [(gpus.added_to(spec, namespace), count) for spec, count in sets]
             layout, answer = _answer(request, specs, layout, pods)
             answers.append((request, answer))
         for pod in filter(asks_for_a_node, pods):
@@ -74,10 +87,43 @@ class Autoscaler:
             with suppress(ConflictError):
                 await self._client.create(kinds.NODE, body)
                 log.detail(1, "Added a node", node=body["metadata"]["name"])
+        await self._publish_slices()
         for request, answer in answers:
             await self._set_conditions(request, answer)
         await self._shrink(layout)
         await self._report(layout.size)
+
+    async def _claimed_gpus(self) -> ClaimedGpus:
+        templates, claims = [], []
+        if self._hardware.gpu_mode is GpuMode.DRA:
+            templates = await self._client.list(kinds.RESOURCE_CLAIM_TEMPLATE)
+            claims = await self._client.list(kinds.RESOURCE_CLAIM)
+        return ClaimedGpus(
+            {key_of(each): each["spec"]["spec"] for each in templates},
+            {key_of(each): each["spec"] for each in claims},
+            per_node=self._hardware.gpus,
+        )
+
+    def _pods_with(self, gpus: ClaimedGpus) -> list[PodView]:
+        """The bound ones first, so that a shared claim counts where it is allocated."""
+        pods = sorted(self._pods.store.objects.values(), key=lambda pod: not pod.spec.node_name)
+        return [
+            pod
+            if pod.finished
+            else msgspec.structs.replace(pod, spec=gpus.added_to(pod.spec, pod.metadata.namespace))
+            for pod in pods
+        ]
+
+    async def _publish_slices(self) -> None:
+        """As the driver does, once it runs on a new node."""
+        if self._hardware.gpu_mode is not GpuMode.DRA:
+            return
+        nodes = filter(is_in_group, self._nodes.store.objects.values())
+        names = {node.metadata.uid: node.metadata.name for node in nodes}
+        for uid in names.keys() - self._published:
+            body = resource_slice(names[uid], self._hardware.gpus, node_uid=uid)
+            await self._client.apply(kinds.RESOURCE_SLICE, body)
+        self._published = set(names)
 
     async def _open_requests(self) -> list[Object]:
         """The booked ones first, since their room is theirs."""
@@ -185,11 +231,18 @@ def _condition(type: str, reason: str, message: str) -> Object:
     return {"type": type, "status": "True", "reason": reason, "message": message} | since
 
 
-async def _autoscale(kubeconfig: Path, most: int, idle_seconds: float) -> None:
+async def _autoscale(kubeconfig: Path, most: int, idle_seconds: float, hardware: Hardware) -> None:
     async with connect(kubeconfig, agent="maar-autoscaler") as client:
-        await Autoscaler(client, most=most, idle_seconds=idle_seconds).run()
+        await Autoscaler(client, most=most, idle_seconds=idle_seconds, hardware=hardware).run()
 
 
 if __name__ == "__main__":
     configure_logging(verbosity=DEFAULT_VERBOSITY, log_format="text")
-    run_until_signalled(_autoscale(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])))
+    run_until_signalled(
+        _autoscale(
+            Path(sys.argv[1]),
+            int(sys.argv[2]),
+            float(sys.argv[3]),
+            Hardware.from_argument(sys.argv[4]),
+        )
+    )

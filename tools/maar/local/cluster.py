@@ -12,7 +12,10 @@ from maar.api.schedulerconfig import CONFIG_NAME
 from maar.kube.errors import ApiError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.controlplane import ControlPlane
+from maar.local.gpus import device_class, resource_slice
+from maar.local.hardware import DEFAULT_HARDWARE, GpuMode, Hardware
 from maar.local.identity import write_private
+from maar.local.kube import Kube
 from maar.local.nodes import simulated_node
 from maar.local.tools import Tools
 
@@ -34,6 +37,18 @@ _TRIAL_JOB = {
 }
 
 
+def add_nodes(kube: Kube, count: int, hardware: Hardware = DEFAULT_HARDWARE) -> None:
+    """`node-0` and so on. With DRA, also their slices and the DeviceClass."""
+    nodes = [simulated_node(index, hardware) for index in range(count)]
+    kube.create_all(kinds.NODE, nodes)
+    if hardware.gpu_mode is GpuMode.DRA:
+        kube.apply(kinds.DEVICE_CLASS, device_class())
+        uids = {kinds.key_of(node): node["metadata"]["uid"] for node in kube.list(kinds.NODE)}
+        names = map(kinds.key_of, nodes)
+        slices = (resource_slice(name, hardware.gpus, node_uid=uids[name]) for name in names)
+        kube.create_all(kinds.RESOURCE_SLICE, slices)
+
+
 class LocalCluster(ControlPlane):
     """Entering it returns once a Job would be accepted and scheduled.
 
@@ -47,12 +62,14 @@ class LocalCluster(ControlPlane):
         tools: Tools,
         *,
         nodes: int,
+        hardware: Hardware = DEFAULT_HARDWARE,
         values: Object | None = None,
         report: Callable[[str], object] = lambda _: None,
     ) -> None:
         super().__init__(directory, tools, controllers=True)
         self.sockets = self.directory / "socks"
         self._nodes = nodes
+        self._hardware = hardware
         self._values = values or {}
         self._report = report
 
@@ -67,7 +84,8 @@ class LocalCluster(ControlPlane):
             self.children.wait_for(what, condition)
 
     def start_autoscaler(self, most: int, *, idle_seconds: float = 15) -> None:
-        arguments: list[str | Path] = [self.kubeconfig, str(most), str(idle_seconds)]
+        hardware = self._hardware.to_argument()
+        arguments: list[str | Path] = [self.kubeconfig, str(most), str(idle_seconds), hardware]
         self._run_module("autoscaler", "maar.local.autoscaler", arguments)
         self.children.wait_for(
             "the autoscaler", lambda: self.kube.get(kinds.CONFIG_MAP, STATUS_CONFIG_MAP)
@@ -83,7 +101,7 @@ class LocalCluster(ControlPlane):
         self.run_deployment("operator")
         self.run_deployment("webhook", f"--bind-address={LOOPBACK}")
         self._run_module("simulator", "maar.local.simulator", [self.kubeconfig])
-        self.kube.create_all(kinds.NODE, map(simulated_node, range(self._nodes)))
+        add_nodes(self.kube, self._nodes, self._hardware)
         self.wait_until_ready()
 
     def _install_chart(self) -> None:

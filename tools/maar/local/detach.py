@@ -8,12 +8,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from maar.local.errors import LocalClusterError
+from maar.local.hardware import Hardware
 from maar.local.signals import interrupted_by_signals, signals_deferred
 
 
 @interrupted_by_signals()
 def start_detached(
-    directory: Path, *, nodes: int, autoscale: int, report: Callable[[str], object]
+    directory: Path,
+    *,
+    nodes: int,
+    autoscale: int,
+    hardware: Hardware,
+    report: Callable[[str], object],
 ) -> None:
     """If the start fails or is interrupted, nothing is left running."""
     directory.mkdir(parents=True, exist_ok=True)
@@ -22,7 +28,7 @@ def start_detached(
     with ExitStack() as undo:
         with log_path.open("ab") as log, signals_deferred():
             owner = subprocess.Popen(
-                [*command, str(nodes), str(autoscale)],
+                [*command, str(nodes), str(autoscale), hardware.to_argument()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

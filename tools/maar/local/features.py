@@ -1,6 +1,8 @@
 """What each version of Kubernetes must be told, to run Dynamic Resource Allocation in full."""
 
-from maar.local.tools import kubernetes_minor
+from maar.local.errors import LocalClusterError
+from maar.local.hardware import GpuMode, Hardware
+from maar.local.tools import KUBERNETES_VERSION, kubernetes_minor
 
 FIRST_MINOR_WITH_CLAIMS = 34
 """The first that serves `resource.k8s.io/v1`."""
@@ -18,6 +20,14 @@ _ALPHA_GATES = (
 
 def serves_claims() -> bool:
     return kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
+
+
+def check_supported(hardware: Hardware) -> None:
+    if hardware.gpu_mode is GpuMode.DRA and not serves_claims():
+        raise LocalClusterError(
+            f"--gpu-mode dra needs Kubernetes 1.{FIRST_MINOR_WITH_CLAIMS} or later, not"
+            f" {KUBERNETES_VERSION}: unset $MAAR_KUBERNETES_VERSION, or choose another mode"
+        )
 
 
 def claim_controllers() -> tuple[str, ...]:

@@ -24,6 +24,7 @@ _INIT_ERROR = "InitError"
 _OUT_OF_MEMORY = "OOMKilled"
 _EVICTED = "Evicted"
 _FAILURES = (*_START_ERRORS, _REJECTED, _INIT_ERROR, _OUT_OF_MEMORY, _EVICTED)
+_CLAIM_RETRY_SECONDS = 0.5
 _SHUTDOWN = "Pod was terminated in response to imminent node shutdown."
 _PRESSURE = "The node was low on resource: memory. Threshold quantity: 100Mi, available: 64Mi. "
 
@@ -50,6 +51,14 @@ class Clocks:
     admitted: float
     started: float = math.inf
     signalled: float = math.inf
+
+
+@dataclass(frozen=True, slots=True)
+class Devices:
+    """What stands between a pending pod and its devices."""
+
+    plugin_error: str = ""
+    unready_claim: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +92,12 @@ class _Script:
 
 
 def next_step(
-    pod: PodView, clocks: Clocks, *, now: float, is_shutting_down: bool = False
+    pod: PodView,
+    clocks: Clocks,
+    *,
+    now: float,
+    is_shutting_down: bool = False,
+    devices: Devices | None = None,
 ) -> Report | Delay | Remove | None:
     """Brings the clocks up to date."""
     if pod.finished:
@@ -106,8 +120,22 @@ def next_step(
         clocks.signalled = min(clocks.signalled, now)
         return _stop(pod, script, clocks.signalled, started, now)
     if pod.status.phase == "Pending":
-        return _start(pod, script, clocks, now)
+        return _await_devices(pod, devices or Devices(), now) or _start(pod, script, clocks, now)
     return _run(pod, script, started, now)
+
+
+def _await_devices(pod: PodView, devices: Devices, now: float) -> Report | Delay | None:
+    if devices.plugin_error:
+        return Report(pod_status.rejected(_REJECTED, devices.plugin_error, now))
+    if not devices.unready_claim:
+        return None
+    if pod.status.container_statuses:
+        return Delay(_CLAIM_RETRY_SECONDS)
+    return Report(pod_status.waiting(pod, _creating(pod), devices.unready_claim, now))
+
+
+def _creating(pod: PodView) -> str:
+    return "PodInitializing" if pod.spec.init_containers else "ContainerCreating"
 
 
 def _start(pod: PodView, script: _Script, clocks: Clocks, now: float) -> Report | Delay | None:
@@ -119,8 +147,7 @@ def _start(pod: PodView, script: _Script, clocks: Clocks, now: float) -> Report 
     if now < pulled:
         if pod.status.container_statuses:
             return Delay(pulled - now)
-        reason = "PodInitializing" if pod.spec.init_containers else "ContainerCreating"
-        return Report(pod_status.waiting(pod, reason, "", clocks.admitted))
+        return Report(pod_status.waiting(pod, _creating(pod), "", clocks.admitted))
     if failure in _START_ERRORS:
         return _fail_to_start(pod, failure, clocks.admitted)
     if failure == _INIT_ERROR:

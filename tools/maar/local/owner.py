@@ -1,6 +1,6 @@
 """The process that starts a local cluster, keeps it running, and stops it.
 
-`python -m maar.local.owner DIR NODES AUTOSCALE` is the detached form: see `maar.local.detach`.
+`maar.local.detach` runs it as `python -m maar.local.owner DIR NODES AUTOSCALE HARDWARE`.
 """
 
 import json
@@ -13,6 +13,8 @@ from pathlib import Path
 
 from maar.local.cluster import COMPONENTS, LocalCluster
 from maar.local.errors import LocalClusterError
+from maar.local.features import check_supported
+from maar.local.hardware import Hardware
 from maar.local.ownership import claim
 from maar.local.signals import interrupted_by_signals
 from maar.local.tools import install_tools
@@ -24,12 +26,15 @@ def own_cluster(
     *,
     nodes: int,
     autoscale: int,
+    hardware: Hardware,
     report: Callable[[str], object],
     on_ready: Callable[[], object],
 ) -> None:
     """Runs until a signal, which raises KeyboardInterrupt once everything has stopped."""
+    check_supported(hardware)
     is_claimed = claim(directory)
-    with LocalCluster(directory, install_tools(report), nodes=nodes, report=report) as cluster:
+    tools = install_tools(report)
+    with LocalCluster(directory, tools, nodes=nodes, hardware=hardware, report=report) as cluster:
         if autoscale:
             report(f"Starting a simulated autoscaler, for up to {autoscale} more nodes")
             cluster.start_autoscaler(autoscale)
@@ -50,7 +55,7 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
             child.start()
 
 
-def _own_detached(directory: Path, nodes: int, autoscale: int) -> None:
+def _own_detached(directory: Path, nodes: int, autoscale: int, hardware: Hardware) -> None:
     def tell(**message: object) -> None:
         print(json.dumps(message), flush=True)
 
@@ -63,6 +68,7 @@ def _own_detached(directory: Path, nodes: int, autoscale: int) -> None:
             directory,
             nodes=nodes,
             autoscale=autoscale,
+            hardware=hardware,
             report=lambda step: tell(step=step),
             on_ready=on_ready,
         )
@@ -72,4 +78,9 @@ def _own_detached(directory: Path, nodes: int, autoscale: int) -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        _own_detached(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
+        _own_detached(
+            Path(sys.argv[1]),
+            int(sys.argv[2]),
+            int(sys.argv[3]),
+            Hardware.from_argument(sys.argv[4]),
+        )

@@ -8,21 +8,24 @@ from typing import Self
 
 import msgspec
 
+from maar.api import cards
 from maar.api.autoscaling import CONSUMED_REQUEST, GROUP_LABEL
 from maar.api.kinds import Object
 from maar.api.quantity import PODS, Amounts, add_to, amounts_of
 from maar.api.selectors import equal_to, matches, requirements_of, tolerates
-from maar.api.views import NodeView, PodSpec, PodView
-from maar.local.nodes import simulated_node
-from maar.pods.requests import pod_requests
+from maar.api.views import Container, NodeView, PodSpec, PodView
+from maar.local.gpus import GPU, MEMORY_MIB
+from maar.local.hardware import DEFAULT_HARDWARE, GpuMode, Hardware
+from maar.local.nodes import SIMULATED, simulated_node
+from maar.pods.requests import pod_requests, pod_total
 
 GROUP = "elastic"
 _ZONES = 2
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def group_node(index: int) -> Object:
-    return simulated_node(index, prefix=GROUP, labels={GROUP_LABEL: GROUP})
+def group_node(index: int, hardware: Hardware = DEFAULT_HARDWARE) -> Object:
+    return simulated_node(index, hardware, prefix=GROUP, labels={GROUP_LABEL: GROUP})
 
 
 def is_in_group(node: NodeView) -> bool:
@@ -44,6 +47,7 @@ class Layout:
     """The nodes, with the pods that are on them or are meant for them."""
 
     most: int
+    hardware: Hardware
     nodes: dict[str, NodeView]
     free: dict[str, Amounts]
     needed: set[str]
@@ -51,10 +55,17 @@ class Layout:
     added: list[Object]
 
     @classmethod
-    def of(cls, nodes: Iterable[NodeView], pods: Iterable[PodView], *, most: int) -> Self:
+    def of(
+        cls,
+        nodes: Iterable[NodeView],
+        pods: Iterable[PodView],
+        *,
+        most: int,
+        hardware: Hardware = DEFAULT_HARDWARE,
+    ) -> Self:
         by_name = {node.metadata.name: node for node in nodes}
-        free = {name: amounts_of(node.status.allocatable) for name, node in by_name.items()}
-        layout = cls(most, by_name, free, set(), [])
+        free = {name: _room(node, hardware) for name, node in by_name.items()}
+        layout = cls(most, hardware, by_name, free, set(), [])
         for pod in pods:
             if pod.spec.node_name in free and not pod.finished:
                 layout._take(pod.spec.node_name, _requests(pod.spec))
@@ -73,11 +84,12 @@ class Layout:
                 return node
         if self.size >= self.most:
             return None
-        # Nodes are in the zones by turns, so the next few names cover them all.
+        # Spines are in the zones by turns, so the next few names cover them all.
         unused = (index for index in count() if f"{GROUP}-{index}" not in self.nodes)
-        for body in map(group_node, islice(unused, _ZONES * self.most)):
+        for index in islice(unused, _ZONES * max(self.most, self.hardware.nodes_per_spine)):
+            body = group_node(index, self.hardware)
             node = msgspec.convert(body, NodeView)
-            free = amounts_of(node.status.allocatable)
+            free = _room(node, self.hardware)
             if _fits(requests, free) and _suits(node, spec):
                 self.nodes[node.metadata.name], self.free[node.metadata.name] = node, free
                 self.added.append(body)
@@ -112,8 +124,30 @@ class Layout:
         self.needed.add(name)
 
 
+def _room(node: NodeView, hardware: Hardware) -> Amounts:
+    """A slice's devices count as the extended resource that their class stands for."""
+    has_slice = hardware.gpu_mode is GpuMode.DRA and SIMULATED in node.metadata.labels
+    return ({GPU: hardware.gpus} if has_slice else {}) | amounts_of(node.status.allocatable)
+
+
 def _requests(spec: PodSpec) -> Amounts:
-    return pod_requests(spec) | {PODS: 1}
+    requests = pod_requests(spec) | pod_total(spec, _vgpu_totals) | {PODS: 1}
+    requests.pop(cards.VGPU_MEMORY_PERCENTAGE, None)
+    return requests
+
+
+def _vgpu_totals(container: Container) -> Amounts:
+    """Its limits are for each card."""
+    limits = amounts_of(container.resources.limits if container.resources else None)
+    if limits.keys().isdisjoint(cards.VGPU_RESOURCES):
+        return {}
+    number = limits.get(cards.VGPU_NUMBER, 1)
+    by_percentage = limits.get(cards.VGPU_MEMORY_PERCENTAGE, 0) * MEMORY_MIB // 100
+    return {
+        cards.VGPU_NUMBER: number,
+        cards.VGPU_MEMORY: number * (by_percentage or limits.get(cards.VGPU_MEMORY) or MEMORY_MIB),
+        cards.VGPU_CORES: number * limits.get(cards.VGPU_CORES, 0),
+    }
 
 
 def _fits(requests: Amounts, free: Amounts) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from maar.kube.logs import DEFAULT_VERBOSITY, configure_logging
 from maar.kube.process import run_until_signalled
 from maar.kube.store import Index
 from maar.kube.workqueue import WorkQueue
-from maar.local.kubelet import Clocks, Delay, Remove, Report, next_step
+from maar.local.claims import unready_claim
+from maar.local.device_plugins import DevicePlugin, plugin_of
+from maar.local.kubelet import Clocks, Delay, Devices, Remove, Report, next_step
 from maar.local.nodes import SIMULATED
 from maar.local.outages import SHUTDOWN, UNREACHABLE, next_patch, outage_of
 
@@ -38,6 +41,10 @@ class Simulator:
         )
         self._clocks: dict[str, Clocks] = {}
         """By UID."""
+        self._plugin_errors: dict[str, str] = {}
+        """By UID, for each pod that a device plugin was asked about. Empty if it agreed."""
+        self._admitting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """By node: a kubelet admits one pod at a time."""
         self._node_queue = WorkQueue("nodes")
         self._queue = WorkQueue("pods")
         self._nodes.store.subscribe(self._node_changed)
@@ -53,12 +60,15 @@ class Simulator:
     def _node_changed(self, old: NodeView | None, new: NodeView | None) -> None:
         if new:
             self._node_queue.add(new.metadata.name)
+        elif old:
+            self._admitting.pop(old.metadata.name, None)
 
     def _pod_changed(self, old: PodView | None, new: PodView | None) -> None:
         if new:
             self._queue.add(new.metadata.key)
         elif old:
             self._clocks.pop(old.metadata.uid, None)
+            self._plugin_errors.pop(old.metadata.uid, None)
 
     async def _advance_node(self, name: str) -> None:
         if not (node := self._nodes.store.get(name)):
@@ -78,7 +88,9 @@ class Simulator:
         if not (pod and node) or outage_of(node) == UNREACHABLE:
             return
         clocks = self._clocks.setdefault(pod.metadata.uid, Clocks(admitted=now))
-        match next_step(pod, clocks, now=now, is_shutting_down=outage_of(node) == SHUTDOWN):
+        is_shutting_down = outage_of(node) == SHUTDOWN
+        devices = None if is_shutting_down else await self._prepare_devices(pod, node)
+        match next_step(pod, clocks, now=now, is_shutting_down=is_shutting_down, devices=devices):
             case Remove():
                 await self._client.delete(
                     kinds.POD, key, uid=pod.metadata.uid, gracePeriodSeconds=0
@@ -93,6 +105,28 @@ class Simulator:
                     await self._client.patch(
                         kinds.POD, key, patch, subresource="status", type=STRATEGIC_PATCH
                     )
+
+    async def _prepare_devices(self, pod: PodView, node: NodeView) -> Devices | None:
+        if pod.status.phase != "Pending" or pod.metadata.deletion_timestamp:
+            return None
+        uid, plugin = pod.metadata.uid, plugin_of(node)
+        if plugin and plugin.amounts(pod) and uid not in self._plugin_errors:
+            async with self._admitting[node.metadata.name]:
+                await self._ask(plugin, pod, node)
+        return Devices(self._plugin_errors.get(uid, ""), await unready_claim(self._client, pod))
+
+    async def _ask(self, plugin: DevicePlugin, pod: PodView, node: NodeView) -> None:
+        name = node.metadata.name
+        # Not from the informer, which may not have what the last admission wrote.
+        listed = await self._client.list(kinds.POD, fieldSelector=f"spec.nodeName={name}")
+        admission = plugin.admit(pod, node, msgspec.convert(listed, list[PodView]))
+        for key, annotations in admission.annotations.items():
+            with suppress(NotFoundError):
+                await self._client.patch(kinds.POD, key, {"metadata": {"annotations": annotations}})
+        self._plugin_errors[pod.metadata.uid] = admission.error
+        with suppress(NotFoundError):
+            unlock = {"metadata": {"annotations": {plugin.lock: None}}}
+            await self._client.patch(kinds.NODE, name, unlock)
 
 
 async def _simulate(kubeconfig: Path) -> None:
