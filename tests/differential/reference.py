@@ -32,13 +32,13 @@ class _Extender(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def reference_scheduler(plane):
+def reference_scheduler(plane, *, extended_resources=False):
     """Yields a function from the waiting pods' keys to each one's nodes and message."""
     with ThreadingHTTPServer((LOOPBACK, 0), _Extender) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         path = plane.state / "kube-scheduler.json"
         path.write_text(json.dumps(_configuration(plane, server.server_port)))
-        command = plane.kube_scheduler_command(path)
+        command = plane.kube_scheduler_command(path, extended_resources=extended_resources)
 
         def ask(keys):
             # A new process has loaded the whole scene before it answers.

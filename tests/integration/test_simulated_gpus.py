@@ -105,7 +105,8 @@ class TestWithKubeScheduler:
             }
             path = cluster.state / "kube-scheduler.json"
             path.write_text(json.dumps(config))
-            cluster.children.start("kube-scheduler", cluster.kube_scheduler_command(path))
+            command = cluster.kube_scheduler_command(path, extended_resources=True)
+            cluster.children.start("kube-scheduler", command)
             yield cluster
 
     def add_claimant(self, kube, namespace, name, **exactly):

@@ -93,11 +93,15 @@ class ControlPlane:
         reply = msgspec.json.decode(self.kube.run(self.kube.client.send("POST", path, request)))
         return self._write_kubeconfig({"token": reply["status"]["token"]}, namespace)
 
-    def kube_scheduler_command(self, config: Path) -> list[str]:
-        """With the API server's feature gates."""
-        return self._command(
-            "kube-scheduler", {"config": str(config), "secure-port": "0"} | gate_flags()
-        )
+    def kube_scheduler_command(
+        self, config: Path, *, extended_resources: bool = False
+    ) -> list[str]:
+        """With the API server's feature gates, but DRA's extended resources only on request.
+
+        With that gate, 1.34 lets a pod onto a node that has none of the huge pages it asks for.
+        """
+        gates = gate_flags(extended_resources=extended_resources)
+        return self._command("kube-scheduler", {"config": str(config), "secure-port": "0"} | gates)
 
     def _start(self) -> None:
         self._prepare_directory()

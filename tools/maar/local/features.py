@@ -13,7 +13,6 @@ _ALPHA_GATES = (
     "DRAConsumableCapacity",
     "DRADeviceBindingConditions",
     "DRADeviceTaints",
-    "DRAExtendedResource",
     "DRAPartitionableDevices",
 )
 
@@ -35,11 +34,12 @@ def claim_controllers() -> tuple[str, ...]:
     return names if serves_claims() else ()
 
 
-def gate_flags() -> dict[str, str]:
+def gate_flags(*, extended_resources: bool = True) -> dict[str, str]:
     """For kube-apiserver, kube-controller-manager and kube-scheduler alike."""
     if kubernetes_minor() not in _ALPHA_MINORS:
         return {}
-    return {"feature-gates": ",".join(f"{gate}=true" for gate in _ALPHA_GATES)}
+    gates = (*_ALPHA_GATES, "DRAExtendedResource") if extended_resources else _ALPHA_GATES
+    return {"feature-gates": ",".join(f"{gate}=true" for gate in gates)}
 
 
 def api_flags() -> dict[str, str]:
