@@ -1,0 +1,1 @@
+"""Device selectors: Kubernetes' dialect of CEL, evaluated by cel-cpp."""
