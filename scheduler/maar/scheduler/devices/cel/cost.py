@@ -7,16 +7,19 @@ lists lazily, so a few bindings that each double a list pass it.
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from maar.scheduler.devices.cel.functions import FUNCTIONS
+from maar.scheduler.devices.cel.regex import MAX_COMPUTED_SIZE, PATTERN_FUNCTIONS, compiled_size
 from maar.scheduler.devices.cel.syntax import Expr, Kind
 
 _MAX_SIZE = 1_000_000
-_MAX_WORK = 20_000_000
+_MAX_WORK = 20_000_000  # A unit is about 10 ns.
 _MAX_ITERATIONS = 10_000  # The library stops here, counting all loops together.
 _SMALL_RESULT = frozenset(
     """_==_ _!=_ _<_ _<=_ _>_ _>=_ _&&_ _||_ !_ @in @not_strictly_false size matches contains
     startsWith endsWith includes hasValue""".split()
 )
 _LOOKUPS = frozenset(["_[_]", "_[?_]", "_?._"])
+_QUADRATIC = frozenset(["distinct", "intersects", "equivalent"])
 _MULTIPLYING = frozenset(["replace", "join", "format"])
 
 
@@ -48,7 +51,7 @@ class _Estimate:
             args = [self.size(arg, scope, repeats) for arg in expr.args]
             size = _result(expr, args)
             if expr.kind is Kind.CALL and expr.name not in _LOOKUPS:
-                self._work += repeats * size.total + repeats * sum(arg.total for arg in args)
+                self._work += repeats * _call_work(expr, args, size)
         self._work += repeats * 10
         if size.total > _MAX_SIZE or self._work > _MAX_WORK:
             raise ValueError("the expression is too costly: use fewer loops or smaller values")
@@ -64,6 +67,20 @@ class _Estimate:
         if over.items and initial.kind in (Kind.LIST, Kind.MAP):
             start = _Size(over.items, added.total)
         return self.size(result, {**scope, expr.name: start}, repeats)
+
+
+def _call_work(expr: Expr, args: list[_Size], result: _Size) -> int:
+    work = result.total + sum(arg.total for arg in args)
+    if expr.name in _QUADRATIC or (expr.name == "contains" and len(args) == 3):  # sets.contains
+        work += max((arg.total * arg.items for arg in args), default=0)
+    if expr.name in FUNCTIONS:
+        # Python converts the arguments, and a map that a loop builds grows with each turn.
+        work += {"_==_": 300, "cel.@mapInsert": 20_000}.get(expr.name, 2000) + 10 * work
+    if expr.name in PATTERN_FUNCTIONS and len(args) > 1:
+        pattern = expr.args[1].string
+        size = MAX_COMPUTED_SIZE if pattern is None else compiled_size(pattern)
+        work += size * (30 + args[0].total // 8)
+    return work
 
 
 def _result(expr: Expr, args: list[_Size]) -> _Size:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from maar.scheduler.devices.cel import network
 from maar.scheduler.devices.cel.network import CIDR, IP, URL
-from maar.scheduler.devices.cel.regex import find_all
+from maar.scheduler.devices.cel.regex import checked, find_all
 from maar.scheduler.devices.cel.values import (
     INT64,
     NANOS,
@@ -179,6 +179,7 @@ FUNCTIONS: dict[str, dict[str, Callable[..., Any]]] = {
         "str str": str.rfind,
         "str str int": lambda text, part, end: text.rfind(part, 0, _offset(text, end) + len(part)),
     },
+    "@pattern": {"str": checked},
     "find": {"str str": lambda text, pattern: "".join(_find_all(text, pattern, 1))},
     "findAll": {"str str": _find_all, "str str int": _find_all},
     # URLs

@@ -17,7 +17,7 @@ _EXTENSIONS = ["bindings", "optional", "strings", "lists", "sets", "two-var-comp
 def _dispatch(name: str, args: list[Any]) -> Any:
     try:
         return dispatch(name, args)
-    except (TypeError, LookupError, ArithmeticError) as error:
+    except (TypeError, AttributeError, LookupError, ArithmeticError) as error:
         # Such as the least of a string and a number. Like any error, `||` may absorb it.
         raise ValueError(f"no such overload: {name} does not take these values") from error
 

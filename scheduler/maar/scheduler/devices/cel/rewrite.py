@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 
 from maar.scheduler.devices.cel.functions import FUNCTIONS
+from maar.scheduler.devices.cel.regex import PATTERN_FUNCTIONS
 from maar.scheduler.devices.cel.syntax import EMPTY_MAP, TRUE, Expr, Kind, call, list_of, string
 
 DISPATCH = "maar_call"
@@ -98,6 +99,8 @@ class _Rewriter:
             return expr.with_args(args), _Part.NAMES
         else:
             self.reads_all |= any(parts)
+        if expr.name in PATTERN_FUNCTIONS and len(args) > 1 and args[1].string is None:
+            args[1] = call(DISPATCH, string("@pattern"), list_of([args[1]]))
         if not _needs_python(expr):
             return expr.with_args(args), None
         result = call(DISPATCH, string(expr.name), list_of(args))

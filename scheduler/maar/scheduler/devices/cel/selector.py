@@ -79,11 +79,10 @@ class Selector:
     ) -> dict[str, dict[str, object]]:
         reads = self.reads
         domains: dict[str, dict[str, object]] = {}
-        # In order, so that a loop's result does not depend on how the driver listed them.
-        for qualified in sorted(values):
+        for qualified, value in values.items():
             domain, _, name = qualified.partition("/")
             if reads is None or name in reads:
-                domains.setdefault(domain, {})[name] = convert(values[qualified])
+                domains.setdefault(domain, {})[name] = convert(value)
         return domains
 
 

@@ -5,6 +5,7 @@ The text is canonical, which makes CEL's own `==` and `in` compare them by value
 
 import math
 import re
+from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -42,7 +43,7 @@ def _nanos(text: str) -> int:
     if text != text.strip():
         raise ValueError(f"{text[:64]!r} is not a quantity: remove the spaces")
     value = parse_quantity(text)
-    size = min(abs(value), INT64[-1]) if text.endswith("i") else abs(value)
+    size = min(abs(value), Fraction(INT64[-1])) if text.endswith("i") else abs(value)
     return math.ceil(size * NANOS) * (-1 if value < 0 else 1)
 
 
