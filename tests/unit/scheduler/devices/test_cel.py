@@ -62,6 +62,7 @@ $A.model.findAll('[0-9]+') == ['100', '80'] && $A.model.findAll('[0-9]+', 1) == 
 'abab'.indexOf('b', 2) == 3 && 'abab'.lastIndexOf('ab', 1) == 0 && [1, 2, 1].lastIndexOf(1) == 2
 ['^x', 'A[0-9]{3}'].exists(p, $A.model.matches(p)) && 'é'.matches(r'^\pL+$')
 !$A.model.matches('^GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')
+'é'.substring(0, 1) == 'é' && 'abc'.substring(1) == 'bc' && 'aé'.charAt(1) == 'é'
 $A.links.isSorted() && $A.links.sum() == 3 && $A.links.min() == 1 && $A.links.max() == 2
 sets.contains($A.links, [1]) && $A.links.all(i, v, v == i + 1) && lists.range(2) == [0, 1]
 [2, 1].sortBy(x, x) == [1, 2] && {'a': 1}.transformMap(k, v, v + 1) == {'a': 2}
@@ -119,6 +120,10 @@ def doubling(times):
         (r"'a'.matches('\\pL' + '{400}')", "write it as a literal"),
         ("'%.999999999f'.format([1.0]) != ''", "precision"),
         ("{'@url': 1}.getHost() == ''", "getHost"),
+        ("$A.?cuda.major() == 8", "optional"),
+        ("[1].includes({'a': optional.none()})", "optional"),
+        (r"isQuantity('%s'.format([b'\xff']))", "UTF-8"),
+        (r"{'a': true}['%s'.format([b'\xff'])]", ""),
         ("lists.range(1000000000).size() > 0", "too costly"),
         ("lists.range(200).all(a, lists.range(200).all(b, true))", "budget"),
     ],

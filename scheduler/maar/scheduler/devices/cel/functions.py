@@ -102,6 +102,12 @@ def _offset(text: str, offset: int) -> int:
     return offset
 
 
+def _substring(text: str, start: int, end: int | None = None) -> str:
+    """The library's own refuses a range that reaches the end of a text that is not ASCII."""
+    head = text if end is None else text[: _offset(text, end)]
+    return head[_offset(head, start) :]
+
+
 def _succeeds(parse: Callable[..., object], *args: object) -> bool:
     try:
         parse(*args)
@@ -180,6 +186,7 @@ FUNCTIONS: dict[str, dict[str, Callable[..., Any]]] = {
         "str str int": lambda text, part, end: text.rfind(part, 0, _offset(text, end) + len(part)),
     },
     "@pattern": {"str": checked},
+    "substring": {"str int": _substring, "str int int": _substring},
     "find": {"str str": lambda text, pattern: "".join(_find_all(text, pattern, 1))},
     "findAll": {"str str": _find_all, "str str int": _find_all},
     # URLs

@@ -5,7 +5,17 @@ from enum import Enum, auto
 
 from maar.scheduler.devices.cel.functions import FUNCTIONS
 from maar.scheduler.devices.cel.regex import PATTERN_FUNCTIONS
-from maar.scheduler.devices.cel.syntax import EMPTY_MAP, TRUE, Expr, Kind, call, list_of, string
+from maar.scheduler.devices.cel.syntax import (
+    EMPTY_MAP,
+    TRUE,
+    Expr,
+    Kind,
+    bind,
+    call,
+    ident,
+    list_of,
+    string,
+)
 
 DISPATCH = "maar_call"
 """`DISPATCH(name, [arguments])` runs one of `FUNCTIONS`."""
@@ -100,10 +110,10 @@ class _Rewriter:
         else:
             self.reads_all |= any(parts)
         if expr.name in PATTERN_FUNCTIONS and len(args) > 1 and args[1].string is None:
-            args[1] = call(DISPATCH, string("@pattern"), list_of([args[1]]))
+            args[1] = _dispatch("@pattern", [args[1]])
         if not _needs_python(expr):
             return expr.with_args(args), None
-        result = call(DISPATCH, string(expr.name), list_of(args))
+        result = _dispatch(expr.name, args)
         if expr.name in _OPTIONAL_RESULT:
             result = call("optional.ofNonZeroValue", result)
         return result, None
@@ -118,6 +128,18 @@ class _Rewriter:
         end, result_part = self._visit(result, {**scope, expr.name: part})
         body = [self.value(condition, inner), self.value(step, inner)]
         return expr.with_args([self.value(source, scope), start, *body, end]), result_part
+
+
+def _dispatch(name: str, args: list[Expr]) -> Expr:
+    """The library crashes on handing Python an optional or malformed UTF-8, at any depth.
+
+    Formatting the arguments as text first turns both into an ordinary error.
+    """
+    values = ident("@arguments")
+    text = call("string", call("bytes", call("format", list_of([values]), on=string("%s"))))
+    is_safe = call("_!=_", text, string(""))
+    guarded = call("_?_:_", is_safe, call(DISPATCH, string(name), values), TRUE)
+    return bind(values.name, list_of(args), guarded)
 
 
 def _needs_python(expr: Expr) -> bool:

@@ -98,6 +98,17 @@ def call(function: str, *args: Expr, on: Expr | None = None) -> Expr:
     return Expr(Kind.CALL, {2: function.encode()}, (*receiver, *((3, arg) for arg in args)))
 
 
+def ident(name: str) -> Expr:
+    return Expr(Kind.IDENT, {1: name.encode()})
+
+
+def bind(name: str, value: Expr, result: Expr) -> Expr:
+    """What `cel.bind` expands to."""
+    parts = (list_of([]), value, Expr(Kind.CONSTANT, {2: 0}), ident(name), result)
+    children = tuple(zip(_CHILD_FIELDS[Kind.LOOP], parts, strict=True))
+    return Expr(Kind.LOOP, {1: b"#unused", 3: name.encode()}, children)
+
+
 def decode(serialized: bytes) -> Expr:
     return _decode_expr(_message(_message(serialized, 2), 2))
 
