@@ -28,7 +28,7 @@ def try_family(family, seeds):
         puzzle = puzzle_of(family, seed)
         world = world_of(puzzle)
         made = (each for each in world.settle() if isinstance(each, Placed))
-        placed = [(pod.task, host.name) for each in made for pod, host, _ in each.placements]
+        placed = [(pod.task, host.name) for each in made for pod, host, *_ in each.placements]
         if placed and puzzle.is_solved_by(placed):
             outcome.solvable += 1
         elif placed:

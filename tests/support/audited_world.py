@@ -80,10 +80,10 @@ class AuditedWorld(World):
 
     def apply(self, decision):
         placements = getattr(decision, "placements", ())
-        incoming = [self.pods[pod.key] for pod, _, _ in placements]
+        incoming = [self.pods[pod.key] for pod, *_ in placements]
         incoming = [
             body | {"spec": body["spec"] | {"nodeName": node.name}}
-            for body, (_, node, _) in zip(incoming, placements, strict=True)
+            for body, (_, node, *_) in zip(incoming, placements, strict=True)
         ]
         if isinstance(decision, decisions.Placed):
             assert self.fits(incoming, list(filter(takes_room, self.pods.values())))

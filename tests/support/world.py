@@ -275,16 +275,16 @@ class World(Effects):
             self.put(kinds.POD, pod)
 
     def bind(self, decision):
-        for pod, node, _ in decision.placements:
+        for pod, node, *_ in decision.placements:
             self._log("bind", pod.key, node.name)
-            record = {"metadata": {"annotations": decision.gang.bind_annotations(pod)}}
+            record = {"metadata": {"annotations": decision.gang.bind_annotations(pod, self.now)}}
             self._bind(merged(self.pods[pod.key], record), node.name)
             if (seconds := self._run_seconds.get(decision.gang.key, math.inf)) < math.inf:
                 self._ends[pod.key] = self.now + seconds
         self.scheduler.bound(decision.gang)
 
     def evict(self, decision):
-        for pod, node, _ in decision.placements:
+        for pod, node, *_ in decision.placements:
             self._log("nominate", pod.key, node.name)
             status = {"nominatedNodeName": node.name}
             self.put(kinds.POD, self.pods[pod.key] | {"status": status})

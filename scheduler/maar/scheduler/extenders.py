@@ -131,7 +131,7 @@ class ExtenderRunner:
         if reservation is None or reservation.purpose is not Purpose.BLOCKED_GANG:
             return None
         placements = reservation.assignments
-        if all(extenders.has_passed(p, n) for p, n, _ in placements if extenders.asked_about(p)):
+        if all(extenders.has_passed(p, n) for p, n, *_ in placements if extenders.asked_about(p)):
             return None
         if is_new:
             lifecycle.unreserve(self._cache, gang)
@@ -142,7 +142,7 @@ class ExtenderRunner:
         return all(
             extenders.has_passed(pod, node)
             and extenders.answers[gang].received_at[pod.view.metadata.uid] > oldest
-            for pod, node, _ in placements
+            for pod, node, *_ in placements
             if extenders.asked_about(pod)
         )
 
@@ -152,7 +152,7 @@ class ExtenderRunner:
             return False
         if answers := self._extenders.answers.get(gang):
             answers.rounds = 0
-            for pod, _, _ in placements:
+            for pod, *_ in placements:
                 answers.by_pod.pop(pod.view.metadata.uid, None)
                 answers.received_at.pop(pod.view.metadata.uid, None)
             if not answers.by_pod:
@@ -160,7 +160,7 @@ class ExtenderRunner:
         return True
 
     def _needed(self, placements: list[Assignment]) -> set[int]:
-        return {place for pod, _, _ in placements for place in self._extenders.asked_about(pod)}
+        return {place for pod, *_ in placements for place in self._extenders.asked_about(pod)}
 
     def _ahead(self, needed: set[int]) -> list[Reservation]:
         """The claims that a gang waits behind: none that awaits an extender it does not need."""
@@ -181,7 +181,7 @@ class ExtenderRunner:
 
     def _ask(self, gang: Gang, placements: list[Assignment], *, full_nodes: bool) -> Diagnosis:
         extenders, needed = self._extenders, self._needed(placements)
-        planned = {pod: node for pod, node, _ in placements if extenders.asked_about(pod)}
+        planned = {pod: node for pod, node, *_ in placements if extenders.asked_about(pod)}
         answers = extenders.answers.get(gang, Answers())
         is_repeat = not full_nodes and all(map(extenders.answer, planned))
         if is_repeat and self._cache.now < answers.last_at + _CALM_SECONDS:

@@ -16,7 +16,7 @@ from maar.scheduler.cycle import Cycle
 from maar.scheduler.decisions import Decision, ExtenderRequest, Faulted, Placed
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import CycleHook, HookError, ReservePlugin
-from maar.scheduler.framework.registry import REFERENCE_KINDS
+from maar.scheduler.framework.registry import REFERENCE_KINDS, device_managers
 from maar.scheduler.framework.reserve_runner import ReserveRunner
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.plugins.extenders import Answer, ignored_resources
@@ -33,6 +33,7 @@ class Scheduler:
 
     def __init__(self, scheduler_names: Collection[str]) -> None:
         self.cache = Cache(frozenset(scheduler_names), REFERENCE_KINDS)
+        self.cache.shapes.device_managers = device_managers(self.cache)
         self.dry_run: Statement | None = None
         """If set, it can undo all that the steps do to the cache."""
         self.placed_by_flush = 0
@@ -121,6 +122,7 @@ class Scheduler:
     def tidy(self) -> None:
         """In place of `step`, on a standby: lets go of what no later step will need."""
         cache = self.cache
+        cache.settle_devices()
         cache.losses.clear()
         cache.stuck.changed.clear()
         cache.stuck.deadlines.prune()

@@ -32,6 +32,7 @@ class Sync:
     def run(self, dry_run: Statement | None) -> None:
         """Follows what has changed since the last time, and the timers that are due."""
         cache = self._cache
+        cache.settle_devices()
         if any(each.type & _REARRANGING for each in cache.events):
             for queue, message in cache.arrange_queues():
                 self._decisions.append(Warned(kinds.QUEUE, queue, message))
@@ -63,8 +64,8 @@ class Sync:
             lifecycle.recover(cache, gang)
         lifecycle.observe(gang, cache.now, claim_seconds=timing.claim_seconds)
         lifecycle.follow_claim(gang, cache.now, timing)
-        for lost, node, _ in cache.losses.pop(gang, ()):
-            repair.reserve_for_replacement(cache, lost, node)
+        for lost in cache.losses.pop(gang, ()):
+            repair.reserve_for_replacement(cache, lost)
         if (reservation := cache.reservations.by_gang.get(gang)) and is_obsolete(
             cache, reservation
         ):

@@ -147,7 +147,7 @@ class Driver(Effects):
         return (time.process_time() - began) * 1000 / EVENTS
 
     def bind(self, placed):
-        for pod, node, _ in placed.placements:
+        for pod, node, *_ in placed.placements:
             spec = msgspec.structs.replace(pod.view.spec, node_name=node.name)
             self.cache.put_pod(pod.key, msgspec.structs.replace(pod.view, spec=spec))
         self.scheduler.bound(placed.gang)

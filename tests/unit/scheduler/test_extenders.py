@@ -302,7 +302,7 @@ def test_no_pod_runs_on_a_refused_node_and_no_gang_in_part(seed):
     for made in world.decisions:
         if isinstance(made, decisions.Placed | decisions.Evicted):
             assert all(
-                judge(p.view.metadata.name, n.name) is not None for p, n, _ in made.placements
+                judge(p.view.metadata.name, n.name) is not None for p, n, *_ in made.placements
             )
         if isinstance(made, decisions.Placed):
             started.setdefault(kinds.split_key(made.gang.key)[1], len(made.placements))

@@ -172,7 +172,6 @@ def test_without_the_gang_plugin_pods_go_one_by_one():
     [
         ({"networkTopology": {"mode": "hard"}}, {}, "networkTopology"),
         ({"subGroupPolicy": [{"name": "a"}]}, {}, "subGroupPolicy"),
-        ({}, {"resourceClaims": [{"name": "gpu"}]}, "resourceClaims"),
     ],
 )
 def test_a_hard_rule_that_cannot_be_evaluated_keeps_the_gang_waiting(group, pod, named):

@@ -236,7 +236,6 @@ def test_a_switch_turns_its_rule_off(switch, options):
 @pytest.mark.parametrize(
     ("options", "feature"),
     [
-        ({"resourceClaims": [{"name": "gpu"}]}, "resourceClaims"),
         ({"group": {"networkTopology": {"mode": "hard"}}}, "networkTopology"),
     ],
 )

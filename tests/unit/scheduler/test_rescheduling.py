@@ -243,7 +243,7 @@ class Referee(ControlledWorld):
     def apply(self, decision):
         if isinstance(decision, decisions.Moved):
             assert not self.promised, "one move at a time"
-            places = {p.key: n.name for p, n, _ in (*decision.placements, *decision.destinations)}
+            places = {p.key: n.name for p, n, *_ in (*decision.placements, *decision.destinations)}
             staying = [pod for key, pod in self.pods.items() if is_live(pod) and key not in places]
             incoming = [
                 self.pods[key] | {"spec": self.pods[key]["spec"] | {"nodeName": name}}
@@ -257,11 +257,11 @@ class Referee(ControlledWorld):
                 self.evicted_at.append(self.now)
             for gang in {pod.gang for pod in decision.victims}:
                 self.paths.setdefault(gang.key, []).append(self.now)
-                moved = [(p.node, n) for p, n, _ in decision.destinations if p.gang is gang]
+                moved = [(p.node, n) for p, n, *_ in decision.destinations if p.gang is gang]
                 assert Counter(old for old, _ in moved) != Counter(new for _, new in moved)
             self.promised = places
         elif isinstance(decision, decisions.Placed):
-            for pod, node, _ in decision.placements:
+            for pod, node, *_ in decision.placements:
                 assert self.promised.pop(pod.key, node.name) == node.name
         super().apply(decision)
 

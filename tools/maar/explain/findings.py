@@ -11,11 +11,10 @@ from maar.api.times import format_duration, format_time
 from maar.explain.report import FilterStep, Holder, Narrowing, Place, Start
 from maar.scheduler.actions.forecast import Forecaster
 from maar.scheduler.autoscaling.maximum import excess_of
-from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.framework.interfaces import Verdict
 from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.placement.members import PodSet

@@ -158,7 +158,7 @@ class Replay(Effects):
         subject = self._subject
         is_asked_for = decision.gang is self.gang
         if self._is_growing and subject.kind is kinds.POD:
-            is_asked_for = any(pod.key == key_of(subject.body) for pod, _, _ in decision.placements)
+            is_asked_for = any(pod.key == key_of(subject.body) for pod, *_ in decision.placements)
         if is_asked_for:
             self._outcome = self._outcome or outcome
 

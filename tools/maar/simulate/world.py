@@ -126,12 +126,12 @@ class World(Effects):
             self._workload.on_admitted(decision.gang.key)
 
     def bind(self, decision: decisions.Placed) -> None:
-        for pod, node, _ in decision.placements:
+        for pod, node, *_ in decision.placements:
             self._pods.bind(self._pods.by_key[pod.key], node.name)
         self.scheduler.bound(decision.gang)
 
     def evict(self, decision: decisions.Evicted) -> None:
-        for pod, node, _ in decision.placements:
+        for pod, node, *_ in decision.placements:
             self._pods.nominate(self._pods.by_key[pod.key], node.name)
         self._evict(decision.victims, self._workload.by_group[decision.gang.key])
 

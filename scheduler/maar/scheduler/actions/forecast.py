@@ -4,12 +4,14 @@ import functools
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Container
+from itertools import chain
 from operator import itemgetter
 
 import numpy as np
 
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Assignment
@@ -101,12 +103,12 @@ class Forecaster:
             or headroom.exceeded_by(old.quota)
         ):
             return False
-        for pod, node, amounts in old.assignments:
+        for pod, node, amounts, _ in old.assignments:
             is_same = gang.waiting.get(pod.key) is pod and amounts is pod.shape.requests
             if not (is_same and node.view and placer.suitability(pod.shape).allowed[node.index]):
                 return False
         inventory = self._cache.nodes.inventory.after(releasing)
-        return not any(placer.constraints(pod) for pod, _, _ in old.assignments) and not any(
+        return not any(placer.constraints(pod) for pod, *_ in old.assignments) and not any(
             inventory.shortage(node, amounts) for node, amounts in old.by_node.items()
         )
 
@@ -161,11 +163,14 @@ class Forecaster:
         )
         # A claim's pods come and end, or it is given up.
         for each in self._cache.reservations.in_force:
-            for _, node, resources in each.assignments if each.purpose is Purpose.CLAIM else ():
-                releasing.add(node.index, resources)
+            for room in each.assignments if each.purpose is Purpose.CLAIM else ():
+                releasing.add(room.node.index, room.resources)
+        staying = nodes.long_running.devices.copy()
         for pod in gang.placed.values():
-            if pod.node and not pod.is_long_running:
-                releasing.add(pod.node.index, pod.shape.requests, -1)
+            if pod.assignment and not pod.is_long_running:
+                releasing.add(pod.assignment.node.index, pod.resources, -1)
+                staying.add(pod.assignment.devices)
+        releasing.devices = nodes.used.devices.less(staying)
         return releasing
 
     def _is_limited(self, gang: Gang) -> bool:
@@ -216,6 +221,9 @@ class _Ends:
         """Of pods, after no gang, one gang, and so on as far as anybody has asked."""
         self._indexes: list[int] = []
         self._amounts: dict[str, list[int]] = {name: [] for name in cache.nodes.used}
+        self._in_use = cache.nodes.used.devices
+        self._deallocating = [allocation for allocation, _ in cache.deallocating.values()]
+        self._devices: list[tuple[Allocation, ...]] = []
         self._add(cache.leaving.values())
 
     def count_until(self, moment: float) -> int:
@@ -237,10 +245,15 @@ class _Ends:
         for name, amounts in self._amounts.items():
             releasing[name] = np.zeros(self._size, np.int64)
             np.add.at(releasing[name], indexes, np.array(amounts[:pods], np.int64))
+        if self._in_use.holds:
+            ending = chain(self._deallocating, *self._devices[:pods])
+            releasing.devices.add(ending, of=self._in_use)
         return releasing
 
     def _add(self, pods: Collection[Pod]) -> None:
-        self._indexes += [pod.node.index for pod in pods if pod.node]
+        assignments = [pod.assignment for pod in pods if pod.assignment]
+        self._indexes += [each.node.index for each in assignments]
         for name, amounts in self._amounts.items():
-            amounts += [pod.shape.requests.get(name, 0) for pod in pods]
+            amounts += [each.resources.get(name, 0) for each in assignments]
+        self._devices += [each.devices for each in assignments]
         self._counts.append(len(self._indexes))

@@ -23,17 +23,21 @@ class MissingMembers(Cause):
     count: int
     by_task: dict[str, int]
     gated: int
+    gate: str
+    """What the first of the pods waits for that are held back by something else."""
     stuck: Stuck | None
     stuck_pod: str
 
     @property
     def substance(self) -> object:
-        return "members", bool(self.gated), self.stuck_pod, self.stuck and self.stuck.reason.value
+        stuck = self.stuck_pod, self.stuck and self.stuck.reason.value
+        return "members", self.gate or bool(self.gated), *stuck
 
     def __str__(self) -> str:
         tasks = [f'{count} of task "{task}"' for task, count in self.by_task.items()]
         lacking = ", ".join(tasks[:_MOST_TASKS_NAMED]) or self.count
         gated = f"; {self.gated} have scheduling gates" if self.gated else ""
+        gated += f"; {self.gate}" if self.gate else ""
         stuck = f"; {self.stuck.message}" if self.stuck else ""
         return f"the minimum of {self.minimum} lacks pods: {lacking}{gated}{stuck}"
 
@@ -42,7 +46,7 @@ def obstacle(gang: Gang) -> Diagnosis | None:
     if gang.group is None:
         message = f'PodGroup "{gang.key}" does not exist; create it'
         return Diagnosis(Reason.GROUP, message, unresolvable=True)
-    if unsupported := gang.spec.unsupported or _resource_claims(gang) or _too_varied(gang):
+    if unsupported := gang.spec.unsupported or _too_varied(gang):
         return Diagnosis(Reason.UNSUPPORTED, unsupported, unresolvable=True)
     if fault := _queue_fault(gang):
         return Diagnosis(Reason.QUEUE, fault, EventType.QUEUES, unresolvable=True)
@@ -61,21 +65,12 @@ def missing_members(gang: Gang) -> Diagnosis:
         gang.spec.minimum,
         max(gang.missing - len(gang.waiting), 0),
         {task: count for task, count in by_task.items() if count > 0},
-        sum(pod.state is PodState.GATED for pod in gang.pods.values()),
+        sum(pod.state is PodState.GATED and not pod.gate for pod in gang.pods.values()),
+        min((pod.gate for pod in gang.pods.values() if pod.gate), default=""),
         gang.first_stuck(),
         min(gang.stuck, default=""),
     )
     return Diagnosis(Reason.MEMBERS, cause)
-
-
-def _resource_claims(gang: Gang) -> str:
-    for pod in gang.waiting.values():
-        if pod.view.spec.resource_claims:
-            return (
-                f'pod "{pod.view.metadata.name}" has resourceClaims, and Dynamic Resource'
-                " Allocation is unsupported: ask for an extended resource instead"
-            )
-    return ""
 
 
 def _too_varied(gang: Gang) -> str:

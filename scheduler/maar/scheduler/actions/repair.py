@@ -11,8 +11,7 @@ from maar.api.times import format_duration
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Node
-from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.states import Degraded
 from maar.scheduler.decisions import Released
@@ -23,9 +22,9 @@ from maar.scheduler.framework.statement import Statement
 _REPLACEMENT_SECONDS = 10
 
 
-def reserve_for_replacement(cache: Cache, lost: Pod, node: Node) -> None:
-    gang = lost.gang
-    if not (gang and gang.group and gang.working and gang.missing and node.view):
+def reserve_for_replacement(cache: Cache, lost: Assignment) -> None:
+    gang = lost.pod.gang
+    if not (gang and gang.group and gang.working and gang.missing and lost.node.view):
         return
     old = cache.reservations.by_gang.get(gang)
     if old and old.purpose is not Purpose.REPLACEMENT:
@@ -33,8 +32,9 @@ def reserve_for_replacement(cache: Cache, lost: Pod, node: Node) -> None:
     assignments, quota = (old.assignments, dict(old.quota)) if old else ([], {})
     # A gang with minResources has a claim on the quota already.
     if not gang.spec.resources:
-        add_to(quota, lost.shape.requests)
-    assignments = [*assignments, Assignment.of(lost, node)]
+        add_to(quota, lost.resources)
+    own = tuple(each for each in lost.devices if not each.is_shared)
+    assignments = [*assignments, lost._replace(devices=own)]
     expires_at = cache.now + _REPLACEMENT_SECONDS
     cache.reserve(Reservation(gang, Purpose.REPLACEMENT, assignments, quota, expires_at))
 

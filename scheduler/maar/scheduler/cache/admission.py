@@ -25,6 +25,8 @@ class Record(Stored, frozen=True):
     queue: str
     priority_class: str = ""
     priority: int = 0
+    devices: dict[str, str] | None = None
+    """See `Allocation.record`."""
 
     @property
     def admission(self) -> Admission:
@@ -34,8 +36,10 @@ class Record(Stored, frozen=True):
 _decode = msgspec.json.Decoder(Record).decode
 
 
-def annotations_for(view: PodView, pod_group: str, admission: Admission) -> dict[str, str]:
-    record = Record(view.metadata.uid, pod_group, *admission)
+def annotations_for(
+    view: PodView, pod_group: str, admission: Admission, devices: dict[str, str]
+) -> dict[str, str]:
+    record = Record(view.metadata.uid, pod_group, *admission, devices or None)
     return {keys.ADMISSION: msgspec.json.encode(record).decode()}
 
 

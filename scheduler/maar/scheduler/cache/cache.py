@@ -13,6 +13,7 @@ from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import NodeView, PodView
 from maar.scheduler.cache.admission import Admission, record_of
+from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.events import ClusterEvent, EventType
 from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
@@ -24,7 +25,8 @@ from maar.scheduler.cache.queues import NO_USAGE, Queue, Queues, Usage
 from maar.scheduler.cache.references import Watch
 from maar.scheduler.cache.reservations import Reservation, Reservations
 from maar.scheduler.cache.running import Running
-from maar.scheduler.cache.shapes import Shapes
+from maar.scheduler.cache.shapes import Shape, Shapes
+from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
 
 
@@ -57,6 +59,9 @@ class Cache:
         self.objects: dict[Kind, dict[str, Object]] = {kind: {} for kind in watches}
         self.running = Running()
         self.leaving: dict[str, Pod] = {}
+        self.deallocating: dict[str, tuple[Allocation, float]] = {}
+        """Claims whose pods have gone, and since when. The claim controller frees them soon."""
+        self.shared = SharedClaims()
         self.stuck = StuckPods()
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
@@ -111,7 +116,23 @@ class Cache:
         if self.gangs.get(gang.key) is gang:
             self.dirty[gang] = None
 
+    def settle_devices(self) -> None:
+        for manager in self.shapes.device_managers:
+            manager.settle()
+
+    def devices_changed(self) -> None:
+        """The nodes have other devices than before."""
+        self.nodes.generations.allocatable += 1
+        self.notify(EventType.NODES)
+        self.usage_generation += 1
+
+    def refresh(self, pod: Pod) -> None:
+        """What it asks of devices, or holds, may have changed."""
+        self._update(pod, pod.view, pod.gang, pod.task)
+
     def put_node(self, name: str, view: NodeView | None) -> None:
+        for manager in self.shapes.device_managers:
+            manager.follow_node(name)
         if self.nodes.put(name, view):
             self.notify(EventType.NODES)
             self.usage_generation += 1
@@ -182,8 +203,8 @@ class Cache:
     def assume(self, gang: Gang, placements: list[Assignment]) -> None:
         """These pods, which a Statement has moved, are to be bound."""
         gang.admission = Admission(gang.queue.name, gang.spec.priority_class, gang.priority)
-        for pod, _, _ in placements:
-            pod.placed_at = self.now
+        for each in placements:
+            each.pod.placed_at = self.now
         self.notify(_POD_ADDED)
 
     def reserve(self, reservation: Reservation) -> None:
@@ -249,21 +270,22 @@ class Cache:
     def _update(
         self, pod: Pod, view: PodView, gang: Gang | None, task: str, *, trust_decisions: bool = True
     ) -> None:
-        state, node = reported_state(view), None
-        if state is PodState.PLACED or state is PodState.LEAVING:
-            node = self.nodes.named(view.spec.node_name)
-        # The watch lags behind the scheduler's own binds and evictions.
-        if trust_decisions and (state, pod.state) in _AHEAD_OF_THE_WATCH:
-            state, node = pod.state, pod.node
-        shape, old = self.shapes.of(view), pod.view.metadata
-        if (state, node, shape, gang, task) == (pod.state, pod.node, pod.shape, pod.gang, pod.task):
+        for manager in self.shapes.device_managers:
+            manager.follow_pod(pod, view)
+        state, node = self._state_of(pod, view, trust_decisions=trust_decisions)
+        shape, old = self.shapes.of(view, is_placed=node is not None), pod.view.metadata
+        known = pod.assignment.devices if pod.assignment and pod.node is node else ()
+        devices = self._allocations(view, shape, node, known)
+        is_same = (state, node, shape, devices) == (pod.state, pod.node, pod.shape, known)
+        if is_same and (gang, task) == (pod.gang, pod.task):
             new = view.metadata
             if (old.labels, old.owner_references) == (new.labels, new.owner_references):
                 if node and old.annotations != new.annotations:
                     self.notify(EventType.VICTIMS)
                 pod.view = view
                 return
-        self._note_change(pod, state, node, same_size=shape.requests == pod.shape.requests)
+        same_size = shape.requests == pod.shape.requests and devices == known
+        self._note_change(pod, state, node, same_size=same_size)
         old_node = pod.node
         if pod.gang:
             pod.gang.count_shape(pod, -1)
@@ -273,11 +295,35 @@ class Cache:
         pod.view, pod.shape, pod.gang, pod.task = view, shape, gang, task
         if gang:
             self._join(gang, pod, placed=node is not None)
-        self.move(pod, state, Assignment.of(pod, node) if node else None)
+        self.move(pod, state, Assignment.of(pod, node, devices) if node else None)
         if gang:
             gang.count_shape(pod, 1)
         if old_node and old_node is not node:
             self.nodes.drop_if_unused(old_node)
+
+    def _state_of(
+        self, pod: Pod, view: PodView, *, trust_decisions: bool
+    ) -> tuple[PodState, Node | None]:
+        state, gate = reported_state(view), ""
+        # The watch lags behind the scheduler's own binds and evictions.
+        if trust_decisions and (state, pod.state) in _AHEAD_OF_THE_WATCH:
+            return pod.state, pod.node
+        for manager in self.shapes.device_managers if state is PodState.WAITING else ():
+            gate = gate or manager.gate(view)
+        if gate != pod.gate and pod.gang:
+            self.dirty[pod.gang] = None
+        pod.gate = gate
+        if state is PodState.PLACED or state is PodState.LEAVING:
+            return state, self.nodes.named(view.spec.node_name)
+        return PodState.GATED if gate else state, None
+
+    def _allocations(
+        self, view: PodView, shape: Shape, node: Node | None, known: tuple[Allocation, ...]
+    ) -> tuple[Allocation, ...]:
+        if not (node and (shape.devices or known)):
+            return ()
+        plain, managers = shape.plain or shape, self.shapes.device_managers
+        return tuple(a for each in managers for a in each.allocations(view, plain, node, known))
 
     def _join(self, gang: Gang, pod: Pod, *, placed: bool) -> None:
         gang.pods[pod.key] = pod
@@ -293,6 +339,8 @@ class Cache:
             gang.started_at = max(gang.started_at, pod.placed_at)
 
     def _remove(self, pod: Pod) -> None:
+        for manager in self.shapes.device_managers:
+            manager.follow_pod(pod, None)
         self.stuck.forget(pod)
         self._note_change(pod, PodState.GONE, None, same_size=True)
         node = pod.node
@@ -326,18 +374,15 @@ class Cache:
         if pod.assignment is None:
             return
         self.nodes.load(pod.assignment, sign)
+        self._charge(pod, pod.assignment.resources, sign)
+        for allocation in pod.assignment.devices:
+            for charge in self.shared.count(pod, allocation, sign) if allocation.is_shared else ():
+                self._charge(*charge)
         if gang := pod.gang:
-            gang.queue.charge(pod.shape.requests, sign)
-            if not pod.is_long_running:
-                add_to(gang.finite, pod.shape.requests, sign)
-                add_to(gang.queue.finite, pod.shape.requests, sign)
             if not gang.allocated[PODS]:
                 self.running.discard(gang)
             elif gang not in self.running:
                 self.running.add(gang)
-        else:
-            add_to(self.foreign, pod.shape.requests, sign)
-            self.usage_generation += 1
         if pod.state is PodState.LEAVING:
             if sign > 0:
                 self.leaving[pod.key] = pod
@@ -345,6 +390,17 @@ class Cache:
                 del self.leaving[pod.key]
         for tracker in self._trackers.values():
             tracker.track(pod, pod.assignment.node, sign)
+
+    def _charge(self, pod: Pod, amounts: Amounts, sign: int) -> None:
+        if gang := pod.gang:
+            add_to(gang.allocated, amounts, sign)
+            gang.queue.charge(amounts, sign)
+            if not pod.is_long_running:
+                add_to(gang.finite, amounts, sign)
+                add_to(gang.queue.finite, amounts, sign)
+        else:
+            add_to(self.foreign, amounts, sign)
+            self.usage_generation += 1
 
     def _gang_of(self, view: PodView) -> Gang | None:
         annotations = view.metadata.annotations

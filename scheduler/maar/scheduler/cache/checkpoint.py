@@ -16,6 +16,7 @@ from maar.api.quantity import Amounts
 from maar.api.times import parse_time
 from maar.api.views import Meta, PodSpec, PodView
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.counters import LARGEST_COUNT, Hold, amounts_held
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment
@@ -38,6 +39,8 @@ from maar.scheduler.cache.states import (
 
 # An object's annotations may take 256 KiB. The gang's next cycle plans the rest again.
 _MOST_ASSIGNMENTS = 1000
+_MOST_COUNTERS = 1000
+_FOR_WAITING_PODS = (Purpose.BLOCKED_GANG, Purpose.EVICTION)
 
 
 class StoredAssignment(Stored, frozen=True, array_like=True):
@@ -45,7 +48,8 @@ class StoredAssignment(Stored, frozen=True, array_like=True):
     node: str
     task: str = ""
     resources: dict[str, Annotated[int, msgspec.Meta(ge=1, le=LARGEST_AMOUNT)]] | None = None
-    """These two only for a pod that does not wait: its replacement is to come."""
+    """These two only for a pod that has devices, or that does not wait: its replacement comes."""
+    devices: dict[str, Annotated[int, msgspec.Meta(ge=0, le=LARGEST_COUNT)]] | None = None
 
 
 class StoredReservation(Stored, frozen=True):
@@ -142,8 +146,10 @@ def reservation_of(cache: Cache, gang: Gang, stored: StoredReservation) -> Reser
         if not (node and node.view):
             continue
         if each.resources:
-            gone = Pod(key, view, cache.shapes.of(view), gang, each.task)
-            assignments.append(Assignment(gone, node, each.resources))
+            devices = (cache.nodes.counters.allocation(key, each.devices),) if each.devices else ()
+            pod = gang.waiting.get(key) if stored.purpose in _FOR_WAITING_PODS else None
+            pod = pod or Pod(key, view, cache.shapes.of(view), gang, each.task)
+            assignments.append(Assignment(pod, node, each.resources, devices))
         elif key in gang.waiting:
             assignments.append(Assignment.of(gang.waiting[key], node))
     numbers = stored.expires_at, stored.needed_at, stored.shortage
@@ -167,13 +173,20 @@ def _oldest_cause(gang: Gang) -> float:
 
 
 def _stored(reservation: Reservation) -> StoredReservation:
-    waiting = reservation.gang.waiting
-    assignments = [
-        StoredAssignment(pod.view.metadata.name, node.name)
-        if waiting.get(pod.key) is pod
-        else StoredAssignment(pod.view.metadata.name, node.name, pod.task, resources)
-        for pod, node, resources in reservation.assignments[:_MOST_ASSIGNMENTS]
-    ]
+    assignments, seen, counters = [], set[Hold](), 0
+    for each in reservation.assignments[:_MOST_ASSIGNMENTS]:
+        pod, names = each.pod, (each.pod.view.metadata.name, each.node.name)
+        devices = amounts_held(hold for hold in each.holds if hold not in seen)
+        seen.update(each.holds)
+        counters += len(devices) + len(each.without_devices) if each.devices else 0
+        if counters > _MOST_COUNTERS:
+            break
+        if reservation.gang.waiting.get(pod.key) is pod and not each.devices:
+            assignments.append(StoredAssignment(*names))
+        else:
+            assignments.append(
+                StoredAssignment(*names, pod.task, each.without_devices, devices or None)
+            )
     numbers = reservation.expires_at, reservation.needed_at, reservation.shortage
     return StoredReservation(
         reservation.purpose,

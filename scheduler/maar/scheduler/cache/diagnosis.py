@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from operator import attrgetter
-from typing import Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from maar.scheduler.cache.events import EventType
+
+if TYPE_CHECKING:
+    from maar.scheduler.cache.nodes import Mask
 
 
 class Reason(StrEnum):
@@ -27,10 +30,22 @@ class Reason(StrEnum):
     MAXIMUM = "ExceedsNodeGroups"
     PROVISIONING = "WaitingForProvisioning"
     VOLUMES = "WaitingForVolumes"
+    DEVICES = "WaitingForDevices"
     EVICTIONS = "WaitingForEvictions"
     EXTENDER = "WaitingForExtender"
     PLUGIN = "WaitingForPlugin"
     ERROR = "SchedulerError"
+
+
+class Verdict(NamedTuple):
+    allowed: "Mask"
+    cause: str
+    """What is wrong with the other nodes. It completes "3 nodes: …"."""
+    reason: Reason = Reason.NODES
+    amounts: str = ""
+    """Figures that follow the reason. They change often, so they are no part of its substance."""
+    allowed_later: "Mask | None" = None
+    """For forecasts, if more nodes are allowed once running work has ended."""
 
 
 class Cause(ABC):

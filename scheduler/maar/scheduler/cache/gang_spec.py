@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple, Self
 import msgspec
 
 from maar.api import keys
+from maar.api.cards import VGPU_MEMORY_PERCENTAGE
 from maar.api.pod_sets import PodSet, decode_pod_sets
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.quantity import Amounts, add_to, amounts_of
@@ -15,8 +16,8 @@ from maar.api.times import parse_duration
 from maar.pods.defaults import SpecDefaults
 from maar.pods.requests import pod_requests
 
-# These parts of minResources are for ResourceQuotas. No node has them.
-_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
+# No node has these parts of minResources. The first three are for ResourceQuotas.
+_NOT_OF_NODES = ("requests.", "limits.", "count/", VGPU_MEMORY_PERCENTAGE)
 _decode_counts = msgspec.json.Decoder(dict[str, Annotated[int, msgspec.Meta(ge=0)]]).decode
 
 
@@ -99,7 +100,7 @@ def spec_of(group: PodGroup) -> GangSpec:
         resources={
             name: amount
             for name, amount in amounts_of(spec.min_resources).items()
-            if amount > 0 and not name.startswith(_QUOTA_PREFIXES)
+            if amount > 0 and not name.startswith(_NOT_OF_NODES)
         },
         pod_sets=pod_sets,
         priority_class=spec.priority_class_name,

@@ -69,6 +69,8 @@ class Gang:
     """The part of that which is expected to end."""
     asked: Amounts = field(default_factory=dict)
     """What its waiting pods ask for."""
+    sharing: Counter[str] = field(default_factory=Counter)
+    """How many of those share each allocation. `asked` has its charge once."""
     spent: Amounts = field(default_factory=dict)
     """What its finished pods took."""
 
@@ -237,9 +239,14 @@ class Gang:
             return {name: amount for name, amount in self.asked.items() if amount}
         return requests_of(map(self.waiting.__getitem__, nsmallest(missing or 1, self.waiting)))
 
-    def bind_annotations(self, pod: Pod) -> dict[str, str]:
+    def bind_annotations(self, pod: Pod, now: float) -> dict[str, str]:
         admission = Admission(self.queue.name, self.spec.priority_class, self.priority)
-        return annotations_for(pod.view, split_key(self.key)[1], admission)
+        record: dict[str, str] = {}
+        annotations: dict[str, str] = {}
+        for each in pod.assignment.devices if pod.assignment else ():
+            record |= each.record
+            annotations |= each.bind_annotations(now)
+        return annotations | annotations_for(pod.view, split_key(self.key)[1], admission, record)
 
     def count_shape(self, pod: Pod, sign: int) -> None:
         """No Statement changes this for good, so it is apart from `count`."""
@@ -255,6 +262,8 @@ class Gang:
             _include(self.waiting, pod, sign)
             self.waiting_by_task[pod.task] += sign
             add_to(self.asked, pod.shape.requests, sign)
+            for holder, charge in pod.shape.shared.items():
+                self._share(holder, charge, sign)
         elif state is PodState.PLACED:
             _include(self.placed, pod, sign)
             if not pod.stuck:
@@ -264,8 +273,15 @@ class Gang:
             add_to(self.spent, pod.shape.requests, sign)
             if state is PodState.SUCCEEDED:
                 self.counted[pod.task] += sign
-        if pod.node:
-            add_to(self.allocated, pod.shape.requests, sign)
+
+    def _share(self, holder: str, charge: Amounts, sign: int) -> None:
+        # While its pods get new shapes one by one, they tell of different charges.
+        key = f"{holder}{charge}"
+        self.sharing[key] += sign
+        if self.sharing[key] == (sign > 0):
+            add_to(self.asked, charge, sign)
+        if not self.sharing[key]:
+            del self.sharing[key]
 
 
 def _include(pods: dict[str, Pod], pod: Pod, sign: int) -> None:

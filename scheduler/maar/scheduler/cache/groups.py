@@ -1,12 +1,15 @@
 """Reads each gang's spec, queue and priority from its PodGroup and the objects that it names."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object
+from maar.api.pod_sets import PodSet
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.quantity import add_to
 from maar.api.times import parse_time
+from maar.api.views import Meta, PodView
 from maar.pods.defaults import SpecDefaults
 from maar.scheduler.cache.admission import Admission
 from maar.scheduler.cache.events import EventType
@@ -56,6 +59,12 @@ class PodGroups:
             self._default_priority = min((each["value"] for each in defaults), default=0)
             self._reread_all()
 
+    def reread_for_devices(self) -> None:
+        """What devices cost may have changed."""
+        for gang in self._cache.gangs.values():
+            if gang.group and any(map(_may_have_devices, gang.spec.pod_sets)):
+                self._read(gang, gang.group)
+
     def follow_admission(self, gang: Gang) -> None:
         """Call it only once all kinds are listed: it settles what a running gang keeps."""
         self.assign_queue(gang)
@@ -72,7 +81,9 @@ class PodGroups:
         self._cache.notify(EventType.VICTIMS)
         old, gang.spec = (
             gang.spec,
-            self._relaxed(with_defaults(spec_of(group), group, self.defaults)),
+            self._relaxed(
+                self._with_devices(gang, with_defaults(spec_of(group), group, self.defaults))
+            ),
         )
         if gang.placed and gang.spec.estimate_seconds != old.estimate_seconds:
             self._cache.notify(EventType.FREED)
@@ -110,6 +121,17 @@ class PodGroups:
         if gang in self._cache.running:
             self._cache.running.add(gang)
 
+    def _with_devices(self, gang: Gang, spec: GangSpec) -> GangSpec:
+        """A controller adds up the pods' resources, and knows nothing of claims and cards."""
+        if not (pod_sets := list(filter(_may_have_devices, spec.pod_sets))):
+            return spec
+        resources = dict(spec.resources)
+        for each in pod_sets:
+            shape = self._cache.shapes.of(PodView(Meta(namespace=gang.namespace), each.spec))
+            add_to(resources, shape.requests, each.count)
+            add_to(resources, (shape.plain or shape).requests, -each.count)
+        return replace(spec, resources={name: n for name, n in resources.items() if n > 0})
+
     def _relaxed(self, spec: GangSpec) -> GangSpec:
         return spec if self._minimums_apply else spec.without_minimums()
 
@@ -117,6 +139,11 @@ class PodGroups:
         for gang in self._cache.gangs.values():
             if gang.group:
                 self._read(gang, gang.group)
+
+
+def _may_have_devices(pod_set: PodSet) -> bool:
+    limits = (each.resources.limits for each in pod_set.spec.containers if each.resources)
+    return bool(pod_set.spec.resource_claims) or any("/" in n for each in limits for n in each)
 
 
 def _essence(group: PodGroup) -> object:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.counters import Allocation, Tally
 from maar.scheduler.cache.shapes import Shape
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Columns(dict[str, "Ints"]):
         self.size = size
         self._zeros = np.zeros(size, np.int64)
         self._zeros.flags.writeable = False
+        self.devices = Tally()
 
     def __missing__(self, _: str) -> Ints:
         return self._zeros
@@ -35,8 +37,14 @@ class Columns(dict[str, "Ints"]):
                 self[name] = self._zeros.copy()
             self[name][index] += amount * sign
 
+    def count(self, assignment: Assignment, sign: int = 1) -> None:
+        self.add(assignment.node.index, assignment.resources, sign)
+        if assignment.devices:
+            self.devices.add(assignment.devices, sign)
+
     def grown(self, size: int) -> Columns:
         larger = Columns(size)
+        larger.devices = self.devices
         larger.update({name: np.pad(each, (0, size - len(each))) for name, each in self.items()})
         return larger
 
@@ -86,14 +94,26 @@ class Inventory:
         free: Ints = self.allocatable[name][at] - self.used[name][at] - self.reserved[name][at]
         return free + self.releasing[name][at] if self.releasing else free
 
+    def spare(self, counters: Ints) -> Ints:
+        """As `free`, for the devices' counters of these indexes."""
+        taken = self.used.devices.at(counters) + self.reserved.devices.at(counters)
+        spare = self.allocatable.devices.at(counters) - taken
+        return spare if self.releasing is None else spare + self.releasing.devices.at(counters)
+
+    def is_overbooked(self, allocation: Allocation) -> bool:
+        """Whether more is in use of one of its devices than there is. Two schedulers can do so."""
+        at = np.array([c.index for hold in allocation.holds for c, _ in hold.amounts], np.int64)
+        capacity = self.allocatable.devices.at(at)
+        return bool(((capacity > 0) & (self.used.devices.at(at) > capacity)).any())
+
     def slots(self, shape: Shape, at: Ints | slice = _ALL) -> Ints:
         """How many such pods each of these nodes has room for."""
-        return _slots(shape, lambda name: self.free(name, at))
+        return self._slots(shape, at, lambda name: self.free(name, at))
 
     def slots_of_each(self, shapes: Iterable[Shape], at: Ints) -> Iterator[Ints]:
         """As `slots`, but it reads each resource only once."""
         free = cache(lambda name: self.free(name, at))
-        return (_slots(shape, free) for shape in shapes)
+        return (self._slots(shape, at, free) for shape in shapes)
 
     def shortage(self, node: Node, amounts: Amounts) -> Amounts:
         """What must be freed on the node before it has these amounts. Empty if they fit."""
@@ -101,14 +121,17 @@ class Inventory:
         return {name: short for name, n in asked if (short := n - int(self.free(name, at))) > 0}
 
     def _count(self, assignment: Assignment, sign: int) -> None:
-        pod, node, resources = assignment
-        self.used.add(node.index, resources, sign)
-        if pod.is_long_running:
-            self.long_running.add(node.index, resources, sign)
-            if pod.gang is None:
-                self.foreign.add(node.index, resources, sign)
+        self.used.count(assignment, sign)
+        if assignment.pod.is_long_running:
+            self.long_running.count(assignment, sign)
+            if assignment.pod.gang is None:
+                self.foreign.count(assignment, sign)
 
-
-def _slots(shape: Shape, free: Callable[[str], Ints]) -> Ints:
-    counts = [free(name) // amount for name, amount in shape.requests.items()]
-    return np.maximum(reduce(np.minimum, counts), 0)
+    def _slots(self, shape: Shape, at: Ints | slice, free: Callable[[str], Ints]) -> Ints:
+        counts = [free(name) // amount for name, amount in shape.requests.items()]
+        slots: Ints = np.maximum(reduce(np.minimum, counts), 0)
+        for request in shape.devices:
+            if len(roomy := slots.nonzero()[0]):
+                nodes = np.arange(self.used.size)[at][roomy]
+                slots[roomy] = np.minimum(slots[roomy], request.slots(self, nodes))
+        return slots

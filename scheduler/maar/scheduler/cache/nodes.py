@@ -8,9 +8,11 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from maar.api.kinds import Object
 from maar.api.quantity import Amounts, add_to, amounts_of
-from maar.api.selectors import Selector
+from maar.api.selectors import Selector, requirements_of
 from maar.api.views import Image, NodeView
+from maar.scheduler.cache.counters import Allocation, Counters, Hold
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Columns, Inventory
 from maar.scheduler.cache.pods import Pod
@@ -19,6 +21,9 @@ from maar.scheduler.cache.shapes import LARGEST_AMOUNT
 Mask: TypeAlias = NDArray[np.bool_]
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
+
+NODE_NAME = "metadata.name"
+"""Stands for a label that each node has, with its name."""
 
 _FIRST_SIZE = 16
 _CACHED_TIERS = 64
@@ -39,10 +44,46 @@ class Assignment(NamedTuple):
     pod: Pod
     node: Node
     resources: Amounts
+    """With the charges for its devices, but for those that it shares."""
+    devices: tuple[Allocation, ...] = ()
 
     @classmethod
-    def of(cls, pod: Pod, node: Node) -> Self:
-        return cls(pod, node, pod.shape.requests)
+    def of(cls, pod: Pod, node: Node, devices: tuple[Allocation, ...] = ()) -> Self:
+        if not (devices and pod.shape.devices):
+            return cls(pod, node, pod.shape.requests, devices)
+        resources = dict(pod.shape.without_devices)
+        for each in devices:
+            if not each.is_shared:
+                add_to(resources, each.charge)
+        return cls(pod, node, resources, devices)
+
+    @property
+    def without_devices(self) -> Amounts:
+        resources = dict(self.resources)
+        for each in self.devices:
+            add_to(resources, {} if each.is_shared else each.charge, -1)
+        return {name: amount for name, amount in resources.items() if amount}
+
+    @property
+    def holds(self) -> list[Hold]:
+        return [hold for each in self.devices for hold in each.holds]
+
+    @property
+    def is_local(self) -> bool:
+        return all(each.is_local for each in self.devices)
+
+
+def quota_of(assignments: Iterable[Assignment]) -> Amounts:
+    total: Amounts = {}
+    shared = {}
+    for each in assignments:
+        add_to(total, each.resources)
+        for allocation in each.devices:
+            if allocation.is_shared:
+                shared[allocation.holder] = allocation.charge
+    for charge in shared.values():
+        add_to(total, charge)
+    return total
 
 
 @dataclass(slots=True)
@@ -54,6 +95,7 @@ class Generations:
     taints: int = 0
     """With cordons and conditions."""
     allocatable: int = 0
+    """With the devices."""
     images: int = 0
 
     @property
@@ -83,7 +125,11 @@ class Nodes:
         self.present: Mask = np.zeros(self.size, np.bool_)
         self.cordoned: Mask = np.zeros(self.size, np.bool_)
         self._set_inventory(Inventory.of(Columns(self.size)))
+        self.counters = Counters(self.allocatable.devices)
         self.total: Amounts = {}
+        self.from_devices = Columns(self.size)
+        """The part of `allocatable` that no node reports, and that its devices make up."""
+        self._total_from_devices: Amounts = {}
         self.unlimited: frozenset[str] = frozenset()
         """Resources that every node counts as having enough of, since an extender judges them."""
         self.tick = 0
@@ -133,20 +179,41 @@ class Nodes:
             del self.by_name[node.name], self.by_index[node.index]
             self._spare.append(node.index)
 
+    def offer_devices(self, columns: Columns, total: Amounts) -> None:
+        """Replaces `from_devices`. A device that several nodes reach is once in the `total`."""
+        for name in columns.keys() | self.from_devices.keys():
+            self.allocatable[name] = (
+                self.allocatable[name] + columns[name] - self.from_devices[name]
+            )
+        add_to(self.total, self._total_from_devices, -1)
+        add_to(self.total, total)
+        self.from_devices, self._total_from_devices = columns, total
+
     def load(self, assignment: Assignment, sign: int) -> None:
-        pod, node, _ = assignment
+        pod, node = assignment.pod, assignment.node
         if sign > 0:
             node.pods[pod.key] = pod
             self.inventory.assign(assignment)
         else:
             del node.pods[pod.key]
             self.inventory.release(assignment)
-        self._stamp(node.index)
+        self._stamp(assignment)
+
+    def hold(self, allocation: Allocation, sign: int, *, is_foreign: bool = False) -> None:
+        """For devices that are allocated, though to no pod on a node."""
+        for each in (self.used, self.long_running, self.inventory.foreign)[
+            : 3 if is_foreign else 1
+        ]:
+            each.devices.add([allocation], sign)
+        self.rescore()
 
     def reserve(self, assignments: Iterable[Assignment], sign: int) -> None:
-        for _, node, resources in assignments:
-            self.reserved.add(node.index, resources, sign)
-            self._stamp(node.index)
+        for each in assignments:
+            # A device that is both in use and reserved must not count twice against the others.
+            self.reserved.count(
+                each._replace(resources=each.without_devices) if each.devices else each, sign
+            )
+            self._stamp(each)
 
     def rescore(self) -> None:
         """Something that scores depend on has changed for every node."""
@@ -166,7 +233,10 @@ class Nodes:
             codes = np.full(self.size, -1, np.int64)
             values: dict[str, int] = {}
             for index, view in self.views():
-                if (value := view.metadata.labels.get(label)) is not None:
+                meta = view.metadata
+                if (
+                    value := meta.name if label == NODE_NAME else meta.labels.get(label)
+                ) is not None:
                     codes[index] = values.setdefault(value, len(values))
             self._label_values[label] = LabelValues(codes, list(values))
         return self._label_values[label]
@@ -182,6 +252,22 @@ class Nodes:
             # The code -1 picks the last answer, which is the one for an absent label.
             mask &= np.array([requirement.accepts(value) for value in (*values, None)])[codes]
         return mask
+
+    def matching_any(self, terms: Iterable[Object]) -> Mask:
+        """The nodes that match at least one NodeSelectorTerm. An empty term matches none."""
+        allowed = np.zeros(self.size, np.bool_)
+        for term in terms:
+            labels = requirements_of(term.get("matchExpressions"))
+            names = requirements_of(term.get("matchFields"))
+            if labels or names:
+                mask = self.matching(labels)
+                for requirement in names:
+                    named = np.zeros(self.size, np.bool_)
+                    known = filter(None, map(self.by_name.get, requirement.values))
+                    named[[node.index for node in known]] = True
+                    mask &= named if requirement.operator == "In" else ~named
+                allowed |= mask
+        return allowed
 
     @property
     def name_ranks(self) -> Ints:
@@ -222,9 +308,11 @@ class Nodes:
             for name in image.names or ():
                 self.images.setdefault(name, {})[index] = image.size_bytes
 
-    def _stamp(self, index: int) -> None:
+    def _stamp(self, assignment: Assignment) -> None:
         self.tick += 1
-        self.changed_at[index] = self.tick
+        self.changed_at[assignment.node.index] = self.tick
+        if assignment.devices and not assignment.is_local:
+            self.rescore()
 
     def _relabel(self) -> None:
         self.generations.labels += 1
@@ -240,6 +328,7 @@ class Nodes:
         self.cordoned = np.pad(self.cordoned, (0, extra))
         self.changed_at = np.pad(self.changed_at, (0, extra))
         self._set_inventory(self.inventory.grown(self.size))
+        self.from_devices = self.from_devices.grown(self.size)
         self._relabel()
         self.generations.taints += 1
         self.generations.allocatable += 1

@@ -44,6 +44,8 @@ class Pod:
     assignment: "Assignment | None" = None
     """Set while it is PLACED or LEAVING. Only `Cache.move` changes it, the state and the node."""
     node: "Node | None" = None
+    gate: str = ""
+    """Why it is GATED, if not for its scheduling gates."""
     stuck: Stuck | None = None
     """A placed pod that is stuck keeps its room, and does not count toward its gang's minimum."""
     placed_at: float = 0.0
@@ -54,6 +56,21 @@ class Pod:
     def is_bound(self) -> bool:
         """As far as the API server has told."""
         return bool(self.view.spec.node_name)
+
+    @property
+    def resources(self) -> Amounts:
+        """What it takes, or else the least that it asks for."""
+        return self.assignment.resources if self.assignment else self.shape.requests
+
+    @property
+    def charges(self) -> Amounts:
+        """The most that its leaving gives back to its queue: also for devices that it shares."""
+        if not (self.assignment and self.shape.shared):
+            return self.resources
+        charges = dict(self.resources)
+        for each in self.assignment.devices:
+            add_to(charges, each.charge, each.is_shared)
+        return {name: amount for name, amount in charges.items() if amount}
 
     @property
     def created(self) -> float:
@@ -69,7 +86,7 @@ class Pod:
 def requests_of(pods: Iterable[Pod]) -> Amounts:
     total: Amounts = {}
     for pod in pods:
-        add_to(total, pod.shape.requests)
+        add_to(total, pod.resources)
     return total
 
 

@@ -8,8 +8,9 @@ from enum import Enum
 from typing import Self
 
 from maar.api.quantity import Amounts, add_to, raise_to
+from maar.scheduler.cache.counters import amounts_held
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Node, Nodes
+from maar.scheduler.cache.nodes import Assignment, Node, Nodes, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 
@@ -47,24 +48,23 @@ class Reservation:
     @classmethod
     def covering(cls, gang: Gang, purpose: Purpose, room: list[Assignment], need: Amounts) -> Self:
         """Keeps this room, and its quota or `need`, whichever is more."""
-        quota: Amounts = {}
-        for each in room:
-            add_to(quota, each.resources)
+        quota = quota_of(room)
         raise_to(quota, need)
         return cls(gang, purpose, room, quota)
 
     @property
     def by_node(self) -> dict[Node, Amounts]:
         wanted: dict[Node, Amounts] = {}
-        for _, node, resources in self.assignments:
-            add_to(wanted.setdefault(node, {}), resources)
+        for each in self.assignments:
+            add_to(wanted.setdefault(each.node, {}), each.resources)
         return wanted
 
     @property
     def effect(self) -> object:
         """Equal for two that keep the same from other gangs."""
-        room = Counter((node, *resources.items()) for _, node, resources in self.assignments)
-        return self.purpose, room, self.quota, self.needed_at, self.scope
+        room = Counter((each.node, *each.resources.items()) for each in self.assignments)
+        devices = amounts_held(hold for each in self.assignments for hold in each.holds)
+        return self.purpose, room, devices, self.quota, self.needed_at, self.scope
 
 
 class Reservations:

@@ -1,15 +1,18 @@
 """Shapes: what pods have in common when one answer about nodes serves them all."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from maar.api.quantity import PODS, Amounts
+from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.views import PodSpec, PodView
 from maar.pods.node_features import needed_features
 from maar.pods.requests import pod_requests
+from maar.scheduler.cache.devices import DeviceManager, DeviceRequest
 
 # Far above any real node, and low enough that a node's sum stays within an int64.
 LARGEST_AMOUNT = 2**53
@@ -28,7 +31,7 @@ class Shape:
     """Equal shapes are the same object."""
 
     requests: Amounts
-    """Positive amounts, with the pod itself as one of `pods`."""
+    """Positive amounts, with the pod itself as one of `pods`, and the least for its devices."""
     spec: PodSpec
     """Of one such pod. Its node, priority, gates and volumes are not the others'."""
     node_terms: bytes
@@ -40,13 +43,57 @@ class Shape:
     """Its pods are replicas that are not expected to end."""
     pool: "Shape | None" = None
     """One shape stands for all that have its rules about nodes and ask for the same resources."""
+    devices: tuple[DeviceRequest, ...] = ()
+    shared: Mapping[str, Amounts] = field(default_factory=dict)
+    """Of its devices. See `DeviceRequest`."""
+    plain: "Shape | None" = None
+    """If it has devices: the shape that its spec alone makes."""
+
+    @cached_property
+    def extended_resources(self) -> tuple[str, ...]:
+        return tuple(name for name in self.requests if "/" in name)
+
+    @cached_property
+    def without_devices(self) -> Amounts:
+        return _without(self.plain or self, self.devices)
 
 
 class Shapes:
     def __init__(self) -> None:
-        self._known: WeakValueDictionary[tuple[bytes, ...], Shape] = WeakValueDictionary()
+        self.device_managers: Sequence[DeviceManager] = ()
+        self._known: WeakValueDictionary[tuple[object, ...], Shape] = WeakValueDictionary()
 
-    def of(self, pod: PodView) -> Shape:
+    def of(self, pod: PodView, *, is_placed: bool = False) -> Shape:
+        plain = self._plain(pod)
+        asked = (each.request(pod, plain, is_placed=is_placed) for each in self.device_managers)
+        devices = tuple(filter(None, asked))
+        return self._with_devices(plain, devices) if devices else plain
+
+    def _with_devices(self, plain: Shape, devices: tuple[DeviceRequest, ...]) -> Shape:
+        requests, shared = _without(plain, devices), dict[str, Amounts]()
+        for each in devices:
+            add_to(requests, each.charge)
+            shared.update(each.shared)
+        requests = {name: min(amount, LARGEST_AMOUNT) for name, amount in requests.items()}
+        key = plain, *devices, repr((requests, shared))
+        if (shape := self._known.get(key)) is None:
+            node_terms = b"".join(each.node_terms for each in devices)
+            pool = self._known.setdefault(
+                (plain.pool, node_terms, *sorted(requests)),
+                replace(plain.pool or plain, requests=dict.fromkeys(requests, 1), devices=devices),
+            )
+            shape = self._known[key] = replace(
+                plain,
+                requests=requests,
+                node_terms=plain.node_terms + node_terms,
+                pool=pool,
+                devices=devices,
+                shared=shared,
+                plain=plain,
+            )
+        return shape
+
+    def _plain(self, pod: PodView) -> Shape:
         spec, status = pod.spec, pod.status
         containers = spec.init_containers + spec.containers
         affinity = spec.affinity or {}
@@ -55,7 +102,6 @@ class Shapes:
                 spec.node_selector,
                 affinity.get("nodeAffinity"),
                 spec.tolerations,
-                bool(spec.resource_claims),
                 sorted(needed_features(spec)),
             )
         )
@@ -93,6 +139,11 @@ class Shapes:
                 pool,
             )
         return shape
+
+
+def _without(plain: Shape, devices: Sequence[DeviceRequest]) -> Amounts:
+    asked = plain.requests.items()
+    return {name: n for name, n in asked if not any(name in each.replaces for each in devices)}
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:

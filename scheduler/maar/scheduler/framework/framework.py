@@ -12,6 +12,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework import interfaces as points
 from maar.scheduler.framework.registry import build
+from maar.scheduler.plugins.devices import Devices
 from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
@@ -34,6 +35,7 @@ _SWITCHES: Mapping[object, str] = {
     points.PostFilterPlugin: "",
     points.NodeScorer: "enableNodeOrder",
     points.LoadScorer: "enableNodeOrder",
+    points.DeviceOrder: "",
     points.ScorePlugin: "enableNodeOrder",
     points.VictimOrder: "",
     points.CycleHook: "",
@@ -70,6 +72,9 @@ class Framework:
         ]
         self._plugins = {point: self._all(point, switch) for point, switch in _SWITCHES.items()}
         self._plugins[points.PreFilterPlugin].append(NamespaceQuota(cache, self.timing))
+        devices = Devices(cache, self.plugins(points.NodeFilter))
+        for point in (points.NodeFilter, points.FilterPlugin, points.LoadScorer):
+            self._plugins[point].append(devices)
         # As in Volcano, the first tier that has an opinion decides.
         preemptables = next(self._by_tier(points.Preemptable, "enablePreemptable"), [])
         self._plugins[points.Preemptable] = preemptables

@@ -2,31 +2,22 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from maar.api.quantity import Amounts
-from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
+from maar.scheduler.cache.devices import DeviceCosts, DeviceRequest
+from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats, Ints, Mask, Node, Nodes
+from maar.scheduler.cache.inventory import Inventory
+from maar.scheduler.cache.nodes import Floats, Ints, Mask, Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.shapes import Shape
 
 MAX_SCORE = 100.0
-
-
-class Verdict(NamedTuple):
-    allowed: Mask
-    cause: str
-    """What is wrong with the other nodes. It completes "3 nodes: …"."""
-    reason: Reason = Reason.NODES
-    amounts: str = ""
-    """Figures that follow the reason. They change often, so they are no part of its substance."""
-    allowed_later: Mask | None = None
-    """For forecasts, if more nodes are allowed once running work has ended."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +38,10 @@ class Worded(Cause):
 class Load:
     """How full some nodes would be: a row for each node, and a column for each count of pods."""
 
-    def __init__(self, nodes: Nodes, shape: Shape, at: Ints, counts: Ints) -> None:
+    def __init__(self, inventory: Inventory, shape: Shape, at: Ints, counts: Ints) -> None:
+        self.inventory = inventory
         self.at = at
         self.counts = counts
-        self._nodes = nodes
         self._requests = shape.requests
         self._parts: dict[str, Floats] = {}
         self._scales: dict[str, Floats] = {}
@@ -58,7 +49,8 @@ class Load:
     def of(self, resource: str) -> Floats:
         """The part of the resource that would be in use; 0 where a node has none."""
         if resource not in self._parts:
-            taken = self._nodes.used[resource][self.at] + self._nodes.reserved[resource][self.at]
+            used, reserved = self.inventory.used, self.inventory.reserved
+            taken = used[resource][self.at] + reserved[resource][self.at]
             after = taken[:, None] + self.counts * float(self._requests.get(resource, 0))
             self._parts[resource] = after * self.per_unit(resource)
         return self._parts[resource]
@@ -66,7 +58,7 @@ class Load:
     def per_unit(self, resource: str) -> Floats:
         """The part that one unit of the resource is; 0 where a node has none."""
         if resource not in self._scales:
-            size = self._nodes.allocatable[resource][self.at]
+            size = self.inventory.allocatable[resource][self.at]
             self._scales[resource] = ((size > 0) / np.maximum(size, 1))[:, None]
         return self._scales[resource]
 
@@ -150,6 +142,11 @@ class NodeScorer(Protocol):
 class LoadScorer(Protocol):
     def score_load(self, shape: Shape, load: Load) -> Score:
         """Higher is better. A node's score may depend on its own load only."""
+
+
+class DeviceOrder(Protocol):
+    def device_costs(self, shape: Shape, request: DeviceRequest, node: Node) -> DeviceCosts | None:
+        """Which of the node's devices the next pod should get. None abstains."""
 
 
 class ScorePlugin(Protocol):

@@ -8,6 +8,10 @@ from maar.config.arguments import PLUGINS, PredicatesArguments
 from maar.config.user_plugins import PREFIX
 from maar.scheduler.cache import references
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.devices import DeviceManager
+from maar.scheduler.devices import claims
+from maar.scheduler.devices.cards.manager import Cards
+from maar.scheduler.devices.claims.manager import Claims
 from maar.scheduler.plugins import hwameistor, volumes
 from maar.scheduler.plugins.binpack import Binpack
 from maar.scheduler.plugins.capacity import Capacity
@@ -36,8 +40,12 @@ from maar.scheduler.plugins.strategy_fit import strategy_fit
 from maar.scheduler.plugins.usage import usage
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 
-REFERENCE_KINDS = references.WATCHES | volumes.WATCHES | hwameistor.WATCHES
+REFERENCE_KINDS = references.WATCHES | volumes.WATCHES | hwameistor.WATCHES | claims.WATCHES
 """They are watched whatever the settings are, so that a change of those needs no new list."""
+
+
+def device_managers(cache: Cache) -> list[DeviceManager]:
+    return [cache.tracker(Claims), cache.tracker(Cards)]
 
 
 def _predicates(cache: Cache, arguments: PredicatesArguments) -> Iterator[object]:

@@ -37,14 +37,14 @@ class ReserveRunner(Tracker):
         """With every plugin for all of the pods, or, after a refusal or an error, for none."""
         is_done, accounts = False, [each for each in self._accounts.values() if each.is_open]
         try:
-            for pod, node, _ in placements:
+            for pod, node, *_ in placements:
                 for account in accounts:
                     if refusal := account.reserve(pod, gang, node):
                         return refusal
             is_done = True
             return None
         finally:
-            for pod, _, _ in reversed(placements) if not is_done else ():
+            for pod, *_ in reversed(placements) if not is_done else ():
                 for account in reversed(accounts):
                     account.release(pod)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.pods import Pod, PodState
@@ -93,6 +94,11 @@ class Statement:
 
     def remove(self, pod: Pod) -> None:
         self.move(pod, PodState.GONE, None)
+
+    def deallocate(self, allocation: Allocation) -> None:
+        """For one of `Cache.deallocating`."""
+        self._cache.nodes.hold(allocation, -1)
+        self.on_discard(partial(self._cache.nodes.hold, allocation, 1))
 
     def placements(self, *, since: int = 0) -> list[Assignment]:
         moves = (each for each in self._log[since:] if isinstance(each, _Move))

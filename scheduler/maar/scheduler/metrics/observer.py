@@ -197,7 +197,7 @@ class Observer:
 
     def _on_placed(self, gang: Gang, placements: list[Assignment]) -> None:
         now = since = self._cache.now
-        for pod, _, _ in placements:
+        for pod, *_ in placements:
             created = moment_of(pod.view.metadata.creation_timestamp)
             self._assumed.observe((now - created) * 1000)
             if created < since:

@@ -138,7 +138,7 @@ class Allocator:
                 if left < most:
                     return None
         confinement = topology.confinement(self.placer, gang, pod_sets)
-        refusal = headroom.refusal(pods[0].shape.requests)
+        refusal = headroom.refusal(self.placer.charge_with([], pods[0], statement))
         diagnosis = refusal or explain_shortfall(self.placer, gang, pods[0], None, confinement)
         return self._with_prospects(gang, pod_sets, diagnosis)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from maar.api.quantity import Amounts
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Ints, Mask
+from maar.scheduler.cache.nodes import Ints, Mask, quota_of
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.members import Lack, PodSet
@@ -64,18 +64,24 @@ class Backtracking:
             at = np.flatnonzero(choices[row])
             tightness = slots[row, at] * self._nodes.size + self._nodes.name_ranks[at]
             index = int(at[tightness.argmin()])
-            pod = rests[row][0]
-            left = {name: n - pod.shape.requests.get(name, 0) for name, n in quota.items()}
-            self._statement.place(Assignment.of(pod, self._nodes.by_index[index]))
-            if self._descend(untried, left, search):
-                return True
+            node = self._nodes.by_index[index]
+            if assignment := self._placer.devices.assign(
+                rests[row][0], node, search.releasing, quota
+            ):
+                taken = quota_of([assignment])
+                self._statement.place(assignment)
+                if self._descend(
+                    untried, {r: n - taken.get(r, 0) for r, n in quota.items()}, search
+                ):
+                    return True
             self._statement.discard(since=before)
             untried[row] &= ~self._equivalents(index, untried, search)
         return False
 
     def _equivalents(self, index: int, untried: Mask, search: Search) -> Mask:
         """The nodes that would fare as this one did, itself included."""
-        if any(self._placer.constraints(pod_set[0]) for pod_set in self._pod_sets):
+        pods = (pod_set[0] for pod_set in self._pod_sets)
+        if any(pod.shape.devices or self._placer.constraints(pod) for pod in pods):
             alone: Mask = np.arange(self._nodes.size) == index
             return alone
         alike = (untried == untried[:, index, None]).all(axis=0)

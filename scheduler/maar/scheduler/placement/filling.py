@@ -39,14 +39,7 @@ class Filling:
 
     def take(self, pod_set: PodSet, search: Search) -> int:
         """Places pods from the front of the pod set while the nodes and the quota have room."""
-        if not pod_set:
-            return 0
-        requests = pod_set[0].shape.requests
-        most = members.affordable(pod_set, self._quota)
-        count = self._placer.place(pod_set[:most], self._statement, search)
-        for name in requests.keys() & self._quota.keys():
-            self._quota[name] -= requests[name] * count
-        return count
+        return self._placer.place(pod_set, self._statement, search, self._quota)
 
     def _stand_in(self, pod_sets: list[PodSet], full: list[PodSet], search: Search) -> None:
         """Others may replace those that did not fit, or fit now that their peers are placed."""

@@ -1,6 +1,6 @@
 """Which of a gang's waiting pods make up its minimum."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
@@ -70,7 +70,7 @@ def by_shape_and_task(pods: Iterable[Pod]) -> list[PodSet]:
     return grouped(pods, attrgetter("shape", "task"))
 
 
-def affordable(pod_set: PodSet, quota: Amounts) -> int:
+def affordable(pod_set: Sequence[Pod], quota: Amounts) -> int:
     """How many of its pods the quota allows. A resource that it does not list is unlimited."""
     requests = pod_set[0].shape.requests.items()
     return min([len(pod_set), *(max(quota[name], 0) // n for name, n in requests if name in quota)])
@@ -115,6 +115,10 @@ def least_need(gang: Gang, pod_sets: list[PodSet]) -> Amounts:
 
 def total_of(pod_sets: Iterable[PodSet]) -> Amounts:
     total: Amounts = {}
+    shared: dict[str, Amounts] = {}
     for pod_set in filter(None, pod_sets):
         add_to(total, pod_set[0].shape.requests, len(pod_set))
+        shared.update(pod_set[0].shape.shared)
+    for charge in shared.values():
+        add_to(total, charge)
     return total

@@ -7,7 +7,6 @@ from functools import cached_property
 from maar.api.quantity import PODS
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.pods import requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, Load, Score
 from maar.scheduler.framework.statement import Statement
@@ -81,8 +80,8 @@ class Minimum:
             return None
         rests = list(filter(None, map(members.waiting, pod_sets)))
         stuck = next(filter(None, members.choose_members(gang, rests)))[0]
-        placed = [each.pod for each in statement.placements(since=self._before)]
-        refusal = self._headroom.refusal(requests_of([*placed, stuck]))
+        placed = statement.placements(since=self._before)
+        refusal = self._headroom.refusal(placer.charge_with(placed, stuck, statement, search))
         fitting = len(placed), self._missing
         diagnosis = refusal or explain_shortfall(placer, gang, stuck, fitting, domain)
         statement.discard(since=self._before)

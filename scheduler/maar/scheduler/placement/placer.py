@@ -4,24 +4,29 @@ import heapq
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import takewhile
 
 import numpy as np
 
+from maar.api.quantity import Amounts, add_to
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Assignment, Ints, Mask, Node
+from maar.scheduler.cache.nodes import Assignment, Ints, Mask, Node, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import (
+    DeviceOrder,
     FilterPlugin,
     LoadScorer,
     NodeFilter,
     NodeScorer,
     ScorePlugin,
-    Verdict,
 )
 from maar.scheduler.framework.statement import Statement
+from maar.scheduler.placement.devices import DeviceAssigner
+from maar.scheduler.placement.members import affordable
 from maar.scheduler.placement.ranking import NO_FIT, Ranking, Suitability
 
 _CACHED_SHAPES = 128
@@ -54,6 +59,7 @@ class Placer:
     def __init__(self, cache: Cache, framework: Framework) -> None:
         self.cache = cache
         self.nodes = cache.nodes
+        self.devices = DeviceAssigner(cache.nodes, framework.plugins(DeviceOrder))
         self._framework = framework
         self._generation = -1
         self._suitabilities: dict[bytes, tuple[Suitability, int]] = {}
@@ -74,27 +80,59 @@ class Placer:
             pod_sets.setdefault((pod.shape, pod.task, *concerns, *interests), []).append(pod)
         return list(pod_sets.values())
 
-    def place(self, pod_set: Sequence[Pod], statement: Statement, search: Search = USUAL) -> int:
-        """Places pods from the front of the pod set while they fit. Returns how many."""
+    def place(
+        self,
+        pod_set: Sequence[Pod],
+        statement: Statement,
+        search: Search = USUAL,
+        quota: Amounts | None = None,
+    ) -> int:
+        """Places pods from the front of the pod set while they fit. Returns how many.
+
+        What they take comes off the `quota`, in which a resource that is not listed is unlimited.
+        """
         if not pod_set:
             return 0
-        before, nodes = statement.savepoint, self.nodes.by_index
-        for pod, index in zip(pod_set, self._choices(pod_set, search), strict=False):
-            statement.place(Assignment(pod, nodes[index], pod.shape.requests))
+        before, nodes, quota = statement.savepoint, self.nodes.by_index, quota or {}
+        if (shape := pod_set[0].shape).devices:
+            self._place_with_devices(pod_set, statement, search, quota)
+            return statement.savepoint - before
+        pod_set = pod_set[: affordable(pod_set, quota)] if quota else pod_set
+        for pod, index in zip(
+            pod_set, self._choices(pod_set, search) if pod_set else (), strict=False
+        ):
+            statement.place(Assignment(pod, nodes[index], shape.requests))
+        _spend(quota, shape.requests, statement.savepoint - before)
         return statement.savepoint - before
+
+    def charge_with(
+        self, placed: list[Assignment], pod: Pod, statement: Statement, search: Search = USUAL
+    ) -> Amounts:
+        """What those pods and this one would cost their queue, on the node that it would get."""
+        before = statement.savepoint
+        is_placed = pod.shape.devices and self.place([pod], statement, search)
+        charge = quota_of(placed + statement.placements(since=before))
+        statement.discard(since=before)
+        add_to(charge, {} if is_placed else pod.shape.requests)
+        return charge
 
     def follow(self, planned: Assignment, statement: Statement) -> bool:
         """Places the pod as it was planned to be, if it fits there now."""
-        if fits := self.fits(planned.pod, planned.node):
-            statement.place(Assignment.of(planned.pod, planned.node))
-        return fits
+        assignment = self.fits(planned.pod, planned.node) and self.devices.follow(planned)
+        if assignment:
+            statement.place(assignment)
+        return bool(assignment)
 
     def fits(self, pod: Pod, node: Node) -> bool:
         """Whether it could be placed there now."""
         if node.view is None or not self.suitability(pod.shape).allowed[node.index]:
             return False
-        roomy = not self.nodes.inventory.shortage(node, pod.shape.requests)
-        return roomy and all(verdict.allowed[node.index] for verdict in self.verdicts(pod))
+        inventory = self.nodes.inventory
+        if inventory.shortage(node, pod.shape.requests):
+            return False
+        if pod.shape.devices and not inventory.slots(pod.shape, np.array([node.index]))[0]:
+            return False
+        return all(verdict.allowed[node.index] for verdict in self.verdicts(pod))
 
     def places(self, pod_set: Sequence[Pod], search: Search) -> int:
         """How many of its pods the nodes have room for. The fewer, the harder the pod set."""
@@ -182,15 +220,46 @@ class Placer:
             slots = self._slots(first.shape, search)
             return (at for at in slots.nonzero()[0].tolist() for _ in range(slots[at]))
         ranking, constraints = self.ranking(first.shape, search), self.constraints(first)
-        scorers = [
-            each
-            for each in self._framework.plugins(ScorePlugin)
-            if each.score_key(first) is not None
-        ]
-        if constraints or scorers:
-            scorers = [] if search.scorer else scorers
-            return self._one_by_one(pod_set, ranking, search, constraints, scorers)
+        if (scorers := self._scorers(first)) or constraints:
+            rules = ranking, search, constraints, scorers
+            scores = (self._scores(pod, *rules) for pod in pod_set)
+            return (int(each.argmax()) for each in takewhile(lambda s: s.max() > NO_FIT, scores))
         return self._together(len(pod_set), ranking, search)
+
+    def _scorers(self, pod: Pod) -> list[ScorePlugin]:
+        scorers = self._framework.plugins(ScorePlugin)
+        return [each for each in scorers if each.score_key(pod) is not None]
+
+    def _place_with_devices(
+        self, pod_set: Sequence[Pod], statement: Statement, search: Search, quota: Amounts
+    ) -> None:
+        """One by one. What a pod's devices cost may differ from node to node."""
+        first, shared = pod_set[0], self.cache.shared
+        rules = (
+            self.ranking(first.shape, search),
+            search,
+            self.constraints(first),
+            self._scorers(first),
+        )
+        too_dear = np.zeros(self.nodes.size, np.bool_)
+        for pod in pod_set:
+            if not affordable([pod], quota):
+                return
+            scores, assignment = self._scores(pod, *rules), None
+            while assignment is None:
+                scores = np.where(too_dear, NO_FIT, scores)
+                if scores[index := int(scores.argmax())] == NO_FIT:
+                    return
+                node = self.nodes.by_index[index]
+                assignment = self.devices.assign(pod, node, search.releasing, quota)
+                too_dear[index] = assignment is None
+            _spend(quota, assignment.resources)
+            for each in assignment.devices:
+                if each.is_shared and not (
+                    pod.gang and shared.is_used_by(each.holder, pod.gang.queue)
+                ):
+                    _spend(quota, each.charge)
+            statement.place(assignment)
 
     def _together(self, count: int, ranking: Ranking, search: Search) -> Iterator[int]:
         """The choices of placing pods one by one, worked out on the few best nodes alone."""
@@ -201,25 +270,28 @@ class Placer:
             if len(chosen) < wanted:
                 return
 
-    def _one_by_one(
+    def _scores(
         self,
-        pod_set: Sequence[Pod],
+        pod: Pod,
         ranking: Ranking,
         search: Search,
         constraints: list[FilterPlugin],
         scorers: list[ScorePlugin],
-    ) -> Iterator[int]:
-        for pod in pod_set:
-            scores = ranking.scores(search.within)
-            feasible = scores > NO_FIT
-            for constraint in constraints:
-                for verdict in constraint.filter(pod):
-                    feasible &= search.allowed_by(verdict)
-            if not feasible.any():
-                return
-            for scorer in scorers:
-                scores = scores + ranking.as_integer(scorer.score(pod, feasible))
-            yield int(np.where(feasible, scores, NO_FIT).argmax())
+    ) -> Ints:
+        """For this pod alone, as things stand."""
+        scores = ranking.scores(search.within)
+        feasible = scores > NO_FIT
+        for constraint in constraints:
+            for verdict in constraint.filter(pod):
+                feasible &= search.allowed_by(verdict)
+        for scorer in scorers if feasible.any() and not search.scorer else ():
+            scores = scores + ranking.as_integer(scorer.score(pod, feasible))
+        return np.where(feasible, scores, NO_FIT)
+
+
+def _spend(quota: Amounts, amounts: Amounts, times: int = 1) -> None:
+    for name in amounts.keys() & quota.keys():
+        quota[name] -= amounts[name] * times
 
 
 def _best_slots(scores: Ints, count: int, ranking: Ranking) -> list[int]:

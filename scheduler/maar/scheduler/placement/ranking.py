@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Floats, Ints, Mask, Nodes
 from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.framework.interfaces import Load, LoadScorer, Score, Verdict
+from maar.scheduler.framework.interfaces import Load, LoadScorer, Score
 
 NO_FIT = np.iinfo(np.int64).min
 
@@ -63,7 +64,7 @@ class Ranking:
 
     def projected(self, at: Ints, counts: Ints) -> Ints:
         """For each of these nodes, a row with its score for the pod that makes each count."""
-        load = Load(self._nodes, self._shape, at, counts)
+        load = Load(self._inventory, self._shape, at, counts)
         score = self._suitability.score[at, None] + np.zeros(len(counts))
         for scorer in self._scorers:
             score += scorer.score_load(self._shape, load)

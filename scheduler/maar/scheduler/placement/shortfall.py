@@ -7,13 +7,12 @@ import numpy as np
 
 from maar.api.quantity import PODS, format_amount
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
+from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Mask, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose, Reservation
-from maar.scheduler.framework.interfaces import Verdict
 from maar.scheduler.placement.placer import Placer
 from maar.scheduler.placement.topology import Confinement
 
@@ -99,14 +98,18 @@ def verdicts(
     for verdict in (*placer.suitability(pod.shape).verdicts, *placer.verdicts(pod)):
         yield verdict, ""
     unreserved = nodes.inventory.unreserved()
+    for request in pod.shape.devices:
+        for verdict in request.shortfalls(unreserved):
+            yield verdict, ""
     for name, amount in requests:
         roomy = unreserved.free(name) >= amount
         short = f"less than {format_amount(name, amount)} {name} free"
         yield Verdict(roomy, "too many pods" if name == PODS else short), name
     fits = nodes.inventory.slots(pod.shape) > 0
     for reservation in cache.reservations.in_force:
-        elsewhere = np.ones(nodes.size, np.bool_)
-        elsewhere[[node.index for _, node, _ in reservation.assignments]] = False
+        is_local = not pod.shape.devices or all(each.is_local for each in reservation.assignments)
+        elsewhere = np.full(nodes.size, is_local)
+        elsewhere[[node.index for _, node, *_ in reservation.assignments]] = False
         yield Verdict(fits | elsewhere, f"the room is {reserved_for(reservation, gang)}"), ""
 
 
@@ -124,7 +127,7 @@ def nearest_miss(nodes: Nodes, resource: str, refused: Mask) -> str:
 
 
 def _too_large(nodes: Nodes, pod: Pod) -> str:
-    for name, amount in pod.shape.requests.items():
+    for name, amount in pod.shape.without_devices.items():
         if (largest := int(nodes.allocatable[name].max())) < amount:
             has = f"the largest has {format_amount(name, largest)}" if largest else "none has any"
             return f"{format_amount(name, amount)} {name} ({has})"

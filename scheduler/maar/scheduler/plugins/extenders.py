@@ -10,13 +10,13 @@ import numpy as np
 
 from maar.api.extenders import Extender
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Reason
+from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Floats, Ints, Mask, Node, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.framework.interfaces import FilterPlugin, Score, ScorePlugin, Verdict
+from maar.scheduler.framework.interfaces import FilterPlugin, Score, ScorePlugin
 
 _CACHED_ANSWERS = 256
 _NOT_ASKED = "the extenders have not been asked about it"

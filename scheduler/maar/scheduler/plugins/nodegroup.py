@@ -9,7 +9,7 @@ from maar.api.autoscaling import GROUP_LABEL
 from maar.api.queue import NodeGroupRule, QueueAffinity
 from maar.config.arguments import NodeGroupArguments
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Floats, Mask
@@ -20,7 +20,6 @@ from maar.scheduler.framework.interfaces import (
     FilterPlugin,
     PreFilterPlugin,
     ScorePlugin,
-    Verdict,
 )
 from maar.scheduler.plugins.memo import Memo
 

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Iterator
 
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import ANY_ADDRESS
-from maar.scheduler.framework.interfaces import FilterPlugin, Verdict
+from maar.scheduler.framework.interfaces import FilterPlugin
 from maar.scheduler.plugins.podindex.index import PodIndexer
 from maar.scheduler.plugins.podindex.tally import around, each_node_alone
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Ints, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin, Verdict
+from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.plugins.podindex.index import PodIndexer
 from maar.scheduler.plugins.podindex.tally import Tally, around, by_domain, each_node_alone

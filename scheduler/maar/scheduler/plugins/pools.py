@@ -127,6 +127,8 @@ class Pools:
             offered = np.where(is_usable, inventory.allocatable[name], inventory.used[name])
             offered = np.maximum(offered - inventory.foreign[name], 0)
             capacity[name] = int(offered.sum(where=within, dtype=np.float64))
+            if name in self._cache.nodes.from_devices:  # Several nodes may reach one device.
+                capacity[name] = min(capacity[name], self._cache.nodes.total[name])
         return capacity
 
     def _nodes(self, queue: Queue, shape: Shape) -> _Nodes:

@@ -77,7 +77,7 @@ class _UseByPool(Tracker):
             return
         queue = self._queues.setdefault(pod, pod.gang.queue) if sign > 0 else self._queues.pop(pod)
         pools = self.by_queue.setdefault(queue, {})
-        add_to(pools.setdefault(pod.shape.pool, {}), pod.shape.requests, sign)
+        add_to(pools.setdefault(pod.shape.pool, {}), pod.resources, sign)
         if not pools[pod.shape.pool][PODS]:
             del pools[pod.shape.pool]
         if not pools:

@@ -10,6 +10,7 @@ import numpy as np
 from maar.api.quantity import CPU, MEMORY, PODS
 from maar.config.arguments import ProportionalArguments, ScarceArguments, StrategyFitArguments
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Mask, Nodes
 from maar.scheduler.cache.pods import Pod
@@ -21,7 +22,6 @@ from maar.scheduler.framework.interfaces import (
     LoadScorer,
     Score,
     ScorePlugin,
-    Verdict,
 )
 
 POD_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
@@ -68,7 +68,7 @@ class StrategyFit(LoadScorer, ScorePlugin):
 
     def score(self, pod: Pod, feasible: Mask) -> Score:
         """What turns the configured score into the pod's own."""
-        load = Load(self._nodes, pod.shape, np.flatnonzero(feasible), _ONE_POD)
+        load = Load(self._nodes.inventory, pod.shape, np.flatnonzero(feasible), _ONE_POD)
         own = {name: n for name, n in self.score_key(pod) or () if name in pod.shape.requests}
         score = np.zeros((len(feasible), 1))
         score[load.at] = self._score(own, load) - self.score_load(pod.shape, load)

@@ -127,4 +127,4 @@ class ApiEffects(Effects):
 
 
 def _names(placements: list[Assignment]) -> dict[str, str]:
-    return {pod.key: node.name for pod, node, _ in placements}
+    return {pod.key: node.name for pod, node, *_ in placements}

@@ -57,7 +57,7 @@ class Evictor:
 
     async def move(self, decision: Moved) -> None:
         gang, remaining = decision.gang, dict(decision.victims)
-        destinations = {pod.key: node.name for pod, node, _ in decision.destinations}
+        destinations = {pod.key: node.name for pod, node, *_ in decision.destinations}
         self._context.record("Moving", gang, nodes=destinations)
         # Nobody waits urgently, so the API server is asked about all before any is touched.
         failure = await self._for_each(list(remaining), partial(self._evict, dryRun="All"))
@@ -75,7 +75,7 @@ class Evictor:
         self, decision: Evicted, remaining: dict[Pod, str], reason: EvictionReason
     ) -> _Failure | None:
         """Each victim that goes is taken out of `remaining`."""
-        nodes = {pod: node for pod, node, _ in decision.placements}
+        nodes = {pod: node for pod, node, *_ in decision.placements}
         begun: set[Gang | None] = set()
         marks: dict[Pod, Eviction] = {}
         now = time.time()

@@ -31,6 +31,7 @@ def slim_spec(spec: PodSpec, priority_class: str) -> Object:
         initContainers=[_container(each) for each in spec.init_containers],
         resources=_resources(spec.resources),
         overhead=spec.overhead,
+        resourceClaims=spec.resource_claims,
         runtimeClassName=spec.runtime_class_name,
         priorityClassName=spec.priority_class_name or priority_class,
         activeDeadlineSeconds=spec.active_deadline_seconds,

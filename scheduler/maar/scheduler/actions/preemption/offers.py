@@ -1,10 +1,11 @@
 """What it costs to free one more place on each node."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
-from maar.api.quantity import add_to
+from maar.api.quantity import Amounts, add_to
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
 from maar.scheduler.cache.nodes import Mask, Node
 from maar.scheduler.cache.pods import Pod
@@ -21,7 +22,7 @@ class Offers:
         self._victims = victims
         self._pod = pod
         self._is_constrained = bool(placer.constraints(pod))
-        allowed = placer.suitable(pod.shape, within)
+        allowed = self._allowed = placer.suitable(pod.shape, within)
         self._candidates: dict[Node, list[Pod]] = {}
         for victim in victims.pods:
             if (node := victim.node) and allowed[node.index]:
@@ -45,22 +46,58 @@ class Offers:
                 heapq.heappush(self._heap, (cost, name))
         return []
 
+    def take_from_afar(self) -> list[Bundle]:
+        """The next victim with a device that other nodes reach. No one node's offer has it."""
+        for victim in self._far_victims:
+            if bundle := self._victims.bundle(victim):
+                return [bundle]
+        return []
+
+    @cached_property
+    def _far_victims(self) -> Iterator[Pod]:
+        if not self._pod.shape.devices:
+            return iter(())
+        far = [p for p in self._victims.pods if p.assignment and not p.assignment.is_local]
+        nodes = map(self._cache.nodes.by_index.__getitem__, self._allowed.nonzero()[0].tolist())
+        wanted = self._counters(nodes) if far else set()
+        return (pod for pod in far if _holds_any(pod, wanted))
+
+    def _counters(self, nodes: Iterable[Node]) -> set[int]:
+        requests = self._pod.shape.devices
+        return {at for node in nodes for each in requests for at in each.counters(node).tolist()}
+
     def _offer(self, node: Node) -> list[Bundle]:
+        if not (candidates := self._candidates.get(node)):
+            return []
         short = self._cache.nodes.inventory.shortage(node, self._pod.shape.requests)
+        counters = self._counters([node])
         helpful = [
             victim
-            for victim in self._candidates.get(node, ())
-            if self._is_constrained or not short.keys().isdisjoint(victim.shape.requests)
+            for victim in candidates
+            if self._is_constrained
+            or not short.keys().isdisjoint(victim.resources)
+            or (counters and _holds_any(victim, counters))
         ]
         gathered = self._gather(node, helpful, short)
         if len(gathered) < 2:
             return gathered
         # One large victim may cost less than several small ones.
-        large = (v for v in helpful if all(v.shape.requests.get(n, 0) >= short[n] for n in short))
+        large = (v for v in helpful if all(v.resources.get(n, 0) >= short[n] for n in short))
         options = [gathered, *filter(None, (self._gather(node, [each], short) for each in large))]
+        if counters:
+            options.append(self._pruned(node, gathered, short))
         return min(options, key=self._victims.cost)
 
-    def _gather(self, node: Node, victims: list[Pod], short: dict[str, int]) -> list[Bundle]:
+    def _pruned(self, node: Node, bundles: list[Bundle], short: Amounts) -> list[Bundle]:
+        """Without the victims on devices that the pod does not get after all."""
+        firsts = [next(pod for pod in each.pods if pod.node is node) for each in bundles]
+        for victim in firsts[-2::-1]:
+            others = [each for each in firsts if each is not victim]
+            if fewer := self._gather(node, others, short):
+                firsts, bundles = others, fewer
+        return bundles
+
+    def _gather(self, node: Node, victims: list[Pod], short: Amounts) -> list[Bundle]:
         """The first victims that make a place, or none if all of them do not."""
         bundles: list[Bundle] = []
         going: dict[Pod, None] = {}
@@ -72,15 +109,20 @@ class Offers:
             for pod in node.pods.values() if bundle.is_whole else bundle.pods:
                 if pod.node is node and pod.key in bundle.gang.placed and pod not in going:
                     going[pod] = None
-                    add_to(short, {n: a for n, a in pod.shape.requests.items() if n in short}, -1)
+                    add_to(short, {n: a for n, a in pod.resources.items() if n in short}, -1)
             if max(short.values(), default=0) <= 0 and self._allows(node, going):
                 return bundles
         return []
 
     def _allows(self, node: Node, going: Iterable[Pod]) -> bool:
-        if not self._is_constrained:
+        if not (self._is_constrained or self._pod.shape.devices):
             return True
         with Statement(self._cache) as statement:
             for pod in going:
                 statement.remove(pod)
             return self._placer.fits(self._pod, node)
+
+
+def _holds_any(pod: Pod, counters: set[int]) -> bool:
+    holds = pod.assignment.holds if pod.assignment else ()
+    return any(counter.index in counters for hold in holds for counter, _ in hold.amounts)

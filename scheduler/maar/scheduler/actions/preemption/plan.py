@@ -5,7 +5,7 @@ from itertools import chain, islice
 from maar.api.quantity import PODS, Amounts, add_to, raise_to
 from maar.scheduler.actions.preemption.offers import Offers
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
-from maar.scheduler.cache.nodes import Assignment, Mask
+from maar.scheduler.cache.nodes import Assignment, Mask, quota_of
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
@@ -56,7 +56,7 @@ class EvictionPlan:
         for each in placements:
             self._statement.move(each.pod, PodState.WAITING, None)
         need = allocator.need(gang, pod_sets)
-        raise_to(need, members.total_of(chosen))
+        raise_to(need, quota_of(placements))
         if not self.relieve(need, {}):
             return None
         return self._spare(allocator, sizes, search) or self._prove(allocator, placements, search)
@@ -75,7 +75,7 @@ class EvictionPlan:
                 pod
                 for pod in candidates
                 if pod.gang
-                and any(n in pod.shape.requests and q in pod.gang.queue.path for n, q in wanted)
+                and any(n in pod.charges and q in pod.gang.queue.path for n, q in wanted)
             )
             bundle = next(filter(None, map(self._victims.bundle, helpful)), None)
             if bundle is None:
@@ -87,7 +87,7 @@ class EvictionPlan:
         """Takes victims in the gang's own queue until that leaves it entitled to reclaim."""
         victims, excess = self._victims, self._victims.excess()
         for pod in victims.pods:
-            if not excess.isdisjoint(pod.shape.requests) and (bundle := victims.bundle(pod)):
+            if not excess.isdisjoint(pod.charges) and (bundle := victims.bundle(pod)):
                 self._take(bundle)
                 excess = victims.excess()
         return victims.is_entitled()
@@ -97,7 +97,7 @@ class EvictionPlan:
         rest = pod_set[placer.place(pod_set, self._statement, search) :]
         while rest:
             offers = offers or Offers(placer, self._victims, rest[0], search.within)
-            if not (bundles := offers.take_cheapest()):
+            if not (bundles := offers.take_cheapest() or offers.take_from_afar()):
                 return False
             for bundle in bundles:
                 self._take(bundle)
@@ -112,7 +112,7 @@ class EvictionPlan:
         gang, candidates, count = self._gang, iter(self._victims.pods), 1
         while rest.obstacle(gang):
             wanted = gang.to_come.keys() - {PODS}
-            helpful = (pod for pod in candidates if not wanted.isdisjoint(pod.shape.requests))
+            helpful = (pod for pod in candidates if not wanted.isdisjoint(pod.charges))
             taken = len(self.bundles)
             for bundle in islice(filter(None, map(self._victims.bundle, helpful)), count):
                 self._take(bundle)

@@ -176,6 +176,10 @@ class Preemptor:
             if stuck_at > self._cache.now:
                 statement.remove(pod)
                 soonest = min(soonest, stuck_at)
+        for allocation, since in self._cache.deallocating.values():
+            if since + _STUCK_SECONDS > self._cache.now:
+                statement.deallocate(allocation)
+                soonest = min(soonest, since + _STUCK_SECONDS)
         return soonest
 
     def plan(

@@ -19,7 +19,8 @@ from maar.scheduler.actions.preemption.prospects import borrowers, levels_below,
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.pods import Pod, requests_of
+from maar.scheduler.cache.nodes import quota_of
+from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import Preemptable, VictimOrder
@@ -146,7 +147,7 @@ class Victims:
         besides = list(besides)
         going = [each for bundle in besides if bundle.gang is gang for each in bundle.pods]
         if _cannot_start(pod):
-            bundle = Bundle(gang, (pod,), pod.shape.requests, is_whole=False)
+            bundle = Bundle(gang, (pod,), pod.charges, is_whole=False)
         elif surplus := self._surplus_with(pod, gang, going):
             bundle = surplus
         elif self._may_go_whole(gang):
@@ -198,7 +199,9 @@ class Victims:
     def _bundle_of(self, gang: Gang, pods: list[Pod], *, is_whole: bool) -> Bundle:
         owned = (each for pod in pods for each in self._owners.dependents(pod))
         outside = dict.fromkeys(each for each in owned if each.gang is not gang)
-        return Bundle(gang, pods, requests_of(pods), is_whole, outside)
+        return Bundle(
+            gang, pods, quota_of(p.assignment for p in pods if p.assignment), is_whole, outside
+        )
 
     def _may_end(self, dependent: Pod) -> bool:
         gang = dependent.gang

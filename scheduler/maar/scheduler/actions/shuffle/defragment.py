@@ -126,7 +126,7 @@ class Defragmenter:
             )
             if failed is None:
                 found = statement.placements(since=before)
-                moving = {pod.gang for pod, node, _ in found if node is not homes[pod]}
+                moving = {pod.gang for pod, node, *_ in found if node is not homes[pod]}
                 return [each for each in found if each.pod.gang in moving]
         stuck.add(failed)
         homeless = next(iter(failed.waiting.values())) if failed else None

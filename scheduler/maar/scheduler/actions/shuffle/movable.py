@@ -70,4 +70,8 @@ class Movable(Victims):
     def judge_pod(self, pod: Pod) -> bool:
         name, path = pod.view.spec.priority_class_name, pod.gang.queue.resources if pod.gang else []
         comes_back = not closed_to_priority_class(path, name, pod.view.metadata.namespace)
+        # A claim that the pod names keeps its devices until the pod has gone, if not longer.
+        comes_back &= not any(
+            each.get("resourceClaimName") for each in pod.view.spec.resource_claims
+        )
         return pod.is_bound and comes_back and self._scope.takes_pod(pod) and super().judge_pod(pod)

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from maar.api.quantity import Amounts, add_to
 from maar.api.times import parse_time
 from maar.scheduler.actions.allocate import Allocate
 from maar.scheduler.actions.obstacles import missing_members
@@ -12,7 +11,7 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment
+from maar.scheduler.cache.nodes import Assignment, quota_of
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.framework.framework import Framework
@@ -38,9 +37,7 @@ def is_over(move: Reservation, now: float) -> bool:
 def keep_places(cache: Cache, move: Reservation, assignments: list[Assignment]) -> None:
     """Reserves these places for a moved gang, and the quota that it does not claim anyway."""
     gang = move.gang
-    quota: Amounts = {}
-    for _, _, amounts in assignments:
-        add_to(quota, amounts)
+    quota = quota_of(assignments)
     if gang.placed:
         ending = requests_of(pod for pod in gang.pods.values() if pod.key in cache.leaving)
         for name, least in gang.spec.resources.items():
@@ -83,7 +80,7 @@ class Rebinder:
         with outer.nested(others + cache.nominations.against(gang)) as statement:
             headroom = headroom_of(cache, self._framework, gang)
             left, blocked = self._follow(move, statement)
-            taken = requests_of(each.pod for each in statement.placements())
+            taken = quota_of(statement.placements())
             # Its share was its own before the move. Only a cap counts pods that are still ending.
             is_capped = any(each.ceiling is not None for each in headroom.exceeded_by(taken))
             if taken and not gang.missing and not is_capped:
@@ -104,11 +101,11 @@ class Rebinder:
     ) -> tuple[list[Assignment], list[Assignment]]:
         """Returns the assignments that stay empty, and those of them that a pod could not take."""
         gang = move.gang
-        named = {old.key for old, _, _ in move.assignments}
+        named = {old.key for old, *_ in move.assignments}
         strangers = [gang.waiting[key] for key in sorted(gang.waiting.keys() - named)]
         left, blocked = [], []
         for assignment in move.assignments:
-            old, _, resources = assignment
+            old, _, resources, _ = assignment
             alike = [pod for pod in members.waiting(strangers) if pod.task == old.task]
             equal = [pod for pod in alike if pod.shape.requests == resources]
             pod = gang.waiting.get(old.key) or next(iter(equal or alike), None)
@@ -120,5 +117,5 @@ class Rebinder:
         return left, blocked
 
     def _is_lost(self, assignment: Assignment) -> bool:
-        pod, node, _ = assignment
+        pod, node, *_ = assignment
         return node.view is None or not self._placer.suitability(pod.shape).allowed[node.index]

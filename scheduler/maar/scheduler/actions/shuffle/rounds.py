@@ -143,7 +143,7 @@ class Shuffler:
 
 def _decision(plan: MovePlan, verb: str) -> Moved:
     victims = {}
-    for pod, node, _ in plan.destinations:
+    for pod, node, *_ in plan.destinations:
         assert pod.node
         way = "with its gang" if node is pod.node else f"from {pod.node.name} to {node.name}"
         victims[pod] = f"{verb} {way}, {plan.purpose}."

@@ -34,13 +34,16 @@ class _Size(NamedTuple):
         return self.items * self.each
 
 
-def check_cost(expr: Expr) -> None:
-    _Estimate().size(expr, {}, 1)
+def check_cost(expr: Expr) -> int:
+    """Returns the estimated work of one evaluation."""
+    estimate = _Estimate()
+    estimate.size(expr, {}, 1)
+    return estimate.work
 
 
 class _Estimate:
     def __init__(self) -> None:
-        self._work = 0
+        self.work = 0
 
     def size(self, expr: Expr, scope: Mapping[str, _Size], repeats: int) -> _Size:
         if expr.kind is Kind.LOOP:
@@ -51,9 +54,9 @@ class _Estimate:
             args = [self.size(arg, scope, repeats) for arg in expr.args]
             size = _result(expr, args)
             if expr.kind is Kind.CALL and expr.name not in _LOOKUPS:
-                self._work += repeats * _call_work(expr, args, size)
-        self._work += repeats * 10
-        if size.total > _MAX_SIZE or self._work > _MAX_WORK:
+                self.work += repeats * _call_work(expr, args, size)
+        self.work += repeats * 10
+        if size.total > _MAX_SIZE or self.work > _MAX_WORK:
             raise ValueError("the expression is too costly: use fewer loops or smaller values")
         return size
 

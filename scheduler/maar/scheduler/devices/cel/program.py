@@ -46,7 +46,7 @@ class Program:
             raise ValueError("the expression is longer than 10 KiB")
         # The API server has checked the types, with declarations that the library cannot express.
         parsed = syntax.decode(_ENV.compile(expression, disable_check=True).serialize())
-        check_cost(parsed)
+        self.work = check_cost(parsed)
         rewritten, self.reads = rewrite(parsed)
         self._compiled = _ENV.deserialize(syntax.encode(rewritten))
 

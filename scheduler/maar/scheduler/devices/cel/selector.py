@@ -58,6 +58,8 @@ class Selector:
         except (ValueError, RuntimeError) as error:
             self._fault = _message(error)
         self.reads = self._program.reads if self._program else frozenset()
+        self.work = self._program.work if self._program else 0
+        """Of one evaluation, at most. A unit is about 10 ns."""
 
     def matches(self, device: DeviceFacts) -> bool:
         if self._program is None:

@@ -9,11 +9,11 @@ from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.api.quantity import format_amount
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Reason
+from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin, Verdict
+from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 from maar.scheduler.plugins import hwameistor
 from maar.scheduler.plugins.hwameistor.pools import (
     DISK,

@@ -10,7 +10,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, NodeScorer, Score, ScorePlugin
 from maar.scheduler.plugins.memo import Memo
-from maar.scheduler.plugins.predicates.node_affinity import matching_any, node_affinity_of
+from maar.scheduler.plugins.predicates.node_affinity import node_affinity_of
 from maar.scheduler.plugins.predicates.taints import Taints
 
 _CACHED_SHAPES = 128
@@ -62,7 +62,7 @@ class PreferredNodes(_Relative):
     def _points(self, shape: Shape) -> Iterator[tuple[Mask | list[int], int]]:
         affinity = node_affinity_of(shape)
         for term in affinity.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
-            yield matching_any(self._nodes, [term.get("preference") or {}]), term.get("weight", 0)
+            yield self._nodes.matching_any([term.get("preference") or {}]), term.get("weight", 0)
 
 
 class SoftTaints(_Relative):

@@ -160,7 +160,7 @@ class PodIndexer:
             if reservation not in self._assignments:
                 # Copies, so that each is taken out with the labels that it was put in with.
                 self._assignments[reservation] = [
-                    (copy(pod), node) for pod, node, _ in reservation.assignments
+                    (copy(pod), node) for pod, node, *_ in reservation.assignments
                 ]
                 for pod, node in self._assignments[reservation]:
                     self._reserved.track(pod, node, 1)

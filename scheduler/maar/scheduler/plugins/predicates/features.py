@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from maar.pods.node_features import USER_NAMESPACE_ON_HOST_NETWORK, needed_features
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.framework.interfaces import NodeFilter, Verdict
+from maar.scheduler.framework.interfaces import NodeFilter
 
 
 class DeclaredFeatures(NodeFilter):

@@ -1,14 +1,13 @@
 """Node selectors and required node affinity."""
 
-from collections.abc import Iterable, Iterator
-
-import numpy as np
+from collections.abc import Iterator
 
 from maar.api.kinds import Object
-from maar.api.selectors import equal_to, requirements_of
+from maar.api.selectors import equal_to
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.nodes import Mask, Nodes
 from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.framework.interfaces import NodeFilter, Verdict
+from maar.scheduler.framework.interfaces import NodeFilter
 
 
 class NodeAffinity(NodeFilter):
@@ -34,21 +33,4 @@ def required_nodes(nodes: Nodes, shape: Shape) -> Mask | None:
     required = node_affinity_of(shape).get("requiredDuringSchedulingIgnoredDuringExecution")
     if required is None:
         return None
-    return matching_any(nodes, required.get("nodeSelectorTerms") or ())
-
-
-def matching_any(nodes: Nodes, terms: Iterable[Object]) -> Mask:
-    """The nodes that match at least one NodeSelectorTerm. An empty term matches none."""
-    allowed = np.zeros(nodes.size, np.bool_)
-    for term in terms:
-        labels = requirements_of(term.get("matchExpressions"))
-        names = requirements_of(term.get("matchFields"))
-        if labels or names:
-            mask = nodes.matching(labels)
-            for requirement in names:
-                named = np.zeros(nodes.size, np.bool_)
-                known = filter(None, map(nodes.by_name.get, requirement.values))
-                named[[node.index for node in known]] = True
-                mask &= named if requirement.operator == "In" else ~named
-            allowed |= mask
-    return allowed
+    return nodes.matching_any(required.get("nodeSelectorTerms") or ())

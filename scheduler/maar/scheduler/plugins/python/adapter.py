@@ -10,20 +10,13 @@ import numpy as np
 
 from maar.api.policy import PluginOption
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Also, Diagnosis, Reason
+from maar.scheduler.cache.diagnosis import Also, Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Ints, Mask, Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework import interfaces
-from maar.scheduler.framework.interfaces import (
-    MAX_SCORE,
-    HookError,
-    HookTimeout,
-    Postponed,
-    Score,
-    Verdict,
-)
+from maar.scheduler.framework.interfaces import MAX_SCORE, HookError, HookTimeout, Postponed, Score
 from maar.scheduler.plugins.python.hosted import Hosted, shortened
 from maar.scheduler.plugins.python.views import NodesFace, texts_of
 

@@ -7,11 +7,12 @@ import numpy as np
 from maar.api.quantity import CPU, MEMORY, PODS
 from maar.config.usage import UsageArguments
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Floats
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose
-from maar.scheduler.framework.interfaces import FilterPlugin, Verdict
+from maar.scheduler.framework.interfaces import FilterPlugin
 from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.plugins.usage.gauge import WHOLE_POD, Gauge
 from maar.scheduler.plugins.usage.meter import Query

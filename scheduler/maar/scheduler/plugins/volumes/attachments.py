@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 from maar.api.kinds import Object
-from maar.scheduler.framework.interfaces import Verdict
+from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.plugins.volumes.objects import Handle
 from maar.scheduler.plugins.volumes.reach import Reach, amounts_by_key
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from maar.config.arguments import PredicatesArguments
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Reason
+from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Mask, Node
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin, Verdict
+from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 from maar.scheduler.plugins.volumes.delayed import DelayedClaims
 from maar.scheduler.plugins.volumes.mounts import Mounts, mounts_of
 from maar.scheduler.plugins.volumes.objects import Claim, claim_phrase

@@ -70,7 +70,7 @@ class Binder:
             self._pending[gang], self._counted[gang] = [], 0
             self._tasks.create_task(self._serve(gang))
         self._pending[gang] += placements
-        if not any(self._hooks_for(pod) for pod, _, _ in placements):
+        if not any(self._hooks_for(pod) for pod, *_ in placements):
             self._add_to_backlog(gang, len(placements))
 
     @property
@@ -133,7 +133,7 @@ class Binder:
             return bool(refusals or gang.missing) or gang.group is None or node.view is None
 
         async def work(remaining: Iterator[Assignment]) -> None:
-            for pod, node, _ in remaining:
+            for pod, node, *_ in remaining:
                 async with nullcontext() if self._hooks_for(pod) else self._slots:
                     if is_outdated(node):
                         return
@@ -153,7 +153,7 @@ class Binder:
     async def _send(self, pod: Pod, node: Node, *, protect: bool) -> _Failure | None:
         metadata = pod.view.metadata
         # The API server copies a Binding's annotations onto the pod.
-        record = pod.gang.bind_annotations(pod) if pod.gang else {}
+        record = pod.gang.bind_annotations(pod, time.time()) if pod.gang else {}
         annotations = record | missing_annotations(pod) if protect else record
         body = {
             "metadata": {"name": metadata.name, "uid": metadata.uid, "annotations": annotations},

@@ -75,7 +75,7 @@ class Permits:
             if (hosted := next((each for each in plugins if each not in allowed), None)) is None:
                 break
             await self._context.while_leading()
-            pods = [hosted.pod(pod, waiting.gang) for pod, _, _ in waiting.placements]
+            pods = [hosted.pod(pod, waiting.gang) for pod, *_ in waiting.placements]
             with hosted.reporting():
                 answer = await call(hosted, "permit", hosted.gang(gang), pods)
                 wait = _checked(hosted, answer) if isinstance(answer, plugin.Wait) else None
@@ -98,7 +98,7 @@ class Permits:
 
     async def _pre_bind(self, waiting: WaitingPods) -> None:
         async def prepare(placement: Assignment) -> None:
-            pod, node, _ = placement
+            pod, node, *_ = placement
             for hosted in plugins:
                 await self._context.while_leading()
                 face = hosted.pod(pod, waiting.gang)

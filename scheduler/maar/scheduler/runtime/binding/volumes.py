@@ -74,7 +74,7 @@ class VolumeBinder:
     def _pinned(
         self, gang: Gang, placements: list[Assignment], rules: VolumeRules | None
     ) -> WaitingPods:
-        pods = [pod for pod, _, _ in placements] if rules else []
+        pods = [pod for pod, *_ in placements] if rules else []
         pins = [(binding, pod) for pod in pods for binding in self._storage.pin(pod)]
         return WaitingPods(gang, placements, pins, rules)
 

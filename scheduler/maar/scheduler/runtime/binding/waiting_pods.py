@@ -31,7 +31,7 @@ class WaitingPods:
         """Those that are still where they were put."""
         return [
             pod
-            for pod, node, _ in self.placements
+            for pod, node, *_ in self.placements
             if pod.state is PodState.PLACED and pod.node is node
         ]
 
@@ -41,7 +41,7 @@ class WaitingPods:
             self.gang.group is not None
             and not self.gang.missing
             and len(self.placed_pods) == len(self.placements)
-            and all(node.view for _, node, _ in self.placements)
+            and all(node.view for _, node, *_ in self.placements)
         )
 
     def diagnosis(
@@ -51,7 +51,7 @@ class WaitingPods:
 
         They ask for no further node, since it finds their room.
         """
-        views = (node.view for _, node, _ in self.placements if node.view)
+        views = (node.view for _, node, *_ in self.placements if node.view)
         is_removable = any(map(groups.is_removable, views))
         return Diagnosis(Reason.NODES if is_removable else reason, cause, plugin=plugin)
 
@@ -60,7 +60,7 @@ class WaitingPods:
         if not self.is_placed:
             return False
         by_shape: dict[Shape, list[int]] = {}
-        for pod, node, _ in self.placements:
+        for pod, node, *_ in self.placements:
             by_shape.setdefault(pod.shape, []).append(node.index)
             if self.rules and not self.rules.can_mount(pod, node):
                 return False
@@ -74,7 +74,7 @@ class WaitingPods:
 
 def is_needed(gang: Gang, placements: list[Assignment]) -> bool:
     """Whether the gang would be below its minimum without these pods."""
-    by_task = Counter(pod.task for pod, _, _ in placements)
+    by_task = Counter(pod.task for pod, *_ in placements)
     return gang.surplus < len(placements) or any(
         gang.task_surplus(task) < count for task, count in by_task.items()
     )

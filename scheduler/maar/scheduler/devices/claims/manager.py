@@ -1,0 +1,220 @@
+"""Keeps the pods' requests, and the devices that claims hold, in step with the cluster."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from maar.api import kinds
+from maar.api.kinds import Kind, Object, key_of, object_key, split_key
+from maar.api.views import PodView
+from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.counters import Allocation
+from maar.scheduler.cache.devices import DeviceManager
+from maar.scheduler.cache.nodes import Node
+from maar.scheduler.cache.pods import Pod, PodState, reported_state
+from maar.scheduler.cache.shapes import Shape
+from maar.scheduler.devices.claims import WATCHES
+from maar.scheduler.devices.claims.allocation import ClaimAllocation
+from maar.scheduler.devices.claims.extended import class_of, extended_requests
+from maar.scheduler.devices.claims.known import KnownClaims, references
+from maar.scheduler.devices.claims.objects import Claim, ClaimSpec, read_claim, read_spec
+from maar.scheduler.devices.claims.request import ClaimsRequest, Entry
+from maar.scheduler.devices.claims.unattached import Unattached
+
+_UNKNOWN = ClaimSpec(())
+_DONE = (PodState.SUCCEEDED, PodState.FAILED, PodState.GONE)
+
+
+class Claims(DeviceManager, Tracker):
+    def __init__(self, cache: Cache) -> None:
+        self.known = KnownClaims(cache)
+        self.catalog = self.known.catalog
+        self.unattached = Unattached(self.known)
+        self._cache = cache
+        self._requests: WeakValueDictionary[object, ClaimsRequest] = WeakValueDictionary()
+        self._named: dict[Pod, list[str]] = {}
+        self._for_extended: dict[str, dict[str, None]] = {}
+        """By a pod's uid, the claims that were made for its extended resources."""
+        self._deallocating: set[str] = set()
+        self._changed: dict[str, None] = {}
+        """Claims whose pods must be refreshed."""
+        self._touched: dict[str, None] = {}
+        """Claims whose pods have changed."""
+        self._are_templates_new = False
+
+    def observe(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if (either := new or old) is None or kind not in WATCHES:
+            return
+        if kind is kinds.RESOURCE_CLAIM:
+            self._put(key_of(either), new)
+        elif kind is kinds.RESOURCE_CLAIM_TEMPLATE:
+            self.known.templates.pop(key_of(either), None)
+            if new:
+                self.known.templates[key_of(new)] = read_spec(new["spec"].get("spec") or {})
+            self._are_templates_new = True
+        else:
+            self.catalog.observe(kind, old, new)
+
+    def learn(self, body: Object) -> None:
+        """Takes a claim from a reply, so that its devices count before the watch shows them."""
+        known = self.known.claims.get(key_of(body))
+        if known and known.uid == body["metadata"]["uid"]:
+            body["metadata"].pop("managedFields", None)
+            self._cache.put_object(kinds.RESOURCE_CLAIM, known.key, body)
+
+    def set_deallocating(self, key: str, is_so: bool) -> None:
+        """While the runtime takes a claim's devices back, no pod is placed with them."""
+        (self._deallocating.add if is_so else self._deallocating.discard)(key)
+        self._changed[key] = None
+
+    def request(self, view: PodView, plain: Shape, *, is_placed: bool) -> ClaimsRequest | None:
+        classes = self.catalog.offer.classes
+        has_extended = any(class_of(name, classes) for name in plain.extended_resources)
+        if not (view.spec.resource_claims or has_extended):
+            return None
+        entries = tuple(self._entry(view, *each, is_placed=is_placed) for each in references(view))
+        key = entries, extended_requests(view.spec, classes) if has_extended else ()
+        if (request := self._requests.get(key)) is None:
+            request = self._requests[key] = ClaimsRequest(self.known, *key)
+        return request
+
+    def gate(self, view: PodView) -> str:
+        faults = (self._fault(view, *each) for each in references(view))
+        return next(filter(None, faults), "") if view.spec.resource_claims else ""
+
+    def allocations(
+        self, view: PodView, plain: Shape, node: Node, known: Sequence[Allocation]
+    ) -> Iterator[Allocation]:
+        """A pod keeps the devices that were planned for it until it is bound."""
+        mine = [each for each in known if isinstance(each, ClaimAllocation)]
+        planned, is_bound = {each.holder: each for each in mine}, bool(view.spec.node_name)
+        for key, _ in references(view):
+            stored = self.known.allocation(key) if is_bound else None
+            if found := stored or planned.get(key):
+                yield found.shared() if self._is_shared(key) else self._own(found)
+        status = view.status.extended_resource_claim_status
+        key = object_key(view.metadata.namespace, status.resource_claim_name) if status else ""
+        is_own = is_bound and key in self._for_extended.get(view.metadata.uid, ())
+        stored = self.known.allocation(key, is_extended=True) if is_own else None
+        yield from [stored] if stored else (each for each in mine if each.is_extended)
+
+    def follow_pod(self, pod: Pod, view: PodView | None) -> None:
+        if self._for_extended:
+            self._touched.update(self._for_extended.get(pod.view.metadata.uid, {}))
+        if not pod.view.spec.resource_claims:
+            return
+        is_user = view and reported_state(view) not in _DONE
+        new = [key for key, _ in references(view) if key] if view and is_user else []
+        old = self._named.pop(pod, [])
+        if new:
+            self._named[pod] = new
+        for key in dict.fromkeys(old + new):
+            was_shared, users = self._is_shared(key), self.known.users.setdefault(key, {})
+            if key in new:
+                users[pod] = None
+            else:
+                del users[pod]
+            if not users:
+                del self.known.users[key]
+            (self._touched if was_shared == self._is_shared(key) else self._changed)[key] = None
+
+    def settle(self) -> None:
+        resources = self.catalog.offer.classes, self.catalog.offer.resources
+        if (pools := self.catalog.settle()) is not None:
+            self._follow_catalog(pools, resources)
+        if self._are_templates_new:
+            self._are_templates_new = False
+            self._refresh([pod for pod in self._cache.pods.values() if pod.gate])
+        while self._changed:
+            key, _ = self._changed.popitem()
+            self._touched[key] = None
+            for pod in self._pods_of(key):
+                self._cache.refresh(pod)
+        while self._touched:
+            key, _ = self._touched.popitem()
+            self.unattached.update(key, self._pods_of(key))
+
+    def _follow_catalog(self, pools: set[str], resources: object) -> None:
+        self.known.forget_demands()
+        repriced = {each for each in list(self._requests.values()) if each.reprice()}
+        are_all_new = resources != (self.catalog.offer.classes, self.catalog.offer.resources)
+        if repriced or are_all_new:
+            pods = self._cache.pods.values()
+            self._refresh(
+                [p for p in pods if are_all_new or repriced.intersection(p.shape.devices)]
+            )
+        for key, claim in self.known.claims.items():
+            devices = (each.device.rpartition("/")[0] for each in claim.results or ())
+            if (are_all_new and claim.results) or not pools.isdisjoint(devices):
+                self._changed[key] = None
+
+    def _refresh(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            self._cache.refresh(pod)
+        self._cache.groups.reread_for_devices()
+
+    def _put(self, key: str, body: Object | None) -> None:
+        old = self.known.claims.get(key)
+        new = read_claim(body, old) if body else None
+        if old and new and old.uid == new.uid and _version(new) < _version(old):
+            return  # The watch is behind a reply.
+        if old and old.is_for_extended_resources and old.owner:
+            del (owned := self._for_extended[old.owner.uid])[key]
+            if not owned:
+                del self._for_extended[old.owner.uid]
+        if new and new.is_for_extended_resources and new.owner:
+            self._for_extended.setdefault(new.owner.uid, {})[key] = None
+        if new:
+            self.known.claims[key] = new
+        else:
+            self.known.claims.pop(key, None)
+        self._changed[key] = None
+
+    def _pods_of(self, key: str) -> list[Pod]:
+        claim, pods = self.known.claims.get(key), list(self.known.users.get(key, ()))
+        if claim and claim.owner and claim.is_for_extended_resources:
+            owner = self._cache.pods.get(claim.owner.pod)
+            if owner and owner.view.metadata.uid == claim.owner.uid and owner not in pods:
+                pods.append(owner)
+        return pods
+
+    def _is_shared(self, key: str) -> bool:
+        return len(self.known.users.get(key, ())) > 1
+
+    def _own(self, allocation: ClaimAllocation) -> ClaimAllocation:
+        if not allocation.is_shared:
+            return allocation
+        devices = (self.catalog.devices.get(each.device) for each in allocation.results)
+        is_local = all(each and each.is_local for each in devices)
+        return replace(allocation, is_shared=False, is_local=is_local)
+
+    def _entry(self, view: PodView, key: str, entry: Object, *, is_placed: bool) -> Entry:
+        claim = self.known.claims.get(key) if view.metadata.uid else None
+        if claim is None:
+            name = entry.get("resourceClaimTemplateName") or ""
+            return Entry(
+                self.known.templates.get(object_key(view.metadata.namespace, name), _UNKNOWN)
+            )
+        is_allocated = claim.results is not None
+        if self._is_shared(key) or (is_allocated and not (is_placed or view.spec.node_name)):
+            return Entry(claim.spec, key, is_allocated)
+        return Entry(claim.spec)
+
+    def _fault(self, view: PodView, key: str, entry: Object) -> str:
+        template = entry.get("resourceClaimTemplateName") or ""
+        if not key:
+            if object_key(view.metadata.namespace, template) not in self.known.templates:
+                return f'ResourceClaimTemplate "{template}" does not exist; create it'
+            return f'the claim controller has yet to make a claim from the template "{template}"'
+        claim, name = self.known.claims.get(key), f'ResourceClaim "{split_key(key)[1]}"'
+        if claim is None:
+            return f"{name} does not exist" + ("" if template else "; create it")
+        if claim.is_deleting:
+            return f"{name} is being deleted"
+        if template and (claim.owner is None or claim.owner.uid != view.metadata.uid):
+            return f"{name} was made for another pod"
+        return f"{name} is being deallocated" if key in self._deallocating else ""
+
+
+def _version(claim: Claim) -> int:
+    return int(claim.body["metadata"].get("resourceVersion") or 0)
