@@ -60,6 +60,17 @@ rules:
     resources: [volumesnapshots]
     verbs: [list, watch]
 
+  # --- Allocating devices
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list, watch]
+  - apiGroups: [nodeinfo.volcano.sh]
+    resources: [numatopologies]
+    verbs: [list, watch]
+
   # --- The nodes' load, from metrics-server or Prometheus Adapter
   - apiGroups: [metrics.k8s.io]
     resources: [nodes]
