@@ -27,7 +27,7 @@ START = 1_000_000_000.0
 _MOST_STEPS = 200_000
 
 
-def policy(actions=None, *, without=(), swap=None, add=(), allocate=None, **options):
+def policy(actions=None, *, without=(), swap=None, add=(), allocate=None, tiers=(), **options):
     """The default, changed. `options` are switches and arguments by plugin: `gang={...}`."""
     body = default_policy().model_dump(exclude_none=True)
     body["actions"] = actions or body["actions"]
@@ -37,7 +37,7 @@ def policy(actions=None, *, without=(), swap=None, add=(), allocate=None, **opti
         renamed = [each | {"name": (swap or {}).get(each["name"], each["name"])} for each in kept]
         tier["plugins"] = [each | options.get(each["name"], {}) for each in renamed]
     body["configurations"] = [{"name": "allocate", "arguments": allocate or {}}]
-    return Policy.model_validate(body)
+    return Policy.model_validate(body | {"topologyLabels": list(tiers)})
 
 
 def policy_file(policy):

@@ -38,6 +38,9 @@ rules:
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs/status]
     verbs: [patch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
 
   # --- Placing pods by their volumes, and binding their claims
   # A claim gets its selected node, and an existing volume its claim.

@@ -66,7 +66,10 @@ REQUIRED_TOPOLOGY = "maar.dev/required-topology"
 PREFERRED_TOPOLOGY = "maar.dev/preferred-topology"
 """A node label, such as a rack's or a zone's. The gang's pods all get the same value of it."""
 
-PLACEMENT = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)
+TOPOLOGY_WAIT = "maar.dev/topology-wait"
+"""For how long the gang's preferred or soft topology is hard, as a Go duration."""
+
+PLACEMENT = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, TOPOLOGY_WAIT)
 
 # On a pod's owner.
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"

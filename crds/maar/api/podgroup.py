@@ -26,6 +26,8 @@ STUCK = "Stuck"
 DEGRADED = "Degraded"
 """The condition of a broken gang. Its repair deadline counts from the last transition."""
 
+MOST_SUB_GROUP_POLICIES = 100
+
 
 class GroupPhase(StrEnum):
     PENDING = "Pending"
@@ -81,10 +83,10 @@ class PodGroupSpec(Model):
     )
     priority_class_name: str = Field("", description="The PriorityClass that ranks the group.")
     network_topology: NetworkTopology | None = Field(
-        None, description="How close the pods must be. A hard one keeps the group waiting."
+        None, description="How close the pods must be."
     )
     sub_group_policy: list[SubGroupPolicy] = Field(
-        default_factory=list, description="Gangs within the gang. Not supported: the group waits."
+        default_factory=list, description="Gangs within the gang."
     )
 
 

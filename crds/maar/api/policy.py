@@ -60,6 +60,7 @@ class Policy(Model):
     autoscaler: AutoscalerSettings = Field(default_factory=AutoscalerSettings)
     extenders: list[Extender] = Field(default_factory=list)
     metrics: Opaque = Field(default_factory=dict)
+    topology_labels: list[str] = Field(default_factory=list)
 
     @property
     def action_names(self) -> list[str]:

@@ -68,6 +68,11 @@ class SchedulerConfigSpec(OpenModel):
     metrics: Opaque | None = Field(
         None, description="Where the usage and rescheduling plugins read the nodes' load."
     )
+    topology_labels: list[str] | None = Field(
+        None,
+        description="Node labels that define the network's tiers, the widest first. With them,"
+        " HyperNodes are not used.",
+    )
     preemption: bool | None = Field(
         None, description="Adds gangreclaim and gangpreempt, unless actions names one of the kind."
     )

@@ -6,6 +6,7 @@ from maar.scheduler.actions.allocate import Allocate
 from maar.scheduler.actions.enqueue import Enqueue
 from maar.scheduler.actions.obstacles import obstacle
 from maar.scheduler.actions.preemption.preemptor import Preemptor
+from maar.scheduler.actions.relocate import Relocator
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.shuffle.rebind import Rebinder
 from maar.scheduler.autoscaling.scale_up import ScaleUp
@@ -41,6 +42,7 @@ class Cycle:
         self._enqueue = Enqueue(cache, framework, self._preemptor, self.reserver, decisions)
         self._allocate = Allocate(cache, framework, allocator, self.extenders, decisions)
         self._rebinder = Rebinder(cache, framework, allocator.placer, self._allocate)
+        self._relocator = Relocator(cache, framework, allocator, decisions)
         self._scale_up = ScaleUp(cache, framework, allocator)
         self.pre_check = partial(PreCheck, cache, framework, allocator, self.reserver)
 
@@ -67,7 +69,10 @@ class Cycle:
         # 5 to 8 are in `_place`, which extenders may pause.
         place = partial(self._place, gang, statement)
         diagnosis = self.extenders.run(gang, place) if self.extenders else place()
-        # 9. Ask an autoscaler for nodes only if they would help.
+        # 9. Move a subgroup or the gang as a whole, if a replacement cannot join it.
+        if diagnosis and not (diagnosis.plugin or isinstance(diagnosis, Pause)):
+            diagnosis = self._relocator.run(gang, diagnosis, statement)
+        # 10. Ask an autoscaler for nodes only if they would help.
         return self._scale_up.run(gang, diagnosis)
 
     def _place(self, gang: Gang, statement: Statement) -> Diagnosis | None:
@@ -76,6 +81,8 @@ class Cycle:
         if diagnosis is None or diagnosis.plugin or isinstance(diagnosis, Pause):
             return diagnosis
         if not gang.missing:
+            if diagnosis.reason is Reason.MEMBERS:
+                return diagnosis
             return self._preemptor.run(gang, diagnosis, statement)
         if not gang.nominated and (final := self._framework.post_filter(gang, diagnosis)):
             lifecycle.unreserve(self._cache, gang)

@@ -63,6 +63,7 @@ class Scheduler:
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
         cache.groups.apply_minimums(framework.minimums_apply)
+        cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
         cache.dirty.update(dict.fromkeys(cache.gangs.values()))
 

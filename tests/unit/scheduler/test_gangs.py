@@ -170,8 +170,8 @@ def test_without_the_gang_plugin_pods_go_one_by_one():
 @pytest.mark.parametrize(
     ("group", "pod", "named"),
     [
-        ({"networkTopology": {"mode": "hard"}}, {}, "networkTopology"),
-        ({"subGroupPolicy": [{"name": "a"}]}, {}, "subGroupPolicy"),
+        ({"subGroupPolicy": [{"name": "a"}] * 101}, {}, "subGroupPolicy"),
+        ({"subGroupPolicy": [{"labelSelector": {"matchExpressions": 3}}]}, {}, "labelSelector"),
     ],
 )
 def test_a_hard_rule_that_cannot_be_evaluated_keeps_the_gang_waiting(group, pod, named):

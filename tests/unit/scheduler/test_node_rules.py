@@ -231,16 +231,3 @@ def test_a_switch_turns_its_rule_off(switch, options):
     assert world.running("a") == []
     world.configure(policy(predicates={"arguments": {f"predicate.{switch}Enable": False}}))
     assert world.running("a") == ["n"]
-
-
-@pytest.mark.parametrize(
-    ("options", "feature"),
-    [
-        ({"group": {"networkTopology": {"mode": "hard"}}}, "networkTopology"),
-    ],
-)
-def test_a_hard_rule_that_maar_cannot_check_keeps_the_gang_waiting(options, feature):
-    world = World(node("n"))
-    world.gang("a", **options)
-    assert (world.running("a"), world.diagnosis("a").reason) == ([], Reason.UNSUPPORTED)
-    assert feature in world.diagnosis("a").message

@@ -3,7 +3,6 @@
 import pytest
 
 from maar.api import keys, kinds
-from maar.scheduler.placement.allocator import Allocator
 from tests.support.objects import node
 from tests.support.world import World, policy
 
@@ -51,7 +50,9 @@ def test_a_required_domain_is_waited_for_and_the_reason_names_the_label():
     world.settle()
     world.gang("g", 3, group={"annotations": REQUIRED})
     wait = world.diagnosis("g")
-    assert wait.message.startswith("no single rack has room for the gang; in the best, a, 2 of")
+    assert wait.message.startswith(
+        "no single rack has room for the gang; the roomiest, a, has 2 of the 3 nodes"
+    )
     assert not wait.unresolvable
     world.end("other")
     assert used(world) == "a a a"
@@ -105,7 +106,6 @@ def test_racks_of_one_name_in_two_zones_are_two_domains():
     world = World(*nodes, node("no-zone", labels={"rack": "a"}))
     tier, by_name = world.cache.nodes.tier("zone", "rack"), world.cache.nodes.by_name
     assert tier.paths == [("x", "a"), ("x", "b"), ("y", "a")]
-    assert tier.parent.paths == [("x",), ("y",)]
     assert {name: tier.paths[tier.codes[by_name[name].index]] for name in paths} == paths
     assert tier.codes[by_name["no-zone"].index] == -1
 
@@ -158,22 +158,6 @@ def test_a_reservation_keeps_room_in_the_one_domain_that_is_nearest_to_free():
     assert used(world, "small") == "a"
     world.end("in-b")
     assert used(world) == "b b b"
-
-
-def test_the_domains_for_eviction_are_those_that_could_hold_the_gang():
-    world = World(*racks(a=3, b=2, c=3))
-    world.gang("in-a", 3, nodeSelector={"rack": "a"})
-    world.gang("in-c", 1, nodeSelector={"rack": "c"})
-    world.settle()
-    world.gang("g", 3, group={"annotations": REQUIRED})
-    world.gang("free", 9, group={"annotations": PREFERRED})
-    world.settle()
-    cluster = world.cache
-    domains = Allocator(cluster, world.scheduler.framework).domains
-    masks = domains(cluster.gangs["default/g"])
-    names = [[cluster.nodes.by_index[i].name for i in mask.nonzero()[0]] for mask in masks]
-    assert names == [["c-0", "c-1", "c-2"], ["a-0", "a-1", "a-2"]]
-    assert domains(cluster.gangs["default/free"]) is None
 
 
 def test_the_one_domain_with_enough_hosts_is_found_among_many_tighter_ones():

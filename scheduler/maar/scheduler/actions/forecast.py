@@ -100,6 +100,7 @@ class Forecaster:
         if (
             len(old.assignments) != gang.missing
             or any(gang.spec.root.topology)
+            or gang.subjobs
             or headroom.exceeded_by(old.quota)
         ):
             return False

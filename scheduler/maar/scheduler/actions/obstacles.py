@@ -1,5 +1,6 @@
 """What keeps a gang waiting however much room there is."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from maar.api import keys
@@ -22,6 +23,7 @@ class MissingMembers(Cause):
     minimum: int
     count: int
     by_task: dict[str, int]
+    subgroups: str
     gated: int
     gate: str
     """What the first of the pods waits for that are held back by something else."""
@@ -35,11 +37,13 @@ class MissingMembers(Cause):
 
     def __str__(self) -> str:
         tasks = [f'{count} of task "{task}"' for task, count in self.by_task.items()]
-        lacking = ", ".join(tasks[:_MOST_TASKS_NAMED]) or self.count
+        lacking = (
+            ", ".join(tasks[:_MOST_TASKS_NAMED]) or self.count or "some subgroup is incomplete"
+        )
         gated = f"; {self.gated} have scheduling gates" if self.gated else ""
         gated += f"; {self.gate}" if self.gate else ""
         stuck = f"; {self.stuck.message}" if self.stuck else ""
-        return f"the minimum of {self.minimum} lacks pods: {lacking}{gated}{stuck}"
+        return f"the minimum of {self.minimum} lacks pods: {lacking}{self.subgroups}{gated}{stuck}"
 
 
 def obstacle(gang: Gang) -> Diagnosis | None:
@@ -65,12 +69,23 @@ def missing_members(gang: Gang) -> Diagnosis:
         gang.spec.minimum,
         max(gang.missing - len(gang.waiting), 0),
         {task: count for task, count in by_task.items() if count > 0},
+        _subgroups_lacking(gang),
         sum(pod.state is PodState.GATED and not pod.gate for pod in gang.pods.values()),
         min((pod.gate for pod in gang.pods.values() if pod.gate), default=""),
         gang.first_stuck(),
         min(gang.stuck, default=""),
     )
     return Diagnosis(Reason.MEMBERS, cause)
+
+
+def _subgroups_lacking(gang: Gang) -> str:
+    complete = (s for s in gang.subjobs.values() if gang.lack_of(s) <= len(s.waiting))
+    counts = Counter(subjob.key.place for subjob in complete)
+    for place, policy in enumerate(gang.spec.policies):
+        if counts[place] < policy.minimum:
+            wanted = f"{policy.minimum} subgroups of {policy.size} pods"
+            return f'; subGroupPolicy "{policy.name[:63]}" needs {wanted}, and has {counts[place]}'
+    return ""
 
 
 def _too_varied(gang: Gang) -> str:

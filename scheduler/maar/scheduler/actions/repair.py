@@ -19,7 +19,7 @@ from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
 
 # Long enough for a controller to make the replacement.
-_REPLACEMENT_SECONDS = 10
+REPLACEMENT_SECONDS = 10
 
 
 def reserve_for_replacement(cache: Cache, lost: Assignment) -> None:
@@ -29,13 +29,15 @@ def reserve_for_replacement(cache: Cache, lost: Assignment) -> None:
     old = cache.reservations.by_gang.get(gang)
     if old and old.purpose is not Purpose.REPLACEMENT:
         return
+    if old and any(each.pod is lost.pod for each in old.assignments):
+        return  # Its subgroup moves, and has places already.
     assignments, quota = (old.assignments, dict(old.quota)) if old else ([], {})
     # A gang with minResources has a claim on the quota already.
     if not gang.spec.resources:
         add_to(quota, lost.resources)
     own = tuple(each for each in lost.devices if not each.is_shared)
     assignments = [*assignments, lost._replace(devices=own)]
-    expires_at = cache.now + _REPLACEMENT_SECONDS
+    expires_at = max(cache.now + REPLACEMENT_SECONDS, old.expires_at if old else 0)
     cache.reserve(Reservation(gang, Purpose.REPLACEMENT, assignments, quota, expires_at))
 
 

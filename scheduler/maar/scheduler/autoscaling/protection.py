@@ -14,6 +14,7 @@ def to_protect(gang: Gang, framework: Framework) -> set[Pod]:
     chosen = {pod for pod in pods if pod.view.metadata.uid in owners}
     if len(pods) > 1:
         chosen.update(pod for pod in pods if keys.RESTARTS_GANG in pod.view.metadata.annotations)
+    chosen.update(pod for pod in pods if pod.subjob and pod.subjob.policy.size > 1)
     if gang.spec.minimum < 2:
         return chosen
     if (spare := gang.surplus) <= 0:

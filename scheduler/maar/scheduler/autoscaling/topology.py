@@ -57,8 +57,8 @@ class HiddenTopology:
         if _name_one_value(terms) or label in self._placer.shared_labels(pod_sets):
             return None
         fits = self._fits_across(pod_sets)
-        tier = open_to(self._nodes, gang)
-        has_home = len(homes_of(gang, tier)) > 0
+        tier = open_to(self._cache, gang)
+        has_home = len(tier.domains_of(homes_of(gang.placed.values()))) > 0
         anywhere = [] if has_home else [Domain(label)]
         if label == _HOSTNAME and not has_home:
             return Prospects(fits, anywhere, anywhere)

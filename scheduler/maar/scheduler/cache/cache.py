@@ -1,10 +1,10 @@
 """Everything that the scheduler knows, kept current one change at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
-from maar.api import keys
+from maar.api import keys, kinds
 from maar.api import queue as api
 from maar.api.autoscaler_status import AutoscaledGroup
 from maar.api.kinds import Kind, Object, object_key
@@ -12,12 +12,14 @@ from maar.api.podgroup import PodGroup
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import NodeView, PodView
+from maar.scheduler.cache import subjobs
 from maar.scheduler.cache.admission import Admission, record_of
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.events import ClusterEvent, EventType
 from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
+from maar.scheduler.cache.network import Network
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
 from maar.scheduler.cache.pods import Pod, PodState, reported_state
@@ -52,6 +54,7 @@ class Cache:
     def __init__(self, scheduler_names: frozenset[str], watches: Mapping[Kind, Watch]) -> None:
         self.now = 0.0
         self.nodes = Nodes()
+        self.network = Network(self.nodes)
         self.queues = Queues()
         self.reservations = Reservations(self.nodes)
         self.pods: dict[str, Pod] = {}
@@ -127,7 +130,7 @@ class Cache:
         self.usage_generation += 1
 
     def refresh(self, pod: Pod) -> None:
-        """What it asks of devices, or holds, may have changed."""
+        """Its subgroup, or what it asks of devices or holds, may have changed."""
         self._update(pod, pod.view, pod.gang, pod.task)
 
     def put_node(self, name: str, view: NodeView | None) -> None:
@@ -159,6 +162,8 @@ class Cache:
         if body is not None:
             self.objects[kind][key] = body
         self.notify(self._watches[kind].event)
+        if kind is kinds.HYPER_NODE and self.network.put(key, body):
+            self.notify(EventType.NODES)
         for tracker in self._trackers.values():
             tracker.observe(kind, old, body)
         self.groups.observe(kind, key, old, body)
@@ -261,6 +266,10 @@ class Cache:
             self.notify(EventType.NODES)
             self.usage_generation += 1
 
+    def set_topology_labels(self, labels: Sequence[str]) -> None:
+        if self.network.set_labels(labels):
+            self.notify(EventType.NODES)
+
     def forget_gang(self, gang: Gang) -> None:
         self.unreserve(gang)
         del self.gangs[gang.key]
@@ -277,7 +286,8 @@ class Cache:
         known = pod.assignment.devices if pod.assignment and pod.node is node else ()
         devices = self._allocations(view, shape, node, known)
         is_same = (state, node, shape, devices) == (pod.state, pod.node, pod.shape, known)
-        if is_same and (gang, task) == (pod.gang, pod.task):
+        subjob = subjobs.key_of(gang.spec.policies, view.metadata.labels) if gang else None
+        if is_same and (gang, task, subjob) == (pod.gang, pod.task, pod.subjob and pod.subjob.key):
             new = view.metadata
             if (old.labels, old.owner_references) == (new.labels, new.owner_references):
                 if node and old.annotations != new.annotations:
@@ -291,9 +301,10 @@ class Cache:
             pod.gang.count_shape(pod, -1)
         self.move(pod, PodState.GONE, None)
         if pod.gang:
-            del pod.gang.pods[pod.key]
+            pod.gang.remove(pod)
         pod.view, pod.shape, pod.gang, pod.task = view, shape, gang, task
         if gang:
+            gang.add(pod, subjob)
             self._join(gang, pod, placed=node is not None)
         self.move(pod, state, Assignment.of(pod, node, devices) if node else None)
         if gang:
@@ -326,7 +337,6 @@ class Cache:
         return tuple(a for each in managers for a in each.allocations(view, plain, node, known))
 
     def _join(self, gang: Gang, pod: Pod, *, placed: bool) -> None:
-        gang.pods[pod.key] = pod
         self.dirty[gang] = None
         if gang not in self.running and not (placed and pod.placed_at):
             gang.admission = None
@@ -349,7 +359,7 @@ class Cache:
         self.move(pod, PodState.GONE, None)
         del self.pods[pod.key]
         if pod.gang:
-            del pod.gang.pods[pod.key]
+            pod.gang.remove(pod)
         if node:
             self.nodes.drop_if_unused(node)
 

@@ -1,31 +1,28 @@
 """What a gang asks for, and the adapter that reads it from a Volcano PodGroup."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, NamedTuple, Self
 
 import msgspec
 
 from maar.api import keys
+from maar.api import podgroup as api
 from maar.api.cards import VGPU_MEMORY_PERCENTAGE
 from maar.api.pod_sets import PodSet, decode_pod_sets
-from maar.api.podgroup import GroupPhase, PodGroup
+from maar.api.podgroup import GroupPhase, NetworkTopology, PodGroup
 from maar.api.quantity import Amounts, add_to, amounts_of
+from maar.api.selectors import selector_of
 from maar.api.times import parse_duration
 from maar.pods.defaults import SpecDefaults
 from maar.pods.requests import pod_requests
+from maar.scheduler.cache.scopes import NetworkRule, Topology
+from maar.scheduler.cache.subjobs import SubGroupPolicy
 
 # No node has these parts of minResources. The first three are for ResourceQuotas.
 _NOT_OF_NODES = ("requests.", "limits.", "count/", VGPU_MEMORY_PERCENTAGE)
 _decode_counts = msgspec.json.Decoder(dict[str, Annotated[int, msgspec.Meta(ge=0)]]).decode
-
-
-class Topology(NamedTuple):
-    """The node labels of which all pods must, or should, get one value. Empty for none."""
-
-    required: str = ""
-    preferred: str = ""
 
 
 class SubGroup(NamedTuple):
@@ -43,6 +40,9 @@ class GangSpec:
 
     root: SubGroup = field(default=SubGroup(1))
     """It has all of the pods, also those of a task that has no minimum and so no leaf."""
+    policies: tuple[SubGroupPolicy, ...] = ()
+    """They divide the pods by their labels, across the tasks."""
+    topology_wait_seconds: float = 0
     queue: str = keys.DEFAULT_QUEUE
     resources: Amounts = field(default_factory=dict)
     pod_sets: tuple[PodSet, ...] = ()
@@ -61,7 +61,8 @@ class GangSpec:
         return self.root.minimum
 
     def without_minimums(self) -> Self:
-        return replace(self, root=SubGroup(1, self.root.topology))
+        policies = tuple(each._replace(size=1, minimum=0) for each in self.policies)
+        return replace(self, root=SubGroup(1, self.root.topology), policies=policies)
 
 
 def spec_of(group: PodGroup) -> GangSpec:
@@ -93,9 +94,13 @@ def spec_of(group: PodGroup) -> GangSpec:
     topology = Topology(
         required=annotations.get(keys.REQUIRED_TOPOLOGY, "").strip(),
         preferred=annotations.get(keys.PREFERRED_TOPOLOGY, "").strip(),
+        network=_rule(spec.network_topology),
     )
+    policies, unsupported = _policies(spec.sub_group_policy)
     return GangSpec(
         root=SubGroup(max(spec.min_member, 1), topology, tasks if are_within_minimum else {}),
+        policies=policies,
+        topology_wait_seconds=duration(keys.TOPOLOGY_WAIT) or 0,
         queue=spec.queue or keys.DEFAULT_QUEUE,
         resources={
             name: amount
@@ -107,7 +112,7 @@ def spec_of(group: PodGroup) -> GangSpec:
         succeeded=succeeded,
         estimate_seconds=duration(keys.RUNNING_ESTIMATE) or math.inf,
         sla_seconds=duration(keys.SLA_WAITING_TIME, "sla-waiting-time"),
-        unsupported="; ".join(_unsupported(group)),
+        unsupported=unsupported,
         ignored=tuple(ignored),
     )
 
@@ -133,11 +138,26 @@ def with_defaults(spec: GangSpec, group: PodGroup, defaults: SpecDefaults) -> Ga
     return replace(spec, resources=resources, pod_sets=tuple(pod_sets))
 
 
-def _unsupported(group: PodGroup) -> Iterator[str]:
-    if group.spec.network_topology and group.spec.network_topology.mode == "hard":
-        yield (
-            "a hard networkTopology is unsupported: set its mode to soft, or name a node label in"
-            f" the annotation {keys.REQUIRED_TOPOLOGY}"
+def _rule(topology: NetworkTopology | None) -> NetworkRule | None:
+    if topology is None:
+        return None
+    is_hard = topology.mode == "hard"
+    return NetworkRule(is_hard, topology.highest_tier_allowed, topology.highest_tier_name)
+
+
+def _policies(given: list[api.SubGroupPolicy]) -> tuple[tuple[SubGroupPolicy, ...], str]:
+    """Or else none, and what is wrong."""
+    if len(given) > api.MOST_SUB_GROUP_POLICIES:
+        return (), f"subGroupPolicy has over {api.MOST_SUB_GROUP_POLICIES} entries; merge some"
+    policies = []
+    for place, each in enumerate(given):
+        try:
+            hash(selector := selector_of(each.label_selector or {}))
+        except (AttributeError, KeyError, TypeError):
+            return (), f"subGroupPolicy[{place}].labelSelector is no label selector; correct it"
+        size, topology = max(each.sub_group_size, 1), Topology(network=_rule(each.network_topology))
+        label_keys = tuple(each.match_label_keys)
+        policies.append(
+            SubGroupPolicy(each.name, size, each.min_sub_groups, selector, label_keys, topology)
         )
-    if group.spec.sub_group_policy:
-        yield "subGroupPolicy is unsupported: remove it"
+    return tuple(policies), ""

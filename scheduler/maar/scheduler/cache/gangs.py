@@ -29,6 +29,7 @@ from maar.scheduler.cache.states import (
     Running,
     State,
 )
+from maar.scheduler.cache.subjobs import SubJob, SubJobKey, include
 
 if TYPE_CHECKING:
     from maar.scheduler.cache.queues import Queue
@@ -54,6 +55,7 @@ class Gang:
     pods: dict[str, Pod] = field(default_factory=dict)
     waiting: dict[str, Pod] = field(default_factory=dict)
     placed: dict[str, Pod] = field(default_factory=dict)
+    subjobs: dict[SubJobKey, SubJob] = field(default_factory=dict)
     stuck: dict[str, Stuck] = field(default_factory=dict)
     """By the pod's key."""
     working: int = 0
@@ -157,7 +159,39 @@ class Gang:
     @property
     def missing(self) -> int:
         """The pods that must still be placed, together, to reach the minimum."""
-        return self._missing_in(self.spec.root, self.surplus)
+        missing = self._missing_in(self.spec.root, self.surplus)
+        return max(missing, self._missing_in_subjobs()) if self.spec.policies else missing
+
+    @property
+    def missing_by_policy(self) -> dict[int, int]:
+        """By its place, how many more whole subgroups it needs. Negative if some are spare."""
+        missing = {place: each.minimum for place, each in enumerate(self.spec.policies)}
+        for subjob in self._current_subjobs():
+            missing[subjob.key.place] -= not self.lack_of(subjob)
+        return missing
+
+    def lack_of(self, subjob: SubJob) -> int:
+        return subjob.lack(sum(self.spec.succeeded.values()))
+
+    def broken_subjobs(self) -> list[SubJob]:
+        """Those that have members on nodes, and wait for a replacement."""
+        begun = (each for each in self.subjobs.values() if each.placed and each.waiting)
+        return sorted(filter(self.lack_of, begun), key=lambda each: each.order)
+
+    def _current_subjobs(self) -> list[SubJob]:
+        """After an edit of the policies, the pods are sorted anew one by one."""
+        count = len(self.spec.policies)
+        return [each for each in self.subjobs.values() if each.key.place < count]
+
+    def _missing_in_subjobs(self) -> int:
+        gone, lacks = sum(self.spec.succeeded.values()), [list[int]() for _ in self.spec.policies]
+        for subjob in self._current_subjobs():
+            lacks[subjob.key.place].append(subjob.lack(gone))
+        missing = unborn = 0
+        for policy, own in zip(self.spec.policies, lacks, strict=True):
+            missing += sum(sorted(own)[: policy.minimum])
+            unborn += max(policy.minimum - len(own), 0) * policy.size
+        return missing + max(unborn - gone, 0)
 
     def _missing_in(self, group: SubGroup, surplus: int) -> int:
         below = 0
@@ -175,7 +209,17 @@ class Gang:
     @property
     def has_members(self) -> bool:
         """Whether enough pods exist to reach the minimum."""
-        return self.is_completed_by(self.waiting_by_task)
+        if not self.spec.policies:
+            return self.is_completed_by(self.waiting_by_task)
+        usable, missing = self.waiting_by_task.copy(), self.missing_by_policy
+        for subjob in self._current_subjobs():
+            if (lack := self.lack_of(subjob)) > len(subjob.waiting):
+                usable.subtract(subjob.waiting_by_task)
+            elif lack:
+                missing[subjob.key.place] -= 1
+        gone = sum(self.spec.succeeded.values())
+        unborn = sum(max(n, 0) * self.spec.policies[place].size for place, n in missing.items())
+        return self.is_completed_by(usable) and unborn <= gone
 
     @property
     def is_stuck(self) -> bool:
@@ -248,6 +292,20 @@ class Gang:
             annotations |= each.bind_annotations(now)
         return annotations | annotations_for(pod.view, split_key(self.key)[1], admission, record)
 
+    def add(self, pod: Pod, subjob: SubJobKey | None) -> None:
+        """While the pod is GONE, as for `remove`."""
+        self.pods[pod.key] = pod
+        if subjob:
+            pod.subjob = self.subjobs.setdefault(subjob, SubJob(subjob))
+            pod.subjob.pods += 1
+
+    def remove(self, pod: Pod) -> None:
+        del self.pods[pod.key]
+        if subjob := pod.subjob:
+            pod.subjob, subjob.pods = None, subjob.pods - 1
+            if not subjob.pods:
+                del self.subjobs[subjob.key]
+
     def count_shape(self, pod: Pod, sign: int) -> None:
         """No Statement changes this for good, so it is apart from `count`."""
         if pod.node or pod.state is PodState.WAITING:
@@ -257,15 +315,17 @@ class Gang:
 
     def count(self, pod: Pod, sign: int) -> None:
         """Adds the pod's present state to the tallies, or takes it out."""
+        if pod.subjob:
+            pod.subjob.count(pod, sign)
         state = pod.state
         if state is PodState.WAITING:
-            _include(self.waiting, pod, sign)
+            include(self.waiting, pod, sign)
             self.waiting_by_task[pod.task] += sign
             add_to(self.asked, pod.shape.requests, sign)
             for holder, charge in pod.shape.shared.items():
                 self._share(holder, charge, sign)
         elif state is PodState.PLACED:
-            _include(self.placed, pod, sign)
+            include(self.placed, pod, sign)
             if not pod.stuck:
                 self.working += sign
                 self.counted[pod.task] += sign
@@ -282,10 +342,3 @@ class Gang:
             add_to(self.asked, charge, sign)
         if not self.sharing[key]:
             del self.sharing[key]
-
-
-def _include(pods: dict[str, Pod], pod: Pod, sign: int) -> None:
-    if sign > 0:
-        pods[pod.key] = pod
-    else:
-        del pods[pod.key]

@@ -85,6 +85,9 @@ class PodGroups:
                 self._with_devices(gang, with_defaults(spec_of(group), group, self.defaults))
             ),
         )
+        if gang.spec.policies != old.policies:
+            for pod in list(gang.pods.values()):
+                self._cache.refresh(pod)
         if gang.placed and gang.spec.estimate_seconds != old.estimate_seconds:
             self._cache.notify(EventType.FREED)
         gang.complaints += [each for each in gang.spec.ignored if each not in old.ignored]

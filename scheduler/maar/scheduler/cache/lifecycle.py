@@ -128,6 +128,12 @@ def release(cache: Cache, gang: Gang) -> None:
     gang.state = Inqueue(has_run=True)
 
 
+def renew_repair(gang: Gang, now: float) -> None:
+    """A subgroup was released to start elsewhere, and gets the whole time for that."""
+    if isinstance(state := gang.state, Degraded):
+        gang.state = replace(state, since=now)
+
+
 def block(gang: Gang, now: float) -> Blocked:
     """Its minimum does not fit."""
     gang.blocked = gang.blocked or Blocked(now)

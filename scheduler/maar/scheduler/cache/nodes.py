@@ -281,7 +281,8 @@ class Nodes:
     def _new_tier(self, labels: tuple[str, ...]) -> Tier:
         if not labels:
             return Tier(self.present.astype(np.int64) - 1, [()])
-        return self._tiers(labels[:-1]).divided(self.label_values(labels[-1]))
+        own = Tier.of(self.label_values(labels[-1]), labels[-1], labels[-1])
+        return self._tiers(labels[:-1]).divided(own) if labels[1:] else own
 
     def _set_inventory(self, inventory: Inventory) -> None:
         self.inventory = inventory

@@ -15,6 +15,7 @@ from maar.scheduler.cache.shapes import Shape
 if TYPE_CHECKING:
     from maar.scheduler.cache.gangs import Gang
     from maar.scheduler.cache.nodes import Assignment, Node
+    from maar.scheduler.cache.subjobs import SubJob
 
 
 class PodState(Enum):
@@ -40,6 +41,7 @@ class Pod:
     gang: "Gang | None"
     """None for another scheduler's pod."""
     task: str
+    subjob: "SubJob | None" = None
     state: PodState = PodState.GONE
     assignment: "Assignment | None" = None
     """Set while it is PLACED or LEAVING. Only `Cache.move` changes it, the state and the node."""

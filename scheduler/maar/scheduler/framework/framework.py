@@ -25,6 +25,9 @@ from maar.scheduler.plugins.usage.gauge import Gauge
 
 T = TypeVar("T")
 
+# The pods of an indexed batch Job have random names.
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+
 _SWITCHES: Mapping[object, str] = {
     points.JobOrder: "enableJobOrder",
     points.TaskOrder: "enableTaskOrder",
@@ -127,7 +130,8 @@ class Framework:
         return (*ranks, gang.created, gang.key)
 
     def pod_rank(self, pod: Pod) -> tuple[Any, ...]:
-        suffix = pod.key.rpartition("-")[2]
+        labels = pod.view.metadata.labels
+        suffix = labels.get(_COMPLETION_INDEX) or pod.key.rpartition("-")[2]
         index = int(suffix) if suffix.isdecimal() else 0
         ranks = [each.task_order(pod) for each in self._plugins[points.TaskOrder]]
         return (*ranks, index, pod.view.metadata.creation_timestamp or "", pod.key)

@@ -1,19 +1,20 @@
 """Places a gang's minimum, whole or not at all, and then the pods above it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 
 from maar.api.quantity import Amounts, raise_to
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Diagnosis
+from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Mask
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
-from maar.scheduler.placement import domains, members, topology
+from maar.scheduler.placement import domains, members, topology, units
 from maar.scheduler.placement.bounds import Demand, could_hold
 from maar.scheduler.placement.filling import Filling
 from maar.scheduler.placement.members import PodOrders, PodSet
@@ -22,6 +23,7 @@ from maar.scheduler.placement.placer import USUAL, Placer, Search
 from maar.scheduler.placement.quota import Headroom, headroom_of
 from maar.scheduler.placement.rest import Rest
 from maar.scheduler.placement.shortfall import explain_shortfall
+from maar.scheduler.placement.subgroups import SubGroups
 
 
 class Allocator:
@@ -41,6 +43,10 @@ class Allocator:
     def need(gang: Gang, pod_sets: list[PodSet]) -> Amounts:
         """The quota that its minimum takes. Starting a driver commits to its executors."""
         need = members.least_need(gang, pod_sets)
+        if gang.subjobs and len({each[0].shape for each in pod_sets}) == 1:
+            # Whole subgroups may be more than the minimum.
+            chosen = units.minimum_of(gang, units.candidates(gang, chain(*pod_sets)))
+            need = members.total_of(each.pods for each in chosen)
         if not gang.placed:
             raise_to(need, gang.to_come)
         return need
@@ -49,20 +55,21 @@ class Allocator:
         """If not, `start` would fail. It only counts, so it is quick."""
         return could_hold(self.placer, demand, self._cache.nodes.inventory)
 
-    def domains(self, gang: Gang) -> Iterator[Mask] | None:
-        """The domains that could hold the gang if other work ended, the nearest to free first.
+    def tiers(self, gang: Gang, pod_sets: list[PodSet]) -> list[Tier]:
+        """Those of which it would like one domain, the narrowest first. It must have the last."""
+        cache = self._cache
+        hard = topology.open_to(cache, gang)
+        lower = () if gang.placed else topology.scope_of(cache, gang).lower
+        if not hard.name and (labels := self.placer.shared_labels(pod_sets)):
+            lower = (cache.nodes.tier(*labels),)
+        return [*reversed(lower), hard]
 
-        None when nothing confines it. If only its members' rules may, all nodes come first.
-        """
-        nodes, pod_sets = self._cache.nodes, self.pod_sets(gang)
-        if gang.spec.root.topology.required:
-            anywhere, tier = [], topology.open_to(nodes, gang)
-        elif labels := self.placer.shared_labels(pod_sets):
-            anywhere, tier = [nodes.present], nodes.tier(*labels)
-        else:
-            return None
-        order, possible = domains.nearest_first(self.placer, tier, Demand.of(gang, pod_sets))
-        return chain(anywhere, map(tier.mask, order[possible]))
+    def subgroups(
+        self, gang: Gang, statement: Statement, headroom: Headroom | None = None
+    ) -> SubGroups:
+        return SubGroups(
+            self.placer, gang, self._orders.of(gang), statement, headroom or Headroom([])
+        )
 
     def start(
         self,
@@ -109,27 +116,58 @@ class Allocator:
             if was_unresolvable and not self._is_possible(gang, pod_sets):
                 return replace(refusal, unresolvable=True).retrying(on=EventType.NODES)
             return refusal
-        minimum = Minimum(self.placer, gang, pod_sets, statement, headroom)
-
-        def by_search() -> bool:
-            return any(map(minimum.place, topology.searches(self.placer, gang, pod_sets, search)))
+        if gang.subjobs:
+            subgroups = self.subgroups(gang, statement, headroom)
+            by_search, explain = (
+                partial(subgroups.place, search),
+                partial(subgroups.explain, search),
+            )
+        else:
+            minimum = Minimum(self.placer, gang, pod_sets, statement, headroom.room)
+            by_search = partial(self._search, gang, pod_sets, minimum, search)
+            explain = partial(self._explain, gang, pod_sets, minimum, headroom, search)
 
         def by_reservation() -> bool:
             return search is USUAL and self._follow_reservation(gang, statement, headroom)
 
-        # A reservation knows nothing of a preferred domain, which may have room by now.
-        ways = by_reservation, by_search
-        if any(way() for way in (ways[::-1] if gang.spec.root.topology.preferred else ways)):
+        # A reservation knows nothing of narrower domains, which may have room by now.
+        ways: list[Callable[[], bool]] = [by_reservation, by_search]
+        has_wishes = gang.subjobs or topology.scope_of(self._cache, gang).lower
+        if any(way() for way in (ways[::-1] if has_wishes else ways)):
             return None
-        diagnosis = minimum.explain(search)
+        diagnosis = explain()
         return diagnosis and self._with_prospects(gang, pod_sets, diagnosis)
 
+    def _search(self, gang: Gang, pod_sets: list[PodSet], minimum: Minimum, search: Search) -> bool:
+        # A gang that did not fit last time seldom fits now.
+        is_doubtful = gang.diagnosis is not None and gang.diagnosis.reason is Reason.NODES
+        searches = topology.searches(self.placer, gang, pod_sets, search)
+        return any(minimum.place(each, is_doubtful=is_doubtful) for each in searches)
+
+    def _explain(
+        self,
+        gang: Gang,
+        pod_sets: list[PodSet],
+        minimum: Minimum,
+        headroom: Headroom,
+        search: Search,
+    ) -> Diagnosis | None:
+        domain = topology.confinement(self.placer, gang, Demand.of(gang, pod_sets), search.within)
+        return minimum.explain(gang, headroom, search, domain)
+
     def extend(self, gang: Gang, statement: Statement, *, most: int) -> Diagnosis | None:
-        """Places up to `most` pods above the minimum."""
+        """Places up to `most` pods above the minimum, or as many more as make a subgroup whole."""
         headroom = headroom_of(self._cache, self._framework, gang)
+        if gang.subjobs:
+            subgroups = self.subgroups(gang, statement, headroom)
+            diagnosis = None if subgroups.extend(most) else subgroups.explain(USUAL)
+            if diagnosis and diagnosis.reason is not Reason.MEMBERS:
+                return self._with_prospects(gang, self.pod_sets(gang), diagnosis)
+            return diagnosis
         filling, pods = Filling(self.placer, gang, statement, headroom.room), self._orders.of(gang)
-        # The next pods usually fit, and then the others need no look.
-        for candidates in (pods[:most], pods) if most < len(pods) else (pods,):
+        # The next pods usually fit, and then the others need no look. A topology is for them all.
+        is_hasty = most < len(pods) and not any(gang.spec.root.topology)
+        for candidates in (pods[:most], pods) if is_hasty else (pods,):
             pod_sets = self.placer.pod_sets(candidates)
             for search in topology.searches(self.placer, gang, pod_sets, USUAL):
                 left = most
@@ -137,7 +175,7 @@ class Allocator:
                     left -= filling.take(pod_set[:left], search)
                 if left < most:
                     return None
-        confinement = topology.confinement(self.placer, gang, pod_sets)
+        confinement = topology.confinement(self.placer, gang, Demand.of(gang, pod_sets))
         refusal = headroom.refusal(self.placer.charge_with([], pods[0], statement))
         diagnosis = refusal or explain_shortfall(self.placer, gang, pods[0], None, confinement)
         return self._with_prospects(gang, pod_sets, diagnosis)
@@ -147,24 +185,28 @@ class Allocator:
         reservation, before = self._cache.reservations.by_gang.get(gang), statement.savepoint
         if reservation is None or headroom.exceeded_by(reservation.quota):
             return False
-        if not topology.allows(self._cache.nodes, gang, reservation.assignments):
+        planned = list(
+            takewhile(lambda a: gang.waiting.get(a.pod.key) is a.pod, reservation.assignments)
+        )
+        if not topology.allows(self._cache, gang, planned):
             return False
-        for each in reservation.assignments:
-            is_waiting = gang.waiting.get(each.pod.key) is each.pod
-            if not (is_waiting and self.placer.follow(each, statement)):
-                break
-        if gang.missing:
+        is_followed = all(self.placer.follow(each, statement) for each in planned)
+        if gang.missing or (gang.subjobs and not is_followed):
             statement.discard(since=before)
         return not gang.missing
 
     def _is_possible(self, gang: Gang, pod_sets: list[PodSet]) -> bool:
-        tier = topology.open_to(self._cache.nodes, gang)
-        return domains.any_possible(self.placer, tier, Demand.of(gang, pod_sets))
+        tier = topology.open_to(self._cache, gang)
+        if not domains.any_possible(self.placer, tier, Demand.of(gang, pod_sets)):
+            return False
+        return not gang.subjobs or self.subgroups(gang, Statement(self._cache)).is_possible()
 
     def _with_prospects(
         self, gang: Gang, pod_sets: list[PodSet], diagnosis: Diagnosis
     ) -> Diagnosis:
         """Marks the diagnosis unresolvable, or adds the events that could help any of its pods."""
+        if until := topology.insists_until(self._cache, gang):
+            diagnosis = diagnosis.retrying(at=until)
         if not self._is_possible(gang, pod_sets):
             return replace(diagnosis, hints=EventType.NODES | EventType.QUEUES, unresolvable=True)
         hints = diagnosis.hints

@@ -5,11 +5,10 @@ from collections import Counter
 import numpy as np
 
 from maar.api.quantity import Amounts
-from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Ints, Mask, quota_of
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
-from maar.scheduler.placement.members import Lack, PodSet
+from maar.scheduler.placement.members import Goal, Lack, PodSet
 from maar.scheduler.placement.placer import Placer, Search
 
 _MOST_PODS = 32
@@ -21,7 +20,7 @@ class Backtracking:
     """Its steps are counted over all calls, which bounds one cycle of the gang."""
 
     def __init__(
-        self, placer: Placer, gang: Gang, pod_sets: list[PodSet], statement: Statement
+        self, placer: Placer, gang: Goal, pod_sets: list[PodSet], statement: Statement
     ) -> None:
         self._nodes = placer.nodes
         self._placer = placer
@@ -90,7 +89,7 @@ class Backtracking:
         return np.asarray(alike)
 
 
-def _adds_up(gang: Gang, rests: list[PodSet], places: Ints) -> bool:
+def _adds_up(gang: Goal, rests: list[PodSet], places: Ints) -> bool:
     possible: Counter[str] = Counter()
     for rest, count in zip(rests, places.tolist(), strict=True):
         if rest:

@@ -8,11 +8,10 @@ import numpy as np
 
 from maar.api.quantity import Amounts
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Inventory
 from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.placement import members
-from maar.scheduler.placement.members import PodSet
+from maar.scheduler.placement.members import Goal, PodSet
 from maar.scheduler.placement.placer import Placer
 
 # Sums over nodes are floats, and their rounding must not rule out an exact fit.
@@ -30,7 +29,7 @@ class Demand:
     """The least that they take."""
 
     @classmethod
-    def of(cls, gang: Gang, pod_sets: list[PodSet]) -> Self:
+    def of(cls, gang: Goal, pod_sets: list[PodSet]) -> Self:
         """Its minimum, or else one more pod."""
         need = members.least_need(gang, pod_sets)
         return cls(pod_sets, gang.missing or 1, gang.missing_by_task, need)

@@ -1,11 +1,11 @@
 """Which domains of a tier suit a demand best."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.nodes import Ints, Mask
+from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.placement.bounds import Demand, could_hold, measure
 from maar.scheduler.placement.placer import Placer, Search
 
@@ -14,35 +14,38 @@ from maar.scheduler.placement.placer import Placer, Search
 _TRIES = 8
 
 
-def tightest_first(placer: Placer, tier: Tier, demand: Demand, search: Search) -> Iterator[Mask]:
-    """The domains that are worth a try. Those that hold all the pods go before the rest."""
+def tightest_first(
+    placer: Placer,
+    tier: Tier,
+    demand: Demand,
+    search: Search,
+    ties: Sequence[Floats] = (),
+    excluded: Mask | None = None,
+) -> Iterator[Mask]:
+    """The domains that are worth a try. Those that hold all the pods go before the rest.
+
+    The first of the `ties` counts less than tightness, and the others ever more. Lower is better.
+    """
     tier, inventory = tier.within(search.within), placer.nodes.inventory.after(search.releasing)
     room = forecast = measure(placer, demand, inventory, tier)
-    if not room.fits.any():
+    fits = room.fits if excluded is None else room.fits & ~excluded
+    if not fits.any():
         return
     constrained = any(placer.constraints(pod_set[0]) for pod_set in demand.pod_sets)
     if constrained:
         forecast = measure(placer, demand, inventory, tier, as_is=True)
-    keys = [np.abs(forecast.copies - 1), forecast.copies < 1, -forecast.pods]
+    keys = [*ties[:1], np.abs(forecast.copies - 1), *ties[1:], forecast.copies < 1, -forecast.pods]
     if search.releasing is not None:
         # A reservation goes where the least must still end, and so it stays there.
         now = measure(placer, demand, placer.nodes.inventory, tier)
         keys += [-np.minimum(now.copies, 1), -now.pods]
     order = np.lexsort([*keys, ~forecast.fits])
-    order = order[room.fits[order]]
+    order = order[fits[order]]
     yield from map(tier.mask, order[:_TRIES])
     # The numbers promise too much for this gang, so the roomiest are its best chance.
     rest, size = order[_TRIES:], forecast.nodes if constrained else forecast.copies
     roomiest = rest[np.lexsort([-size[rest], ~forecast.fits[rest]])]
     yield from map(tier.mask, roomiest[:_TRIES])
-
-
-def fewest(placer: Placer, tier: Tier, demand: Demand) -> Mask | None:
-    """The roomiest domains, as many as it takes to hold all the pods."""
-    copies = measure(placer, demand, placer.nodes.inventory, tier).copies
-    order = np.argsort(-copies, kind="stable")
-    enough = np.flatnonzero(np.cumsum(copies[order]).round(9) >= 1)
-    return np.isin(tier.codes, order[: enough[0] + 1]) if len(enough) else None
 
 
 def any_possible(placer: Placer, tier: Tier, demand: Demand) -> bool:

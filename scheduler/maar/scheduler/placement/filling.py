@@ -1,17 +1,16 @@
 """The quick way to place a gang's pods: a pod set at a time, each pod on its best node."""
 
 from maar.api.quantity import Amounts
-from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
-from maar.scheduler.placement.members import Lack, PodSet
+from maar.scheduler.placement.members import Goal, Lack, PodSet
 from maar.scheduler.placement.placer import Placer, Search
 
 
 class Filling:
     """What it placed stays in the statement, also when that is too few."""
 
-    def __init__(self, placer: Placer, gang: Gang, statement: Statement, quota: Amounts) -> None:
+    def __init__(self, placer: Placer, gang: Goal, statement: Statement, quota: Amounts) -> None:
         self._placer = placer
         self._gang = gang
         self._statement = statement

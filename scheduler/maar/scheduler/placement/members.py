@@ -1,8 +1,9 @@
 """Which of a gang's waiting pods make up its minimum."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from maar.api.quantity import Amounts, add_to
 from maar.scheduler.cache.gangs import Gang
@@ -14,6 +15,24 @@ PodSet: TypeAlias = list[Pod]
 
 _MANY_PODS = 64
 _MOST_ORDERS = 64
+
+
+class Goal(Protocol):
+    """What must be placed together. A Gang's is its minimum."""
+
+    @property
+    def waiting(self) -> Mapping[str, Pod]: ...
+
+    @property
+    def missing(self) -> int: ...
+
+    @property
+    def missing_by_task(self) -> dict[str, int]: ...
+
+    @property
+    def asked(self) -> Amounts: ...
+
+    def is_completed_by(self, pods: Counter[str]) -> bool: ...
 
 
 class PodOrders:
@@ -37,7 +56,7 @@ class PodOrders:
 class Lack:
     """What a gang is short of its minimum."""
 
-    def __init__(self, gang: Gang) -> None:
+    def __init__(self, gang: Goal) -> None:
         self.by_task = gang.missing_by_task
         self.total = gang.missing
         self._of_any_task = self.total - sum(self.by_task.values())
@@ -76,7 +95,7 @@ def affordable(pod_set: Sequence[Pod], quota: Amounts) -> int:
     return min([len(pod_set), *(max(quota[name], 0) // n for name, n in requests if name in quota)])
 
 
-def choose_members(gang: Gang, pod_sets: list[PodSet]) -> list[PodSet]:
+def choose_members(gang: Goal, pod_sets: list[PodSet]) -> list[PodSet]:
     """Each task's own minimum, then the rest, from the earliest pod sets. Some come back empty."""
     by_task = gang.missing_by_task
     rest = gang.missing - sum(by_task.values())
@@ -94,14 +113,14 @@ def choose_members(gang: Gang, pod_sets: list[PodSet]) -> list[PodSet]:
 def cheapest_first(
     pod_sets: list[PodSet], available: Amounts, *, reverse: bool = False
 ) -> list[PodSet]:
-    def price(pod_set: PodSet) -> float:
-        requests = pod_set[0].shape.requests.items()
-        return sum(amount / max(available.get(name, 0), 1e-9) for name, amount in requests)
-
-    return sorted(pod_sets, key=price, reverse=reverse)
+    return sorted(pod_sets, key=lambda s: price(s[0].shape.requests, available), reverse=reverse)
 
 
-def least_need(gang: Gang, pod_sets: list[PodSet]) -> Amounts:
+def price(amounts: Amounts, available: Amounts) -> float:
+    return sum(amount / max(available.get(name, 0), 1e-9) for name, amount in amounts.items())
+
+
+def least_need(gang: Goal, pod_sets: list[PodSet]) -> Amounts:
     """Of each resource, the least that any choice of members asks for."""
     if len(pod_sets) == 1 or len(gang.waiting) == gang.missing:
         return total_of(choose_members(gang, pod_sets))

@@ -1,23 +1,24 @@
 """The ways to place a gang's minimum on a set of nodes, from the quickest to the most thorough."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from maar.api.quantity import PODS
-from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.api.quantity import PODS, Amounts
+from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, Load, Score
 from maar.scheduler.framework.statement import Statement
-from maar.scheduler.placement import domains, members, topology
+from maar.scheduler.placement import domains, members
 from maar.scheduler.placement.backtracking import Backtracking
 from maar.scheduler.placement.bounds import Demand, could_hold
 from maar.scheduler.placement.filling import Filling
-from maar.scheduler.placement.members import PodSet
+from maar.scheduler.placement.members import Goal, PodSet
 from maar.scheduler.placement.placer import Placer, Search
 from maar.scheduler.placement.quota import Headroom
-from maar.scheduler.placement.shortfall import explain_shortfall
+from maar.scheduler.placement.shortfall import Confinement, explain_shortfall
 
 # For more pods than this, counting the room is cheaper than placing them in vain.
 _FEW_PODS = 16
@@ -36,26 +37,23 @@ class Minimum:
     def __init__(
         self,
         placer: Placer,
-        gang: Gang,
+        gang: Goal,
         pod_sets: list[PodSet],
         statement: Statement,
-        headroom: Headroom,
+        quota: Amounts,
     ) -> None:
         self._nodes = placer.nodes
         self._placer = placer
         self._gang = gang
         self._pod_sets = pod_sets
         self._statement = statement
-        self._headroom = headroom
-        self._quota = headroom.room
+        self._quota = quota
         self._before = statement.savepoint
         self._missing = gang.missing
 
-    def place(self, search: Search) -> bool:
+    def place(self, search: Search, *, is_doubtful: bool = False) -> bool:
         """Leaves the statement as it was if it fails."""
-        pod_sets, diagnosis = self._pod_sets, self._gang.diagnosis
-        # A gang that did not fit last time seldom fits now.
-        counts_first = self._missing > _FEW_PODS or (diagnosis and diagnosis.reason is Reason.NODES)
+        pod_sets, counts_first = self._pod_sets, is_doubtful or self._missing > _FEW_PODS
         if counts_first and not self._could_fit(search):
             return False
         if self._fill((pod_sets, search)):
@@ -67,11 +65,18 @@ class Minimum:
         is_placed = any(self._fill(*steps) for steps in self._other_ways(search))
         return is_placed or self._backtracking.reach_minimum(self._quota, search)
 
-    def explain(self, search: Search) -> Diagnosis | None:
+    def explain(
+        self,
+        gang: Gang,
+        headroom: Headroom,
+        search: Search,
+        domain: Confinement | None,
+        *,
+        besides: Sequence[Assignment] = (),
+    ) -> Diagnosis | None:
         """Places what fits, to word the reason. None if all of it does, in an untried domain."""
-        gang, placer, statement = self._gang, self._placer, self._statement
-        if domain := topology.confinement(placer, gang, self._pod_sets, search.within):
-            search = replace(search, within=domain.nodes)
+        placer, statement = self._placer, self._statement
+        search = replace(search, within=domain.nodes) if domain else search
         pod_sets = self._cheapest or self._pod_sets
         # Pods that will take every place need no scores to choose among them.
         if self._is_uniform and placer.places(pod_sets[0], search) < self._missing:
@@ -79,9 +84,11 @@ class Minimum:
         if self._filling().reach_minimum(pod_sets, search):
             return None
         rests = list(filter(None, map(members.waiting, pod_sets)))
-        stuck = next(filter(None, members.choose_members(gang, rests)))[0]
+        stuck = next(filter(None, members.choose_members(self._gang, rests)))[0]
         placed = statement.placements(since=self._before)
-        refusal = self._headroom.refusal(placer.charge_with(placed, stuck, statement, search))
+        refusal = headroom.refusal(
+            placer.charge_with([*besides, *placed], stuck, statement, search)
+        )
         fitting = len(placed), self._missing
         diagnosis = refusal or explain_shortfall(placer, gang, stuck, fitting, domain)
         statement.discard(since=self._before)

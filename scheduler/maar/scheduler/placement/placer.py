@@ -1,6 +1,5 @@
 """Puts interchangeable pods on the best nodes."""
 
-import heapq
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -11,6 +10,7 @@ import numpy as np
 from maar.api.quantity import Amounts, add_to
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
+from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Assignment, Ints, Mask, Node, quota_of
 from maar.scheduler.cache.pods import Pod
@@ -25,8 +25,9 @@ from maar.scheduler.framework.interfaces import (
     ScorePlugin,
 )
 from maar.scheduler.framework.statement import Statement
+from maar.scheduler.placement.best_slots import best_slots
 from maar.scheduler.placement.devices import DeviceAssigner
-from maar.scheduler.placement.members import affordable
+from maar.scheduler.placement.members import affordable, grouped
 from maar.scheduler.placement.ranking import NO_FIT, Ranking, Suitability
 
 _CACHED_SHAPES = 128
@@ -43,6 +44,8 @@ class Search:
     """Takes the place of every plugin's preferences."""
     releasing: Columns | None = None
     """For a forecast: room to count as free, since the pods that take it will end."""
+    ranks: Ints | None = None
+    """By node. Scores choose only among those of the lowest rank that has room."""
     first_fit: bool = False
     """Takes places as they come. Only for pods that have no constraints."""
 
@@ -61,6 +64,8 @@ class Placer:
         self.nodes = cache.nodes
         self.devices = DeviceAssigner(cache.nodes, framework.plugins(DeviceOrder))
         self._framework = framework
+        self._filters = framework.plugins(FilterPlugin)
+        self._scoring = framework.plugins(ScorePlugin)
         self._generation = -1
         self._suitabilities: dict[bytes, tuple[Suitability, int]] = {}
         """Each with the generation of the images that it was scored by."""
@@ -69,16 +74,15 @@ class Placer:
 
     def pod_sets(self, pods: Iterable[Pod]) -> list[list[Pod]]:
         """Groups the pods that are interchangeable, keeping their order."""
-        pod_sets: dict[Hashable, list[Pod]] = {}
-        filters, scorers = (
-            self._framework.plugins(FilterPlugin),
-            self._framework.plugins(ScorePlugin),
-        )
-        for pod in pods:
-            concerns = [each.filter_key(pod) for each in filters]
-            interests = [each.score_key(pod) for each in scorers]
-            pod_sets.setdefault((pod.shape, pod.task, *concerns, *interests), []).append(pod)
-        return list(pod_sets.values())
+        return grouped(pods, self.pod_set_key)
+
+    def pod_set_key(self, pod: Pod) -> Hashable:
+        concerns = [each.filter_key(pod) for each in self._filters]
+        return pod.shape, pod.task, *concerns, *[each.score_key(pod) for each in self._scoring]
+
+    def are_plain(self, pods: Iterable[Pod]) -> bool:
+        """Whether counting tells exactly how many of them fit."""
+        return not any(pod.shape.devices or self.constraints(pod) for pod in pods)
 
     def place(
         self,
@@ -104,6 +108,34 @@ class Placer:
             statement.place(Assignment(pod, nodes[index], shape.requests))
         _spend(quota, shape.requests, statement.savepoint - before)
         return statement.savepoint - before
+
+    def place_by_domain(
+        self,
+        pods: Sequence[Pod],
+        statement: Statement,
+        search: Search,
+        tier: Tier,
+        domains: Ints,
+        counts: Ints,
+    ) -> None:
+        """Plain pods of one shape: so many in each of these domains in turn. They must fit."""
+        if not pods:
+            return
+        ranking, places = self.ranking(pods[0].shape, search), np.full(len(tier.paths) + 1, -1)
+        places[domains[counts > 0]] = np.arange(np.count_nonzero(counts))
+        places = places[tier.codes]
+        scores = ranking.scores(places >= 0)
+        if (scorers := self._scorers(pods[0])) and not search.scorer:
+            extra = sum(
+                ranking.as_integer(each.score(pods[0], scores > NO_FIT)) for each in scorers
+            )
+        else:
+            extra = 0
+        chosen = best_slots(
+            ranking, scores, counts[counts > 0].tolist(), search.ranks, places, extra
+        )
+        for pod, index in zip(pods, chosen, strict=True):
+            statement.place(Assignment.of(pod, self.nodes.by_index[index]))
 
     def charge_with(
         self, placed: list[Assignment], pod: Pod, statement: Statement, search: Search = USUAL
@@ -136,7 +168,7 @@ class Placer:
 
     def places(self, pod_set: Sequence[Pod], search: Search) -> int:
         """How many of its pods the nodes have room for. The fewer, the harder the pod set."""
-        return int(self._slots(pod_set[0].shape, search).sum(dtype=np.float64))
+        return int(self.slots(pod_set[0].shape, search).sum(dtype=np.float64))
 
     def narrowed(self, pod: Pod, search: Search) -> Search:
         """Without the nodes that are closed to the pod for the rest of this cycle."""
@@ -208,7 +240,7 @@ class Placer:
             score += plugin.score_nodes(shape, allowed)
         return old if old and (old.score == score).all() else Suitability(verdicts, allowed, score)
 
-    def _slots(self, shape: Shape, search: Search) -> Ints:
+    def slots(self, shape: Shape, search: Search) -> Ints:
         """How many such pods each node has room for."""
         allowed = self.suitable(shape, search.within)
         return self.nodes.inventory.after(search.releasing).slots(shape) * allowed
@@ -217,13 +249,13 @@ class Placer:
         """A node for each pod. The next is chosen once the one before has been placed."""
         first = pod_set[0]
         if search.first_fit:
-            slots = self._slots(first.shape, search)
+            slots = self.slots(first.shape, search)
             return (at for at in slots.nonzero()[0].tolist() for _ in range(slots[at]))
         ranking, constraints = self.ranking(first.shape, search), self.constraints(first)
         if (scorers := self._scorers(first)) or constraints:
             rules = ranking, search, constraints, scorers
-            scores = (self._scores(pod, *rules) for pod in pod_set)
-            return (int(each.argmax()) for each in takewhile(lambda s: s.max() > NO_FIT, scores))
+            chosen = (_best(self._scores(pod, *rules), search) for pod in pod_set)
+            return takewhile(lambda index: index >= 0, chosen)
         return self._together(len(pod_set), ranking, search)
 
     def _scorers(self, pod: Pod) -> list[ScorePlugin]:
@@ -247,8 +279,7 @@ class Placer:
                 return
             scores, assignment = self._scores(pod, *rules), None
             while assignment is None:
-                scores = np.where(too_dear, NO_FIT, scores)
-                if scores[index := int(scores.argmax())] == NO_FIT:
+                if (index := _best(np.where(too_dear, NO_FIT, scores), search)) < 0:
                     return
                 node = self.nodes.by_index[index]
                 assignment = self.devices.assign(pod, node, search.releasing, quota)
@@ -265,7 +296,7 @@ class Placer:
         """The choices of placing pods one by one, worked out on the few best nodes alone."""
         for done in range(0, count, _PODS_PER_STEP):
             wanted = min(count - done, _PODS_PER_STEP)
-            chosen = _best_slots(ranking.scores(search.within), wanted, ranking)
+            chosen = best_slots(ranking, ranking.scores(search.within), [wanted], search.ranks)
             yield from chosen
             if len(chosen) < wanted:
                 return
@@ -294,26 +325,8 @@ def _spend(quota: Amounts, amounts: Amounts, times: int = 1) -> None:
         quota[name] -= amounts[name] * times
 
 
-def _best_slots(scores: Ints, count: int, ranking: Ranking) -> list[int]:
-    if count == 1:
-        first = int(scores.argmax())
-        return [first] if scores[first] > NO_FIT else []
-    best = np.flatnonzero(scores > NO_FIT)
-    if not len(best):
-        return []
-    if len(best) > count:
-        best = best[np.argpartition(scores[best], -count)[-count:]]
-    slots = np.minimum(ranking.slots(best), count)
-    projected = (-ranking.projected(best, np.arange(1, slots.max() + 1))).tolist()
-    indexes, limits = best.tolist(), slots.tolist()
-    heap = [(row[0], place, 1) for place, row in enumerate(projected)]
-    heapq.heapify(heap)
-    chosen: list[int] = []
-    while heap and len(chosen) < count:
-        _, place, taken = heap[0]
-        chosen.append(indexes[place])
-        if taken < limits[place]:
-            heapq.heapreplace(heap, (projected[place][taken], place, taken + 1))
-        else:
-            heapq.heappop(heap)
-    return chosen
+def _best(scores: Ints, search: Search) -> int:
+    """The index of a node, or -1."""
+    if search.ranks is not None and (fits := scores > NO_FIT).any():
+        scores = np.where(search.ranks == search.ranks[fits].min(), scores, NO_FIT)
+    return index if scores[index := int(scores.argmax())] > NO_FIT else -1

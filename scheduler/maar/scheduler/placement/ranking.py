@@ -59,6 +59,10 @@ class Ranking:
                 self._scores[roomy] = self.projected(roomy, _ONE_POD)[:, 0]
         return self._scores if within is None else np.where(within, self._scores, NO_FIT)
 
+    @property
+    def name_ranks(self) -> Ints:
+        return self._nodes.name_ranks
+
     def slots(self, at: Ints) -> Ints:
         return self._inventory.slots(self._shape, at)
 

@@ -15,7 +15,7 @@ from maar.scheduler.cache.nodes import Assignment, Floats, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.framework.framework import Framework
-from maar.scheduler.placement import topology
+from maar.scheduler.placement import members, topology
 from maar.scheduler.placement.placer import Placer
 
 
@@ -89,7 +89,7 @@ class Rest:
     def _fits_elsewhere(self, gang: Gang, amounts: Amounts, releasing: Columns | None) -> bool:
         """Executors often run in another pool than their driver, such as on spot nodes."""
         nodes, free = self._cache.nodes, self._free(releasing).free
-        usable = (topology.open_to(nodes, gang).codes >= 0) & ~nodes.cordoned
+        usable = (topology.open_to(self._cache, gang).codes >= 0) & ~nodes.cordoned
         own = np.logical_or.reduce([self._placer.suitable(each, None) for each in gang.shapes])
         is_pinned = any(each.spec.node_selector or each.spec.affinity for each in gang.shapes)
         return bool(is_pinned and (usable & ~own).any()) and all(
@@ -105,7 +105,7 @@ class Rest:
     ) -> list[Assignment] | NoRoomToFinish:
         """The withheld tasks' pods where they fit best, then what is left over as it comes."""
         left, room = dict(amounts), list[Assignment]()
-        within = topology.open_to(self._cache.nodes, gang).codes >= 0
+        within = topology.open_to(self._cache, gang).codes >= 0
         with ExitStack() as taken:
             for pod, count in self._withheld(gang):
                 requests = self.amounts(pod.shape.requests)
@@ -136,12 +136,7 @@ class Rest:
         withheld = (each for each in gang.spec.pod_sets if each.withheld)
         pods = [(self._stand_in(gang, each.task, each.spec), each.count) for each in withheld]
         total = self._cache.nodes.total
-        return sorted(
-            pods,
-            key=lambda each: (
-                -sum(n / (total.get(r) or 1) for r, n in each[0].shape.requests.items())
-            ),
-        )
+        return sorted(pods, key=lambda each: -members.price(each[0].shape.requests, total))
 
     def _spread(
         self, gang: Gang, amounts: Amounts, inventory: Inventory, within: Mask

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from maar.scheduler.cache.nodes import Mask, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.placement.placer import Placer
-from maar.scheduler.placement.topology import Confinement
 
 _MOST_CAUSES = 8
 _RESERVED_FOR = {
@@ -25,6 +25,16 @@ _RESERVED_FOR = {
     Purpose.NOMINATION: "a pod that another scheduler has nominated",
     Purpose.REPLACEMENT: "{}, which is replacing a member",
 }
+
+
+class Confinement(NamedTuple):
+    """The domain in which a gang, or a subgroup, came nearest to fitting."""
+
+    nodes: Mask
+    preface: str
+    """Leads the waiting reason."""
+    elsewhere: str
+    """What is wrong with the other nodes."""
 
 
 @dataclass(frozen=True)

@@ -213,7 +213,8 @@ class SchedulingQueue:
         if self._framework.extenders and gang in self._framework.extenders.answers:
             return True
         has_history = gang.backoff or gang.nominated or (gang.blocked and gang.blocked.expiries)
-        return bool(gang.placed or has_history) or gang in self._cache.reservations.by_gang
+        has_clock = has_history or gang.spec.topology_wait_seconds
+        return bool(gang.placed or has_clock) or gang in self._cache.reservations.by_gang
 
     def _backfill_window(self) -> float:
         """The seconds for which any reserved room can be lent."""

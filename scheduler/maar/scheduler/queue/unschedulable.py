@@ -43,6 +43,7 @@ def equivalence_key(gang: Gang, *, admitted: bool) -> Hashable:
         (
             pod.shape,
             pod.task,
+            pod.subjob and pod.subjob.key,
             pod.view.spec.priority_class_name,
             pod.view.spec.priority,
             pod.view.spec.preemption_policy,

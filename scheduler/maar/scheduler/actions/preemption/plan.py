@@ -1,8 +1,10 @@
 """Finds the cheapest victims whose leaving lets a whole gang start, and proves that it does."""
 
+from dataclasses import replace
 from itertools import chain, islice
 
 from maar.api.quantity import PODS, Amounts, add_to, raise_to
+from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.offers import Offers
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
 from maar.scheduler.cache.nodes import Assignment, Mask, quota_of
@@ -10,10 +12,13 @@ from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
+from maar.scheduler.placement.bounds import Demand
 from maar.scheduler.placement.members import PodSet
+from maar.scheduler.placement.packing import Packing
 from maar.scheduler.placement.placer import Placer, Search
 from maar.scheduler.placement.quota import headroom_of
 from maar.scheduler.placement.rest import Rest
+from maar.scheduler.placement.room import Sizes
 
 # Bounds the pods that are placed in trying to spare victims.
 _MOST_TRIED_PLACEMENTS = 30_000
@@ -37,7 +42,9 @@ class EvictionPlan:
         self._homes: dict[Pod, Assignment] = {}
         victims.budgets.start_over()
 
-    def find(self, allocator: Allocator, within: Mask | None) -> list[Assignment] | None:
+    def find(
+        self, allocator: Allocator, within: Mask | None, costs: DomainCosts
+    ) -> list[Assignment] | None:
         """Returns where the gang's minimum goes once `bundles` have left."""
         gang, search = self._gang, Search(within=within)
         pod_sets = allocator.pod_sets(gang)
@@ -48,7 +55,10 @@ class EvictionPlan:
         sizes = _joined(allocator.placer, chosen)
         if len(sizes) > 1 and len(sizes) * len(self._victims.pods) > _MOST_OFFERED_PODS:
             return None
-        if not all(self._clear_nodes(allocator.placer, pod_set, search) for pod_set in sizes):
+        if gang.subjobs:
+            if not self._clear_for_subgroups(allocator, search, costs):
+                return None
+        elif not all(self._clear_nodes(allocator.placer, pod_set, search) for pod_set in sizes):
             return None
         if not self._clear_rest(allocator.rest):
             return None
@@ -91,6 +101,27 @@ class EvictionPlan:
                 self._take(bundle)
                 excess = victims.excess()
         return victims.is_entitled()
+
+    def _clear_for_subgroups(
+        self, allocator: Allocator, search: Search, costs: DomainCosts
+    ) -> bool:
+        """Each that finds no room gets the domain that is cheapest by then."""
+        gang, placer = self._gang, allocator.placer
+        chosen = allocator.subgroups(gang, self._statement).minimum
+        packing = Packing(placer, gang, self._statement, {})
+        for kind in packing.kinds(chosen):
+            while kind := packing.place(kind, search):
+                pod_sets = placer.pod_sets(kind[0].pods)
+                tiers = [each.within(search.within) for each in packing.tiers(kind[0])]
+                need = Sizes.of(placer, pod_sets).need(pod_sets)
+                domain = next(iter(costs.cheapest_first(tiers, Demand.whole(pod_sets), need)), None)
+                dearest = members.cheapest_first(pod_sets, placer.nodes.total, reverse=True)
+                within = replace(search, within=domain)
+                if domain is None or not all(self._clear_nodes(placer, s, within) for s in dearest):
+                    return False
+                if not (kind := kind[1:]):
+                    break
+        return bool(chosen) and not gang.missing
 
     def _clear_nodes(self, placer: Placer, pod_set: PodSet, search: Search) -> bool:
         offers = None

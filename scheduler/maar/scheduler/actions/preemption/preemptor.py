@@ -10,6 +10,7 @@ from typing import NamedTuple
 from maar.api import kinds
 from maar.api.quantity import Amounts
 from maar.api.times import parse_time
+from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.plan import EvictionPlan
 from maar.scheduler.actions.preemption.prospects import most_to_reclaim
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
@@ -24,7 +25,10 @@ from maar.scheduler.decisions import Decision, Evicted
 from maar.scheduler.extenders import ExtenderRunner
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
+from maar.scheduler.placement import members, topology
 from maar.scheduler.placement.allocator import Allocator
+from maar.scheduler.placement.bounds import Demand
+from maar.scheduler.placement.room import Sizes
 
 # A pod that outstays its grace period by this long is on a dead node, or has a finalizer.
 _STUCK_SECONDS = 120
@@ -188,13 +192,20 @@ class Preemptor:
         before = statement.savepoint
         if before and self._allocator.start(gang, statement) is None:
             return self._allocator.room_taken(gang, statement, since=before), []
-        plans = []
-        for domain in self._domains(gang, victims):
+        plans, costs = [], DomainCosts(self._allocator.placer, victims)
+        for domain in self._domains(gang, costs):
             plan = EvictionPlan(victims, statement)
-            if placements := plan.find(self._allocator, domain):
+            if placements := plan.find(self._allocator, domain, costs):
                 plans.append((placements, plan.bundles))
             statement.discard(since=before)
-        return min(plans, key=lambda each: victims.cost(each[1]), default=([], []))
+
+        def cost(plan: tuple[list[Assignment], list[Bundle]]) -> tuple[object, ...]:
+            """Closer pods count for more than younger victims, and less than fewer."""
+            price, nodes = victims.cost(plan[1]), [each.node.index for each in plan[0]]
+            lower = topology.scope_of(self._cache, gang).lower
+            return price[:4], [len(each.domains_of(nodes)) for each in lower], price[4:]
+
+        return min(plans, key=cost, default=([], []))
 
     def _plan_past_reservations(
         self, gang: Gang, victims: Victims, outer: Statement
@@ -225,14 +236,19 @@ class Preemptor:
         own.retry_at = min(own.retry_at, victims.retry_at)
         return placements, [*first.bundles, *bundles]
 
-    def _domains(self, gang: Gang, victims: Victims) -> Iterable[Mask | None]:
-        domains = self._allocator.domains(gang)
-        if domains is None:
+    def _domains(self, gang: Gang, costs: DomainCosts) -> Iterable[Mask | None]:
+        """The cheapest by an estimate, and then all nodes, if the gang may use them all."""
+        pod_sets = self._allocator.pod_sets(gang)
+        tiers = self._allocator.tiers(gang, pod_sets)
+        if not (named := [each for each in tiers if each.name]):
             return [None]
-        homes = [pod.node.index for pod in victims.pods if pod.node]
-        # The first may be free already, with only the quota in the way.
-        hopeful = (each for place, each in enumerate(domains) if not place or each[homes].any())
-        return islice(hopeful, self._framework.eviction_domains)
+        least = list(filter(None, members.choose_members(gang, pod_sets)))
+        need = Sizes.of(self._allocator.placer, pod_sets).need(least)
+        cheapest = costs.cheapest_first(named, Demand.of(gang, pod_sets), need)
+        return [
+            *islice(cheapest, self._framework.eviction_domains),
+            *([] if tiers[-1].name else [None]),
+        ]
 
     def _nominate(self, gang: Gang, found: _Found, statement: Statement) -> Diagnosis:
         cache, bundles = self._cache, found.bundles

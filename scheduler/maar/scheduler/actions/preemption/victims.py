@@ -176,6 +176,8 @@ class Victims:
         pods = [pod]
         if others := dict.fromkeys(each for each in (*owned, *below) if each.key in gang.placed):
             pods += [each for each in others if each not in going and each is not pod]
+        if gang.subjobs and not (pods := _in_whole_subgroups(gang, pods, going)):
+            return None
         lost = Counter(each.task for each in (*going, *pods) if each is pod or not each.stuck)
         if (
             lost.total() > gang.surplus
@@ -341,6 +343,19 @@ class Victims:
             return True
         self.protections.add(f'{keys.PREEMPTABLE}: "false"')
         return False
+
+
+def _in_whole_subgroups(gang: Gang, pods: list[Pod], going: list[Pod]) -> list[Pod]:
+    """With the rest of each subgroup that they break. Empty if too few would be left."""
+    lost = Counter(each.subjob for each in (*going, *pods) if not each.stuck)
+    broken = [s for s, n in lost.items() if s and s.counted - n < s.policy.size]
+    missing = gang.missing_by_policy
+    for subjob in broken:
+        missing[subjob.key.place] += not gang.lack_of(subjob)
+    if any(missing[subjob.key.place] > 0 for subjob in broken):
+        return []
+    mates = (pod for subjob in broken for pod in subjob.placed.values() if pod not in going)
+    return list(dict.fromkeys((*pods, *mates)))
 
 
 def _cannot_start(pod: Pod) -> bool:

@@ -63,7 +63,8 @@ class Defragmenter:
         extenders = self._framework.extenders
         if extenders and any(map(extenders.asked_about, gang.waiting.values())):
             return False
-        return bool(gang.missing) and gang.has_members and not never_preempts(self._cache, gang)
+        is_ready = bool(gang.missing) and gang.has_members and not gang.subjobs
+        return is_ready and not never_preempts(self._cache, gang)
 
     def _plan_for(self, gang: Gang, scope: Scope) -> MovePlan | None:
         cache = self._cache

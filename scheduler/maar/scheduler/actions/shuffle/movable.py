@@ -42,6 +42,7 @@ class Movable(Victims):
         is_at_rest = not (gang.waiting or gang.missing or gang.backoff or gang.bind_diagnosis)
         return (
             is_at_rest
+            and not gang.subjobs
             and gang not in self.cache.reservations.by_gang
             and self._scope.takes_gang(gang)
             and not obstacle(gang)

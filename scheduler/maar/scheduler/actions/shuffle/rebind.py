@@ -16,7 +16,7 @@ from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
-from maar.scheduler.placement import members
+from maar.scheduler.placement import members, topology
 from maar.scheduler.placement.placer import Placer
 from maar.scheduler.placement.quota import headroom_of
 
@@ -74,6 +74,9 @@ class Rebinder:
         cache, gang = self._cache, move.gang
         if not gang.has_members:
             return missing_members(gang)
+        if gang.subjobs or not topology.allows(cache, gang, move.assignments):
+            lifecycle.unreserve(cache, gang)
+            return None
         promised = (Purpose.EVICTION, Purpose.MOVE)
         others = [each for each in cache.reservations.by_gang.values() if each is not move]
         others = [each for each in others if each.purpose in promised]

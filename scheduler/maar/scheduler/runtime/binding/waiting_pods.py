@@ -73,7 +73,9 @@ class WaitingPods:
 
 
 def is_needed(gang: Gang, placements: list[Assignment]) -> bool:
-    """Whether the gang would be below its minimum without these pods."""
+    """Whether the gang would be below its minimum without these pods, or a subgroup broken."""
+    if any(each.pod.subjob for each in placements):
+        return True
     by_task = Counter(pod.task for pod, *_ in placements)
     return gang.surplus < len(placements) or any(
         gang.task_surplus(task) < count for task, count in by_task.items()
