@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: commands.bus.volcano.sh
   annotations:
-    maar.dev/crd-revision: '1'
+    maar.dev/crd-revision: '2'
 spec:
   group: bus.volcano.sh
   names:

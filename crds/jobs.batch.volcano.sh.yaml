@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: jobs.batch.volcano.sh
   annotations:
-    maar.dev/crd-revision: '1'
+    maar.dev/crd-revision: '2'
 spec:
   group: batch.volcano.sh
   names:
@@ -231,7 +231,7 @@ spec:
                       - restricted
                       - single-numa-node
                       type: string
-                      description: NUMA alignment. Only none is supported.
+                      description: The topology policy that its nodes' kubelets must have.
                     partitionPolicy:
                       properties:
                         totalPartitions:

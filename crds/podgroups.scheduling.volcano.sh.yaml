@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: podgroups.scheduling.volcano.sh
   annotations:
-    maar.dev/crd-revision: '1'
+    maar.dev/crd-revision: '2'
 spec:
   group: scheduling.volcano.sh
   names:

@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: schedulerconfigs.maar.dev
   annotations:
-    maar.dev/crd-revision: '1'
+    maar.dev/crd-revision: '2'
 spec:
   group: maar.dev
   names:

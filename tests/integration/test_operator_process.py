@@ -23,6 +23,7 @@ from tests.support import objects, volcano
 from tests.support.actions import backdate_crds
 from tests.support.forward_proxy import forward_proxy
 from tests.support.proxy import FaultProxy
+from tests.support.crd_files import volcano_crds
 from tests.support.waiting import await_crds, stays, wait_until
 
 LEASE = f"{NAMESPACE}/maar-operator"
@@ -339,7 +340,7 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
     operator = operators.start(
         "only", "--no-apply-crds", f"--healthz-address={address}", scheduler=False
     )
-    kube.kubectl("create", "-f", upstream / "volcano" / "crds")
+    kube.kubectl("create", *(f"--filename={each}" for each in volcano_crds(upstream)))
     operators.wait_until(lambda: 'missing=["schedulerconfigs.maar.dev"]' in operator.log())
     assert probe(address, "/healthz") == 200
     assert probe(address, "/readyz") == 503
@@ -353,7 +354,7 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
 
 def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):
     kube = operators.kube
-    kube.kubectl("create", "-f", upstream / "volcano" / "crds")
+    kube.kubectl("create", *(f"--filename={each}" for each in volcano_crds(upstream)))
     await_crds(kube)
     backdate_crds(kube)
     kube.create(kinds.QUEUE, objects.queue("old", weight=5))

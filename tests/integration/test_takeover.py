@@ -20,6 +20,7 @@ from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
+from tests.support.crd_files import volcano_crds
 from tests.support.waiting import stays, wait_until
 
 TEAM = "team"
@@ -42,7 +43,7 @@ class Moving(LocalCluster):
 
     def _install_crds(self):
         self.kube.create(kinds.CRD, definitions()[-1])
-        self.kube.kubectl("create", "-f", self.crds)
+        self.kube.kubectl("create", *(f"--filename={each}" for each in self.crds))
         for resource in RESOURCES:
             wait_until(partial(self._answers, path_of(resource.KIND)))
 
@@ -161,7 +162,7 @@ def assert_finds(lines, *expected):
 
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
-    with Moving(tmp_path_factory.mktemp("moving"), tools, upstream / "volcano" / "crds") as cluster:
+    with Moving(tmp_path_factory.mktemp("moving"), tools, volcano_crds(upstream)) as cluster:
         yield cluster
 
 
@@ -410,8 +411,8 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
         return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 
     ours = {kinds.key_of(each): schema(each) for each in definitions()}
-    files = sorted((upstream / "volcano" / "crds").iterdir())
+    files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
-    assert len(theirs) == 4
+    assert len(theirs) == 5
     for crd in theirs:
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []

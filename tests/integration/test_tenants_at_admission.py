@@ -314,7 +314,7 @@ def test_a_budget_that_kubernetes_cannot_compute_is_warned_of(admin, tenant, sen
 
 
 def test_admission_and_doctor_say_the_same_of_an_ignored_feature(admin, tenant, send):
-    shared = with_container(resources={"limits": {"volcano.sh/vgpu-number": 1}})
+    shared = with_container(resources={"limits": {"volcano.sh/vgpu-memory": 1}})
     tiers = [{"plugins": [{"name": "drf", "enableBestNode": True}]}]
     zone = {keys.REVOCABLE_ZONE: "*"}
     said = [

@@ -16,6 +16,12 @@ def generated_files():
     return {f"{crd['metadata']['name']}.yaml": _HEADER + as_yaml(crd) for crd in definitions()}
 
 
+def volcano_crds(upstream):
+    """The files of those that Maar has too."""
+    more = upstream / "volcano-more" / "crds"
+    return [*sorted((upstream / "volcano" / "crds").iterdir()), *more.glob("nodeinfo*")]
+
+
 def write_files(folder):
     files = {folder / name: text for name, text in generated_files().items()}
     for path in filter(Path.exists, files):

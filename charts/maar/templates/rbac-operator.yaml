@@ -8,6 +8,7 @@ rules:
     resourceNames:
       - commands.bus.volcano.sh
       - jobs.batch.volcano.sh
+      - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh
       - schedulerconfigs.maar.dev

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from maar.config.argument_types import Arguments, Seconds, Weight
+from maar.config.deviceshare import DeviceShareArguments
 from maar.config.rescheduling import ReschedulingArguments
 from maar.config.usage import UsageArguments
 
@@ -49,7 +50,7 @@ class SlaArguments(Arguments):
 
 class CapacityArguments(Arguments):
     ancestor_reclaim_level: int = Field(0, ge=0, alias="ancestorReclaimLevel")
-    # Accepted for compatibility: a pod with resource claims waits.
+    # Accepted for compatibility: devices always count in quotas.
     resource_claims: bool = Field(False, alias="capacity.DynamicResourceAllocationEnable")
     consumable_capacity: bool = Field(False, alias="capacity.DRAConsumableCapacityEnable")
 
@@ -57,6 +58,10 @@ class CapacityArguments(Arguments):
 class NodeGroupArguments(Arguments):
     strict: bool = Field(True, alias="strict")
     preferred_order: bool = Field(False, alias="enablePreferredOrder")
+
+
+class NumaAwareArguments(Arguments):
+    weight: Weight = Field(1, alias="weight")
 
 
 class OvercommitArguments(Arguments):
@@ -72,7 +77,7 @@ class PredicatesArguments(Arguments):
     volume_zone: bool = Field(True, alias="predicate.VolumeZoneEnable")
     topology_spread: bool = Field(True, alias="predicate.PodTopologySpreadEnable")
     volume_binding: bool = Field(True, alias="predicate.VolumeBindingEnable")
-    # Accepted for compatibility: answers are always cached, and a pod with resource claims waits.
+    # Accepted for compatibility: answers are always cached, and claims always allocated.
     cache: bool = Field(False, alias="predicate.CacheEnable")
     resource_claims: bool = Field(False, alias="predicate.DynamicResourceAllocationEnable")
 
@@ -204,9 +209,11 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "binpack": BinpackArguments,
     "capacity": CapacityArguments,
     "cdp": Arguments,
+    "deviceshare": DeviceShareArguments,
     "gpupack": GpuPackArguments,
     "hwameistor": Arguments,
     "nodegroup": NodeGroupArguments,
+    "numa-aware": NumaAwareArguments,
     "pdb": Arguments,
     "rescheduling": ReschedulingArguments,
     "resource-strategy-fit": StrategyFitArguments,

@@ -16,7 +16,6 @@ from maar.jobs.policies import eviction_restarts_others
 
 __all__ = ["PodBuilder", "pod_name"]
 
-_NUMA_POLICY = "volcano.sh/numa-topology-policy"
 _INHERITED_LABELS = (keys.PREEMPTABLE, keys.COOLDOWN_TIME)
 _INHERITED_ANNOTATIONS = (*_INHERITED_LABELS, keys.REVOCABLE_ZONE)
 
@@ -63,7 +62,7 @@ class PodBuilder:
         if eviction_restarts_others(self._job, task):
             annotations[keys.RESTARTS_GANG] = "true"
         if task.topology_policy:
-            annotations[_NUMA_POLICY] = task.topology_policy
+            annotations[keys.NUMA_POLICY] = task.topology_policy
         return {
             "name": pod_name(self._job, task, index),
             "namespace": self._job.metadata.namespace,

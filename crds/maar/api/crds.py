@@ -9,13 +9,21 @@ from maar.api.command import Command
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
 
-RESOURCES: tuple[type[Resource], ...] = (Job, Queue, PodGroup, Command, SchedulerConfig)
+RESOURCES: tuple[type[Resource], ...] = (
+    Job,
+    Queue,
+    PodGroup,
+    Command,
+    Numatopology,
+    SchedulerConfig,
+)
 
-REVISION = 1
+REVISION = 2
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
 

@@ -120,7 +120,7 @@ class Task(Model):
     )
     depends_on: DependsOn | None = Field(None, description="Tasks whose pods must start first.")
     topology_policy: Literal["none", "best-effort", "restricted", "single-numa-node"] | None = (
-        Field(None, description="NUMA alignment. Only none is supported.")
+        Field(None, description="The topology policy that its nodes' kubelets must have.")
     )
     partition_policy: PartitionPolicy | None = Field(
         None, description="Splits the task into partitions. Not supported."

@@ -36,6 +36,7 @@ VALID = {
             {"mountPath": "/b", "volumeClaim": CLAIM},
         ]
     },
+    "a NUMA policy": {"tasks": [task("a", 1, template(cpu=2), topologyPolicy="restricted")]},
     "no NUMA policy": {"tasks": [task(topologyPolicy="none")]},
     "a soft topology": {"networkTopology": {"mode": "soft", "highestTierAllowed": 1}},
     "a budget in pods": {"tasks": annotated(least="2")},
@@ -154,8 +155,8 @@ FAULTY = {
     ),
     "NUMA": (
         {"tasks": [task(topologyPolicy="restricted")]},
-        "spec.tasks[0].topologyPolicy",
-        "NUMA policies are not supported",
+        "spec.tasks[0].template.spec.containers[0].resources",
+        "aligns only whole CPUs",
     ),
     "a task's policy": (
         {"tasks": [task(policies=[{"action": "AbortJob"}])]},

@@ -2,16 +2,19 @@
 
 import pytest
 
-from maar.api import keys
+from maar.api import cards, keys
 from maar.api.job import Job
 from maar.api.policy import SWITCHES_OFF, SWITCHES_ON, default_policy
 from maar.config.arguments import ACTIONS, PLUGINS
 from maar.webhooks.rules import ignored
 from maar.webhooks.rules.disruption_budgets import ScaledBudget, budget_warnings
+from tests.support.devices import limits, vgpu
 from tests.support.objects import job, task, template
 
 NUMA = "volcano.sh/numa-topology-policy"
 POD = "spec.tasks[0].template"
+LIMITS = POD + ".spec.containers[{}].resources.limits"
+GUARANTEED = {"cpu": 2, "memory": "1Gi"}
 
 
 def paths(warnings):
@@ -31,8 +34,52 @@ def with_pod(pod):
         pytest.param(
             with_pod(template(annotations={NUMA: "restricted"})),
             [f"{POD}.metadata.annotations[{NUMA}]"],
+            id="a NUMA policy on a pod that is not Guaranteed",
+        ),
+        pytest.param(
+            {"tasks": [task("a", 1, template(cpu=2), topologyPolicy="restricted")]},
+            ["spec.tasks[0].topologyPolicy"],
+            id="the same of a task",
+        ),
+        pytest.param(
+            with_pod(template(annotations={NUMA: "restricted"}, **limits(GUARANTEED))),
+            [],
             id="a NUMA policy",
         ),
+        pytest.param(
+            with_pod(template(annotations={NUMA: "single"}, **limits(GUARANTEED))),
+            [f"{POD}.metadata.annotations[{NUMA}]"],
+            id="an unknown NUMA policy",
+        ),
+        pytest.param(
+            with_pod(
+                template(annotations={cards.MODE: "hami-core"}, **limits({}, vgpu(cores=100)))
+            ),
+            [],
+            id="vGPU",
+        ),
+        pytest.param(
+            with_pod(template(annotations={cards.MODE: "mig"})),
+            [f"{POD}.metadata.annotations[{cards.MODE}]"],
+            id="the mode mig",
+        ),
+        pytest.param(
+            with_pod(template(**limits(vgpu(None, memory=1)))), [LIMITS.format(0)], id="no number"
+        ),
+        pytest.param(
+            with_pod(template(**limits(vgpu(), vgpu()))), [LIMITS.format(1)], id="two containers"
+        ),
+        pytest.param(
+            with_pod(template(initContainers=limits(vgpu())["containers"])),
+            [f"{POD}.spec.initContainers[0].resources.limits"],
+            id="vGPU in an init container",
+        ),
+        pytest.param(
+            with_pod(template(**limits(vgpu(percentage=101, cores=101)))),
+            [f"{LIMITS.format(0)}[{n}]" for n in (cards.VGPU_CORES, cards.VGPU_MEMORY_PERCENTAGE)],
+            id="more than a card",
+        ),
+        pytest.param(with_pod(template(**limits(vgpu("many")))), [], id="no quantity"),
         pytest.param(with_pod(template(annotations={NUMA: "none"})), [], id="no NUMA policy"),
         pytest.param(with_pod({"metadata": 1, "spec": {"containers": [1, {}]}}), [], id="junk"),
     ],

@@ -149,7 +149,7 @@ def test_a_fault_names_the_field_and_the_fix(spec, path, advice):
 
 
 def test_a_resource_has_all_its_faults_listed_under_spec():
-    spec = {"actions": "alocate", **plugins({"name": "numa-aware"})}
+    spec = {"actions": "alocate", **plugins({"name": "tdm"})}
     faults = config_faults({"metadata": {"name": "mine"}, "spec": spec})
     paths = ["metadata.name", "spec.actions", f"spec.{PLUGIN}.name"]
     assert [fault.path for fault in faults] == paths

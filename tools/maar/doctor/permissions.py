@@ -35,7 +35,7 @@ _OPERATOR = (
     _Need("patch", "schedulerconfigs.maar.dev/status"),
     _Need("watch", "nodes"),
     _Need(_READ, "namespaces resourcequotas poddisruptionbudgets.policy"),
-    _Need(_READ, "limitranges runtimeclasses.node.k8s.io"),
+    _Need(_READ, "limitranges runtimeclasses.node.k8s.io numatopologies.nodeinfo.volcano.sh"),
     _Need(_READ, "priorityclasses.scheduling.k8s.io storageclasses.storage.k8s.io"),
     _Need(_READ, "csinodes.storage.k8s.io csidrivers.storage.k8s.io"),
     _Need(_READ, "csistoragecapacities.storage.k8s.io volumeattachments.storage.k8s.io"),

@@ -9,14 +9,16 @@ from maar.config.user_plugins import PREFIX
 from maar.scheduler.cache import references
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.devices import DeviceManager
-from maar.scheduler.devices import claims
+from maar.scheduler.devices import claims, numa
 from maar.scheduler.devices.cards.manager import Cards
 from maar.scheduler.devices.claims.manager import Claims
+from maar.scheduler.devices.numa.manager import Numa
 from maar.scheduler.plugins import hwameistor, volumes
 from maar.scheduler.plugins.binpack import Binpack
 from maar.scheduler.plugins.capacity import Capacity
 from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
+from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.gpupack import GpuPack
@@ -25,6 +27,7 @@ from maar.scheduler.plugins.interpodaffinity import PodAffinity
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.nodeorder import node_order
 from maar.scheduler.plugins.nodeports import HostPorts
+from maar.scheduler.plugins.numaaware import NumaAware
 from maar.scheduler.plugins.overcommit import Overcommit
 from maar.scheduler.plugins.podtopologyspread import Spread
 from maar.scheduler.plugins.predicates.features import DeclaredFeatures
@@ -40,12 +43,14 @@ from maar.scheduler.plugins.strategy_fit import strategy_fit
 from maar.scheduler.plugins.usage import usage
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 
-REFERENCE_KINDS = references.WATCHES | volumes.WATCHES | hwameistor.WATCHES | claims.WATCHES
+REFERENCE_KINDS = (
+    references.WATCHES | volumes.WATCHES | hwameistor.WATCHES | claims.WATCHES | numa.WATCHES
+)
 """They are watched whatever the settings are, so that a change of those needs no new list."""
 
 
 def device_managers(cache: Cache) -> list[DeviceManager]:
-    return [cache.tracker(Claims), cache.tracker(Cards)]
+    return [cache.tracker(Claims), cache.tracker(Cards), cache.tracker(Numa)]
 
 
 def _predicates(cache: Cache, arguments: PredicatesArguments) -> Iterator[object]:
@@ -69,12 +74,14 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "capacity": lambda cache, arguments: [Capacity(cache, arguments)],
     "cdp": lambda *_: [Cooldown()],
     "conformance": lambda *_: [Conformance()],
+    "deviceshare": lambda cache, given: [DeviceShare(cache.nodes, given)] if given.policy else [],
     "drf": lambda cache, _: [DominantShare(cache)],
     "gang": lambda *_: [MinimumFirst()],
     "gpupack": lambda cache, arguments: [GpuPack(cache.nodes, arguments)],
     "hwameistor": lambda cache, _: [HwameiStor(cache)],
     "nodegroup": lambda cache, arguments: [QueueNodeGroups(cache, arguments)],
     "nodeorder": node_order,
+    "numa-aware": lambda _, arguments: [NumaAware(arguments)],
     "overcommit": lambda cache, arguments: [Overcommit(cache, arguments)],
     # The Eviction API enforces disruption budgets, so they are honoured with or without it.
     "pdb": lambda *_: [],

@@ -189,7 +189,6 @@ def test_plugin_objects_last_as_long_as_the_job_wants_pods():
         ([task("a", dependsOn={"name": ["b"]})], {}, "spec.tasks[0].dependsOn.name"),
         ([task("a", dependsOn={"name": ["a"]})], {}, "cycle a -> a"),
         ([task("a", 1, {"spec": {"containers": "x"}})], {}, "spec.tasks[0].template"),
-        ([task("a", topologyPolicy="restricted")], {}, "spec.tasks[0].topologyPolicy"),
         ([task()], {"policies": [policy("PodFailed", "Restart")]}, "spec.policies[0].action"),
         ([task()], {"policies": [policy("Failed", "AbortJob")]}, "spec.policies[0].event"),
         ([task()], {"policies": [policy("*", "AbortJob", timeout="5")]}, "policies[0].timeout"),

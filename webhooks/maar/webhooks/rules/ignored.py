@@ -11,9 +11,9 @@ from maar.api.kinds import Object
 from maar.api.podgroup import NetworkTopology, PodGroup
 from maar.api.queue import Queue
 from maar.api.unchecked import objects_in
+from maar.webhooks.rules.devices import device_warnings, numa_warnings
 
 _ONE_DOMAIN = f"use the annotation {keys.PREFERRED_TOPOLOGY} or {keys.REQUIRED_TOPOLOGY}"
-_NUMA_POLICY = "volcano.sh/numa-topology-policy"
 
 
 def _each(names: str, advice: str, *, prefix: str = "") -> dict[str, str]:
@@ -26,26 +26,17 @@ ANNOTATIONS = {
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
         "has no effect: use a PodDisruptionBudget with a whole number as minAvailable",
     ),
-    _NUMA_POLICY: "has no effect on the choice of a node: only the kubelet aligns NUMA cells",
     **_each(
         "affinity anti-affinity task-order",
         "has no effect, as there is no task-topology plugin: use pod affinity",
         prefix="volcano.sh/task-topology-",
     ),
     "volcano.sh/resource-group": "has no effect, as no hook sees pods: use a nodeSelector",
-    "volcano.sh/vgpu-mode": "has no effect, as there is no deviceshare plugin: remove it",
 }
 """On a Job, a PodGroup, a pod or a pod's template."""
 
 QUEUE_ANNOTATIONS = dict.fromkeys(
     (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS), "has no effect: use spec.parent and spec.weight"
-)
-
-RESOURCES = _each(
-    "gpu-memory gpu-number vgpu-cores vgpu-memory vgpu-memory-percentage vgpu-number",
-    "is counted for the whole node, and no card is picked for the pod, as there is no "
-    "deviceshare plugin: ask for whole GPUs, MIG slices or time slices",
-    prefix="volcano.sh/",
 )
 
 SWITCHES = _each(
@@ -69,7 +60,21 @@ ARGUMENTS = {
     **_each(
         "predicate.DynamicResourceAllocationEnable capacity.DynamicResourceAllocationEnable "
         "capacity.DRAConsumableCapacityEnable",
-        "has no effect, and a pod with resourceClaims waits: remove it",
+        "has no effect, as claims are always allocated, and count in quotas: remove it",
+    ),
+    "deviceshare.NodeLockEnable": "has no effect, as no node is ever locked: remove it",
+    **_each(
+        "KnownGeometriesCMName KnownGeometriesCMNamespace",
+        "has no effect, as the vGPU mode mig is not supported: remove it",
+        prefix="deviceshare.",
+    ),
+    "deviceshare.GPUExclusiveRules": (
+        "has no effect: a pod has a card to itself if it asks for 100 of volcano.sh/vgpu-cores"
+    ),
+    **_each(
+        "AscendMindClusterVNPUEnable AscendHAMiVNPUEnable",
+        "has no effect, as Ascend NPUs are only counted, and none is picked for a pod: remove it",
+        prefix="deviceshare.",
     ),
 }
 """Of plugins and of actions."""
@@ -89,13 +94,14 @@ def ignored_in_job(job: Job) -> Iterator[str]:
     yield from _annotations("metadata", job.metadata.annotations)
     yield from _topology(job.spec.network_topology)
     for position, task in enumerate(job.spec.tasks):
-        yield from ignored_in_pod(task.template, under=f"spec.tasks[{position}].template.")
+        path = f"spec.tasks[{position}]"
+        yield from numa_warnings(task.template, f"{path}.topologyPolicy", task.topology_policy)
+        yield from ignored_in_pod(task.template, under=f"{path}.template.")
 
 
 def ignored_in_group(group: PodGroup) -> Iterator[str]:
     yield from _annotations("metadata", group.metadata.annotations)
     yield from _topology(group.spec.network_topology)
-    yield from _found("spec.minResources[{}]", group.spec.min_resources, RESOURCES)
 
 
 def ignored_in_pod(pod: Object, *, under: str = "") -> Iterator[str]:
@@ -103,13 +109,7 @@ def ignored_in_pod(pod: Object, *, under: str = "") -> Iterator[str]:
     match pod:
         case {"metadata": {"annotations": dict(annotations)}}:
             yield from _annotations(f"{under}metadata", annotations)
-    for field in ("initContainers", "containers"):
-        for position, container in enumerate(objects_in(pod.get("spec"), field)):
-            path = f"{under}spec.{field}[{position}].resources"
-            match container:
-                # An extended resource must have a limit.
-                case {"resources": {"limits": dict(limits)}}:
-                    yield from _found(path + ".limits[{}]", limits, RESOURCES)
+    yield from device_warnings(pod, under)
 
 
 def ignored_in_queue(queue: Queue) -> Iterator[str]:
@@ -146,9 +146,7 @@ def _arguments(path: str, option: Object) -> Iterator[str]:
 
 
 def _annotations(path: str, annotations: Mapping[str, object]) -> Iterator[str]:
-    # The Job controller marks the pods of a task whose topologyPolicy is "none".
-    asked = [key for key, value in annotations.items() if (key, value) != (_NUMA_POLICY, "none")]
-    yield from _found(path + ".annotations[{}]", asked, ANNOTATIONS)
+    yield from _found(path + ".annotations[{}]", annotations, ANNOTATIONS)
 
 
 def _topology(topology: NetworkTopology | None) -> Iterator[str]:

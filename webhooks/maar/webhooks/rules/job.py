@@ -8,6 +8,7 @@ from maar.api.field_errors import FieldError, suggestion
 from maar.api.job import Job, JobSpec, JobVolume, Task
 from maar.jobs.plugins import plugin_faults
 from maar.webhooks.rules.budgets import budget_faults
+from maar.webhooks.rules.devices import topology_policy_faults
 from maar.webhooks.rules.fields import duration_faults, object_name_faults, tier_faults
 from maar.webhooks.rules.policies import policy_faults, policy_warnings
 
@@ -40,6 +41,7 @@ def job_faults(job: Job) -> Iterator[FieldError]:
     yield from _dependency_faults(spec.tasks)
     yield from _volume_faults(spec.volumes)
     yield from budget_faults(job)
+    yield from topology_policy_faults(spec)
     yield from _unsupported_faults(spec)
 
 
@@ -146,9 +148,4 @@ def _unsupported_faults(spec: JobSpec) -> Iterator[FieldError]:
             yield FieldError(
                 f"spec.tasks[{position}].partitionPolicy",
                 "partitions are not supported yet: remove it",
-            )
-        if task.topology_policy not in (None, "none"):
-            yield FieldError(
-                f"spec.tasks[{position}].topologyPolicy",
-                "NUMA policies are not supported yet: remove it, or set it to none",
             )

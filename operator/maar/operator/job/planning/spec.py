@@ -61,8 +61,6 @@ def _faults(spec: JobSpec) -> Iterator[FieldError]:
             yield FieldError(f"{path}.minAvailable", f"lower it to the {task.replicas} replicas")
         if task.partition_policy:
             yield FieldError(f"{path}.partitionPolicy", "partitions are not supported: remove it")
-        if task.topology_policy not in (None, "none"):
-            yield FieldError(f"{path}.topologyPolicy", "NUMA alignment is not supported: remove it")
         yield from _policy_faults(task.policies, path)
     yield from _dependency_faults(spec)
 
