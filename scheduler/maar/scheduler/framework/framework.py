@@ -13,6 +13,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework import interfaces as points
 from maar.scheduler.framework.registry import build
 from maar.scheduler.plugins.devices import Devices
+from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
@@ -72,6 +73,8 @@ class Framework:
         ]
         self._plugins = {point: self._all(point, switch) for point, switch in _SWITCHES.items()}
         self._plugins[points.PreFilterPlugin].append(NamespaceQuota(cache, self.timing))
+        # A policy for cards that the settings state goes before any other plugin's preference.
+        self._plugins[points.DeviceOrder].sort(key=lambda each: not isinstance(each, DeviceShare))
         devices = Devices(cache, self.plugins(points.NodeFilter))
         for point in (points.NodeFilter, points.FilterPlugin, points.LoadScorer):
             self._plugins[point].append(devices)
