@@ -21,9 +21,9 @@ from maar.local.ownership import is_alive
 from tests.soak.faults import frozen
 from tests.support import objects, volcano
 from tests.support.actions import backdate_crds
+from tests.support.crd_files import volcano_crds
 from tests.support.forward_proxy import forward_proxy
 from tests.support.proxy import FaultProxy
-from tests.support.crd_files import volcano_crds
 from tests.support.waiting import await_crds, stays, wait_until
 
 LEASE = f"{NAMESPACE}/maar-operator"

@@ -19,8 +19,8 @@ from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
-from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.crd_files import volcano_crds
+from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.waiting import stays, wait_until
 
 TEAM = "team"
@@ -39,11 +39,11 @@ class Moving(LocalCluster):
 
     def __init__(self, directory, tools, crds):
         super().__init__(directory, tools, nodes=2, values={"applyCrds": False})
-        self.crds = crds
+        self.crds = [f"--filename={each}" for each in crds]
 
     def _install_crds(self):
         self.kube.create(kinds.CRD, definitions()[-1])
-        self.kube.kubectl("create", *(f"--filename={each}" for each in self.crds))
+        self.kube.kubectl("create", *self.crds)
         for resource in RESOURCES:
             wait_until(partial(self._answers, path_of(resource.KIND)))
 
@@ -390,7 +390,7 @@ def test_maars_crds_replace_volcanos_only_once_it_has_stopped_and_can_be_put_bac
     assert (specs(), versions(kube, kinds.POD)) == before
 
     operator.stop()
-    kube.kubectl("apply", "--server-side", "--force-conflicts", "-f", moving.crds)
+    kube.kubectl("apply", "--server-side", "--force-conflicts", *moving.crds)
     assert generations() == {3}
     assert (specs(), versions(kube, kinds.POD)) == before
 

@@ -94,7 +94,9 @@ def test_the_cells_are_those_of_the_narrowest_and_lowest_mask():
         pytest.param({"resReserved": {"cpu": "500m"}}, guaranteed(8), 1, id="reserved CPUs"),
         pytest.param({"taken": [0, 8]}, guaranteed(4), 2, id="taken by nobody known"),
         pytest.param({"policy": BEST_EFFORT}, guaranteed(5, policy=BEST_EFFORT), 3, id="spanning"),
-        pytest.param({"policies": {"TopologyManagerPolicy": SINGLE}}, guaranteed(1), 0, id="shared"),
+        pytest.param(
+            {"policies": {"TopologyManagerPolicy": SINGLE}}, guaranteed(1), 0, id="shared"
+        ),
     ],
 )
 def test_so_many_pods_fit_on_two_cells_of_eight(topology, options, pods):
@@ -145,7 +147,9 @@ EXPORTERS = {
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-@pytest.mark.parametrize("cpus", [(), range(6), range(8, 14)], ids=["late", "foreseen", "elsewhere"])
+@pytest.mark.parametrize(
+    "cpus", [(), range(6), range(8, 14)], ids=["late", "foreseen", "elsewhere"]
+)
 @pytest.mark.parametrize("exporter", EXPORTERS)
 def test_a_pods_cpus_count_once(exporter, cpus, restarts):
     world = cluster()
