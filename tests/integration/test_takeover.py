@@ -19,6 +19,7 @@ from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
+from tests.support.crd_files import volcano_crds
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.waiting import stays, wait_until
 
@@ -38,11 +39,11 @@ class Moving(LocalCluster):
 
     def __init__(self, directory, tools, crds):
         super().__init__(directory, tools, nodes=2, values={"applyCrds": False})
-        self.crds = crds
+        self.crds = [f"--filename={each}" for each in crds]
 
     def _install_crds(self):
         self.kube.create(kinds.CRD, definitions()[-1])
-        self.kube.kubectl("create", "-f", self.crds)
+        self.kube.kubectl("create", *self.crds)
         for resource in RESOURCES:
             wait_until(partial(self._answers, path_of(resource.KIND)))
 
@@ -161,7 +162,7 @@ def assert_finds(lines, *expected):
 
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
-    with Moving(tmp_path_factory.mktemp("moving"), tools, upstream / "volcano" / "crds") as cluster:
+    with Moving(tmp_path_factory.mktemp("moving"), tools, volcano_crds(upstream)) as cluster:
         yield cluster
 
 
@@ -389,7 +390,7 @@ def test_maars_crds_replace_volcanos_only_once_it_has_stopped_and_can_be_put_bac
     assert (specs(), versions(kube, kinds.POD)) == before
 
     operator.stop()
-    kube.kubectl("apply", "--server-side", "--force-conflicts", "-f", moving.crds)
+    kube.kubectl("apply", "--server-side", "--force-conflicts", *moving.crds)
     assert generations() == {3}
     assert (specs(), versions(kube, kinds.POD)) == before
 
@@ -410,8 +411,8 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
         return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 
     ours = {kinds.key_of(each): schema(each) for each in definitions()}
-    files = sorted((upstream / "volcano" / "crds").iterdir())
+    files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
-    assert len(theirs) == 4
+    assert len(theirs) == 5
     for crd in theirs:
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []
