@@ -29,7 +29,7 @@ def submit(world, size, topology, name="g", *, minimum=None, options=None, **gro
         (6, hard(2), "b1:4 b2:2"),
         (7, hard("spine"), "a1:5 a3:2"),
         (11, hard(2), ""),
-        (11, hard(3), "a1:5 a2:3 b1:3"),
+        (11, hard(3), "a1:5 a3:2 b1:4"),
         (2, SOFT, "b2:2"),
         (9, SOFT | {"highestTierAllowed": 1}, "a1:5 a2:3 a3:1"),
     ],

@@ -15,6 +15,7 @@ from maar.scheduler.cache.shapes import Shape
 
 if TYPE_CHECKING:
     from maar.scheduler.cache.nodes import Assignment, Ints, Node
+    from maar.scheduler.cache.pods import Pod
 
 _ALL = slice(None)
 
@@ -79,9 +80,13 @@ class Inventory:
     def unreserved(self) -> Inventory:
         return replace(self, reserved=Columns(self.reserved.size))
 
-    def when_empty(self) -> Inventory:
-        """With only other schedulers' pods left."""
-        return replace(self, used=self.foreign, reserved=Columns(self.reserved.size))
+    def when_empty(self, staying: Iterable[Pod] = ()) -> Inventory:
+        """With only other schedulers' pods left, and these."""
+        own = Columns(self.reserved.size)
+        for pod in staying:
+            if pod.assignment:
+                own.count(pod.assignment)
+        return replace(self, used=self.foreign, reserved=own)
 
     def assign(self, assignment: Assignment) -> None:
         self._count(assignment, 1)

@@ -197,7 +197,8 @@ class Allocator:
 
     def _is_possible(self, gang: Gang, pod_sets: list[PodSet]) -> bool:
         tier = topology.open_to(self._cache, gang)
-        if not domains.any_possible(self.placer, tier, Demand.of(gang, pod_sets)):
+        empty = self._cache.nodes.inventory.when_empty(gang.placed.values() if tier.name else ())
+        if not domains.any_possible(self.placer, tier, Demand.of(gang, pod_sets), empty):
             return False
         return not gang.subjobs or self.subgroups(gang, Statement(self._cache)).is_possible()
 

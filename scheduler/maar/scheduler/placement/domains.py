@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from maar.scheduler.cache.domains import Tier
+from maar.scheduler.cache.inventory import Inventory
 from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.placement.bounds import Demand, could_hold, measure
 from maar.scheduler.placement.placer import Placer, Search
@@ -48,9 +49,8 @@ def tightest_first(
     yield from map(tier.mask, roomiest[:_TRIES])
 
 
-def any_possible(placer: Placer, tier: Tier, demand: Demand) -> bool:
-    """Whether a domain could hold the demand if all other gangs ended."""
-    empty = placer.nodes.inventory.when_empty()
+def any_possible(placer: Placer, tier: Tier, demand: Demand, empty: Inventory) -> bool:
+    """Whether a domain of the `empty` nodes could hold the demand."""
     if len(tier.paths) == 1:
         return could_hold(placer, demand, empty, tier.codes >= 0)
     return bool(measure(placer, demand, empty, tier).fits.any())

@@ -42,7 +42,7 @@ class Packing:
         def key(unit: Unit) -> object:
             if unit.subjob is None or unit.subjob.placed:
                 return unit.subjob
-            return unit.subjob.key.place, *map(self._placer.pod_set_key, unit.pods)
+            return unit.subjob.key.place, *map(self._placer.equivalence, unit.pods)
 
         def rank(kind: list[Unit]) -> tuple[object, ...]:
             subjob, pods = kind[0]

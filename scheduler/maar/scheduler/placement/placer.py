@@ -74,11 +74,12 @@ class Placer:
 
     def pod_sets(self, pods: Iterable[Pod]) -> list[list[Pod]]:
         """Groups the pods that are interchangeable, keeping their order."""
-        return grouped(pods, self.pod_set_key)
+        return grouped(pods, lambda pod: (self.equivalence(pod), pod.task))
 
-    def pod_set_key(self, pod: Pod) -> Hashable:
+    def equivalence(self, pod: Pod) -> Hashable:
+        """Equal for pods that the same nodes suit equally well."""
         concerns = [each.filter_key(pod) for each in self._filters]
-        return pod.shape, pod.task, *concerns, *[each.score_key(pod) for each in self._scoring]
+        return pod.shape, *concerns, *[each.score_key(pod) for each in self._scoring]
 
     def are_plain(self, pods: Iterable[Pod]) -> bool:
         """Whether counting tells exactly how many of them fit."""

@@ -75,10 +75,7 @@ class Rest:
         return [] if isinstance(found, NoRoomToFinish) else found
 
     def could_ever_fit(self, gang: Gang, amounts: Amounts) -> bool:
-        inventory = self._cache.nodes.inventory.when_empty()
-        for pod in gang.placed.values():
-            if pod.node:
-                inventory.reserved.add(pod.node.index, pod.shape.requests)
+        inventory = self._cache.nodes.inventory.when_empty(gang.placed.values())
         return not isinstance(self._find(gang, amounts, inventory), NoRoomToFinish)
 
     def amounts(self, declared: Amounts) -> Amounts:

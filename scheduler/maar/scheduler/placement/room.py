@@ -7,6 +7,7 @@ import numpy as np
 from maar.api.quantity import CPU, PODS
 from maar.scheduler.cache.nodes import Assignment, Floats, Mask
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.members import PodSet
@@ -20,6 +21,8 @@ class Sizes(NamedTuple):
     """Of the shape that takes the most of the cluster."""
     resource: str
     """The one that tells how many of those another pod is."""
+    apart: frozenset[Shape]
+    """Those that mostly run on other nodes, and so take none of its room."""
 
     @classmethod
     def of(cls, placer: Placer, pod_sets: list[PodSet]) -> "Sizes":
@@ -31,12 +34,16 @@ class Sizes(NamedTuple):
             return [(count * n / max(total.get(r, 0), 1), r) for r, n in asked if r != PODS]
 
         main = max(alike, key=lambda each: max(parts(each), default=(0.0, "")))
-        return cls(main[0][0], max(parts(main), default=(0.0, CPU))[1])
+        own = placer.suitable(main[0][0].shape, None)
+        shapes = (each[0][0].shape for each in alike if each is not main)
+        apart = (s for s in shapes if 2 * placer.suitable(s, own).sum() < own.sum())
+        return cls(main[0][0], max(parts(main), default=(0.0, CPU))[1], frozenset(apart))
 
     def need(self, pod_sets: list[PodSet]) -> int:
+        pod_sets = [each for each in pod_sets if each[0].shape not in self.apart]
         own = self.main.shape.requests.get(self.resource)
         if not own:
-            return sum(map(len, pod_sets))
+            return max(sum(map(len, pod_sets)), 1)
         # A part of a pod mostly fits in what whole ones leave.
         return max(members.total_of(pod_sets).get(self.resource, 0) // own, 1)
 

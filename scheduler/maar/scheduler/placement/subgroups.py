@@ -85,7 +85,7 @@ class SubGroups:
     def _extend(self, kind: list[Unit], search: Search) -> None:
         gang, placer = self._gang, self._placer
         if gang.placed or not topology.open_to(placer.cache, gang).name:
-            for alike in members.grouped(kind, lambda u: (*map(placer.pod_set_key, u.pods),)):
+            for alike in members.grouped(kind, lambda u: (*map(placer.equivalence, u.pods),)):
                 self._packing.place(alike, search)
         else:  # Its minimum has succeeded, so it chooses a domain again.
             self.place_all(kind[:1], USUAL)
@@ -97,13 +97,8 @@ class SubGroups:
         # It may do with other subgroups, unless those are like these.
         if len(packing.kinds(self._candidates)) > len(kinds):
             return True
-        outer, empty = (
-            topology.open_to(placer.cache, self._gang),
-            placer.nodes.inventory.when_empty(),
-        )
-        for pod in self._gang.placed.values():
-            if pod.node:
-                empty.reserved.add(pod.node.index, pod.resources)
+        outer = topology.open_to(placer.cache, self._gang)
+        empty = placer.nodes.inventory.when_empty(self._gang.placed.values())
         is_possible = np.ones(len(outer.paths), np.bool_)
         for kind in kinds:
             tier = outer.divided(packing.tiers(kind[0])[-1])

@@ -139,7 +139,8 @@ def _keys(scope: Scope, depth: int, order: FillOrder, room: Floats, need: float)
     level, tier = scope.levels[depth], scope.tiers[-1 - depth]
     own = np.zeros(len(tier.paths) + 1, np.int64)
     own[tier.codes] = level.codes
-    around = 1.0 * np.bincount(scope.levels[depth - 1].codes, room) if depth else np.zeros(1)
+    above = scope.levels[depth - 1].codes if depth else np.zeros_like(level.codes)
+    around = np.asarray(np.bincount(above, room), np.float64)
     return [each[own[:-1]] for each in (around[level.parents], *order.spans(depth, need)[::-1])]
 
 
