@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from maar.api import keys, kinds
+from maar.api import cards, keys, kinds
 from maar.api.job import JobSpec, JobStatus, Task
 from maar.api.kinds import Kind, Object
 from maar.api.model import Model
@@ -15,6 +15,8 @@ from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.times import format_time
 from maar.pods.outcomes import gist_of
 from maar.scheduler.cache import references
+from maar.scheduler.devices.claims import TAINT_RULES
+from maar.scheduler.devices.claims.objects import EXTENDED_RESOURCE_CLAIM
 from maar.scheduler.plugins import hwameistor
 from maar.simulate.jobs import OVER
 from maar.snapshot.offline import own_arguments, without_credentials, without_own_arguments
@@ -25,6 +27,7 @@ _ANNOTATION_DOMAINS = (
     ".volcano.sh", ".maar.dev", ".scheduling.k8s.io", ".pv.kubernetes.io", ".volume.kubernetes.io",
     ".volume.beta.kubernetes.io", ".hwameistor.io", ".sla-waiting-time",
 )  # fmt: skip
+_ANNOTATIONS = (cards.USE_TYPE, cards.NO_USE_TYPE, EXTENDED_RESOURCE_CLAIM)
 
 
 def _keep(names: str = "", **inner: Any) -> Object:
@@ -41,7 +44,7 @@ def _annotations(given: dict[str, str]) -> dict[str, str]:
     return {
         key: value
         for key, value in given.items()
-        if f".{key.partition('/')[0]}".endswith(_ANNOTATION_DOMAINS)
+        if (key in _ANNOTATIONS or f".{key.partition('/')[0]}".endswith(_ANNOTATION_DOMAINS))
         and key not in keys.SCHEDULERS_OWN
     }
 
@@ -97,6 +100,8 @@ _LOCAL_STORAGE = _keep(
     spec=_keep("accessibility config poolName requiredCapacityBytes sourceVolume"),
     status=_keep("state pools publishedNode"),
 )
+# A `config` is a driver's own parameters, which may be secret, as may what it reports of a device.
+_DEVICE_CLAIM = _keep(devices=_keep("requests constraints"))
 _FIELDS: dict[Kind, Object] = {
     kinds.PRIORITY_CLASS: _keep("value globalDefault preemptionPolicy"),
     kinds.NAMESPACE: {},
@@ -130,6 +135,15 @@ _FIELDS: dict[Kind, Object] = {
         status=_keep("phase"),
     ),
     kinds.VOLUME_CLAIM: _keep(spec=_CLAIM, status=_keep("phase")),
+    kinds.DEVICE_CLASS: _keep(spec=_keep("selectors extendedResourceName")),
+    kinds.RESOURCE_SLICE: _keep("spec"),
+    **dict.fromkeys(TAINT_RULES, _keep("spec")),
+    kinds.RESOURCE_CLAIM_TEMPLATE: _keep(spec=_keep(spec=_DEVICE_CLAIM)),
+    kinds.RESOURCE_CLAIM: _keep(
+        spec=_DEVICE_CLAIM,
+        status=_keep("reservedFor", allocation=_keep("nodeSelector", devices=_keep("results"))),
+    ),
+    kinds.NUMA_TOPOLOGY: _keep("spec"),
     kinds.NODE: _keep(
         spec=_keep("unschedulable taints"),
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),
@@ -150,7 +164,8 @@ _FIELDS: dict[Kind, Object] = {
     kinds.POD: _keep(
         spec=_POD_SPEC,
         status=_keep(
-            "phase reason startTime nominatedNodeName resources allocatedResources",
+            "phase reason startTime nominatedNodeName resources allocatedResources"
+            " resourceClaimStatuses extendedResourceClaimStatus",
             message=gist_of,
             conditions=_CONDITION,
             containerStatuses=_CONTAINER_STATUS,

@@ -1,6 +1,5 @@
 """The pods of a simulation: the API server's part in their lives, and the kubelet's."""
 
-import heapq
 import math
 from collections.abc import Callable, Set
 from dataclasses import dataclass
@@ -16,35 +15,17 @@ from maar.api.times import format_time, parse_duration, parse_time
 from maar.api.views import ContainerState, ContainerStatus, PodStatus, PodView, Termination
 from maar.pods.stuck import is_down, stuck_of
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.nodes import Assignment
 from maar.simulate.allowances import Allowances
-from maar.simulate.history import OTHERS, History, Work
+from maar.simulate.calendar import Calendar
+from maar.simulate.claims import SimulatedClaims
+from maar.simulate.history import OTHERS, Work
+from maar.simulate.usage import Usage
 from maar.snapshot.pod_defaults import PodDefaults, PodRefusedError, refusing_malformed
 from maar.snapshot.snapshot import Snapshot
 
 _GRACE_SECONDS = 30
 _MARKS = (keys.RELEASED, keys.EVICTED)
-
-
-class Calendar:
-    """Virtual time. What is due at one moment happens in the order in which it was asked for."""
-
-    def __init__(self, now: float) -> None:
-        self.now = now
-        self._due: list[tuple[float, int, Callable[[], None]]] = []
-        self._tickets = count()
-
-    @property
-    def next(self) -> float:
-        return self._due[0][0] if self._due else math.inf
-
-    def at(self, moment: float, action: Callable[[], None]) -> None:
-        if moment < math.inf:
-            heapq.heappush(self._due, (moment, next(self._tickets), action))
-
-    def advance(self, moment: float) -> None:
-        self.now = max(self.now, moment)
-        while self.next <= self.now:
-            heapq.heappop(self._due)[2]()
 
 
 @dataclass(slots=True, eq=False)
@@ -68,7 +49,7 @@ class Pods:
         snapshot: Snapshot,
         cache: Cache,
         calendar: Calendar,
-        history: History,
+        usage: Usage,
         *,
         default_run_seconds: float | None,
         on_change: Callable[[LivePod], None],
@@ -81,12 +62,13 @@ class Pods:
         """The jobs that were given the default run time."""
         self.stuck = 0
         """How many pods were stuck at the start. Nothing in a simulation frees them."""
+        self.resource_claims = SimulatedClaims(cache)
         self._claims = snapshot.of(kinds.VOLUME_CLAIM)
         self._defaults = PodDefaults(snapshot)
         self._allowances = Allowances(cache)
         self._cache = cache
         self._calendar = calendar
-        self._history = history
+        self._usage = usage
         self._default_run_seconds = default_run_seconds
         self._on_change = on_change
         self._uids = count()
@@ -127,15 +109,22 @@ class Pods:
         fresh = PodView(metadata, replace(view.spec, node_name="", volumes=volumes))
         self._add(LivePod(pod.key, fresh, pod.work, pod.grace_seconds))
 
-    def bind(self, pod: LivePod, node: str) -> None:
-        view = PodView(pod.view.metadata, replace(pod.view.spec, node_name=node), _RUNNING)
-        self._update(pod, view)
+    def bind(self, placement: Assignment) -> None:
+        pod, gang = self.by_key[placement.pod.key], placement.pod.gang
+        metadata, status = pod.view.metadata, pod.view.status
+        if placement.devices and gang:
+            status = self.resource_claims.reserve(pod.view, placement.devices)
+            told = gang.bind_annotations(placement.pod, self._calendar.now)
+            metadata = replace(metadata, annotations=metadata.annotations | told)
+        spec = replace(pod.view.spec, node_name=placement.node.name)
+        self._update(pod, PodView(metadata, spec, _keeping_claims(status, _RUNNING)))
         self._start(pod, since=self._calendar.now)
         if pod.work:
             pod.work.pods_started += 1
 
     def nominate(self, pod: LivePod, node: str) -> None:
-        self._update(pod, replace(pod.view, status=PodStatus(nominated_node_name=node)))
+        status = _keeping_claims(pod.view.status, PodStatus(nominated_node_name=node))
+        self._update(pod, replace(pod.view, status=status))
 
     def delete(self, pod: LivePod, *, marks: dict[str, str] | None = None) -> None:
         """One that runs takes its whole grace period to leave, unless it ends before that."""
@@ -193,7 +182,7 @@ class Pods:
         return {"uid": f"simulated-pod-{next(self._uids)}", "creationTimestamp": created}
 
     def _add(self, pod: LivePod) -> None:
-        view = pod.view
+        view = self.resource_claims.generate(pod.view)
         self.by_key[pod.key] = pod
         self.most = max(self.most, len(self.by_key))
         is_placed = bool(view.spec.node_name) and not view.finished
@@ -234,7 +223,7 @@ class Pods:
         pod.started = since
         if pod.work and (pod.work.started is None or since < pod.work.started):
             pod.work.started = since
-        self._count_room(pod, 1)
+        self._usage.start(pod.key, pod.work.queue if pod.work else OTHERS, self._calendar.now)
         self._count_running(pod, 1)
         pod.ends = self._end_of(pod, since)
         self._calendar.at(pod.ends, partial(self._end, pod))
@@ -267,12 +256,13 @@ class Pods:
         if code := int(pod.view.metadata.annotations.get(keys.SIMULATED_EXIT_CODE, 0)):
             container = ContainerStatus(state=ContainerState(Termination(exit_code=code)))
             status = PodStatus(phase="Failed", container_statuses=(container,))
-        self._update(pod, replace(pod.view, status=status))
+        self._update(pod, replace(pod.view, status=_keeping_claims(pod.view.status, status)))
 
     def _free(self, pod: LivePod) -> None:
         self._allowances.count_unfinished(pod.view, -1)
+        self.resource_claims.release(pod.view.metadata.uid)
         if pod.started is not None:
-            self._count_room(pod, -1)
+            self._usage.end(pod.key, self._calendar.now)
 
     def _count_running(self, pod: LivePod, sign: int) -> None:
         if pod.is_stuck:
@@ -281,15 +271,17 @@ class Pods:
         if pod.work:
             pod.work.running += sign
 
-    def _count_room(self, pod: LivePod, sign: int) -> None:
-        requests = self._cache.pods[pod.key].shape.requests
-        self._history.count(
-            pod.work.queue if pod.work else OTHERS, requests, sign, self._calendar.now
-        )
-
 
 _RUNNING = PodStatus(phase="Running")
 _SUCCEEDED = PodStatus(phase="Succeeded")
+
+
+def _keeping_claims(old: PodStatus, new: PodStatus) -> PodStatus:
+    return replace(
+        new,
+        resource_claim_statuses=old.resource_claim_statuses,
+        extended_resource_claim_status=old.extended_resource_claim_status,
+    )
 
 
 def _grace_seconds(pod: Object) -> float:

@@ -21,9 +21,11 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nominations import is_nominated
+from maar.simulate.calendar import Calendar
 from maar.simulate.history import History, Step, Work
 from maar.simulate.jobs import OVER, LiveJob
-from maar.simulate.pods import Calendar, LivePod, Pods
+from maar.simulate.pods import LivePod, Pods
+from maar.simulate.usage import Usage
 from maar.snapshot.bodies import without_nulls
 from maar.snapshot.pod_defaults import PodRefusedError
 from maar.snapshot.snapshot import Snapshot, parse
@@ -48,6 +50,7 @@ class SimulatedWorkload:
         cache: Cache,
         calendar: Calendar,
         history: History,
+        usage: Usage,
         *,
         run_seconds: float | None,
     ) -> None:
@@ -55,7 +58,7 @@ class SimulatedWorkload:
             snapshot,
             cache,
             calendar,
-            history,
+            usage,
             default_run_seconds=run_seconds,
             on_change=self._on_pod,
         )
@@ -129,6 +132,8 @@ class SimulatedWorkload:
                 self._add_group(group)
         for body in self._snapshot.of(kinds.POD).values():
             self._add_pod(body, self.pods.restore)
+        views = (each.view for each in self.pods.by_key.values())
+        self.pods.resource_claims.release_all_but({v.metadata.uid for v in views if not v.finished})
         for work in self._history.works:
             work.was_running = work.started is not None
 

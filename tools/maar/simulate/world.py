@@ -10,16 +10,17 @@ from pathlib import Path
 from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object
 from maar.api.podgroup import GroupPhase
-from maar.api.quantity import amounts_of
 from maar.api.times import format_duration
 from maar.pods import evictions
 from maar.scheduler import decisions
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.effects import FEW_STALE, Effects
 from maar.scheduler.framework.interfaces import HookError
-from maar.simulate.history import CAPACITY, Eviction, History, Work
+from maar.simulate.calendar import Calendar
+from maar.simulate.history import Eviction, History, Work
 from maar.simulate.inputs.scenario import WORK_KINDS, Scenario
-from maar.simulate.pods import Calendar, LivePod
+from maar.simulate.pods import LivePod
+from maar.simulate.usage import Usage
 from maar.simulate.workload import SimulatedWorkload
 from maar.snapshot.offline import configure
 from maar.snapshot.omissions import Omission
@@ -46,10 +47,12 @@ class World(Effects):
         self._history.left_out += configure(
             self.scheduler, snapshot, plugins_dir, on_failure=self._on_hook_failure
         )
-        for body in snapshot.of(kinds.NODE).values():
-            self._count_node(body)
+        cache = self.scheduler.cache
+        self._usage = Usage(cache, self._history)
+        self._usage.count_nodes(start)
+        self._has_new_nodes = False
         self._workload = SimulatedWorkload(
-            snapshot, self.scheduler.cache, self._calendar, self._history, run_seconds=run_seconds
+            snapshot, cache, self._calendar, self._history, self._usage, run_seconds=run_seconds
         )
         self._pods = self._workload.pods
         self._to_arrive = len(scenario.arrivals)
@@ -82,11 +85,14 @@ class World(Effects):
 
     def _settle(self, most_stale: float = FEW_STALE) -> None:
         """Lets the controller and the scheduler do all that they would, with no time passing."""
+        if self._has_new_nodes:
+            self._has_new_nodes = False
+            self._usage.count_nodes(self._calendar.now)
         while not self._workload.is_looping:
             self._workload.reconcile_due_jobs()
             while self.step(self._calendar.now, most_stale=most_stale):
                 pass
-            if not self._workload.has_due_jobs:
+            if not (self._pods.resource_claims.release_abandoned() or self._workload.has_due_jobs):
                 break
         self._workload.record()
 
@@ -112,13 +118,9 @@ class World(Effects):
         self._history.end = self._calendar.now
         if kind is kinds.NODE:
             put(self.scheduler.cache, kind, body["metadata"]["name"], body)
-            self._count_node(body)
+            self._has_new_nodes = True
         else:
             self._workload.submit(kind, body)
-
-    def _count_node(self, body: Object) -> None:
-        amounts = amounts_of(body.get("status", {}).get("allocatable"))
-        self._history.count(CAPACITY, amounts, 1, self._calendar.now)
 
     def admit(self, decision: decisions.Admitted) -> None:
         if group := decision.gang.group:
@@ -126,8 +128,8 @@ class World(Effects):
             self._workload.on_admitted(decision.gang.key)
 
     def bind(self, decision: decisions.Placed) -> None:
-        for pod, node, *_ in decision.placements:
-            self._pods.bind(self._pods.by_key[pod.key], node.name)
+        for placement in decision.placements:
+            self._pods.bind(placement)
         self.scheduler.bound(decision.gang)
 
     def evict(self, decision: decisions.Evicted) -> None:

@@ -19,7 +19,7 @@ from maar.api.queue import Queue
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
-from maar.simulate.inputs import schemas
+from maar.simulate.inputs import devices, schemas
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
 from maar.webhooks.rules.job import job_faults
 from maar.webhooks.rules.limits import limit_faults
@@ -104,6 +104,8 @@ def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
                 yield from quantity_faults(f"spec.limits[{position}]", amounts)
     elif kind is kinds.RUNTIME_CLASS:
         yield from _runtime_faults(_convert("", body, schemas.RuntimeClass))
+    elif kind in devices.SHAPES:
+        _convert("", body, devices.SHAPES[kind])
 
 
 def _runtime_faults(runtime: schemas.RuntimeClass) -> Iterator[FieldError]:

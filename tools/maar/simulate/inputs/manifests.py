@@ -20,7 +20,8 @@ from maar.snapshot.omissions import GROUP_SIZES, Omission
 from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS
 
 _LARGEST_FILE_BYTES = 512 * 1024 * 1024
-_BY_NAME = {kind.name: kind for kind in KINDS}
+_BY_NAME = {kind.name: kind for kind in reversed(KINDS)}
+_BY_VERSION = {(kind.name, kind.api_version): kind for kind in KINDS}
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_PROBLEMS = 20
 
@@ -217,9 +218,9 @@ def _unpacked(value: Any) -> Iterator[Any]:
 
 def _kind_of(name: str, version: str) -> Kind | None:
     """None for a kind that has no part in a simulation."""
-    kind, group = _BY_NAME.get(name), version.rpartition("/")[0]
-    if kind and kind.api_version == version:
+    if kind := _BY_VERSION.get((name, version)):
         return kind
+    kind, group = _BY_NAME.get(name), version.rpartition("/")[0]
     if kind and (group == kind.group or (kind.group and (not group or "volcano" in group))):
         raise _UnreadableError("apiVersion", f"should be {kind.api_version} for a {name}")
     if not kind and (meant := [each for each in _BY_NAME if each.lower() == name.lower()]):

@@ -32,7 +32,7 @@ class _NodeTerm(_Strict):
     match_fields: tuple[_Expression, ...] = ()
 
 
-class _NodeTerms(_Strict):
+class NodeTerms(_Strict):
     node_selector_terms: tuple[_NodeTerm, ...]
 
 
@@ -42,7 +42,7 @@ class _NodePreference(_Strict):
 
 
 class _NodeAffinity(_Strict):
-    required_during_scheduling_ignored_during_execution: _NodeTerms | None = None
+    required_during_scheduling_ignored_during_execution: NodeTerms | None = None
     preferred_during_scheduling_ignored_during_execution: tuple[_NodePreference, ...] = ()
 
 
@@ -89,12 +89,23 @@ class _Volume(_Shape):
     persistent_volume_claim: _Claim | None = None
 
 
+class _DeviceClaim(_Strict):
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.resource_claim_name) == bool(self.resource_claim_template_name):
+            raise ValueError("set one of resourceClaimName and resourceClaimTemplateName")
+
+
 class PodRules(_Shape):
     """The parts that PodSpec leaves out, or takes on trust from the API server."""
 
     affinity: _Affinity | None = None
     topology_spread_constraints: tuple[_Spread, ...] = ()
     volumes: tuple[_Volume, ...] = ()
+    resource_claims: tuple[_DeviceClaim, ...] = ()
     termination_grace_period_seconds: int = 0
     runtime_class_name: str = ""
 

@@ -13,6 +13,7 @@ from maar.api.kinds import Object
 from maar.simulate.history import CAPACITY, History, Work
 from maar.simulate.results.report import used_resources
 from maar.simulate.results.tables import queue_rows, summary_rows
+from maar.simulate.usage import unit_of
 from maar.snapshot.omissions import heading_lines
 
 
@@ -59,7 +60,14 @@ def _run(history: History, report: Object, texts: dict[str, int]) -> Object:
     ]
     use = {}
     for resource, bands in used_resources(history).items():
-        steps = {name: [list(map(offset, each.times)), each.levels] for name, each in bands.items()}
+        unit = unit_of(resource)
+        steps = {
+            name: [
+                list(map(offset, times)),
+                [round(n / unit, 2) for n in levels] if unit > 1 else levels,
+            ]
+            for name, (times, levels) in bands.items()
+        }
         use[resource] = {"capacity": steps.pop(CAPACITY), "bands": steps}
     return {name: report[name] for name in ("name", "seconds", "notes")} | {
         "warning": "\n".join(heading_lines(report)).strip(),
