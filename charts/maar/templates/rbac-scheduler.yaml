@@ -64,9 +64,14 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
+  # A claim gets a finalizer. Those for extended resources are created and deleted too.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [list, watch]
+    verbs: [get, list, watch, create, update, delete]
+  # From Kubernetes 1.36, a change to `allocation` or `reservedFor` needs both.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [update]
   - apiGroups: [nodeinfo.volcano.sh]
     resources: [numatopologies]
     verbs: [list, watch]

@@ -1,7 +1,7 @@
 """What to write to a claim, and to a pod, for an allocation that the scheduler has made."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from maar.api import kinds
 from maar.api.kinds import Object
@@ -19,6 +19,34 @@ _LONGEST_NAME = 200
 def consumer_of(view: PodView) -> Object:
     """An entry of `reservedFor`."""
     return {"resource": "pods", "name": view.metadata.name, "uid": view.metadata.uid}
+
+
+def protected(claim: Object) -> Object:
+    finalizers = [*claim["metadata"].get("finalizers", ()), FINALIZER]
+    return claim | {"metadata": claim["metadata"] | {"finalizers": finalizers}}
+
+
+def reserved(
+    catalog: Catalog,
+    claim: Object,
+    allocation: ClaimAllocation,
+    pods: Iterable[PodView],
+    now: float,
+) -> Object:
+    """The claim with these further consumers, and with this allocation unless it has one."""
+    status = dict(claim.get("status") or {})
+    if status.get("allocation") is None:
+        status["allocation"] = allocation_body(catalog, claim, allocation, now)
+    consumers = [*status.get("reservedFor", ()), *map(consumer_of, pods)]
+    status["reservedFor"] = list({each["uid"]: each for each in consumers}.values())
+    return claim | {"status": status}
+
+
+def released(claim: Object, uids: Collection[str]) -> Object:
+    """The claim without these consumers. Nobody else frees an allocation that has none."""
+    status = claim["status"]
+    left = [each for each in status["reservedFor"] if each["uid"] not in uids]
+    return claim | {"status": status | {"reservedFor": left} if left else {}}
 
 
 def allocation_body(

@@ -60,7 +60,16 @@ class Claims(DeviceManager, Tracker):
         known = self.known.claims.get(key_of(body))
         if known and known.uid == body["metadata"]["uid"]:
             body["metadata"].pop("managedFields", None)
-            self._cache.put_object(kinds.RESOURCE_CLAIM, known.key, body)
+            self._put(known.key, body)
+            self._cache.notify(WATCHES[kinds.RESOURCE_CLAIM].event)
+
+    def is_ahead_of_watch(self, key: str) -> bool:
+        claim, seen = self.known.claims.get(key), self._cache.objects[kinds.RESOURCE_CLAIM].get(key)
+        return bool(claim and seen and int(seen["metadata"]["resourceVersion"]) < claim.version)
+
+    def made_for(self, pod: Pod) -> list[Claim]:
+        """The claims for its extended resources."""
+        return [self.known.claims[k] for k in self._for_extended.get(pod.view.metadata.uid, ())]
 
     def set_deallocating(self, key: str, is_so: bool) -> None:
         """While the runtime takes a claim's devices back, no pod is placed with them."""
@@ -156,7 +165,7 @@ class Claims(DeviceManager, Tracker):
     def _put(self, key: str, body: Object | None) -> None:
         old = self.known.claims.get(key)
         new = read_claim(body, old) if body else None
-        if old and new and old.uid == new.uid and _version(new) < _version(old):
+        if old and new and old.uid == new.uid and new.version < old.version:
             return  # The watch is behind a reply.
         if old and old.is_for_extended_resources and old.owner:
             del (owned := self._for_extended[old.owner.uid])[key]
@@ -214,7 +223,3 @@ class Claims(DeviceManager, Tracker):
         if template and (claim.owner is None or claim.owner.uid != view.metadata.uid):
             return f"{name} was made for another pod"
         return f"{name} is being deallocated" if key in self._deallocating else ""
-
-
-def _version(claim: Claim) -> int:
-    return int(claim.body["metadata"].get("resourceVersion") or 0)

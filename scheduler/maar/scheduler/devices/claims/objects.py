@@ -131,9 +131,16 @@ class Claim:
     owner: Consumer | None
     """The pod that controls it."""
 
+    def __str__(self) -> str:
+        return f'ResourceClaim "{self.body["metadata"]["name"]}"'
+
     @property
     def uid(self) -> str:
         return str(self.body["metadata"].get("uid", ""))
+
+    @property
+    def version(self) -> int:
+        return int(self.body["metadata"].get("resourceVersion") or 0)
 
     @property
     def is_deleting(self) -> bool:

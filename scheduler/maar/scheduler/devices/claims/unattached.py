@@ -50,15 +50,14 @@ class Unattached:
         A crash or a refusal between a claim's write and the bind leaves such claims. Until its
         next cycle a gang keeps them, and it may then start with them.
         """
-        found = {}
-        for key, pods in self._idle.items():
-            # A claim for extended resources is made anew with each placement.
-            is_spent = (
-                key in self._known.claims and self._known.claims[key].is_for_extended_resources
-            )
-            if waiting := [pod for pod in pods if not pod.node and (is_spent or _was_tried(pod))]:
-                found[key] = waiting
-        return found
+        return {key: pods for key in self._idle if (pods := self.abandoned_by(key))}
+
+    def abandoned_by(self, key: str) -> list[Pod]:
+        claim = self._known.claims.get(key)
+        # A claim for extended resources is made anew with each placement.
+        is_spent = claim and claim.is_for_extended_resources
+        idle = self._idle.get(key, ()) if claim else ()
+        return [pod for pod in idle if not pod.node and (is_spent or _was_tried(pod))]
 
     def _unaccounted(self, claim: Claim, pods: list[Pod]) -> _Held | None:
         if claim.results is None:
@@ -81,8 +80,10 @@ def _has_in_vain(pod: Pod, claim: Claim) -> bool:
         return False
     uid = pod.view.metadata.uid
     is_its_own = claim.is_for_extended_resources and claim.owner and claim.owner.uid == uid
-    return bool(is_its_own) or any(each.uid == uid for each in claim.consumers)
+    is_leftover = bool(is_its_own) and not claim.is_deleting
+    return is_leftover or any(each.uid == uid for each in claim.consumers)
 
 
 def _was_tried(pod: Pod) -> bool:
-    return pod.gang is not None and pod.gang.diagnosis is not None
+    """A gated pod never is, and its gang may run without it."""
+    return pod.state is PodState.GATED or (pod.gang is not None and pod.gang.diagnosis is not None)

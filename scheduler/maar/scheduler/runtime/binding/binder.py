@@ -16,10 +16,11 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Node
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.framework.interfaces import BindPlugin, HookError
+from maar.scheduler.runtime.binding.backlog import Backlog
 from maar.scheduler.runtime.binding.permits import Permits
 from maar.scheduler.runtime.binding.plugin_hooks import PluginBinding
+from maar.scheduler.runtime.binding.pre_binder import PreBinder
 from maar.scheduler.runtime.binding.traffic import Traffic
-from maar.scheduler.runtime.binding.volumes import VolumeBinder
 from maar.scheduler.runtime.context import Context
 
 log = Logger(__name__)
@@ -27,8 +28,6 @@ log = Logger(__name__)
 _Failure = ApiError | HookError
 
 _IN_FLIGHT = 32
-# Deciding further ahead of the binds than this would only make an urgent gang wait behind them.
-_LONGEST_BACKLOG = 256
 _REFUSALS = 3
 _UNKNOWN_SECONDS = 15
 _CONFIRMATION_SECONDS = 5
@@ -49,14 +48,11 @@ class Binder:
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
         self._declined = asyncio.Semaphore(_IN_FLIGHT)
         """The slots of pods that every hook declined."""
-        self._backlog = 0
-        self._counted: dict[Gang, int] = {}
-        """Each gang's part of the backlog. Pods for hooks, which can be slow, do not count."""
-        self._has_room = asyncio.Event()
-        self._has_room.set()
-        # Placements pass the permits, then the volumes, and then come to `_enqueue`.
-        self._volumes = VolumeBinder(context, tasks, then=self._enqueue)
-        self._permits = Permits(context, tasks, then=self._volumes.submit)
+        self._backlog = Backlog()
+        """Pods for hooks, which can be slow, do not count."""
+        # Placements pass the permits, then volumes and claims, and then come to `_enqueue`.
+        self._pre_binder = PreBinder(context, tasks, self._backlog, then=self._enqueue)
+        self._permits = Permits(context, tasks, then=self._pre_binder.submit)
         self._plugins = PluginBinding(context.scheduler, tasks)
 
     def submit(self, gang: Gang, placements: list[Assignment]) -> None:
@@ -67,28 +63,19 @@ class Binder:
 
     def _enqueue(self, gang: Gang, placements: list[Assignment]) -> None:
         if gang not in self._pending:
-            self._pending[gang], self._counted[gang] = [], 0
+            self._pending[gang] = []
             self._tasks.create_task(self._serve(gang))
         self._pending[gang] += placements
         if not any(self._hooks_for(pod) for pod, *_ in placements):
-            self._add_to_backlog(gang, len(placements))
+            self._backlog.add(gang, len(placements))
 
     @property
     def is_full(self) -> bool:
-        return not self._has_room.is_set()
+        return not self._backlog.has_room.is_set()
 
     async def wait_for_room(self) -> None:
         await self._plugins.pause()
-        await self._has_room.wait()
-
-    def _add_to_backlog(self, gang: Gang, pods: int) -> None:
-        pods = max(pods, -self._counted[gang])
-        self._counted[gang] += pods
-        self._backlog += pods
-        if self._backlog < _LONGEST_BACKLOG:
-            self._has_room.set()
-        else:
-            self._has_room.clear()
+        await self._backlog.has_room.wait()
 
     async def _serve(self, gang: Gang) -> None:
         scheduler = self._context.scheduler
@@ -97,11 +84,11 @@ class Binder:
             unbound = {each.pod: each for each in placements}
             await self._reread_group(gang)
             refusal = await self._bind_all(gang, unbound)
-            self._add_to_backlog(gang, -len(placements))
+            self._backlog.add(gang, -len(placements))
             self._plugins.after(gang, (each for each in placements if each.pod not in unbound))
             if unbound:
                 later, self._pending[gang] = self._pending[gang], []
-                self._add_to_backlog(gang, -len(later))
+                self._backlog.add(gang, -len(later))
                 if refusal:
                     log.warning("A gang could not be bound", gang=gang.key, error=refusal)
                 pods = [*unbound, *(each.pod for each in later)]
@@ -109,7 +96,7 @@ class Binder:
             else:
                 scheduler.bound(gang)
                 self._context.record("Bound", gang, pods=len(placements))
-        del self._pending[gang], self._counted[gang]
+        del self._pending[gang]
 
     async def _reread_group(self, gang: Gang) -> None:
         """A running gang's minimum may have been raised for these very pods."""

@@ -1,0 +1,1 @@
+"""What the live scheduler writes, and waits for, so that pods get their devices."""
