@@ -335,13 +335,6 @@ def a_missing_pod_group(world):
 
 
 @case
-def resource_claims(world):
-    world.submit("j", resourceClaims=[{"name": "gpu"}])
-    drop = "drop the resourceClaims"
-    return Case(Reason.UNSUPPORTED, "has resourceClaims", drop, lambda: world.submit("j"))
-
-
-@case
 def a_hard_network_topology(world):
     world.gang("j", group={"networkTopology": {"mode": "hard"}})
     soft = "set networkTopology.mode to soft"

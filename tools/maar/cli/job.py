@@ -10,6 +10,7 @@ from maar.api.kinds import Object, key_of
 from maar.cli import job_text
 from maar.cli.changes import NotDoneError, change_each, key_for, send_command
 from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
+from maar.cli.job_devices import device_rows
 from maar.cli.job_text import phase_of
 from maar.cli.output import DocumentOutput, NoHeaders, Output, print_list, print_object, print_table
 
@@ -70,7 +71,7 @@ def view(
     kubeconfig: Kubeconfig = None,
     context: Context = "",
 ) -> None:
-    """Show a Job: its state and why, its tasks and its Events."""
+    """Show a Job: its state and why, its tasks, its pods' devices and its Events."""
     from maar.kube.errors import ForbiddenError
 
     async def show(client: "Client", namespace: str) -> None:
@@ -81,7 +82,8 @@ def view(
         events, about = None, f"involvedObject.uid={body['metadata']['uid']}"
         with suppress(ForbiddenError):
             events = await client.list(kinds.EVENT, namespace, fieldSelector=about)
-        typer.echo("\n".join(job_text.description(body, events)))
+        devices = await device_rows(client, body)
+        typer.echo("\n".join(job_text.description(body, events, devices)))
 
     run(show, kubeconfig, context, namespace)
 

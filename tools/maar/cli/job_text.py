@@ -1,5 +1,7 @@
 """A Job as a row of a table, and in full. It reads plain JSON, so no Job is too odd to show."""
 
+from collections.abc import Sequence
+
 from maar.api import keys
 from maar.api.kinds import Object
 from maar.cli.connection import printable
@@ -7,6 +9,7 @@ from maar.cli.output import NONE, age, aligned, pairs, table
 
 _POD_PHASES = ("Pending", "Running", "Succeeded", "Failed")
 _MOST_EVENTS = 15
+_MOST_PODS = 32
 
 
 def phase_of(job: Object) -> str:
@@ -51,7 +54,9 @@ def row(job: Object, *, namespace: bool, wide: bool) -> Object:
     return cells | {"REASON": _reason(job)}
 
 
-def description(job: Object, events: list[Object] | None) -> list[str]:
+def description(
+    job: Object, events: list[Object] | None, devices: Sequence[Object] = ()
+) -> list[str]:
     """`events` is None if the user may not read them."""
     metadata, spec, status = job["metadata"], job.get("spec", {}), job.get("status", {})
     since = _state(job).get("lastTransitionTime") or metadata.get("creationTimestamp")
@@ -69,6 +74,9 @@ def description(job: Object, events: list[Object] | None) -> list[str]:
     }
     lines = aligned(fields.items())
     lines += _section("Tasks", [_task(each, status) for each in spec.get("tasks", ())])
+    if devices:
+        lines += _section("Devices", list(devices[:_MOST_PODS]))
+        lines += [f"  and {len(devices) - _MOST_PODS} more"] if devices[_MOST_PODS:] else []
     if events is None:
         lines += ["", "Events: you may not list them"]
     else:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maar.api import kinds
+from maar.api import cards, kinds
 from maar.api.kinds import Object, key_of
+from maar.api.quantity import amount_of
 from maar.cli.changes import NotDoneError, change_each, send_command
 from maar.cli.connection import (
     Context,
@@ -68,16 +69,22 @@ def _row(body: Object, *, wide: bool) -> Object:
         "RUNNING": status.get("running", 0),
         "WAITING": waiting_in(body),
         "AGE": age(body["metadata"].get("creationTimestamp")),
-        "ALLOCATED": pairs(status.get("allocated")),
+        "ALLOCATED": _amounts(status.get("allocated")),
     }
     if wide:
         cells |= {
-            "CAPABILITY": pairs(spec.get("capability")),
-            "DESERVED": pairs(spec.get("deserved")),
-            "GUARANTEE": pairs(spec.get("guarantee", {}).get("resource")),
+            "CAPABILITY": _amounts(spec.get("capability")),
+            "DESERVED": _amounts(spec.get("deserved")),
+            "GUARANTEE": _amounts(spec.get("guarantee", {}).get("resource")),
             "PRIORITY": spec.get("priority", 0),
         }
     return cells
+
+
+def _amounts(amounts: Object | None) -> str:
+    """A card's memory is a count of MiB, so a suffix on it would read as bytes."""
+    counts = (cards.VGPU_MEMORY, cards.GPU_MEMORY)
+    return pairs({k: amount_of(k, n) if k in counts else n for k, n in (amounts or {}).items()})
 
 
 @queue.command("open")

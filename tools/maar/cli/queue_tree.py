@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from maar.api import keys
+from maar.api import cards, keys
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts, amounts_of, format_amount
 from maar.cli.output import table
@@ -80,8 +80,14 @@ def frame(queues: Sequence[Object], cluster: Amounts, *, under: str, wide: bool)
     named = {name for each in shown for name in each.used if name != PODS}
     for field in ("capability", "deserved", "guarantee"):
         named.update(name for each in shown for name in each.quota(field))
-    resources = [CPU, MEMORY, *sorted(named - {CPU, MEMORY})]
+    resources = [CPU, MEMORY, *sorted(named - {CPU, MEMORY}, key=_column_order)]
     return table([_row(each, resources, len(shown[0].path), wide=wide) for each in shown])
+
+
+def _column_order(resource: str) -> tuple[str, str]:
+    """A device class's capacities follow its count."""
+    capacity, found, name = resource.partition(".deviceclass/")
+    return (f"deviceclass/{name}", capacity) if found else (resource, "")
 
 
 def _row(branch: Branch, resources: Sequence[str], top_depth: int, *, wide: bool) -> Object:
@@ -120,6 +126,8 @@ def _bar(used: int, limit: int) -> str:
 
 
 def _brief(resource: str, amount: int) -> str:
+    if resource in (cards.VGPU_MEMORY, cards.GPU_MEMORY):
+        return _brief(MEMORY, amount << 20)  # They count MiB.
     exact = format_amount(resource, amount)
     if len(exact) <= _LONGEST_EXACT_AMOUNT:
         return exact

@@ -60,8 +60,6 @@ async def _pod_findings(install: Install, scheduler_name: str) -> AsyncIterator[
     unfinished = f"spec.schedulerName={scheduler_name},{UNFINISHED}"
     async for page in install.client.pages(kinds.POD, fieldSelector=unfinished):
         for pod in map(msgspec.json.decode, page.items or ()):
-            if pod["spec"].get("resourceClaims"):
-                yield Finding(f"Pod {key_of(pod)}: Maar places no pod with resourceClaims")
             owners = pod["metadata"].get("ownerReferences", ())
             if any(owner["apiVersion"] == kinds.JOB.api_version for owner in owners):
                 continue

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from maar.api import kinds
+from maar.api import cards, kinds
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object, key_of, split_key
+from maar.api.quantity import format_amount
 from maar.api.times import format_time
 from maar.explain.report import Advice
 from maar.explain.subject import Subject
@@ -40,12 +41,23 @@ class Patch(NamedTuple):
         return shlex.join(["kubectl", "patch", resource, name, *where, "--type=merge", "-p", patch])
 
 
+class Rewrite(NamedTuple):
+    """An edit inside a list. Unlike patches, several of one list add up."""
+
+    kind: Kind
+    key: str
+    edit: Callable[[Object], object]
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     advice: Advice
     patches: Sequence[Patch] = ()
     respec: Callable[[Object], object] | None = None
     """Edits a pod's spec in place. The pods are then made again, and so is their Job."""
+    rewrite: Rewrite | None = None
+    dropped_annotation: str = ""
+    """Of the pods that `respec` makes again."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -60,6 +72,17 @@ class Remedy:
 
 def fixed(change: Change) -> Remedy:
     return Remedy([0], lambda _: change)
+
+
+def round_step(resource: str, amount: int) -> int:
+    """For a smaller request."""
+    if resource == "cpu":
+        return 1000 if amount > 2000 else 100
+    if resource in (cards.VGPU_MEMORY, cards.GPU_MEMORY):
+        return 1000 if amount > 4000 else 100
+    if resource != cards.VGPU_MEMORY_PERCENTAGE and format_amount(resource, 2**30) == "1Gi":
+        return 2**30 if amount > 2**32 else 2**26
+    return 1
 
 
 def by_patch(kind: str, summary: str, *patches: Patch) -> Change:
@@ -78,6 +101,9 @@ def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], n
     for kind, key, patch in (patch for change in changes for patch in change.patches):
         old = edits.objects.get((kind, key)) or snapshot.of(kind).get(key)
         edits.objects[kind, key] = merged(old, patch)
+    for kind, key, edit in (change.rewrite for change in changes if change.rewrite):
+        edits.objects[kind, key] = deepcopy(edits.objects.get((kind, key), snapshot.of(kind)[key]))
+        edit(edits.objects[kind, key])
     job = edits.objects.pop((kinds.JOB, key_of(subject.job)), None) if subject.job else None
     if respecs := [change.respec for change in changes if change.respec]:
         job = deepcopy(job or subject.job)
@@ -85,11 +111,14 @@ def edits_for(snapshot: Snapshot, subject: Subject, changes: Sequence[Change], n
         pods = subject.unbound
         if job and not pods:
             pods = pods_of(job, subject.gang_key, PodDefaults(snapshot))
-        edits.pods = [{"metadata": pod["metadata"], "spec": deepcopy(pod["spec"])} for pod in pods]
+        edits.pods = [deepcopy({"metadata": pod["metadata"], "spec": pod["spec"]}) for pod in pods]
         templates = [task.get("template", {}) for task in job["spec"]["tasks"]] if job else []
         for each in (*edits.pods, *templates):
             for respec in respecs:
                 respec(each.get("spec") or {})
+            annotations = (each.get("metadata") or {}).get("annotations") or {}
+            for change in changes:
+                annotations.pop(change.dropped_annotation, None)
     if job and subject.group:
         group = _group_of(job, subject.group)
         if respecs:
@@ -122,6 +151,7 @@ def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
     try:
         with refusing_malformed():
             for pod in pods:
+                pod["metadata"]["uid"] = f"{key_of(pod)}+new".replace("/", "+")
                 defaults.fill(pod)
                 parse(kinds.POD, pod)
     except PodRefusedError:

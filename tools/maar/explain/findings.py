@@ -69,8 +69,9 @@ class Findings:
         pods = [pod for pod in pods if pod.gang is not self.gang]
         capped = {limit.resource: limit.queue for limit in self.limits}
         taken: defaultdict[Gang | str, Amounts] = defaultdict(dict)
+        shared: set[str] = set()
         for pod in pods:
-            for name, amount in pod.shape.requests.items():
+            for name, amount in _held(pod, shared).items():
                 on_nodes = name in short and pod.node and nodes[pod.node.index]
                 if on_nodes or (pod.gang and capped.get(name) in pod.gang.queue.path):
                     add_to(taken[_owner(pod)], {name: amount})
@@ -168,6 +169,10 @@ class Findings:
             for name, amount in pod_set[0].shape.requests.items():
                 if _sum(np.maximum(nodes.free(name), 0)[mask] // amount) < len(pod_set):
                     short.add(name)
+            # Free devices may be of the wrong sort, or in pieces.
+            for request in pod_set[0].shape.devices:
+                if _sum(request.slots(nodes.inventory, mask.nonzero()[0])) < len(pod_set):
+                    short.update(request.charge, *request.shared.values())
         anywhere: Mask = np.logical_or.reduce(masks)
         short |= {name for name, n in self.need.items() if _sum(nodes.free(name)[anywhere]) < n}
         if not short and self.diagnosis.reason is Reason.NODES:
@@ -190,6 +195,16 @@ class Findings:
 
 def name_of(gang: Gang) -> str:
     return gang.job or gang.key
+
+
+def _held(pod: Pod, shared: set[str]) -> Amounts:
+    """A shared claim counts for the first pod that has it. `shared` lists those so far."""
+    held = dict(pod.assignment.resources) if pod.assignment else {}
+    for each in pod.assignment.devices if pod.assignment else ():
+        if each.is_shared and each.holder not in shared:
+            shared.add(each.holder)
+            add_to(held, each.charge)
+    return held
 
 
 def _owner(pod: Pod) -> Gang | str:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from maar.api import kinds
+from maar.api import cards, kinds
 from maar.api.kinds import Object, object_key
 from maar.api.quantity import add_to, format_amount
 from maar.explain.changes import Change, Patch, Remedy, fixed
@@ -17,6 +17,8 @@ from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Ints, Node
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.devices.claims.charges import CLASS_KEY
+from maar.scheduler.devices.claims.manager import Claims
 from maar.scheduler.placement.shortfall import counted
 from maar.snapshot.snapshot import Snapshot
 
@@ -89,26 +91,35 @@ class NodeRemedies:
         return Change(Advice("uncordon", f"uncordon {listed}", (command,)), patches)
 
     def _more_nodes(self, model: Node, count: int) -> Change:
-        """Each comes with the model's labels and taints, and with its DaemonSets' pods."""
+        """Each comes with the model's labels, taints and devices, and with its DaemonSets' pods."""
         body, patches = self._snapshot.of(kinds.NODE)[model.name], []
         status = {"allocatable": body.get("status", {}).get("allocatable", {})}
         pods = self._snapshot.of(kinds.POD)
         daemons = [pods[key] for key, pod in model.pods.items() if _is_daemon(pod)]
         labels = body["metadata"].get("labels") or {}
+        given = body["metadata"].get("annotations") or {}
+        annotations = {key: text for key, text in given.items() if key == cards.REGISTER}
+        published = self._snapshot.of(kinds.RESOURCE_SLICE).values()
+        slices = [each for each in published if each["spec"].get("nodeName") == model.name]
         for index in range(count):
             # No real name has a plus sign.
             name = f"{model.name}+{index}"
             node = {
-                "metadata": {"name": name, "labels": labels | {_HOSTNAME: name}},
+                "metadata": {
+                    "name": name,
+                    "labels": labels | {_HOSTNAME: name},
+                    "annotations": annotations,
+                },
                 "status": status,
             }
             patches.append(Patch(kinds.NODE, name, node | {"spec": self._uncordoned(model)}))
+            patches += (_slice_for(name, each) for each in slices)
             for daemon in daemons:
                 metadata = daemon["metadata"] | {"name": f"{daemon['metadata']['name']}+{index}"}
                 pod = {"metadata": metadata, "spec": daemon["spec"] | {"nodeName": name}}
                 patches.append(Patch(kinds.POD, kinds.key_of(pod), pod))
         sizes = ", ".join(
-            f"{format_amount(name, int(self._nodes.allocatable[name][model.index]))} {name}"
+            f"{format_amount(name, self._offered(model, name))} {name}"
             for name in sorted(self._findings.need.keys() - {"pods"})
         )
         summary = f'add {counted(count, "node")} like "{model.name}"'
@@ -117,6 +128,13 @@ class NodeRemedies:
             if labels.get(group.label) == group.name and count > group.headroom:
                 summary += f', past the maximum of {group.max_size} for node group "{group.name}"'
         return Change(Advice("nodes", summary), patches)
+
+    def _offered(self, node: Node, resource: str) -> int:
+        """For quotas, a device that can be shared counts many times."""
+        table, name = self._findings.cache.tracker(Claims).catalog.table, resource[len(CLASS_KEY) :]
+        if resource.startswith(CLASS_KEY) and name in table.classes:
+            return int(table.per_node(table.in_class(name).passed)[node.index])
+        return int(self._nodes.allocatable[resource][node.index])
 
     def _claims(self) -> Iterator[Change]:
         gang = self._findings.gang
@@ -131,6 +149,13 @@ class NodeRemedies:
         unbound = [key for key in keys if not claims.get(key, {}).get("spec", {}).get("volumeName")]
         for key in unbound[:_MOST_CLAIMS]:
             yield _bound_claim(key, exists=key in claims)
+
+
+def _slice_for(node: str, model: Object) -> Patch:
+    name, spec = f"{model['metadata']['name']}+{node}", model["spec"]
+    pool = spec["pool"] | {"name": f"{spec['pool']['name']}+{node}"}
+    body = {"metadata": {"name": name}, "spec": spec | {"nodeName": node, "pool": pool}}
+    return Patch(kinds.RESOURCE_SLICE, name, body)
 
 
 def _bound_claim(key: str, *, exists: bool) -> Change:

@@ -4,18 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from maar.api import keys, kinds
+from maar.api import cards, keys, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import PODS, amount_of, amounts_of, format_amount, format_amounts
 from maar.api.selectors import tolerates
-from maar.explain.changes import Change, Patch, Remedy, by_patch, fixed, is_sound
+from maar.explain.changes import Change, Patch, Remedy, by_patch, fixed, is_sound, round_step
+from maar.explain.claim_remedies import ClaimRemedies
 from maar.explain.findings import Findings
 from maar.explain.report import Advice
 from maar.explain.subject import Subject
-from maar.scheduler.cache.pods import PodState
 
 _MOST_OF_A_KIND = 4
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_CARD_RULES = (
+    cards.USE_TYPE, cards.NO_USE_TYPE, cards.USE_UUID, cards.NO_USE_UUID, cards.MODE,
+    cards.GROUP_POLICY,
+)  # fmt: skip
 _AFFINITIES = {
     "nodeAffinity": "node affinity",
     "podAffinity": "pod affinity",
@@ -35,6 +39,8 @@ class OwnRemedies:
         if subject.group is None:
             yield fixed(self._new_group())
             return
+        claims = ClaimRemedies(self._findings)
+        yield from claims.creations()
         if subject.has_bound_pods or (subject.job and not is_sound(subject.job)):
             return
         if gang.spec.minimum > 1:
@@ -44,6 +50,8 @@ class OwnRemedies:
         if subject.job and gang.admitted and len(gang.pods) < gang.spec.minimum:
             return
         yield from map(fixed, (*self._tolerations(), *self._placement_rules(), *self._features()))
+        yield from map(fixed, self._card_rules())
+        yield from claims.rewrites()
         yield from self._requests()
 
     def _patch(self, kind: str, summary: str, body: Object, *, again: bool = False) -> Change:
@@ -136,13 +144,17 @@ class OwnRemedies:
             body = {"metadata": {"annotations": annotations}}
             yield self._patch("topology", summary, body, again=True)
 
+    def _card_rules(self) -> Iterator[Change]:
+        pods = [pod_set[0] for pod_set in self._findings.pod_sets]
+        for key in _CARD_RULES:
+            if any(pod.shape.devices and key in pod.view.metadata.annotations for pod in pods):
+                advice = Advice("cards", f"drop the pods' annotation {key}")
+                yield Change(advice, respec=lambda _: None, dropped_annotation=key)
+
     def _features(self) -> Iterator[Change]:
         gang = self._gang
-        if any(pod.state is PodState.GATED for pod in gang.pods.values()):
+        if any(pod.view.spec.scheduling_gates for pod in gang.pods.values()):
             yield _respec("gates", "drop the schedulingGates", partial(_drop, ("schedulingGates",)))
-        if any(pod.view.spec.resource_claims for pod in gang.waiting.values()):
-            drop = partial(_drop, ("resourceClaims",))
-            yield _respec("unsupported", "drop the resourceClaims", drop)
         spec = gang.group.spec if gang.group else None
         if spec and spec.network_topology and spec.network_topology.mode == "hard":
             body: Object = {"spec": {"networkTopology": {"mode": "soft"}}}
@@ -154,10 +166,10 @@ class OwnRemedies:
     def _requests(self) -> Iterator[Remedy]:
         largest: dict[str, int] = {}
         for shape in {pod.shape for pod in self._gang.waiting.values()}:
-            for name, amount in shape.requests.items():
+            for name, amount in (shape.plain or shape).requests.items():
                 largest[name] = max(largest.get(name, 0), amount)
         for name in sorted(largest.keys() - {PODS})[:_MOST_OF_A_KIND]:
-            unit = _unit(name, largest[name])
+            unit = round_step(name, largest[name])
             if sizes := range((largest[name] - 1) // unit * unit, 0, -unit):
                 yield Remedy(sizes, partial(self._request, name, largest[name]))
 
@@ -173,15 +185,6 @@ class OwnRemedies:
             patches.append(Patch(kinds.POD_GROUP, self._gang.key, body))
             summary += f", and for {scaled} in minResources"
         return Change(Advice("request", summary), patches, partial(_lower, name, new))
-
-
-def _unit(resource: str, amount: int) -> int:
-    """A round step for a smaller request."""
-    if resource == "cpu":
-        return 1000 if amount > 2000 else 100
-    if format_amount(resource, 2**30) == "1Gi":
-        return 2**30 if amount > 2**32 else 2**26
-    return 1
 
 
 def _respec(kind: str, summary: str, edit: Callable[[Object], object]) -> Change:

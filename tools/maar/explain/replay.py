@@ -16,11 +16,13 @@ from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.devices.claims import WATCHES as CLAIM_KINDS
 from maar.scheduler.effects import Effects
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.allocator import Allocator
+from maar.snapshot.claims import generated_claims
 from maar.snapshot.pod_defaults import PodDefaults
-from maar.snapshot.snapshot import Snapshot, put
+from maar.snapshot.snapshot import Snapshot, parse, put
 
 _CYCLE_EFFORT = 8
 # A replay has neither the users' plugins nor the API server, so it would not find these again.
@@ -45,6 +47,8 @@ class Replay(Effects):
         self._subject = subject
         self._now = now
         self._unmade: dict[str, list[Object]] = {}
+        self._written: dict[tuple[Kind, str], Object | None] = {}
+        """What the cache has in place of the snapshot's objects."""
         self._admitted: list[Gang] = []
         self._changed: set[Gang | None] = set()
         self._outcome: Outcome | None = None
@@ -66,6 +70,7 @@ class Replay(Effects):
         with self._trying():
             if not self.gang.admitted:
                 self._make_pods(self.gang, None)
+                self.cache.settle_devices()
             framework = self.scheduler.framework
             reserver = Reserver(self.cache, framework, Allocator(self.cache, framework))
             with Statement(self.cache, reserver.against(self.gang)):
@@ -115,13 +120,26 @@ class Replay(Effects):
         cache.notify(CAPACITY_EVENTS)
         for gang in sorted(filter(None, self._changed), key=lambda each: each.key):
             cache.mark_dirty(gang)
+            # The device managers may have looked at these while they were placed.
+            for pod in [each for each in gang.waiting.values() if each.shape.devices]:
+                cache.refresh(pod)
+        cache.settle_devices()
 
     def _attempt(self, edits: Edits, *, prompt: bool) -> Outcome | None:
         with self._trying():
+            # New pods get their claims from the templates as they are after the edits.
+            for (kind, name), body in edits.objects.items():
+                if kind in CLAIM_KINDS:
+                    self._put(kind, name, body)
             if edits.pods is not None:
                 self._resubmit(edits.pods)
+            elif any(kind is kinds.RESOURCE_CLAIM_TEMPLATE for kind, _ in edits.objects):
+                gated = [key for key, pod in self.gang.pods.items() if pod.gate]
+                for pod in filter(None, (self._stored(kinds.POD, key) for key in gated)):
+                    self._put_pod(pod)
             for (kind, name), body in edits.objects.items():
-                self._put(kind, name, body)
+                if kind not in CLAIM_KINDS:
+                    self._put(kind, name, body)
             # Its pause between searches for victims would never end either.
             self.gang.may_evict_at = 0
             self.cache.mark_dirty(self.gang)
@@ -132,7 +150,7 @@ class Replay(Effects):
         for name in list(self.gang.pods):
             self._put(kinds.POD, name, None)
         for pod in () if self._subject.job else pods:
-            self._put(kinds.POD, key_of(pod), pod)
+            self._put_pod(pod)
         self.cache.losses.clear()
 
     def _run(self, own_pods: list[Object] | None, *, prompt: bool) -> Outcome | None:
@@ -180,12 +198,29 @@ class Replay(Effects):
         for pod, claims in (with_claims(self._snapshot, each) for each in pods):
             for claim in claims:
                 self._put(kinds.VOLUME_CLAIM, key_of(claim), claim)
-            self._put(kinds.POD, key_of(pod), pod)
+            self._put_pod(pod)
+
+    def _put_pod(self, pod: Object) -> None:
+        """With the claims that the claim controller makes for it."""
+        if pod["spec"].get("resourceClaims"):
+            status = pod.get("status", {})
+            made = list(status.get("resourceClaimStatuses", ()))
+            templates = self.cache.objects[kinds.RESOURCE_CLAIM_TEMPLATE]
+            for entry, claim in generated_claims(parse(kinds.POD, pod), templates):
+                self._put(kinds.RESOURCE_CLAIM, key_of(claim), claim)
+                made.append({"name": entry, "resourceClaimName": claim["metadata"]["name"]})
+            pod = pod | {"status": status | {"resourceClaimStatuses": made}}
+        self._put(kinds.POD, key_of(pod), pod)
+
+    def _stored(self, kind: Kind, key: str) -> Object | None:
+        return self._written.get((kind, key), self._snapshot.of(kind).get(key))
 
     def _put(self, kind: Kind, key: str, body: Object | None) -> None:
         self.effort += 2
         if statement := self.scheduler.dry_run:
-            statement.on_discard(
-                partial(put, self.cache, kind, key, self._snapshot.of(kind).get(key))
-            )
+            statement.on_discard(partial(self._write, kind, key, self._stored(kind, key)))
+        self._write(kind, key, body)
+
+    def _write(self, kind: Kind, key: str, body: Object | None) -> None:
+        self._written[kind, key] = body
         put(self.cache, kind, key, body)

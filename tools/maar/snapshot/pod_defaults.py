@@ -42,6 +42,12 @@ class PodDefaults:
         """Changes the pod. Raises PodRefusedError."""
         spec, metadata = pod["spec"], pod["metadata"]
         spec["tolerations"] = [*spec.get("tolerations", ()), *_DEFAULT_TOLERATIONS]
+        for claim in spec.get("resourceClaims", ()):
+            if not (len(claim) == 2 and all(isinstance(each, str) for each in claim.values())):
+                raise PodRefusedError(
+                    "give each of its resourceClaims a name, and one of resourceClaimName and"
+                    " resourceClaimTemplateName"
+                )
         self._fill_priority(spec)
         self._fill_runtime(spec)
         for container in (*spec["containers"], *spec.get("initContainers", ())):

@@ -9,8 +9,9 @@ from maar.api import kinds
 from maar.api.autoscaler_status import abandoned_at
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.schedulerconfig import CONFIG_NAME
-from maar.kube.client import Client
+from maar.kube.client import Client, decode_reply
 from maar.kube.errors import ForbiddenError, NotFoundError
+from maar.scheduler.devices.claims import TAINT_RULES
 from maar.scheduler.plugins.hwameistor import HWAMEISTOR_CRD, HWAMEISTOR_KINDS
 from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS, Snapshot, policy_of
 
@@ -26,6 +27,9 @@ async def read_snapshot(client: Client, scheduler_names: Collection[str]) -> Sna
         if isinstance(found, BaseException):
             raise found
         objects[kind] = found
+    # A server may serve the same rules in several versions.
+    for kind in [each for each in TAINT_RULES if objects[each]][1:]:
+        objects[kind] = {}
     config = objects[kinds.SCHEDULER_CONFIG].get(CONFIG_NAME, {})
     effective = config.get("status", {}).get("effective", {})
     settings = {name: effective[name]["value"] for name in POLICY_SETTINGS if name in effective}
@@ -44,6 +48,20 @@ async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
         if kind in (kinds.QUEUE, kinds.POD_GROUP):
             raise
         return {}
+    except ForbiddenError:
+        if kind in (kinds.QUEUE, kinds.POD_GROUP) or await _is_served(client, kind):
+            raise
+        return {}
     for body in bodies:
         body["metadata"].pop("managedFields", None)
     return {key_of(body): body for body in bodies}
+
+
+async def _is_served(client: Client, kind: Kind) -> bool:
+    """The server checks rights first, so it forbids even what it does not have."""
+    path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
+    try:
+        served = decode_reply(await client.send("GET", path), dict)
+    except NotFoundError:
+        return False
+    return any(each["name"] == kind.plural for each in served.get("resources") or ())
