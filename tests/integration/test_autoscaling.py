@@ -22,9 +22,11 @@ from maar.api.policy import default_policy
 from maar.cli.main import app
 from maar.local.nodes import simulated_node
 from tests.support import objects, storage
+from tests.support.claims import DeviceScene
 from tests.support.live_settings import change, status_of
 from tests.support.lone_scheduler import Scene
 from tests.support.paths import ROOT
+from tests.support.versions import needs_claims
 from tests.support.waiting import wait_until
 
 EXAMPLES = ROOT / "examples" / "autoscaling"
@@ -274,6 +276,18 @@ def test_a_gang_that_fits_only_across_zones_gets_a_node_in_one_by_default(empty_
     scene.wait_for({"g": 2})
     assert sorted(scene.bound().values()) == ["elastic-1", "zone-b"]
     wait_until(lambda: not requests(scene) and not kube.list(kinds.POD_TEMPLATE, scene.namespace))
+
+
+@needs_claims
+def test_pods_with_claims_ask_for_nodes_themselves_since_a_request_would_lack_the_claims(scene):
+    install_crd(scene.kube, EXAMPLES / "local-crd.yaml")
+    change(scene.kube, autoscaler={"provisioningClass": ATOMIC})
+    scene.nodes("without-devices")
+    with DeviceScene(scene.kube) as tenant:
+        tenant.gang("g", 2, **tenant.own)
+        tenant.wait_for_reason("g", "cannot describe pods with spec.resourceClaims")
+        wait_for_reasons(tenant, Unschedulable=2)
+        assert not requests(tenant)
 
 
 def test_the_real_crd_takes_the_request_and_turning_it_off_frees_the_pods(scene, upstream):

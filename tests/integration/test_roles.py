@@ -71,13 +71,20 @@ def test_aggregation_can_be_turned_off(cluster):
     [
         (
             "operator",
-            ["create pods/binding", "update leases.coordination.k8s.io maar-operator"],
+            [
+                "create pods/binding",
+                "update leases.coordination.k8s.io maar-operator",
+                "update resourceclaims.resource.k8s.io/binding",
+            ],
             [
                 "list secrets",
                 "watch secrets",
                 "create pods/exec",
                 "create serviceaccounts/token",
                 "patch nodes",
+                "update resourceslices.resource.k8s.io",
+                "create resourceclaimtemplates.resource.k8s.io",
+                "arbitrary-node:update resourceclaims.resource.k8s.io/driver",
                 f"create rolebindings.{RBAC}",
                 f"patch {HOOKS} {RELEASE}-webhook",
                 f"patch {SETTINGS}",

@@ -7,7 +7,7 @@ import pytest
 from maar.api import cards, kinds
 from maar.kube.client import path_of
 from maar.local.cluster import LocalCluster
-from maar.local.device_plugins import GPU_ASSIGNED, GPU_SHARE_LOCK, VGPU_LOCK
+from maar.local.device_plugins import GPU_SHARE_LOCK, VGPU_LOCK
 from maar.local.gpus import DRIVER, gpu_uuid
 from maar.local.hardware import GpuMode, Hardware
 from maar.local.nodes import simulated_node
@@ -41,7 +41,7 @@ def claim_spec(**exactly):
     ("mode", "resource", "lock", "written"),
     [
         (GpuMode.VGPU, cards.VGPU_NUMBER, VGPU_LOCK, {cards.BIND_PHASE: "success"}),
-        (GpuMode.GPU_SHARE, cards.GPU_MEMORY, GPU_SHARE_LOCK, {GPU_ASSIGNED: "true"}),
+        (GpuMode.GPU_SHARE, cards.GPU_MEMORY, GPU_SHARE_LOCK, {cards.GPU_ASSIGNED: "true"}),
     ],
 )
 def test_a_pod_runs_only_with_its_cards(cluster, namespace, request, mode, resource, lock, written):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from maar.api import keys, kinds
+from maar.api import cards, keys, kinds
 from maar.api.kinds import Kind, key_of
 from maar.doctor.admission import check_webhooks
 from maar.doctor.features import check_features
@@ -171,6 +171,21 @@ def test_a_tenant_cannot_add_change_or_remove_a_pods_record(tenant, scheduler):
             annotate(tenant, kinds.POD, key, change)
     # The record decides where it is charged, so the rest is the tenant's.
     annotate(tenant, kinds.POD, key, {keys.GROUP_NAME: "another", "note": "a"})
+
+
+def test_only_a_scheduler_or_a_device_plugin_names_a_pods_cards(plane, admin, tenant, scheduler):
+    named = {cards.TO_ALLOCATE: "GPU-0,NVIDIA,1000,0:"}
+    for user in (tenant, scheduler):
+        with pytest.raises(ForbiddenError, match="scheduler chooses a pod's cards"):
+            user.create(kinds.POD, pod("forged", TEAM, annotations=named))
+    key = key_of(tenant.create(kinds.POD, pod("copy", TEAM, annotations={cards.TO_ALLOCATE: ";"})))
+    annotate(scheduler, kinds.POD, key, named)
+    for change in ({cards.NODE: "n"}, {cards.BIND_PHASE: "success"}, {cards.GPU_INDEX: "1"}, None):
+        with pytest.raises(ForbiddenError, match="from the scheduler to the device plugin"):
+            annotate(tenant, kinds.POD, key, change)
+    annotate(tenant, kinds.POD, key, {"note": "a"})
+    _, plugin = account(plane, "device-plugin", [("patch", "", "pods")], everywhere=True)
+    annotate(plugin, kinds.POD, key, {cards.TO_ALLOCATE: "", cards.BIND_PHASE: "success"})
 
 
 PODS = {

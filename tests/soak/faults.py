@@ -11,6 +11,9 @@ from tests.support.waiting import wait_until
 _WRITES = (
     ("post", "pods/binding"),
     ("post", "pods"),
+    ("post", "resourceclaims"),
+    ("put", "resourceclaims"),
+    ("put", "resourceclaims/status"),
     ("delete", "pods"),
     (None, "jobs/status"),
     ("post", "podgroups"),
@@ -41,6 +44,11 @@ def stop_operator(stage, dice):
 
 def kill_after_a_bind(stage, dice):
     return _kill_after(stage, "scheduler", dice.randint(1, 3), "post", "pods/binding")
+
+
+def kill_after_a_claim_is_written(stage, dice):
+    resource = dice.choice(("resourceclaims", "resourceclaims/status"))
+    return _kill_after(stage, "scheduler", dice.randint(1, 3), "put", resource)
 
 
 def kill_after_a_pod_is_made(stage, dice):
@@ -117,6 +125,7 @@ FATAL = (
     kill_webhook,
     stop_operator,
     kill_after_a_bind,
+    kill_after_a_claim_is_written,
     kill_after_a_pod_is_made,
     freeze_past_the_lease,
     restart_api_server,

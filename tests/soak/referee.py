@@ -1,13 +1,17 @@
-"""Follows every change of every pod, past the proxies, and notes what must never happen."""
+"""Follows every pod and claim, past the proxies, and notes what must never happen."""
 
 import asyncio
 import json
+import time
 from collections import Counter
 from contextlib import aclosing
 from dataclasses import dataclass
 
 from maar.api import keys, kinds
 from maar.kube.errors import ApiError
+from tests.support.claims import consumers_of, devices_of, held_twice
+
+_IDLE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -51,30 +55,59 @@ class Referee:
         self.faults = []
         self.members = {}
         """By UID. Other threads read it, so it is replaced and never changed."""
-        self.binds = self.releases = 0
+        self.claims = {}
+        """Those that have devices, likewise."""
+        self.binds = self.releases = self.allocations = 0
         self._namespace = namespace
         self._node_cpus = node_cpus
         self._last = {}
         """The last pod of each name, in each attempt of its Job."""
+        self._idle_since = {}
 
     async def follow(self, client):
+        await self._follow(client, kinds.POD, self.listed, self.changed)
+
+    async def follow_claims(self, client):
+        await self._follow(client, kinds.RESOURCE_CLAIM, self.claims_listed, self.claim_changed)
+
+    async def _follow(self, client, kind, listed, changed):
         query = {"fieldSelector": f"metadata.namespace={self._namespace}"}
         while True:
             try:
-                pages = [page async for page in client.pages(kinds.POD, **query)]
-                self.listed([json.loads(bytes(pod)) for page in pages for pod in page.items or ()])
+                pages = [page async for page in client.pages(kind, **query)]
+                listed([json.loads(bytes(each)) for page in pages for each in page.items or ()])
                 version = pages[-1].metadata.version
-                await self._watch(client, resourceVersion=version, **query)
+                await self._watch(client, kind, changed, resourceVersion=version, **query)
             except ApiError:
                 await asyncio.sleep(0.1)
 
-    async def _watch(self, client, **query):
-        async with aclosing(client.watch(kinds.POD, quiet_seconds=60, **query)) as stream:
+    async def _watch(self, client, kind, changed, **query):
+        async with aclosing(client.watch(kind, quiet_seconds=60, **query)) as stream:
             async for lines in stream:
                 for event in map(json.loads, lines):
                     if event["type"] == "ERROR":
                         return
-                    self.changed(event["object"], deleted=event["type"] == "DELETED")
+                    changed(event["object"], deleted=event["type"] == "DELETED")
+
+    def claims_listed(self, claims):
+        known = self.claims
+        self.claims = {each["metadata"]["uid"]: each for each in claims if devices_of(each)}
+        self.allocations += len(self.claims.keys() - known.keys())
+        self.faults += [f"held twice: {device}" for device in held_twice(claims)]
+
+    def claim_changed(self, claim, *, deleted=False):
+        others = [each for uid, each in self.claims.items() if uid != claim["metadata"]["uid"]]
+        self.claims_listed(others if deleted else [*others, claim])
+
+    def judge_idle_claims(self, now=None):
+        """A claim has devices a little before its pod is bound, and a little after its end."""
+        now = time.monotonic() if now is None else now
+        users = {uid for uid, member in self.members.items() if member.takes_room}
+        idle = {k: v for k, v in self.claims.items() if users.isdisjoint(consumers_of(v))}
+        self._idle_since = {uid: self._idle_since.get(uid, now) for uid in idle}
+        for uid, since in self._idle_since.items():
+            if now - since > _IDLE_SECONDS:
+                self.faults.append(f"held by nobody: {devices_of(idle[uid])}")
 
     def listed(self, pods):
         self.members = {member.uid: member for member in map(Member.of, pods)}

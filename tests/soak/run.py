@@ -3,10 +3,12 @@
 import random
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 from maar.api import kinds
+from maar.local.features import FIRST_MINOR_WITH_CLAIMS
+from maar.local.tools import kubernetes_minor
 from tests.soak.faults import FATAL, SURVIVABLE
 from tests.soak.memory import Memory
 from tests.soak.referee import Referee
@@ -43,13 +45,19 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
     namespace = create_namespace(kube)
     node_cpus = int(kube.list(kinds.NODE)[0]["status"]["allocatable"]["cpu"])
     referee = Referee(namespace, node_cpus=node_cpus)
-    workload = Workload(kube, namespace, referee, seed=seed)
+    has_claims = kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
+    workload = Workload(kube, namespace, referee, seed=seed, has_claims=has_claims)
 
     def has_failed():
         stage.revive()
         return referee.faults or workload.faults
 
-    with stage.repairing_for("10s"), running(kube, referee.follow(kube.client)), workload.running():
+    with (
+        stage.repairing_for("10s"),
+        running(kube, referee.follow(kube.client)),
+        running(kube, referee.follow_claims(kube.client)) if has_claims else nullcontext(),
+        workload.running(),
+    ):
         wait_until(lambda: workload.open)
         began = time.monotonic()
         for number, fault in enumerate(faults, 1):
@@ -67,6 +75,7 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
         workload.accepting = False
         with suppress(AssertionError):
             wait_until(lambda: has_failed() or not workload.open, timeout=_DRAIN_SECONDS)
+            wait_until(lambda: has_failed() or not referee.claims, timeout=_DRAIN_SECONDS)
 
     outcome.problems = [*dict.fromkeys(referee.faults + workload.faults)] or [
         f"lost: {job} never finished" for job in workload.open.values()
@@ -77,6 +86,7 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
     outcome.summary = (
         f"{outcome.struck.total()} of {number} faults struck, in {time.monotonic() - began:.0f} s. "
         f"{workload.completed} Jobs done, {referee.binds} binds, {referee.releases} pods released. "
+        f"{referee.allocations} claims allocated. "
         f"The longest that a gang was split: {workload.longest_split_seconds:.0f} s."
     )
     return outcome

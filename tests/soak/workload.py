@@ -10,7 +10,8 @@ from itertools import count
 
 from maar.api import keys, kinds
 from maar.kube.errors import ApiError, ConflictError
-from tests.support import objects
+from tests.support import devices, objects
+from tests.support.claims import RESOURCE
 
 # Together they ask for about twice the cluster's CPUs, so that gangs always compete.
 _JOBS_AT_ONCE = 6
@@ -20,6 +21,8 @@ _RESTART = [{"event": "PodFailed", "action": "RestartJob"}]
 _LOST, _STUCK = "Evicted", "ErrImagePull"
 _MISHAPS = (None, None, None, _LOST, None, None, _STUCK)
 """Jobs get these in turn."""
+_DEVICES_PER_NODE = 2
+_CLAIMS = (None, "template", "extended")
 
 
 @dataclass
@@ -31,6 +34,8 @@ class _Job:
     """One member fails in each attempt but the last."""
     mishap: str | None = None
     """One member is lost once all run, or cannot start until the others have been released."""
+    claims: str | None = None
+    """How each member asks for a device."""
     has_run: bool = False
     """Some members have run beside the one that cannot start."""
     is_mishap_over: bool = False
@@ -43,7 +48,7 @@ class _Job:
 class Workload:
     """While any gang is split nothing ends, so no luck with freed room can mend it."""
 
-    def __init__(self, kube, namespace, referee, *, seed):
+    def __init__(self, kube, namespace, referee, *, seed, has_claims):
         self.faults = []
         self.open = {}
         self.completed = 0
@@ -52,6 +57,13 @@ class Workload:
         self._kube, self._namespace, self._referee = kube, namespace, referee
         self._random = random.Random(seed)
         self._numbers = count()
+        self._has_claims = has_claims
+        if has_claims:
+            kube.apply(kinds.DEVICE_CLASS, devices.device_class(extendedResourceName=RESOURCE))
+            for node in map(kinds.key_of, kube.list(kinds.NODE)):
+                kube.apply(kinds.RESOURCE_SLICE, devices.resource_slice(node, _DEVICES_PER_NODE))
+            template = devices.claim_template("gpu", namespace=namespace)
+            kube.create(kinds.RESOURCE_CLAIM_TEMPLATE, template)
 
     @contextmanager
     def running(self):
@@ -76,6 +88,7 @@ class Workload:
             thread.join()
 
     def _step(self):
+        self._referee.judge_idle_claims()
         members, stuck = defaultdict(list), defaultdict(list)
         for member in self._referee.members.values():
             if member.node and not (member.leaving or member.lost):
@@ -89,7 +102,8 @@ class Workload:
             number, choice = next(self._numbers), self._random.choice
             name, mishap = f"job-{number}", _MISHAPS[number % len(_MISHAPS)]
             size, cpus, retries = choice((2, 3, 4, 6)), choice((8, 12, 16)), choice((0, 0, 1))
-            self.open[name] = _Job(name, size, cpus, 0 if mishap else retries, mishap)
+            claims = _CLAIMS[number % len(_CLAIMS)] if self._has_claims else None
+            self.open[name] = _Job(name, size, cpus, 0 if mishap else retries, mishap, claims)
         for job in self.open.values():
             self._submit(job)
 
@@ -159,12 +173,20 @@ class Workload:
     def _submit(self, job):
         if not job.submitted:
             stuck = int(job.mishap == _STUCK)
-            tasks = [objects.task("worker", job.size - stuck, objects.template(cpu=job.cpus))]
+            tasks = [objects.task("worker", job.size - stuck, _template(job))]
             if stuck:
-                pod = objects.template(cpu=job.cpus, annotations={keys.SIMULATED_FAILURE: _STUCK})
+                pod = _template(job, annotations={keys.SIMULATED_FAILURE: _STUCK})
                 tasks.append(objects.task("late", 1, pod))
             policies = [] if job.mishap == _LOST else _RESTART
             body = objects.job(job.name, self._namespace, tasks=tasks, policies=policies)
             with suppress(ConflictError):
                 self._kube.create(kinds.JOB, body)
             job.submitted = True
+
+
+def _template(job, **options):
+    options |= devices.from_template("gpu") if job.claims == "template" else {}
+    template = objects.template(cpu=job.cpus, **options)
+    if job.claims == "extended":
+        template["spec"]["containers"][0]["resources"]["limits"][RESOURCE] = "1"
+    return template

@@ -40,6 +40,44 @@ spec:
         the annotation {{ $group }} cannot change, as this pod has a node and is charged to that
         group's queue: create a new pod in the other group
 ---
+# Volcano's device plugins hand out whatever cards a pod's annotations name.
+{{- $cards := list }}
+{{- range list "vgpu-node" "vgpu-time" "devices-to-allocate" "bind-phase" "gpu-index" "gpu-assigned" "predicate-time" }}
+{{- $cards = append $cards (print "volcano.sh/" .) }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-cards
+  labels: {{- include "maar.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: cards-named-or-changed
+      expression: >-
+        request.operation == 'CREATE' ?
+        object.metadata.?annotations[?'volcano.sh/devices-to-allocate'].orValue('').contains(',') :
+        object.metadata.?annotations != oldObject.metadata.?annotations &&
+        {{ toJson $cards }}.exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+  validations:
+    # Whoever asks, since controllers create pods from their tenants' templates.
+    - expression: request.operation != 'CREATE'
+      reason: Forbidden
+      message: >-
+        the scheduler chooses a pod's cards: remove the annotation volcano.sh/devices-to-allocate
+    # A device plugin may patch the pods of every namespace.
+    - expression: >-
+        request.operation == 'CREATE' || {{ include "maar.maySchedule" . }} ||
+        ['patch', 'update'].exists(verb, authorizer.group('').resource('pods').check(verb).allowed())
+      reason: Forbidden
+      message: >-
+        the annotations {{ join ", " $cards }} pass a pod's cards from the scheduler to the device
+        plugin: leave them as they are
+---
 # Commands are namespaced, so without this any tenant could close any queue.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -70,7 +108,7 @@ spec:
       messageExpression: >-
         'user "' + request.userInfo.username + '" may not update queue "' + object.target.name +
         '", and so may not open or close it: ask for the update verb on that Queue'
-{{- range list "pods" "commands" }}
+{{- range list "pods" "cards" "commands" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -34,6 +34,9 @@ TO_ALLOCATE = "volcano.sh/devices-to-allocate"
 GPU_INDEX = "volcano.sh/gpu-index"
 PREDICATE_TIME = "volcano.sh/predicate-time"
 
+# On a pod, by the gpu-share plugin.
+GPU_ASSIGNED = "volcano.sh/gpu-assigned"
+
 ALLOCATING = "allocating"
 """The bind phase until the device plugin has given the pod its cards."""
 HAMI_CORE = "hami-core"

@@ -5,7 +5,7 @@ import pytest
 
 from maar.api import cards
 from maar.api.views import NodeView, PodView
-from maar.local.device_plugins import GPU_ASSIGNED, plugin_of
+from maar.local.device_plugins import plugin_of
 from maar.local.hardware import GpuMode, Hardware
 from maar.local.nodes import simulated_node
 
@@ -82,4 +82,4 @@ def test_what_a_real_plugin_fails_is_failed(mode, pod, error):
 def test_gpu_share_marks_the_earliest_pending_pod_that_asks_for_as_much():
     others = shared("b", time=1), shared("c", (500,), time=0), shared("d", time=0, phase="Failed")
     admission = admit(GpuMode.GPU_SHARE, shared(time=2), *others)
-    assert (admission.annotations, admission.error) == ({"b": {GPU_ASSIGNED: "true"}}, "")
+    assert (admission.annotations, admission.error) == ({"b": {cards.GPU_ASSIGNED: "true"}}, "")

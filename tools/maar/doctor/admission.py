@@ -25,6 +25,7 @@ _BINDING = Kind(
 )
 _WITHOUT_POLICY = {
     "pods": "a tenant can move its running pods out of their queue's count",
+    "cards": "a tenant can take shared GPU cards that are meant for other pods",
     "commands": "any tenant can open or close any queue",
 }
 _VOLCANOS_POLICIES = {f"{kind}-validation-policy" for kind in ("job", "pod", "podgroup", "queue")}

@@ -11,6 +11,7 @@ from maar.kube.volcano_components import LEASE_NAMES, account_may
 
 _READ = "list watch"
 _LEASES = "leases.coordination.k8s.io"
+_CLAIMS = "resourceclaims.resource.k8s.io"
 
 
 class _Need(NamedTuple):
@@ -41,6 +42,11 @@ _OPERATOR = (
     _Need(_READ, "csistoragecapacities.storage.k8s.io volumeattachments.storage.k8s.io"),
     _Need(f"{_READ} patch", "persistentvolumes persistentvolumeclaims"),
     _Need("get create", "persistentvolumeclaims"),
+    _Need(_READ, "deviceclasses.resource.k8s.io devicetaintrules.resource.k8s.io"),
+    _Need(_READ, "resourceslices.resource.k8s.io resourceclaimtemplates.resource.k8s.io"),
+    _Need(f"get {_READ} create update delete", _CLAIMS),
+    _Need("update", f"{_CLAIMS}/status {_CLAIMS}/binding"),
+    _Need(_READ, "numatopologies.nodeinfo.volcano.sh"),
     _Need(f"get {_READ}", "replicasets.apps statefulsets.apps daemonsets.apps jobs.batch"),
     _Need(f"get {_READ} patch delete", "jobs.batch.volcano.sh"),
     _Need("update", "jobs.batch.volcano.sh/status jobs.batch.volcano.sh/finalizers"),

@@ -16,7 +16,6 @@ from maar.api.views import Container, NodeView, PodView
 
 VGPU_LOCK = "hamivgpu"
 GPU_SHARE_LOCK = "gpu"
-GPU_ASSIGNED = "volcano.sh/gpu-assigned"
 
 _LATEST_TIME = str(2**64 - 1)
 
@@ -99,7 +98,7 @@ def _allocate_gpu_share(
         for pod in pods
         if pod.status.phase == "Pending"
         and not pod.metadata.deletion_timestamp
-        and pod.metadata.annotations.get(GPU_ASSIGNED, "false") == "false"
+        and pod.metadata.annotations.get(cards.GPU_ASSIGNED, "false") == "false"
         and any(_limit(each, resource) == amount for each in pod.spec.containers)
     ]
     if not candidates:
@@ -112,7 +111,7 @@ def _allocate_gpu_share(
     count = amount_of(cards.GPU_NUMBER, node.status.allocatable.get(cards.GPU_NUMBER, 0))
     if not all(0 <= index < count for index in indexes):
         return Admission(error="failed to find gpu device")
-    return Admission({pod.metadata.key: {GPU_ASSIGNED: "true"}})
+    return Admission({pod.metadata.key: {cards.GPU_ASSIGNED: "true"}})
 
 
 def _limit(container: Container, resource: str) -> int:

@@ -9,6 +9,7 @@ from maar.kube.allowlist import AllowListClient
 from maar.kube.logs import Logger
 from maar.scheduler import decisions
 from maar.scheduler.cache.nodes import Assignment
+from maar.scheduler.devices.claims.manager import Claims
 from maar.scheduler.effects import Effects
 from maar.scheduler.runtime.autoscalers.reasons import Reasons
 from maar.scheduler.runtime.binding.binder import Binder
@@ -49,6 +50,11 @@ class ApiEffects(Effects):
 
     def follow(self, sources: EventHandlers) -> None:
         sources.pods.subscribe(self._on_pod)
+        sources.pods.subscribe(self.binder.card_turns.on_pod)
+        cache = self.scheduler.cache
+        cache.tracker(Claims).on_gate = lambda pod: self.status_updater.changed(
+            cache.gang_key(pod.view)
+        )
         sources.groups.subscribe(
             lambda _, new: self.status_updater.changed(new.key if new else None)
         )

@@ -19,6 +19,7 @@ from maar.kube.store import Store
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.nominations import is_nominated
 from maar.scheduler.framework.registry import REFERENCE_KINDS
+from maar.scheduler.runtime.devices.handovers import is_leftover
 
 T = TypeVar("T")
 
@@ -69,12 +70,14 @@ class EventHandlers:
         return informer.store
 
     def _relevant_pod(self, raw: bytes) -> PodView | None:
-        """Another scheduler's pod matters only while it is on a node, or nominated for one."""
+        """Another scheduler's pod matters only while it is on a node, or nominated for one.
+
+        One that ended before it got its cards would pass them on, so it matters too.
+        """
         pod = _decode_pod(raw)
         ours = pod.spec.scheduler_name in self._scheduler_names
-        return (
-            pod if ours or (pod.spec.node_name and not pod.finished) or is_nominated(pod) else None
-        )
+        is_on_node = pod.spec.node_name and (not pod.finished or is_leftover(pod))
+        return pod if ours or is_on_node or is_nominated(pod) else None
 
 
 class _Optional(Informer[Object]):

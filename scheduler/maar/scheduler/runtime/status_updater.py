@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain, islice
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -54,6 +54,8 @@ class StatusUpdater:
         self._told_groups: WeakKeyDictionary[Gang, tuple[object, float]] = WeakKeyDictionary()
         self._told_pods: WeakKeyDictionary[Pod, tuple[object, str]] = WeakKeyDictionary()
         """What each was told, and the version that was patched, if any."""
+        self._gated_since: WeakKeyDictionary[Gang, dict[str, float]] = WeakKeyDictionary()
+        """By the pod's uid."""
         self._group_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def admitted(self, gang: Gang) -> None:
@@ -161,9 +163,12 @@ class StatusUpdater:
 
     async def _write_pods(self, key: str) -> None:
         gang = self._cache.gangs.get(key)
-        if gang is None or not (gang.bind_diagnosis or self._reportable(gang, self._pods)):
+        if gang is None:
             return
-        unbound = chain(gang.placed.values() if gang.bind_diagnosis else (), gang.waiting.values())
+        unbound: Iterable[Pod] = self._long_gated(gang)
+        if gang.bind_diagnosis or self._reportable(gang, self._pods):
+            placed = gang.placed.values() if gang.bind_diagnosis else ()
+            unbound = chain(placed, gang.waiting.values(), unbound)
         untold = (pod for pod in unbound if self._is_untold(pod, gang))
         pods = list(islice(untold, _PODS_PER_TURN))
         for pod in pods:
@@ -175,7 +180,21 @@ class StatusUpdater:
         if len(pods) == _PODS_PER_TURN:
             self._pods.add(key)
 
+    def _long_gated(self, gang: Gang) -> list[Pod]:
+        """Every pod with a template is gated for a moment, until its claim is made."""
+        known, now = self._gated_since.pop(gang, {}), time.time()
+        since = {
+            pod: known.get(pod.view.metadata.uid, now) for pod in gang.pods.values() if pod.gate
+        }
+        if since:
+            self._gated_since[gang] = {pod.view.metadata.uid: at for pod, at in since.items()}
+        if quiet := [left for at in since.values() if (left := at + _ARRIVAL_SECONDS - now) > 0]:
+            self._pods.add_after(gang.key, max(min(quiet), _GATHER_SECONDS))
+        return [pod for pod, at in since.items() if at + _ARRIVAL_SECONDS <= now]
+
     def _diagnosis_of(self, pod: Pod, gang: Gang) -> Diagnosis | None:
+        if pod.gate:
+            return Diagnosis(Reason.DEVICES, pod.gate)
         if gang.waiting.get(pod.key) is pod:
             return self._reasons.of_pod(pod, gang)
         return gang.bind_diagnosis if gang.placed.get(pod.key) is pod and not pod.is_bound else None

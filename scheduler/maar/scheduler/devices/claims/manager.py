@@ -1,6 +1,6 @@
 """Keeps the pods' requests, and the devices that claims hold, in step with the cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -30,6 +30,8 @@ class Claims(DeviceManager, Tracker):
         self.known = KnownClaims(cache)
         self.catalog = self.known.catalog
         self.unattached = Unattached(self.known)
+        self.on_gate: Callable[[Pod], None] = lambda _: None
+        """Hears of a pod whose `gate` changed with no change to the pod."""
         self._cache = cache
         self._requests: WeakValueDictionary[object, ClaimsRequest] = WeakValueDictionary()
         self._named: dict[Pod, list[str]] = {}
@@ -138,7 +140,7 @@ class Claims(DeviceManager, Tracker):
             key, _ = self._changed.popitem()
             self._touched[key] = None
             for pod in self._pods_of(key):
-                self._cache.refresh(pod)
+                self._refresh_pod(pod)
         while self._touched:
             key, _ = self._touched.popitem()
             self.unattached.update(key, self._pods_of(key))
@@ -159,8 +161,14 @@ class Claims(DeviceManager, Tracker):
 
     def _refresh(self, pods: list[Pod]) -> None:
         for pod in pods:
-            self._cache.refresh(pod)
+            self._refresh_pod(pod)
         self._cache.groups.reread_for_devices()
+
+    def _refresh_pod(self, pod: Pod) -> None:
+        gate = pod.gate
+        self._cache.refresh(pod)
+        if pod.gate != gate:
+            self.on_gate(pod)
 
     def _put(self, key: str, body: Object | None) -> None:
         old = self.known.claims.get(key)

@@ -33,7 +33,7 @@ class Unattached:
         since = cache.deallocating.pop(key, (None, cache.now))[1]
         if new:
             self._held[key] = new
-            if not (new.is_foreign or key in self._idle):
+            if not new.is_foreign and all(pod.view.finished for pod in self._idle.get(key, ())):
                 cache.deallocating[key] = new.allocation, since
         if old != new:
             for held, sign in ((new, 1), (old, -1)):
@@ -76,11 +76,12 @@ class Unattached:
 
 
 def _has_in_vain(pod: Pod, claim: Claim) -> bool:
-    if not pod.gang or pod.state not in (PodState.WAITING, PodState.GATED):
-        return False
     uid = pod.view.metadata.uid
     is_its_own = claim.is_for_extended_resources and claim.owner and claim.owner.uid == uid
     is_leftover = bool(is_its_own) and not claim.is_deleting
+    if not pod.gang or pod.state not in (PodState.WAITING, PodState.GATED):
+        # The claim controller of Kubernetes 1.34 overlooks the end of a pod with only such a claim.
+        return bool(pod.gang) and pod.view.finished and is_leftover
     return is_leftover or any(each.uid == uid for each in claim.consumers)
 
 

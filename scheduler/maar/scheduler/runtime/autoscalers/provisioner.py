@@ -196,6 +196,9 @@ class Provisioner:
     def _obstacle(self, minimum: list[PodSet]) -> str:
         if not minimum:
             return "only a minimum gets one"
+        if any(pod.view.spec.resource_claims for pods in minimum for pod in pods):
+            # Without the claims, the autoscaler would find room on nodes that lack the devices.
+            return "it cannot describe pods with spec.resourceClaims"
         if self._scheduler.framework.autoscaler.provisioning_class == "":
             return "autoscaler.provisioningClass is empty"
         if len({pod_set[0].shape for pod_set in minimum}) > MOST_POD_SETS:

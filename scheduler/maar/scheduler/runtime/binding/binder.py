@@ -5,6 +5,8 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
+from itertools import starmap
 
 from maar.api import kinds
 from maar.kube.client import path_of
@@ -22,6 +24,7 @@ from maar.scheduler.runtime.binding.plugin_hooks import PluginBinding
 from maar.scheduler.runtime.binding.pre_binder import PreBinder
 from maar.scheduler.runtime.binding.traffic import Traffic
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.devices.card_turns import CardTurns, has_cards, split_by_cards
 
 log = Logger(__name__)
 
@@ -42,6 +45,7 @@ class Binder:
         self.traffic = Traffic()
         self.hooks: list[BindPlugin] = []
         """Each is offered a pod in turn. The scheduler binds what they all decline."""
+        self.card_turns = CardTurns(context)
         self._context = context
         self._tasks = tasks
         self._pending: dict[Gang, list[Assignment]] = {}
@@ -49,7 +53,7 @@ class Binder:
         self._declined = asyncio.Semaphore(_IN_FLIGHT)
         """The slots of pods that every hook declined."""
         self._backlog = Backlog()
-        """Pods for hooks, which can be slow, do not count."""
+        """Pods for hooks, and pods with cards, can be slow, and do not count."""
         # Placements pass the permits, then volumes and claims, and then come to `_enqueue`.
         self._pre_binder = PreBinder(context, tasks, self._backlog, then=self._enqueue)
         self._permits = Permits(context, tasks, then=self._pre_binder.submit)
@@ -66,7 +70,7 @@ class Binder:
             self._pending[gang] = []
             self._tasks.create_task(self._serve(gang))
         self._pending[gang] += placements
-        if not any(self._hooks_for(pod) for pod, *_ in placements):
+        if not any(has_cards(each) or self._hooks_for(each.pod) for each in placements):
             self._backlog.add(gang, len(placements))
 
     @property
@@ -119,22 +123,40 @@ class Binder:
         def is_outdated(node: Node) -> bool:
             return bool(refusals or gang.missing) or gang.group is None or node.view is None
 
+        def is_wanted(pod: Pod, node: Node) -> bool:
+            return pod.state is PodState.PLACED and not (pod.is_bound or is_outdated(node))
+
+        async def bind(pod: Pod, node: Node) -> bool:
+            """Whether to go on."""
+            protect = pod in protected
+            async with nullcontext() if self._hooks_for(pod) else self._slots:
+                if is_outdated(node):
+                    return False
+                is_current = is_wanted(pod, node)
+                error = await self._send(pod, node, protect=protect) if is_current else None
+            # Without a slot, so that a gang in trouble holds up no other.
+            if error and (error := await self._retry(pod, node, error, protect=protect)):
+                refusals.append(f'binding pod "{pod.view.metadata.name}" failed: {error}')
+                return False
+            del unbound[pod]
+            return True
+
         async def work(remaining: Iterator[Assignment]) -> None:
             for pod, node, *_ in remaining:
-                async with nullcontext() if self._hooks_for(pod) else self._slots:
-                    if is_outdated(node):
-                        return
-                    is_current = pod.state is PodState.PLACED and not pod.is_bound
-                    protect = pod in protected
-                    error = await self._send(pod, node, protect=protect) if is_current else None
-                # Without a slot, so that a gang in trouble holds up no other.
-                if error and (error := await self._retry(pod, node, error, protect=protect)):
-                    refusals.append(f'binding pod "{pod.view.metadata.name}" failed: {error}')
-                else:
-                    del unbound[pod]
+                if not await bind(pod, node):
+                    return
 
-        remaining = iter(list(unbound.values()))
-        await asyncio.gather(*(work(remaining) for _ in range(min(len(unbound), _IN_FLIGHT))))
+        async def work_in_turn(node: Node, pods: list[Pod]) -> None:
+            for pod in pods:
+                async with self.card_turns.turn(pod, node.name, partial(is_wanted, pod, node)):
+                    if is_outdated(node) or not await bind(pod, node):
+                        return
+                    self.card_turns.bound(pod, node.name)
+
+        plain, with_cards = split_by_cards(unbound.values())
+        remaining = iter(plain)
+        workers = [work(remaining) for _ in range(min(len(plain), _IN_FLIGHT))]
+        await asyncio.gather(*workers, *starmap(work_in_turn, with_cards.items()))
         return refusals[0] if refusals else ""
 
     async def _send(self, pod: Pod, node: Node, *, protect: bool) -> _Failure | None:

@@ -52,7 +52,7 @@ class ClaimReleaser:
 
     async def _release(self, key: str, pods: list[Pod]) -> None:
         claim = self._claims.known.claims[key]
-        uids = {pod.view.metadata.uid for pod in pods if not await self._is_bound(pod)}
+        uids = {pod.view.metadata.uid for pod in pods if not await self._may_run(pod)}
         if not uids:
             return
         if claim.is_for_extended_resources:
@@ -61,8 +61,10 @@ class ClaimReleaser:
             await self._writer.release(claim, uids, lambda: None)
         log.detail(2, "Released a claim", claim=key, pods=len(uids))
 
-    async def _is_bound(self, pod: Pod) -> bool:
+    async def _may_run(self, pod: Pod) -> bool:
         """The watch may have yet to show a bind, such as the last leader's."""
+        if pod.view.finished:
+            return False
         body = await self._context.client.get(kinds.POD, pod.key)
         is_same = body and body["metadata"]["uid"] == pod.view.metadata.uid
         return bool(body and is_same and body["spec"].get("nodeName"))
