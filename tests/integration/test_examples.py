@@ -1,11 +1,17 @@
 """Whole manifests, applied unchanged with kubectl."""
 
+import json
+
 import pytest
 
-from maar.api import keys, kinds
+from maar.api import cards, keys, kinds
+from maar.local.cluster import LocalCluster
+from maar.local.hardware import GpuMode, Hardware
 from tests.support.actions import end_pod
 from tests.support.paths import ROOT
 from tests.support.rendering import env_of
+from tests.support.simulating import maar
+from tests.support.versions import needs_claims
 from tests.support.waiting import wait_until
 
 EXAMPLES = ROOT / "examples"
@@ -104,6 +110,75 @@ def test_the_deployment_example(manifests):
     assert manifests.only(kinds.POD_GROUP)["spec"]["minMember"] == 2
     manifests.kubectl("set", "image", "deployment/web", "web=nginx:1.28")
     manifests.wait_for_deployment(queue="serving", cpu="2")
+
+
+@pytest.mark.extended
+class GpuExample:
+    """Its Job runs on two nodes, and the commands show what it holds."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def cluster(cls, tools, tmp_path_factory):
+        directory, hardware = tmp_path_factory.mktemp("gpus"), Hardware(cls.MODE)
+        with LocalCluster(directory, tools, nodes=2, hardware=hardware) as cluster:
+            yield cluster
+
+    @pytest.fixture
+    def run(self, cluster):
+        def run(*words, saying=""):
+            def said():
+                result = maar(*words, "--kubeconfig", cluster.kubeconfig)
+                assert saying in result.stdout, result.output
+                return result.stdout
+
+            return wait_until(said)
+
+        return run
+
+    def simulated(self, run):
+        result = maar("simulate", "-", "-o", "json", stdin=run("snapshot"))
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)["runs"][0]
+
+
+@needs_claims
+class TestClaims(GpuExample):
+    MODE = GpuMode.DRA
+
+    def test_the_claims_example(self, manifests, namespace, run):
+        manifests.apply(EXAMPLES / "gpus" / "claims.yaml")
+        manifests.wait_for_job("Running", running=4)
+        view = run("job", "view", "train", "-n", namespace)
+        assert (view.count("gpu-0, gpu-1"), view.count("gpu-2, gpu-3")) == (2, 2)
+        run("queue", "list", saying="deviceclass/gpu.nvidia.com=8")
+        run("top", saying="637.2Gi")
+
+        again = manifests.only(kinds.JOB)
+        metadata = {"namespace": namespace, "name": "next"}
+        manifests.kube.create(kinds.JOB, {"metadata": metadata, "spec": again["spec"]})
+        text = run("explain", "job/next", "-n", namespace, saying='add 2 nodes like "node-0"')
+        assert f"{namespace}/train  8 deviceclass/gpu.nvidia.com" in text
+
+        report = self.simulated(run)
+        first, second = sorted(report["jobs"], key=lambda each: each["started"])
+        assert (second["started"], second["state"]) == (first["ended"], "Completed")
+        assert report["utilisation"]["deviceclass/gpu.nvidia.com"] == 1
+
+
+class TestSharedCards(GpuExample):
+    MODE = GpuMode.VGPU
+
+    def test_the_vgpu_example(self, manifests, namespace, run):
+        manifests.apply(EXAMPLES / "gpus" / "vgpu.yaml")
+        manifests.wait_for_job("Running", running=6)
+        told = {pod["metadata"]["annotations"][cards.IDS] for pod in manifests.pods().values()}
+        assert len(told) < 6
+        view = run("job", "view", "sweep", "-n", namespace)
+        assert view.count("(20000 MiB, 25% of cores)") == 6
+        run("queue", "list", saying=f"{cards.VGPU_MEMORY}=120000")
+        run("top", saying="117.2Gi/(637.2Gi)")
+        used = self.simulated(run)["utilisation"][cards.VGPU_NUMBER]
+        assert used == pytest.approx(120000 / 8 / 81559, abs=0.01)
 
 
 @pytest.fixture

@@ -9,12 +9,14 @@ from typer.testing import CliRunner
 
 from maar.api import keys, kinds
 from maar.cli.main import app
+from maar.snapshot.snapshot import KINDS
 from tests.support import objects
 from tests.support.jobs import SubmittedJob
 from tests.support.lone_scheduler import Scene
 from tests.support.objects import GPU
 from tests.support.paths import ROOT
 from tests.support.queues import Queues
+from tests.support.versions import needs_claims
 from tests.support.waiting import stays, wait_until
 
 
@@ -153,6 +155,34 @@ def test_a_tenant_gets_the_recorded_reason_and_nothing_of_other_tenants(cluster,
         refused = tenant.maar("explain", "podgroup/secret-waiting", "-n", other.namespace)
         assert (refused.exit_code, refused.stdout) == (1, "")
         assert "forbidden" in refused.stderr
+
+
+@needs_claims
+def test_a_reader_needs_rights_to_devices_but_none_to_kinds_that_are_not_served(cluster, admin):
+    reader, name = User(cluster.as_user(admin.namespace), admin.namespace), admin.namespace
+    served = admin.kube.kubectl("api-resources", "--output=name").split()
+    wanted = {
+        f"{k.plural}.{k.group}".rstrip(".") for k in (*KINDS, kinds.CRD, kinds.SCHEDULER_CONFIG)
+    }
+    slices = "resourceslices.resource.k8s.io"
+    assert wanted - set(served)
+
+    def grant(role, resources):
+        rules = "--verb=get,list", f"--resource={','.join(resources)}"
+        admin.kube.kubectl("create", "clusterrole", role, *rules)
+        admin.kube.kubectl(
+            "create", "clusterrolebinding", role, "--clusterrole", role, "--user", name
+        )
+
+    try:
+        grant(name, wanted.intersection(served) - {slices})
+        submit(admin, 1, pod=objects.template(gpu=5))
+        reader.await_text("job/j", "recorded reason only")
+        grant(f"{name}-slices", [slices])
+        reader.await_text("job/j", f"ask for at most 4 {GPU}")
+    finally:
+        roles = "clusterrole,clusterrolebinding", name, f"{name}-slices"
+        admin.kube.kubectl("delete", *roles, "--ignore-not-found")
 
 
 @pytest.mark.parametrize(

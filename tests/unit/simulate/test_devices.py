@@ -12,7 +12,17 @@ from maar.scheduler.devices.claims import TAINT_RULES
 from maar.simulate.export import manifests_of
 from tests.support import devices
 from tests.support.devices import DRIVER, GPUS, exactly, from_claim, from_template, limits, vgpu
-from tests.support.simulating import NOW, job, maar, node, running, simulate, snapshot_of, typed
+from tests.support.simulating import (
+    NOW,
+    job,
+    maar,
+    node,
+    priority_class,
+    running,
+    simulate,
+    snapshot_of,
+    typed,
+)
 
 CLASS = typed(kinds.DEVICE_CLASS, devices.device_class())
 OWN = from_template("t") | {"cpu": 1}
@@ -177,3 +187,18 @@ def test_no_driver_parameters_are_saved():
     text = json.dumps(saved(secretive, *gpu_node(), *claims, *holder()))
     assert "gpu-3" in text
     assert "hunter2" not in text
+
+
+def test_a_snapshot_from_before_devices_were_saved_still_opens():
+    old = saved(node(cpu=64), *holder())
+    for each in old:
+        each.get("status", {}).pop("resourceClaimStatuses", None)
+    assert simulate(*old, job("new"))["states"] == {"Completed": 2}
+
+
+def test_a_preempted_job_gives_up_its_devices_and_gets_new_claims():
+    jobs = job("low", **OWN), job("high", at=10, spec={"priorityClassName": "high"}, **OWN)
+    cluster = CLASS, *gpu_node(), template(exactly(4)), priority_class("high", 9)
+    report = simulate({"preemption": True}, *cluster, *jobs)
+    assert starts(report) == {"low": 0, "high": 40}
+    assert (report["jobs"]["low"]["ended"], report["utilisation"][GPUS]) == (240, 1)
