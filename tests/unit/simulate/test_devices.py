@@ -12,6 +12,7 @@ from maar.scheduler.devices.claims import TAINT_RULES
 from maar.simulate.export import manifests_of
 from tests.support import devices
 from tests.support.devices import DRIVER, GPUS, exactly, from_claim, from_template, limits, vgpu
+from tests.support.numa import guaranteed, numatopology
 from tests.support.simulating import (
     NOW,
     job,
@@ -202,3 +203,9 @@ def test_a_preempted_job_gives_up_its_devices_and_gets_new_claims():
     report = simulate({"preemption": True}, *cluster, *jobs)
     assert starts(report) == {"low": 0, "high": 40}
     assert (report["jobs"]["low"]["ended"], report["utilisation"][GPUS]) == (240, 1)
+
+
+def test_a_saved_numa_cell_is_free_once_its_pod_ends():
+    report = kinds.NUMA_TOPOLOGY, numatopology("a", taken=[15], pods={"old": range(6)})
+    cluster = saved(node(cpu=64), report, *running("old", run_time="50s", **guaranteed(6)))
+    assert simulate(*cluster, job("new", **guaranteed(8)))["jobs"]["new"]["started"] == 50
