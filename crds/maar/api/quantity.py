@@ -56,7 +56,9 @@ def format_amount(resource: str, amount: int) -> str:
     """The shortest exact quantity in the units that people use for this resource."""
     if _is_cpu(resource):
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if not amount or not any(word in resource for word in (MEMORY, "storage", "hugepages-")):
+    # Volcano's device plugins count a card's memory in MiB.
+    is_plain = not amount or resource.startswith("volcano.sh/")
+    if is_plain or not any(word in resource for word in (MEMORY, "storage", "hugepages-")):
         return str(amount)
     units = [(suffix, 1 << bits) for suffix, bits in _BINARY.items()]
     units += [(suffix, 10**power) for suffix, power in _DECIMAL.items() if power >= 0]
