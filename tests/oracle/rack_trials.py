@@ -48,8 +48,8 @@ def _judge(outcome, seed, puzzle, world):
     outcome.solvable += 1
     # A subgroup that may span racks would still rather have one, even in a further spine.
     if (puzzle.is_soft or puzzle.outer != ANYWHERE) and puzzle.inner == RACK:
-        spanned, fewest = span([host for each in (*parts, others) for host in each]), puzzle.fewest()
-        if spanned != fewest:
+        spanned = span([host for each in (*parts, others) for host in each])
+        if spanned != (fewest := puzzle.fewest()):
             (outcome.more_spines if spanned[0] > fewest[0] else outcome.more_racks).append(seed)
 
 

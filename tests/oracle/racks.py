@@ -117,7 +117,8 @@ def _hosts(rng, *, spines=(1, 3), racks=(1, 3), sizes=(1, 6)):
 
 def _tight(rng, subgroup, **fields):
     """It has as many subgroups as fit, or one more, or at times fewer."""
-    inner, outer = rng.choice([(RACK, SPINE), (RACK, ANYWHERE), (RACK, ANYWHERE), (SPINE, ANYWHERE)])
+    rules = [(RACK, SPINE), (RACK, ANYWHERE), (RACK, ANYWHERE), (SPINE, ANYWHERE)]
+    inner, outer = rng.choice(rules)
     puzzle = Puzzle(_hosts(rng), (subgroup(),), inner, outer, rng.random() < 0.6, **fields)
     most = rng.choice([2, 3, 6, 6, 6])
     while len(puzzle.subgroups) < most:

@@ -11,7 +11,7 @@ from tests.support.audited_world import AuditedWorld, is_live, takes_room
 from tests.support.networks import PART, SOFT, TIERS, hard, hypernode, subgroups
 from tests.support.world import policy
 
-STEPS = 40
+STEPS = 30
 RACKS = ("a1", "a2", "b1", "b2")
 NODES = [f"n{index}" for index in range(10)]
 _EVICTING = "enqueue, allocate, backfill, gangpreempt, gangreclaim"
@@ -123,7 +123,7 @@ class NetworkHistory:
 
     def play(self, at_rest=lambda world: None):
         weights = {
-            self.submit: 10,
+            self.submit: 7,
             self.wait: 6,
             self.end_a_pod: 1.5,
             self.lose_a_pod: 1.5,

@@ -97,8 +97,10 @@ def spec_of(group: PodGroup) -> GangSpec:
         network=_rule(spec.network_topology),
     )
     policies, unsupported = _policies(spec.sub_group_policy)
+    # So a running gang whose minSubGroups rises is growing, as when its minMember does.
+    minimum = max(spec.min_member, 1, sum(each.size * each.minimum for each in policies))
     return GangSpec(
-        root=SubGroup(max(spec.min_member, 1), topology, tasks if are_within_minimum else {}),
+        root=SubGroup(minimum, topology, tasks if are_within_minimum else {}),
         policies=policies,
         topology_wait_seconds=duration(keys.TOPOLOGY_WAIT) or 0,
         queue=spec.queue or keys.DEFAULT_QUEUE,

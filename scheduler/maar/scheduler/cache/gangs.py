@@ -29,7 +29,7 @@ from maar.scheduler.cache.states import (
     Running,
     State,
 )
-from maar.scheduler.cache.subjobs import SubJob, SubJobKey, include
+from maar.scheduler.cache.subjobs import Standings, SubJob, SubJobKey, include
 
 if TYPE_CHECKING:
     from maar.scheduler.cache.queues import Queue
@@ -56,6 +56,8 @@ class Gang:
     waiting: dict[str, Pod] = field(default_factory=dict)
     placed: dict[str, Pod] = field(default_factory=dict)
     subjobs: dict[SubJobKey, SubJob] = field(default_factory=dict)
+    standings: Standings | None = None
+    """From its first subgroup on."""
     stuck: dict[str, Stuck] = field(default_factory=dict)
     """By the pod's key."""
     working: int = 0
@@ -166,8 +168,8 @@ class Gang:
     def missing_by_policy(self) -> dict[int, int]:
         """By its place, how many more whole subgroups it needs. Negative if some are spare."""
         missing = {place: each.minimum for place, each in enumerate(self.spec.policies)}
-        for subjob in self._current_subjobs():
-            missing[subjob.key.place] -= not self.lack_of(subjob)
+        for lack, place, count in self._lacks():
+            missing[place] -= 0 if lack else count
         return missing
 
     def lack_of(self, subjob: SubJob) -> int:
@@ -184,14 +186,18 @@ class Gang:
         return [each for each in self.subjobs.values() if each.key.place < count]
 
     def _missing_in_subjobs(self) -> int:
-        gone, lacks = sum(self.spec.succeeded.values()), [list[int]() for _ in self.spec.policies]
-        for subjob in self._current_subjobs():
-            lacks[subjob.key.place].append(subjob.lack(gone))
-        missing = unborn = 0
-        for policy, own in zip(self.spec.policies, lacks, strict=True):
-            missing += sum(sorted(own)[: policy.minimum])
-            unborn += max(policy.minimum - len(own), 0) * policy.size
-        return missing + max(unborn - gone, 0)
+        missing, wanted = 0, [each.minimum for each in self.spec.policies]
+        for lack, place, count in sorted(self._lacks()):
+            missing += lack * (taken := min(count, wanted[place]))
+            wanted[place] -= taken
+        unborn = sum(n * each.size for n, each in zip(wanted, self.spec.policies, strict=True))
+        return missing + max(unborn - sum(self.spec.succeeded.values()), 0)
+
+    def _lacks(self) -> list[tuple[int, int, int]]:
+        """A number of pods, the place of a policy, and how many of its subgroups lack so many."""
+        gone = sum(self.spec.succeeded.values())
+        counts = self.standings.counts(len(self.spec.policies)) if self.standings else []
+        return [(each.lack(gone), each.place, count) for each, count in counts]
 
     def _missing_in(self, group: SubGroup, surplus: int) -> int:
         below = 0
@@ -298,13 +304,19 @@ class Gang:
         if subjob:
             pod.subjob = self.subjobs.setdefault(subjob, SubJob(subjob))
             pod.subjob.pods += 1
+            self._note(pod.subjob)
 
     def remove(self, pod: Pod) -> None:
         del self.pods[pod.key]
         if subjob := pod.subjob:
             pod.subjob, subjob.pods = None, subjob.pods - 1
+            self._note(subjob)
             if not subjob.pods:
                 del self.subjobs[subjob.key]
+
+    def _note(self, subjob: SubJob) -> None:
+        self.standings = self.standings or Standings()
+        self.standings.changed.add(subjob)
 
     def count_shape(self, pod: Pod, sign: int) -> None:
         """No Statement changes this for good, so it is apart from `count`."""
@@ -317,6 +329,7 @@ class Gang:
         """Adds the pod's present state to the tallies, or takes it out."""
         if pod.subjob:
             pod.subjob.count(pod, sign)
+            self._note(pod.subjob)
         state = pod.state
         if state is PodState.WAITING:
             include(self.waiting, pod, sign)

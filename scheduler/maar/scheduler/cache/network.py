@@ -97,7 +97,11 @@ class Network:
         self._positions = {view.metadata.name: self._position(view) for _, view in views}
         domains = {index: self._positions[view.metadata.name].domains for index, view in views}
         numbers = sorted({number for each in domains.values() for number, _ in each})
-        self._tiers = {number: self._tier(number, domains) for number in numbers[:MOST_TIERS]}
+        if numbers:
+            # The top always stays, since a limit above it allows any node. Others round down.
+            top = max((self.tier_numbers if self._labels else self._tree.tiers).values())
+            numbers = [*(each for each in numbers[: MOST_TIERS - 1] if each < top), top]
+        self._tiers = {number: self._tier(number, domains) for number in numbers}
 
     def _position(self, view: NodeView) -> _Position:
         name, labels = view.metadata.name, view.metadata.labels

@@ -36,6 +36,19 @@ def key_of(policies: Iterable[SubGroupPolicy], labels: Mapping[str, str]) -> Sub
     return None
 
 
+class Standing(NamedTuple):
+    """How near a subgroup is to whole."""
+
+    place: int
+    short: int
+    waiting: int
+    """Up to `short`."""
+
+    def lack(self, gone: int) -> int:
+        """Any of the gang's members that succeeded and are `gone` may have been its own."""
+        return max(self.short - gone, self.waiting)
+
+
 @dataclass(slots=True, eq=False)
 class SubJob:
     """One subgroup, under the name that Volcano's scheduler has for it."""
@@ -58,10 +71,13 @@ class SubJob:
         is_number = bool(values) and values[0].isdecimal()
         return place, not is_number, int(values[0]) if is_number else 0, values
 
+    @property
+    def standing(self) -> Standing:
+        short = max(self.policy.size - self.counted, 0)
+        return Standing(self.key.place, short, min(short, len(self.waiting)))
+
     def lack(self, gone: int) -> int:
-        """Any of the gang's members that succeeded and are `gone` may have been its own."""
-        lack = max(self.policy.size - self.counted, 0)
-        return max(lack - gone, min(lack, len(self.waiting))) if gone else lack
+        return self.standing.lack(gone)
 
     def count(self, pod: Pod, sign: int) -> None:
         if pod.state is PodState.WAITING:
@@ -76,6 +92,27 @@ class SubJob:
     def __str__(self) -> str:
         name, values = self.policy.name[:63], ", ".join(self.key.values)
         return f'subgroup {values or "0"} of "{name}"'
+
+
+class Standings:
+    """How many of a gang's subgroups have each standing. A look costs only what has changed."""
+
+    __slots__ = ("_counts", "_known", "changed")
+
+    def __init__(self) -> None:
+        self.changed: set[SubJob] = set()
+        self._known: dict[SubJob, Standing] = {}
+        self._counts: Counter[Standing] = Counter()
+
+    def counts(self, policies: int) -> list[tuple[Standing, int]]:
+        """Of the first `policies`: after an edit, the pods are sorted anew one by one."""
+        if self.changed:
+            self._counts.subtract(self._known.pop(s) for s in self.changed if s in self._known)
+            new = {each: each.standing for each in self.changed if each.pods}
+            self._known.update(new)
+            self._counts.update(new.values())
+            self._counts, self.changed = +self._counts, set()
+        return [each for each in self._counts.items() if each[0].place < policies]
 
 
 def include(pods: dict[str, Pod], pod: Pod, sign: int) -> None:

@@ -65,11 +65,14 @@ class Allocator:
         return [*reversed(lower), hard]
 
     def subgroups(
-        self, gang: Gang, statement: Statement, headroom: Headroom | None = None
+        self,
+        gang: Gang,
+        statement: Statement,
+        headroom: Headroom | None = None,
+        pod_sets: list[PodSet] | None = None,
     ) -> SubGroups:
-        return SubGroups(
-            self.placer, gang, self._orders.of(gang), statement, headroom or Headroom([])
-        )
+        pods, pod_sets = self._orders.of(gang), pod_sets or self.pod_sets(gang)
+        return SubGroups(self.placer, gang, pods, pod_sets, statement, headroom or Headroom([]))
 
     def start(
         self,
@@ -80,6 +83,19 @@ class Allocator:
         search: Search = USUAL,
     ) -> Diagnosis | None:
         """Places its minimum, if that leaves room for the rest of what it has declared."""
+        before = statement.savepoint
+        now, ever = self.rest.domains(gang, search)
+        for each in now:
+            if self._start_in(gang, statement, headroom, replace(search, within=each)) is None:
+                if self.rest.room(gang, gang.to_come, search.releasing):
+                    return None
+                statement.discard(since=before)
+        search = search if ever is None else replace(search, within=ever)
+        return self._start_in(gang, statement, headroom, search)
+
+    def _start_in(
+        self, gang: Gang, statement: Statement, headroom: Headroom | None, search: Search
+    ) -> Diagnosis | None:
         before, nodes = statement.savepoint, self._cache.nodes
         place = partial(self._place_minimum, gang, statement, headroom, search)
         if diagnosis := place():
@@ -117,7 +133,7 @@ class Allocator:
                 return replace(refusal, unresolvable=True).retrying(on=EventType.NODES)
             return refusal
         if gang.subjobs:
-            subgroups = self.subgroups(gang, statement, headroom)
+            subgroups = self.subgroups(gang, statement, headroom, pod_sets)
             by_search, explain = (
                 partial(subgroups.place, search),
                 partial(subgroups.explain, search),
@@ -200,7 +216,9 @@ class Allocator:
         empty = self._cache.nodes.inventory.when_empty(gang.placed.values() if tier.name else ())
         if not domains.any_possible(self.placer, tier, Demand.of(gang, pod_sets), empty):
             return False
-        return not gang.subjobs or self.subgroups(gang, Statement(self._cache)).is_possible()
+        if not gang.subjobs:
+            return True
+        return self.subgroups(gang, Statement(self._cache), None, pod_sets).is_possible()
 
     def _with_prospects(
         self, gang: Gang, pod_sets: list[PodSet], diagnosis: Diagnosis

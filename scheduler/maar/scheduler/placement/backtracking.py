@@ -29,7 +29,11 @@ class Backtracking:
         self._statement = statement
         # One pod set seldom fails for a poor choice, and often for want of nodes.
         is_worthwhile = gang.missing <= _MOST_PODS and 1 < len(pod_sets) <= _MOST_POD_SETS
-        self._steps = _MOST_STEPS if is_worthwhile else 0
+        self._steps = self._most_steps = _MOST_STEPS if is_worthwhile else 0
+
+    @property
+    def steps_taken(self) -> int:
+        return self._most_steps - self._steps
 
     def reach_minimum(self, quota: Amounts, search: Search) -> bool:
         """Leaves the statement as it was if it fails."""

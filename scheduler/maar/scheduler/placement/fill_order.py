@@ -7,6 +7,7 @@ import numpy as np
 
 from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.scopes import Level
+from maar.scheduler.placement.knapsack import with_fewest_children
 
 # Sums of parts of pods must not miss an exact fit.
 _SLACK = 1e-6
@@ -70,7 +71,7 @@ class FillOrder:
         return _sums(above, before < need - _SLACK, len(sizes[level]))
 
     def _choose(self, need: float, sizes: list[Floats]) -> Ints:
-        """Leaves. From the top down: the roomiest domains, and the best for what they leave."""
+        """Leaves. From the top down: the fewest domains, and those with the fewest below."""
         last = len(sizes) - 1
         is_open = np.ones(len(sizes[0]), np.bool_)
         for level in range(last + 1):
@@ -87,7 +88,9 @@ class FillOrder:
                 others = others[sizes[level][others] >= rest - _SLACK]
                 lower = (self._fewest(level, each, sizes, rest) for each in range(last, level, -1))
                 best = np.lexsort([each[others] for each in (sizes[level], *lower)])[0]
-                domains = np.append(domains[: count - 1], others[best])
+                greedy = np.append(domains[: count - 1], others[best])
+                below = self._levels[level + 1].parents, sizes[level + 1]
+                domains = with_fewest_children(greedy, domains, *below, need - _SLACK)
             is_open = np.zeros_like(is_open)
             is_open[domains] = True
         return domains

@@ -65,6 +65,11 @@ class Minimum:
         is_placed = any(self._fill(*steps) for steps in self._other_ways(search))
         return is_placed or self._backtracking.reach_minimum(self._quota, search)
 
+    @property
+    def effort(self) -> int:
+        """So far, counted in plain tries."""
+        return 1 + self._backtracking.steps_taken
+
     def explain(
         self,
         gang: Gang,

@@ -1,8 +1,7 @@
 """Puts interchangeable pods on the best nodes."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from itertools import takewhile
 
 import numpy as np
@@ -12,7 +11,7 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Assignment, Ints, Mask, Node, quota_of
+from maar.scheduler.cache.nodes import Assignment, Ints, Mask, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.framework import Framework
@@ -20,17 +19,15 @@ from maar.scheduler.framework.interfaces import (
     DeviceOrder,
     FilterPlugin,
     LoadScorer,
-    NodeFilter,
-    NodeScorer,
     ScorePlugin,
 )
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.best_slots import best_slots
 from maar.scheduler.placement.devices import DeviceAssigner
-from maar.scheduler.placement.members import affordable, grouped
+from maar.scheduler.placement.members import affordable
+from maar.scheduler.placement.node_rules import NodeRules
 from maar.scheduler.placement.ranking import NO_FIT, Ranking, Suitability
 
-_CACHED_SHAPES = 128
 # Bounds the table of nodes by pods that one step scores.
 _PODS_PER_STEP = 512
 
@@ -58,32 +55,10 @@ class Search:
 USUAL = Search()
 
 
-class Placer:
+class Placer(NodeRules):
     def __init__(self, cache: Cache, framework: Framework) -> None:
-        self.cache = cache
-        self.nodes = cache.nodes
+        super().__init__(cache, framework)
         self.devices = DeviceAssigner(cache.nodes, framework.plugins(DeviceOrder))
-        self._framework = framework
-        self._filters = framework.plugins(FilterPlugin)
-        self._scoring = framework.plugins(ScorePlugin)
-        self._generation = -1
-        self._suitabilities: dict[bytes, tuple[Suitability, int]] = {}
-        """Each with the generation of the images that it was scored by."""
-        usual = partial(Ranking, cache.nodes, scorers=framework.plugins(LoadScorer))
-        self._usual_ranking = lru_cache(_CACHED_SHAPES)(usual)
-
-    def pod_sets(self, pods: Iterable[Pod]) -> list[list[Pod]]:
-        """Groups the pods that are interchangeable, keeping their order."""
-        return grouped(pods, lambda pod: (self.equivalence(pod), pod.task))
-
-    def equivalence(self, pod: Pod) -> Hashable:
-        """Equal for pods that the same nodes suit equally well."""
-        concerns = [each.filter_key(pod) for each in self._filters]
-        return pod.shape, *concerns, *[each.score_key(pod) for each in self._scoring]
-
-    def are_plain(self, pods: Iterable[Pod]) -> bool:
-        """Whether counting tells exactly how many of them fit."""
-        return not any(pod.shape.devices or self.constraints(pod) for pod in pods)
 
     def place(
         self,
@@ -156,17 +131,6 @@ class Placer:
             statement.place(assignment)
         return bool(assignment)
 
-    def fits(self, pod: Pod, node: Node) -> bool:
-        """Whether it could be placed there now."""
-        if node.view is None or not self.suitability(pod.shape).allowed[node.index]:
-            return False
-        inventory = self.nodes.inventory
-        if inventory.shortage(node, pod.shape.requests):
-            return False
-        if pod.shape.devices and not inventory.slots(pod.shape, np.array([node.index]))[0]:
-            return False
-        return all(verdict.allowed[node.index] for verdict in self.verdicts(pod))
-
     def places(self, pod_set: Sequence[Pod], search: Search) -> int:
         """How many of its pods the nodes have room for. The fewer, the harder the pod set."""
         return int(self.slots(pod_set[0].shape, search).sum(dtype=np.float64))
@@ -186,22 +150,6 @@ class Placer:
             allowed = allowed & search.allowed_by(verdict)
         return allowed
 
-    def shared_labels(self, pod_sets: Iterable[Sequence[Pod]]) -> list[str]:
-        pods = [pod_set[0] for pod_set in pod_sets]
-        filters = self._framework.plugins(FilterPlugin)
-        return sorted({label for each in filters for label in each.shared_labels(pods)})
-
-    def constraints(self, pod: Pod) -> list[FilterPlugin]:
-        return [
-            each
-            for each in self._framework.plugins(FilterPlugin)
-            if each.filter_key(pod) is not None
-        ]
-
-    def verdicts(self, pod: Pod) -> Iterator[Verdict]:
-        for constraint in self.constraints(pod):
-            yield from constraint.filter(pod)
-
     def ranking(self, shape: Shape, search: Search = USUAL) -> Ranking:
         suitability, scorers = self.suitability(shape), self._framework.plugins(LoadScorer)
         if search.scorer is None and search.releasing is None:
@@ -210,36 +158,6 @@ class Placer:
             suitability = Suitability([], suitability.allowed, np.zeros(self.nodes.size))
             scorers = [search.scorer]
         return Ranking(self.nodes, shape, suitability, scorers, search.releasing)
-
-    def suitability(self, shape: Shape) -> Suitability:
-        generations = self.nodes.generations
-        if self._generation != generations.predicates:
-            self._generation = generations.predicates
-            self._suitabilities.clear()
-            self._usual_ranking.cache_clear()
-        known, images = self._suitabilities.get(shape.node_terms, (None, None))
-        if known is None or images != generations.images:
-            if known is None and len(self._suitabilities) >= _CACHED_SHAPES:
-                del self._suitabilities[next(iter(self._suitabilities))]
-            known = self._judge(shape, known)
-            self._suitabilities[shape.node_terms] = known, generations.images
-        return known
-
-    def suitable(self, shape: Shape, within: Mask | None) -> Mask:
-        allowed = self.suitability(shape).allowed
-        return allowed if within is None else allowed & within
-
-    def _judge(self, shape: Shape, old: Suitability | None) -> Suitability:
-        """`old` was judged by other images, which bear only on scores, and seldom on its own."""
-        filters = self._framework.plugins(NodeFilter)
-        verdicts = (
-            old.verdicts if old else [v for each in filters for v in each.filter_nodes(shape)]
-        )
-        allowed = np.logical_and.reduce([self.nodes.present, *(v.allowed for v in verdicts)])
-        score = np.zeros(self.nodes.size)
-        for plugin in self._framework.plugins(NodeScorer):
-            score += plugin.score_nodes(shape, allowed)
-        return old if old and (old.score == score).all() else Suitability(verdicts, allowed, score)
 
     def slots(self, shape: Shape, search: Search) -> Ints:
         """How many such pods each node has room for."""

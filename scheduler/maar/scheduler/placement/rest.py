@@ -16,7 +16,11 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.placement import members, topology
-from maar.scheduler.placement.placer import Placer
+from maar.scheduler.placement.bounds import ROUNDING
+from maar.scheduler.placement.placer import Placer, Search
+
+# So many of the tightest domains are tried, and then so many of the roomiest.
+_TRIES = 4
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,30 @@ class Rest:
         amounts = self.amounts(amounts)
         found = self._find(gang, amounts, self._free(releasing)) if amounts else []
         return [] if isinstance(found, NoRoomToFinish) else found
+
+    def domains(self, gang: Gang, search: Search) -> tuple[list[Mask], Mask | None]:
+        """Before the minimum is placed, since that settles the hard domain for the rest too.
+
+        Returns the domains whose room adds up to all of it, the tightest first, and the nodes of
+        those where it ever could. None leaves the choice free.
+        """
+        if gang.placed or gang.has_started or not any(gang.spec.root.topology):
+            return [], None
+        amounts = self.amounts(gang.to_come)
+        tier = topology.open_to(self._cache, gang).within(search.within)
+        if not tier.name or all(n <= gang.asked.get(name, 0) for name, n in amounts.items()):
+            return [], None
+
+        def copies(inventory: Inventory) -> Floats:
+            free = ((np.maximum(inventory.free(name), 0), n) for name, n in amounts.items())
+            sums = [np.bincount(tier.codes + 1, each, len(tier.paths) + 1) / n for each, n in free]
+            return np.asarray(np.minimum.reduce(sums)[1:] * ROUNDING)
+
+        now = copies(self._free(search.releasing))
+        order = [code for code in np.argsort(now, kind="stable").tolist() if now[code] >= 1]
+        del order[_TRIES:-_TRIES]
+        ever = np.append(copies(self._cache.nodes.inventory.when_empty()) >= 1, False)
+        return list(map(tier.mask, order)), ever[tier.codes] if ever.any() else None
 
     def could_ever_fit(self, gang: Gang, amounts: Amounts) -> bool:
         inventory = self._cache.nodes.inventory.when_empty(gang.placed.values())

@@ -174,7 +174,7 @@ def confinement(
     if not scope.hard.name:
         return None
     tier, noun = open_to(cache, gang, subjob).within(within), scope.hard.name
-    nearest, _ = domains.nearest_first(placer, tier, demand)
+    nearest, is_possible = domains.nearest_first(placer, tier, demand)
     if not len(nearest):
         nowhere = np.zeros(placer.nodes.size, np.bool_)
         return Confinement(
@@ -185,6 +185,7 @@ def confinement(
         preface = f"{who} must stay within {noun}={name}:"
     else:
         has = _nodes_in(placer, tier, int(nearest[0]), demand)
+        has = has or (" is too full" if is_possible[0] else " is too small")
         preface = f"no single {noun} has room for {who}; the roomiest, {name},{has}:"
     if until := insists_until(cache, gang):
         end = format_time(math.ceil(until))
@@ -193,10 +194,10 @@ def confinement(
 
 
 def _nodes_in(placer: Placer, tier: Tier, code: int, demand: Demand) -> str:
-    """In nodes, if each pod takes one."""
+    """Empty unless each pod takes a node."""
     empty = placer.nodes.inventory.when_empty()
     if all(empty.slots(each[0].shape).max() <= 1 for each in demand.pod_sets):
         nodes = int(measure(placer, demand, placer.nodes.inventory, tier).nodes[code])
         if nodes < demand.count:
             return f" has {nodes} of the {demand.count} nodes"
-    return " is too small or too full"
+    return ""

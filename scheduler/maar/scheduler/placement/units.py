@@ -63,6 +63,12 @@ def candidates(gang: Gang, pods: Iterable[Pod]) -> Iterator[Unit]:
     yield from singles
 
 
+def joined(units: Iterable[Unit]) -> list[Unit]:
+    """One for each subgroup, and one for the other pods."""
+    alike = members.grouped(units, lambda unit: unit.subjob)
+    return [Unit(own[0].subjob, [pod for unit in own for pod in unit.pods]) for own in alike]
+
+
 def minimum_of(gang: Gang, units: Iterable[Unit]) -> list[Unit]:
     """The first of the candidates that complete the policies, the tasks, and then the gang."""
     by_policy, by_task = Counter(gang.missing_by_policy), Counter(gang.missing_by_task)

@@ -14,7 +14,6 @@ from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.placement.bounds import Demand
 from maar.scheduler.placement.members import PodSet
-from maar.scheduler.placement.packing import Packing
 from maar.scheduler.placement.placer import Placer, Search
 from maar.scheduler.placement.quota import headroom_of
 from maar.scheduler.placement.rest import Rest
@@ -40,7 +39,7 @@ class EvictionPlan:
         self._victims = victims
         self._statement = statement
         self._homes: dict[Pod, Assignment] = {}
-        victims.budgets.start_over()
+        victims.start_over()
 
     def find(
         self, allocator: Allocator, within: Mask | None, costs: DomainCosts
@@ -107,11 +106,11 @@ class EvictionPlan:
     ) -> bool:
         """Each that finds no room gets the domain that is cheapest by then."""
         gang, placer = self._gang, allocator.placer
-        chosen = allocator.subgroups(gang, self._statement).minimum
-        packing = Packing(placer, gang, self._statement, {})
+        subgroups = allocator.subgroups(gang, self._statement)
+        chosen, packing = subgroups.minimum, subgroups.packing
         for kind in packing.kinds(chosen):
             while kind := packing.place(kind, search):
-                pod_sets = placer.pod_sets(kind[0].pods)
+                pod_sets = packing.pod_sets(kind[:1])
                 tiers = [each.within(search.within) for each in packing.tiers(kind[0])]
                 need = Sizes.of(placer, pod_sets).need(pod_sets)
                 domain = next(iter(costs.cheapest_first(tiers, Demand.whole(pod_sets), need)), None)

@@ -104,6 +104,11 @@ class Victims:
         """Those that could lose a pod, the cheapest first."""
         self.budgets = DisruptionBudgets(cache, {each.namespace for each in self.gangs}, self.going)
 
+    def start_over(self) -> None:
+        """For a new plan, in which as many of a gang's pods may be left, but others."""
+        self.budgets.start_over()
+        self._all_of.cache_clear()
+
     def candidates(self) -> list[Gang]:
         cache, framework = self.cache, self.framework
         levels = levels_below(cache, framework, self.gang) if False in self.takes_whole else []
