@@ -19,7 +19,7 @@ _IMPATIENT = {"repair.timeout": "80s", "reservation.timeout": "100s"}
 _SETTINGS = [
     {},
     {"allocate": _IMPATIENT},
-    {"actions": _EVICTING},
+    {"actions": _EVICTING, "gang": {"enableJobStarving": False}},
     {"actions": _EVICTING, "swap": {"proportion": "capacity"}, "allocate": _IMPATIENT},
     {"actions": "enqueue, allocate, backfill, preempt, reclaim"},
     {"actions": f"{_EVICTING}, shuffle", "add": ["rescheduling"]},

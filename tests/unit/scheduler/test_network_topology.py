@@ -212,3 +212,39 @@ def test_a_gang_moves_as_a_whole_if_another_domain_has_room(other_rack, released
     if released:
         world.pod("g-0", group="g", cpu=1)
         assert world.racks() == "b1:2"
+
+
+def test_a_smaller_spine_with_larger_racks_is_taken_if_that_spans_fewer():
+    world = RackWorld(a1=2, a2=2, a3=2, a4=2, b1=6, c1=6)
+    world.gang("g", 12, group={"networkTopology": SOFT})
+    assert world.racks() == "b1:6 c1:6"
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_hard_domain_is_chosen_for_the_pods_to_come_too(is_busy):
+    world = RackWorld(a1=1, a2=2, a3=4)
+    world.occupy("a3", is_busy, runs=50)
+    world.gang("g", group={"networkTopology": hard(1), "minResources": {"cpu": "4"}})
+    assert world.racks() == ("" if is_busy else "a3:1")
+    world.advance(55)
+    assert world.racks() == "a3:1"
+
+
+@pytest.mark.parametrize(("limit", "starts"), [(8, False), (10, False), (11, True), (12, True)])
+def test_a_hard_rule_holds_with_more_tiers_than_are_told_apart(limit, starts):
+    world = RackWorld(by_hypernodes=True, a1=1, b1=1)
+    for side in "ab":
+        for tier in range(3, 11):
+            child = side if tier == 3 else f"{side}-{tier - 1}"
+            world.put(kinds.HYPER_NODE, hypernode(f"{side}-{tier}", tier, children=[child]))
+    world.put(kinds.HYPER_NODE, hypernode("top", 11, children=["a-10", "b-10"]))
+    world.gang("g", 2, group={"networkTopology": hard(limit)})
+    assert bool(world.running("g")) == starts
+
+
+def test_a_hard_rule_holds_for_a_tier_that_no_node_is_in():
+    world = RackWorld()
+    for name in "xy":
+        world.node(name, cpu=1, labels={"rack": name})
+    world.gang("g", 2, group={"networkTopology": hard("spine")})
+    assert world.running("g") == []

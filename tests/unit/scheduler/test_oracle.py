@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.oracle import rack_trials, racks
 from tests.oracle.puzzles import FAMILIES, HOST, ZONE, Machine, Puzzle, Task
 from tests.oracle.trials import try_family
 
@@ -38,3 +39,21 @@ def test_other_gangs_are_placed_by_the_rules_and_seldom_missed(family):
 def test_the_oracle_knows_the_rules(task, solvable):
     machines = [Machine("n0", "x", (3, 9, 0)), Machine("n1", "y", (1, 9, 0))]
     assert Puzzle(machines, [task], task.count).is_solvable() == solvable
+
+
+@pytest.mark.parametrize("family", racks.FAMILIES)
+def test_a_gang_on_racks_is_placed_by_the_rules_and_not_missed(family):
+    outcome = rack_trials.try_family(family, range(20))
+    assert outcome.solvable >= 8
+    assert (outcome.missed, outcome.wrong) == ([], [])
+    if family in ("no subgroups", "equal subgroups"):
+        assert (outcome.more_spines, outcome.more_racks) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("family", "seeds"),
+    [("equal, with a launcher", [122, 128, 179]), ("unequal subgroups", [48, 53, 70, 145])],
+)
+def test_subgroups_that_fit_in_no_order_of_their_kinds_are_placed(family, seeds):
+    outcome = rack_trials.try_family(family, seeds)
+    assert (outcome.solvable, outcome.missed, outcome.wrong) == (len(seeds), [], [])

@@ -4,7 +4,8 @@ import pytest
 
 from maar.api import kinds
 from maar.scheduler.cache.diagnosis import Reason
-from tests.support.networks import PART, SOFT, RackWorld, hard, subgroups
+from tests.support.networks import PART, SOFT, TIERS, RackWorld, hard, subgroups
+from tests.support.world import policy
 
 EVICTING = "enqueue, allocate, backfill, gangpreempt"
 
@@ -193,3 +194,50 @@ def test_a_spare_subgroup_that_cannot_be_repaired_gives_its_nodes_back():
     assert world.racks() == "a1:2 a2:1"
     world.advance(2)
     assert world.racks() == "a1:2"
+
+
+def test_a_gang_chooses_its_domain_with_its_spare_subgroups_in_mind():
+    world = RackWorld(a1=2, b1=2, b2=2, b3=2)
+    world.parts("g", 3, 2, hard(1), needed=1, group={"networkTopology": hard(2)})
+    assert world.racks() == "b1:2 b2:2 b3:2"
+
+
+def test_a_running_gang_whose_minimum_of_subgroups_rises_keeps_its_pods():
+    world = RackWorld(a1=4)
+    world.parts("g", 3, 2, hard(1), needed=2)
+    world.write_status()
+    group = world.groups["default/g"]
+    spec = group["spec"] | {"subGroupPolicy": [subgroups(2, 3, hard(1))]}
+    world.put(kinds.POD_GROUP, group | {"spec": spec})
+    world.advance(3600)
+    assert world.racks() == "a1:4"
+
+
+def test_a_spare_subgroup_evicts_for_all_of_its_pods_or_for_none():
+    world = RackWorld(a1=2, a2=2, a3=2)
+    world.configure(policy(EVICTING, tiers=TIERS, gang={"enableJobStarving": False}))
+    world.occupy("a2", 1, priority=1)
+    world.occupy("a2", 1, name="firm", priority=9)
+    world.occupy("a3", 2, priority=2)
+    world.parts("g", 3, 2, hard(1), needed=1, group={"priority": 5})
+    assert world.racks() == "a1:2 a3:2"
+    assert world.evicted() == ["in-a3-0-0", "in-a3-1-0"]
+
+
+def test_a_victim_goes_whole_whichever_of_its_pods_another_domain_would_have_taken():
+    world = RackWorld(EVICTING, a1=2, b1=2)
+    world.occupy("a1", 1, priority=9)
+    world.gang("low", 3, minimum=2, group={"priority": 1})
+    world.settle()
+    world.gang("high", 2, group={"priority": 5, "networkTopology": hard(1)})
+    assert (world.racks("high"), world.racks("low")) == ("b1:2", "")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "verdict"), [(2, "a/a1, is too full:"), (1, "a/a1, is too small:")]
+)
+def test_the_reason_tells_a_full_domain_from_a_small_one(cpu, verdict):
+    world = RackWorld(cpu=2, a1=cpu)
+    world.occupy("a1", 1)
+    world.parts("g", 1, 4, hard(1))
+    assert verdict in world.diagnosis("g").message

@@ -105,13 +105,17 @@ class Allocator:
         to_come = gang.to_come
         statement.discard(since=before)
         # Its first pods may have taken the only nodes that suit the later ones.
-        if room := self.rest.room(gang, to_come, search.releasing):
+        if room := self.rest.room(gang, to_come, search.releasing, search.within):
             nodes.reserve(room, 1)
             try:
-                if place() is None:
-                    return None
+                is_placed = place() is None
             finally:
                 nodes.reserve(room, -1)
+            # That room may lie outside the hard domain that they have taken now.
+            is_confined = bool(topology.open_to(self._cache, gang).name)
+            if is_placed and not (is_confined and self.rest.obstacle(gang, search.releasing)):
+                return None
+            statement.discard(since=before)
         return diagnosis
 
     def room_taken(

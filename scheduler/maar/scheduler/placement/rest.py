@@ -71,11 +71,11 @@ class Rest:
         return Diagnosis(Reason.NODES, lack, CAPACITY_EVENTS)
 
     def room(
-        self, gang: Gang, amounts: Amounts, releasing: Columns | None = None
+        self, gang: Gang, amounts: Amounts, releasing: Columns | None = None, domain: Mask | None = None
     ) -> list[Assignment]:
-        """All of it, or none."""
+        """All of it, or none. The `domain` counts only for a gang that has a hard one."""
         amounts = self.amounts(amounts)
-        found = self._find(gang, amounts, self._free(releasing)) if amounts else []
+        found = self._find(gang, amounts, self._free(releasing), domain) if amounts else []
         return [] if isinstance(found, NoRoomToFinish) else found
 
     def domains(self, gang: Gang, search: Search) -> tuple[list[Mask], Mask | None]:
@@ -126,11 +126,12 @@ class Rest:
         return self._cache.nodes.inventory.after(releasing)
 
     def _find(
-        self, gang: Gang, amounts: Amounts, inventory: Inventory
+        self, gang: Gang, amounts: Amounts, inventory: Inventory, domain: Mask | None = None
     ) -> list[Assignment] | NoRoomToFinish:
         """The withheld tasks' pods where they fit best, then what is left over as it comes."""
         left, room = dict(amounts), list[Assignment]()
-        within = topology.open_to(self._cache, gang).codes >= 0
+        tier = topology.open_to(self._cache, gang)
+        within = tier.within(domain if tier.name else None).codes >= 0
         with ExitStack() as taken:
             for pod, count in self._withheld(gang):
                 requests = self.amounts(pod.shape.requests)
