@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class PodGroups:
     def __init__(self, cache: "Cache") -> None:
         self.defaults = SpecDefaults()
+        self.generation = 0
+        """Rises when a PodGroup comes, goes or is relabelled."""
         self._cache = cache
         self._minimums_apply = True
         self._default_priority = 0
@@ -34,6 +36,10 @@ class PodGroups:
         if old and group and is_same and group.metadata.generation < old.metadata.generation:
             return  # The watch is behind a live read.
         gang.group = group
+        if (old and old.metadata.labels) != (group and group.metadata.labels):
+            self.generation += 1
+            if old and (gang in self._cache.running or gang in self._cache.reservations.by_gang):
+                self._cache.notify(EventType.PODS)
         if group is None:
             self._cache.dirty[gang] = None
             return

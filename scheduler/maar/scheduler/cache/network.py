@@ -46,6 +46,11 @@ class Network:
         return bool(self._labels or self._hypernodes)
 
     @property
+    def labels(self) -> Sequence[str]:
+        """The widest first. Empty if HyperNodes define the tiers."""
+        return self._labels
+
+    @property
     def tiers(self) -> dict[int, Tier]:
         """By number, the narrowest first. A domain without a parent is in the wider tiers too."""
         self._follow()

@@ -1,6 +1,6 @@
 """The extension points. A plugin takes part in those that it subclasses."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -156,6 +156,13 @@ class ScorePlugin(Protocol):
         """As `FilterPlugin.filter_key`."""
 
     def score(self, pod: Pod, feasible: Mask) -> Score: ...
+
+
+class DomainScorer(Protocol):
+    """A preference among the network's domains. It is asked once for a run of equal pods."""
+
+    def score_domains(self, pods: Sequence[Pod], slots: Callable[[], Ints]) -> Floats | None:
+        """By node, or None to abstain. `slots` tells how many of the pods each node could take."""
 
 
 class Shares(Protocol):

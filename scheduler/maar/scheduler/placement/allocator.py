@@ -118,14 +118,14 @@ class Allocator:
             return refusal
         if gang.subjobs:
             subgroups = self.subgroups(gang, statement, headroom)
-            by_search, explain = (
-                partial(subgroups.place, search),
-                partial(subgroups.explain, search),
-            )
+            place, explain = partial(subgroups.place), partial(subgroups.explain, search)
         else:
             minimum = Minimum(self.placer, gang, pod_sets, statement, headroom.room)
-            by_search = partial(self._search, gang, pod_sets, minimum, search)
+            place = partial(self._search, gang, pod_sets, minimum)
             explain = partial(self._explain, gang, pod_sets, minimum, headroom, search)
+
+        def by_search() -> bool:
+            return any(map(place, self._away_from_peers(gang, search)))
 
         def by_reservation() -> bool:
             return search is USUAL and self._follow_reservation(gang, statement, headroom)
@@ -137,6 +137,13 @@ class Allocator:
             return None
         diagnosis = explain()
         return diagnosis and self._with_prospects(gang, pod_sets, diagnosis)
+
+    def _away_from_peers(self, gang: Gang, search: Search) -> list[Search]:
+        """A gang with a topology takes its domain before any score is asked."""
+        peers = self._framework.preferred_anti_affinity
+        if not (peers and search is USUAL and (gang.subjobs or any(gang.spec.root.topology))):
+            return [search]
+        return [*(replace(search, within=each) for each in peers.best_first(gang)), search]
 
     def _search(self, gang: Gang, pod_sets: list[PodSet], minimum: Minimum, search: Search) -> bool:
         # A gang that did not fit last time seldom fits now.

@@ -22,13 +22,16 @@ def best_slots(
     With that or with `ranks`, consecutive pods get the same node or neighbouring ones.
     """
     if ranks is None and domains is None:
+        if not isinstance(extra, int):
+            scores = scores + extra * (scores > NO_FIT)
         if counts[0] == 1:
             first = int(scores.argmax())
             return [first] if scores[first] > NO_FIT else []
         best = np.flatnonzero(scores > NO_FIT)
         if len(best) > counts[0]:
             best = best[np.argpartition(scores[best], -counts[0])[-counts[0] :]]
-        return _take(ranking, best, counts, [0] * len(best), [0] * len(best), 0)
+        extra = extra if isinstance(extra, int) else extra[best, None]
+        return _take(ranking, best, counts, [0] * len(best), [0] * len(best), extra)
     nothing = np.zeros(len(scores), np.int64)
     ranks, domains = (nothing if each is None else each for each in (ranks, domains))
     best, extra = np.flatnonzero(scores > NO_FIT), nothing + extra

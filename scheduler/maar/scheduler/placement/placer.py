@@ -18,6 +18,7 @@ from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import (
     DeviceOrder,
+    DomainScorer,
     FilterPlugin,
     LoadScorer,
     NodeFilter,
@@ -257,7 +258,7 @@ class Placer:
             rules = ranking, search, constraints, scorers
             chosen = (_best(self._scores(pod, *rules), search) for pod in pod_set)
             return takewhile(lambda index: index >= 0, chosen)
-        return self._together(len(pod_set), ranking, search)
+        return self._together(pod_set, ranking, search)
 
     def _scorers(self, pod: Pod) -> list[ScorePlugin]:
         scorers = self._framework.plugins(ScorePlugin)
@@ -293,11 +294,12 @@ class Placer:
                     _spend(quota, each.charge)
             statement.place(assignment)
 
-    def _together(self, count: int, ranking: Ranking, search: Search) -> Iterator[int]:
+    def _together(self, pods: Sequence[Pod], ranking: Ranking, search: Search) -> Iterator[int]:
         """The choices of placing pods one by one, worked out on the few best nodes alone."""
-        for done in range(0, count, _PODS_PER_STEP):
-            wanted = min(count - done, _PODS_PER_STEP)
-            chosen = best_slots(ranking, ranking.scores(search.within), [wanted], search.ranks)
+        extra = self._domain_scores(pods, ranking, search)
+        for done in range(0, len(pods), _PODS_PER_STEP):
+            wanted, scores = min(len(pods) - done, _PODS_PER_STEP), ranking.scores(search.within)
+            chosen = best_slots(ranking, scores, [wanted], search.ranks, extra=extra)
             yield from chosen
             if len(chosen) < wanted:
                 return
@@ -318,7 +320,14 @@ class Placer:
                 feasible &= search.allowed_by(verdict)
         for scorer in scorers if feasible.any() and not search.scorer else ():
             scores = scores + ranking.as_integer(scorer.score(pod, feasible))
-        return np.where(feasible, scores, NO_FIT)
+        return np.where(feasible, scores + self._domain_scores([pod], ranking, search), NO_FIT)
+
+    def _domain_scores(self, pods: Sequence[Pod], ranking: Ranking, search: Search) -> Ints | int:
+        if search.scorer or not self.cache.network.is_defined:
+            return 0
+        slots = partial(self.slots, pods[0].shape, search)
+        scores = (each.score_domains(pods, slots) for each in self._framework.plugins(DomainScorer))
+        return sum(ranking.as_integer(each) for each in scores if each is not None)
 
 
 def _spend(quota: Amounts, amounts: Amounts, times: int = 1) -> None:

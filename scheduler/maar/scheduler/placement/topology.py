@@ -36,15 +36,18 @@ def insists_until(cache: Cache, gang: Gang) -> float:
 
 
 def scope_of(cache: Cache, gang: Gang, subjob: SubJob | None = None) -> Scope:
+    topology = topology_of(cache, gang, subjob)
+    return cache.network.scope(topology) if any(topology) else Scope(cache.nodes.tier())
+
+
+def topology_of(cache: Cache, gang: Gang, subjob: SubJob | None = None) -> Topology:
     """A subgroup of a gang with a topology is kept together too, though only as a preference."""
     topology = subjob.policy.topology if subjob else gang.spec.root.topology
     if subjob and any(gang.spec.root.topology):
         topology = topology._replace(network=topology.network or ANYWHERE.network)
-    if not any(topology):
-        return Scope(cache.nodes.tier())
-    if insists_until(cache, gang):
-        topology = _hardened(cache, gang, topology, subjob)
-    return cache.network.scope(topology)
+    if any(topology) and insists_until(cache, gang):
+        return _hardened(cache, gang, topology, subjob)
+    return topology
 
 
 def _hardened(cache: Cache, gang: Gang, topology: Topology, subjob: SubJob | None) -> Topology:
