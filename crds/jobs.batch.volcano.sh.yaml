@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: jobs.batch.volcano.sh
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: batch.volcano.sh
   names:

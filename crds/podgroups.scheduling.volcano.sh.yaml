@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: podgroups.scheduling.volcano.sh
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: scheduling.volcano.sh
   names:
@@ -96,9 +96,9 @@ spec:
                     description: The same tier, by name.
                     type: string
                 type: object
-                description: How close the pods must be. A hard one keeps the group waiting.
+                description: How close the pods must be.
               subGroupPolicy:
-                description: 'Gangs within the gang. Not supported: the group waits.'
+                description: Gangs within the gang.
                 items:
                   properties:
                     name:
@@ -144,6 +144,70 @@ spec:
                       description: How close each subgroup's pods must be.
                   type: object
                 type: array
+              topologyAffinity:
+                properties:
+                  podGroupAntiAffinity:
+                    properties:
+                      required:
+                        description: The group waits until all of these hold.
+                        items:
+                          properties:
+                            podGroupSelector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: The other PodGroups, by their labels. An empty selector selects
+                                all.
+                            namespaceSelector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: 'Their namespaces: the group''s own if absent, and all if empty.'
+                            topologyTierName:
+                              description: The tier whose domains are not shared.
+                              type: string
+                            topologyTier:
+                              maximum: 2147483647
+                              minimum: 0
+                              type: integer
+                              description: The same tier, by number.
+                            weight:
+                              maximum: 2147483647
+                              minimum: 0
+                              type: integer
+                              description: From 1 to 100, for a preferred term only.
+                          type: object
+                        type: array
+                      preferred:
+                        description: These hold where there is room.
+                        items:
+                          properties:
+                            podGroupSelector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: The other PodGroups, by their labels. An empty selector selects
+                                all.
+                            namespaceSelector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: 'Their namespaces: the group''s own if absent, and all if empty.'
+                            topologyTierName:
+                              description: The tier whose domains are not shared.
+                              type: string
+                            topologyTier:
+                              maximum: 2147483647
+                              minimum: 0
+                              type: integer
+                              description: The same tier, by number.
+                            weight:
+                              maximum: 2147483647
+                              minimum: 0
+                              type: integer
+                              description: From 1 to 100, for a preferred term only.
+                          type: object
+                        type: array
+                    type: object
+                    description: The PodGroups whose network domains this one keeps out of.
+                type: object
+                description: Where the pods may be, in relation to other PodGroups.
             type: object
             description: What the gang needs.
           status:

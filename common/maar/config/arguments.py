@@ -15,6 +15,13 @@ def _listed(names: str) -> list[str]:
     return names.replace(",", " ").split()
 
 
+def _gathered(given: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The keys with the prefix become one mapping."""
+    weights = {key[len(prefix) :]: given[key] for key in given if key.startswith(prefix)}
+    rest = {key: value for key, value in given.items() if not key.startswith(prefix)}
+    return {**rest, f"{prefix}<name>": weights}
+
+
 class ActionArguments(Arguments):
     # Accepted for compatibility: pods of one shape always share their answers.
     error_cache: bool = Field(True, alias="predicateErrorCacheEnable")
@@ -103,10 +110,7 @@ class BinpackArguments(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
-        prefix = "binpack.resources."
-        weights = {key[len(prefix) :]: given[key] for key in given if key.startswith(prefix)}
-        rest = {key: value for key, value in given.items() if not key.startswith(prefix)}
-        return {**rest, f"{prefix}<name>": weights}
+        return _gathered(given, "binpack.resources.")
 
     @property
     def weights(self) -> dict[str, int]:
@@ -116,6 +120,37 @@ class BinpackArguments(Arguments):
 
 class GpuPackArguments(Arguments):
     weight: Weight = Field(1, alias="gpupack.weight")
+
+
+class NetworkTopologyArguments(Arguments):
+    weight: Weight = Field(1, alias="weight")
+    cpu: Weight = Field(1, alias="hypernode.binpack.cpu")
+    memory: Weight = Field(1, alias="hypernode.binpack.memory")
+    resources: str = Field("", alias="hypernode.binpack.resources")
+    resource_weights: dict[str, Weight] = Field({}, alias="hypernode.binpack.resources.<name>")
+    packs: bool = Field(True, alias="hypernode.binpack.normal-pod.enable")
+    fading: float = Field(0.8, ge=0, le=1_000_000, alias="hypernode.binpack.normal-pod.fading")
+    domains: int = Field(8, ge=1, alias="hypernode.gradient.evict.max-hypernodes")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
+        # As in Volcano, a negative value stands for the default.
+        kept = {k: v for k, v in given.items() if not (isinstance(v, int | float) and v < 0)}
+        return _gathered(kept, "hypernode.binpack.resources.")
+
+    @property
+    def weights(self) -> dict[str, int]:
+        extra = dict.fromkeys(_listed(self.resources), 1) | self.resource_weights
+        return {"cpu": self.cpu, "memory": self.memory, **extra}
+
+
+class GroupAffinityArguments(Arguments):
+    weight: Weight = Field(1, alias="weight")
+
+
+class TaskTopologyArguments(Arguments):
+    weight: Weight = Field(1, alias="task-topology.weight")
 
 
 class ResourceStrategy(Arguments):
@@ -211,7 +246,9 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "cdp": Arguments,
     "deviceshare": DeviceShareArguments,
     "gpupack": GpuPackArguments,
+    "group-topology-affinity": GroupAffinityArguments,
     "hwameistor": Arguments,
+    "network-topology-aware": NetworkTopologyArguments,
     "nodegroup": NodeGroupArguments,
     "numa-aware": NumaAwareArguments,
     "pdb": Arguments,
@@ -219,5 +256,6 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "resource-strategy-fit": StrategyFitArguments,
     "resourcequota": Arguments,
     "sla": SlaArguments,
+    "task-topology": TaskTopologyArguments,
     "usage": UsageArguments,
 }

@@ -35,7 +35,7 @@ MOST_FAULTS = 20
 
 # Volcano's plugins that Maar lacks, with what to do about each.
 _UNSUPPORTED_PLUGINS = {
-    **dict.fromkeys(("network-topology-aware", "task-topology", "tdm"), "remove it"),
+    "tdm": "remove it",
     "extender": "remove it, or list a kube-scheduler extender under extenders",
 }
 _SWITCHES = (*SWITCHES_ON, *SWITCHES_OFF)

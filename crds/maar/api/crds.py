@@ -23,7 +23,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     SchedulerConfig,
 )
 
-REVISION = 2
+REVISION = 3
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
 

@@ -58,7 +58,13 @@ SCHEDULING_STATE = "maar.dev/scheduling-state"
 DIAGNOSIS = "maar.dev/diagnosis"
 """A hash of why it waits, without the amounts. A waiting pod has one too."""
 
-SCHEDULERS_OWN = (SCHEDULING_STATE, DIAGNOSIS)
+ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
+"""The lowest HyperNode over the gang's pods."""
+
+DOMAINS = "maar.dev/domains"
+"""The domains that the gang spans at each tier, as the JSON of `maar.api.spans`."""
+
+SCHEDULERS_OWN = (SCHEDULING_STATE, DIAGNOSIS, ALLOCATED_HYPERNODE, DOMAINS)
 """The scheduler writes these with the status. Nobody else sets, copies or removes them."""
 
 SLA_WAITING_TIME = "volcano.sh/sla-waiting-time"
@@ -71,6 +77,12 @@ TOPOLOGY_WAIT = "maar.dev/topology-wait"
 """For how long the gang's preferred or soft topology is hard, as a Go duration."""
 
 PLACEMENT = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, TOPOLOGY_WAIT)
+
+TASK_AFFINITY = "volcano.sh/task-topology-affinity"
+TASK_ANTI_AFFINITY = "volcano.sh/task-topology-anti-affinity"
+"""Lists of tasks that prefer to share a node, or not to, like "ps,worker;a,b"."""
+
+TASK_ORDER = "volcano.sh/task-topology-task-order"
 
 # On a pod's owner.
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"

@@ -66,6 +66,33 @@ class SubGroupPolicy(Model):
     )
 
 
+class PodGroupAffinityTerm(Model):
+    pod_group_selector: Opaque | None = Field(
+        None, description="The other PodGroups, by their labels. An empty selector selects all."
+    )
+    namespace_selector: Opaque | None = Field(
+        None, description="Their namespaces: the group's own if absent, and all if empty."
+    )
+    topology_tier_name: str = Field("", description="The tier whose domains are not shared.")
+    topology_tier: Count | None = Field(None, description="The same tier, by number.")
+    weight: Count | None = Field(None, description="From 1 to 100, for a preferred term only.")
+
+
+class PodGroupAntiAffinity(Model):
+    required: list[PodGroupAffinityTerm] = Field(
+        default_factory=list, description="The group waits until all of these hold."
+    )
+    preferred: list[PodGroupAffinityTerm] = Field(
+        default_factory=list, description="These hold where there is room."
+    )
+
+
+class TopologyAffinity(Model):
+    pod_group_anti_affinity: PodGroupAntiAffinity | None = Field(
+        None, description="The PodGroups whose network domains this one keeps out of."
+    )
+
+
 class PodGroupSpec(Model):
     min_member: Count = Field(0, description="The pods that must start together, or none does.")
     min_task_member: dict[str, Count] = Field(
@@ -87,6 +114,9 @@ class PodGroupSpec(Model):
     )
     sub_group_policy: list[SubGroupPolicy] = Field(
         default_factory=list, description="Gangs within the gang."
+    )
+    topology_affinity: TopologyAffinity | None = Field(
+        None, description="Where the pods may be, in relation to other PodGroups."
     )
 
 

@@ -17,8 +17,10 @@ from maar.api.selectors import selector_of
 from maar.api.times import parse_duration
 from maar.pods.defaults import SpecDefaults
 from maar.pods.requests import pod_requests
+from maar.scheduler.cache.group_terms import GroupTerms, group_terms
 from maar.scheduler.cache.scopes import NetworkRule, Topology
 from maar.scheduler.cache.subjobs import SubGroupPolicy
+from maar.scheduler.cache.task_rules import TaskRules, task_rules
 
 # No node has these parts of minResources. The first three are for ResourceQuotas.
 _NOT_OF_NODES = ("requests.", "limits.", "count/", VGPU_MEMORY_PERCENTAGE)
@@ -43,6 +45,8 @@ class GangSpec:
     policies: tuple[SubGroupPolicy, ...] = ()
     """They divide the pods by their labels, across the tasks."""
     topology_wait_seconds: float = 0
+    anti_affinity: GroupTerms = field(default=GroupTerms())
+    task_rules: TaskRules | None = None
     queue: str = keys.DEFAULT_QUEUE
     resources: Amounts = field(default_factory=dict)
     pod_sets: tuple[PodSet, ...] = ()
@@ -54,7 +58,7 @@ class GangSpec:
     sla_seconds: float | None = None
     unsupported: str = ""
     ignored: tuple[str, ...] = ()
-    """A complaint about each annotation that could not be read."""
+    """A complaint about each annotation or preference that could not be read."""
 
     @property
     def minimum(self) -> int:
@@ -97,9 +101,14 @@ def spec_of(group: PodGroup) -> GangSpec:
         network=_rule(spec.network_topology),
     )
     policies, unsupported = _policies(spec.sub_group_policy)
+    anti_affinity, faults, bad_terms = group_terms(spec.topology_affinity)
+    rules, bad_entries = task_rules(group)
+    ignored += bad_terms + bad_entries
     return GangSpec(
         root=SubGroup(max(spec.min_member, 1), topology, tasks if are_within_minimum else {}),
         policies=policies,
+        anti_affinity=anti_affinity,
+        task_rules=rules,
         topology_wait_seconds=duration(keys.TOPOLOGY_WAIT) or 0,
         queue=spec.queue or keys.DEFAULT_QUEUE,
         resources={
@@ -112,7 +121,7 @@ def spec_of(group: PodGroup) -> GangSpec:
         succeeded=succeeded,
         estimate_seconds=duration(keys.RUNNING_ESTIMATE) or math.inf,
         sla_seconds=duration(keys.SLA_WAITING_TIME, "sla-waiting-time"),
-        unsupported=unsupported,
+        unsupported=unsupported or next(iter(faults), ""),
         ignored=tuple(ignored),
     )
 

@@ -5,7 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from maar.api.policy import PluginOption, Policy
-from maar.config.arguments import ACTIONS, AllocateArguments, GangEvictionArguments
+from maar.config.arguments import (
+    ACTIONS,
+    AllocateArguments,
+    GangEvictionArguments,
+    NetworkTopologyArguments,
+)
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
@@ -15,7 +20,9 @@ from maar.scheduler.framework.registry import build
 from maar.scheduler.plugins.devices import Devices
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.extenders import Extenders
+from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
 from maar.scheduler.plugins.group_sizes import NodeGroups
+from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.pools import Pools
 from maar.scheduler.plugins.proportion import Proportion
@@ -28,6 +35,9 @@ T = TypeVar("T")
 
 # The pods of an indexed batch Job have random names.
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+
+# They do nothing without network tiers or a gang's own wish, so they need not be listed.
+_ALWAYS = ("group-topology-affinity", "network-topology-aware", "task-topology")
 
 _SWITCHES: Mapping[object, str] = {
     points.JobOrder: "enableJobOrder",
@@ -57,11 +67,7 @@ class Framework:
         self._given = {each.name: each.arguments or {} for each in policy.configurations}
         self._options = {each.name: each for tier in policy.tiers for each in tier.plugins}
         self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))
-        self.eviction_domains = max(
-            GangEvictionArguments.model_validate(self._given.get(action, {})).domains
-            for action in {"gangpreempt", "gangreclaim", "shuffle"} & self._given.keys()
-            or ["gangpreempt"]
-        )
+        self.eviction_domains = self._eviction_domains()
         self.minimums_apply = self._is_on("gang", "enableJobReady")
         self.autoscaler = policy.autoscaler
         self.node_groups = NodeGroups(cache, policy.node_groups, policy.autoscaler)
@@ -70,12 +76,20 @@ class Framework:
         if self._is_on("predicates", "enablePredicate") and "hwameistor" not in self._options:
             # Its rules are as hard as Kubernetes' own, and it does nothing without its CRDs.
             tiers.append([PluginOption(name="hwameistor")])
+        tiers.append([PluginOption(name=name) for name in _ALWAYS if name not in self._options])
         self._tiers = [
             [(option, plugin) for option in tier for plugin in build(option, cache, hosted)]
             for tier in tiers
         ]
         self._plugins = {point: self._all(point, switch) for point, switch in _SWITCHES.items()}
         self._plugins[points.PreFilterPlugin].append(NamespaceQuota(cache, self.timing))
+        # A required term holds whatever the settings are.
+        self.anti_affinity = GroupAntiAffinity(cache)
+        for hard in (points.PreFilterPlugin, points.FilterPlugin):
+            self._plugins[hard].append(self.anti_affinity)
+        apart = self._all(PreferredGroupAntiAffinity, "enabledHyperNodeOrder")
+        self.preferred_anti_affinity: PreferredGroupAntiAffinity | None = next(iter(apart), None)
+        self._plugins[points.DomainScorer] = self._all(DomainPack, "enableNodeOrder") + apart
         # A policy for cards that the settings state goes before any other plugin's preference.
         self._plugins[points.DeviceOrder].sort(key=lambda each: not isinstance(each, DeviceShare))
         devices = Devices(cache, self.plugins(points.NodeFilter))
@@ -163,6 +177,19 @@ class Framework:
             return GangEvictionArguments.model_validate(self._given.get(action, {})).whole_gangs
         switch = "enablePreemptable" if action == "preempt" else "enableReclaimable"
         return not self._is_on("gang", switch)
+
+    def _eviction_domains(self) -> int:
+        """The largest number that the settings give, or else the default."""
+        network = self._options.get("network-topology-aware")
+        limits: list[GangEvictionArguments | NetworkTopologyArguments] = [
+            GangEvictionArguments.model_validate(self._given.get(action, {}))
+            for action in ("gangpreempt", "gangreclaim", "shuffle")
+        ]
+        limits.append(
+            NetworkTopologyArguments.model_validate((network and network.arguments) or {})
+        )
+        given = (each.domains for each in limits if "domains" in each.model_fields_set)
+        return max(given, default=limits[0].domains)
 
     def _is_on(self, plugin: str, switch: str) -> bool:
         return plugin in self._options and self._options[plugin].is_on(switch)

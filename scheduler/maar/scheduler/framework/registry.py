@@ -22,8 +22,10 @@ from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.gpupack import GpuPack
+from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
 from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 from maar.scheduler.plugins.interpodaffinity import PodAffinity
+from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.nodeorder import node_order
 from maar.scheduler.plugins.nodeports import HostPorts
@@ -40,6 +42,7 @@ from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.plugins.rescheduling import rescheduling
 from maar.scheduler.plugins.sla import Sla
 from maar.scheduler.plugins.strategy_fit import strategy_fit
+from maar.scheduler.plugins.task_topology import TaskTopology
 from maar.scheduler.plugins.usage import usage
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 
@@ -78,7 +81,11 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "drf": lambda cache, _: [DominantShare(cache)],
     "gang": lambda *_: [MinimumFirst()],
     "gpupack": lambda cache, arguments: [GpuPack(cache.nodes, arguments)],
+    "group-topology-affinity": lambda cache, given: [PreferredGroupAntiAffinity(cache, given)],
     "hwameistor": lambda cache, _: [HwameiStor(cache)],
+    "network-topology-aware": lambda cache, given: (
+        [DomainPack(cache, given)] if given.packs else []
+    ),
     "nodegroup": lambda cache, arguments: [QueueNodeGroups(cache, arguments)],
     "nodeorder": node_order,
     "numa-aware": lambda _, arguments: [NumaAware(arguments)],
@@ -93,6 +100,7 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     # The API server enforces ResourceQuotas, so they too are honoured with or without it.
     "resourcequota": lambda *_: [],
     "sla": lambda cache, arguments: [Sla(cache, arguments)],
+    "task-topology": lambda cache, arguments: [TaskTopology(cache, arguments)],
     "usage": usage,
 }
 

@@ -23,6 +23,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.states import Degraded, Finished, Running
+from maar.scheduler.runtime.spans import span_annotations
 
 # Volcano's words, which clients and dashboards match.
 _UNSCHEDULABLE = (UNSCHEDULABLE, "NotEnoughResources")
@@ -41,6 +42,9 @@ def group_update(
     if said and says and stored.get(keys.DIAGNOSIS, "") == fingerprint and not has_new_amounts:
         says.message = said.message
     wanted = {keys.DIAGNOSIS: fingerprint, keys.SCHEDULING_STATE: checkpoint.text_of(cache, gang)}
+    # Where the gang is, is worth no write of its own.
+    if status != old or any(stored.get(key) != text for key, text in wanted.items()):
+        wanted |= span_annotations(cache, gang)
     return status, {key: text for key, text in wanted.items() if stored.get(key) != text}
 
 

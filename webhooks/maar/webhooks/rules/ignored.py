@@ -26,11 +26,6 @@ ANNOTATIONS = {
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
         "has no effect: use a PodDisruptionBudget with a whole number as minAvailable",
     ),
-    **_each(
-        "affinity anti-affinity task-order",
-        "has no effect, as there is no task-topology plugin: use pod affinity",
-        prefix="volcano.sh/task-topology-",
-    ),
     "volcano.sh/resource-group": "has no effect, as no hook sees pods: use a nodeSelector",
 }
 """On a Job, a PodGroup, a pod or a pod's template."""
@@ -45,7 +40,11 @@ SWITCHES = _each(
     "enabledSubJobReady enabledSubJobPipelined enabledSubJobOrder",
     "has no effect: remove it",
 )
-_SWITCHES_IN_USE = {("gang", "enableJobStarving"), ("priority", "enableJobStarving")}
+_SWITCHES_IN_USE = {
+    ("gang", "enableJobStarving"),
+    ("priority", "enableJobStarving"),
+    ("group-topology-affinity", "enabledHyperNodeOrder"),
+}
 
 ARGUMENTS = {
     **_each(
