@@ -19,12 +19,14 @@ from maar.api.autoscaling import (
     STATUS_CONFIG_MAP,
 )
 from maar.api.policy import default_policy
+from maar.api.spans import Span, decode_spans
 from maar.cli.main import app
 from maar.local.nodes import simulated_node
 from tests.support import objects, storage
 from tests.support.claims import DeviceScene
 from tests.support.live_settings import change, status_of
 from tests.support.lone_scheduler import Scene
+from tests.support.networks import hard
 from tests.support.paths import ROOT
 from tests.support.versions import needs_claims
 from tests.support.waiting import wait_until
@@ -60,7 +62,7 @@ def scene(empty_cluster):
     for node in kube.list(kinds.NODE):
         kube.delete(kinds.NODE, node["metadata"]["name"])
     kube.delete(kinds.CONFIG_MAP, STATUS_CONFIG_MAP)
-    change(kube, nodeGroups=None, autoscaler=None, tiers=None)
+    change(kube, nodeGroups=None, autoscaler=None, tiers=None, topologyLabels=None)
 
 
 def wait_for_groups(kube, wanted):
@@ -276,6 +278,29 @@ def test_a_gang_that_fits_only_across_zones_gets_a_node_in_one_by_default(empty_
     scene.wait_for({"g": 2})
     assert sorted(scene.bound().values()) == ["elastic-1", "zone-b"]
     wait_until(lambda: not requests(scene) and not kube.list(kinds.POD_TEMPLATE, scene.namespace))
+
+
+def test_a_hard_network_topology_gets_a_node_in_one_domain_and_shows_it(empty_cluster, scene):
+    kube = scene.kube
+    install_crd(kube, EXAMPLES / "local-crd.yaml")
+    change(kube, nodeGroups=[{"name": "elastic", "maxSize": 1}], topologyLabels=[ZONE])
+    for zone in ("zone-0", "zone-b"):
+        scene.nodes(zone, cpu=32, labels={ZONE: zone})
+    apart = {"required": [{"podGroupSelector": {}, "topologyTierName": ZONE}]}
+    spec = {"networkTopology": hard(ZONE), "topologyAffinity": {"podGroupAntiAffinity": apart}}
+    scene.gang("g", 2, cpu=32, group=spec)
+    scene.wait_for_reason("g", "An autoscaler does not see networkTopology")
+    empty_cluster.start_autoscaler(1)
+    scene.wait_for({"g": 2})
+    assert sorted(scene.bound().values()) == ["elastic-1", "zone-b"]
+
+    def spans():
+        metadata = kube.get(kinds.POD_GROUP, f"{scene.namespace}/g")["metadata"]
+        return decode_spans(metadata["annotations"].get(keys.DOMAINS, ""))
+
+    wait_until(lambda: spans() == (Span(ZONE, 1, ("zone-b",)),), describe=spans)
+    scene.gang("shy", 1, group=spec, nodeSelector={ZONE: "zone-b"})
+    scene.wait_for_reason("shy", "its podGroupAntiAffinity rules out this")
 
 
 @needs_claims

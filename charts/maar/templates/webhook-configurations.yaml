@@ -34,7 +34,7 @@ every condition, and the authorizer should be asked only about a write that need
 */ -}}
 {{- $setsStatus := "has(object.status) && object.status != {}" }}
 {{- $changesStatus := "object.?status != oldObject.?status" }}
-{{- range list "maar.dev/scheduling-state" "maar.dev/diagnosis" }}
+{{- range list "maar.dev/scheduling-state" "maar.dev/diagnosis" "volcano.sh/job-allocated-hypernode" "maar.dev/domains" }}
 {{- $setsStatus = printf "%s || object.metadata.?annotations[?'%s'].hasValue()" $setsStatus . }}
 {{- $changesStatus = printf "%s || %s" $changesStatus (include "maar.annotationChanged" .) }}
 {{- end }}

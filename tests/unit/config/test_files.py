@@ -127,8 +127,6 @@ def test_volcanos_default_imports_as_maars_default_without_gpupack(run, upstream
     assert yaml.safe_load(result.stdout)["spec"] == expected
 
 
-def test_check_names_what_maar_lacks_of_volcanos_test_configuration(run, upstream):
+def test_check_accepts_volcanos_test_configuration(run, upstream):
     result = run("check", (upstream / "volcano/volcano-scheduler-ci.conf").read_bytes())
-    assert result.exit_code == 1
-    assert '"network-topology-aware" is unsupported' in result.stderr
-    assert all("is unsupported" in line for line in result.stderr.splitlines())
+    assert result.exit_code == 0, result.stderr

@@ -10,6 +10,7 @@ from maar.api.times import format_time
 from maar.api.views import NodeView
 from maar.local.scaling import Layout, group_node
 from maar.pods.requests import template_spec
+from maar.scheduler.autoscaling.hard_rules import HardRule
 from maar.scheduler.autoscaling.topology import Domain, HiddenTopology
 from maar.scheduler.runtime.autoscalers.provisioning_domain import DomainChoice, warning_of
 from maar.scheduler.runtime.autoscalers.provisioning_request import domain_of, request_for
@@ -39,6 +40,10 @@ def prospects(world, size=2, label=ZONE, **options):
     world.gang("g", size, group=group, **{"cpu": 4} | options)
     world.settle()
     return look(world)
+
+
+def required(label):
+    return HardRule(keys.REQUIRED_TOPOLOGY, label, (label,))
 
 
 def look(world):
@@ -76,7 +81,7 @@ def test_one_node_does_not_show_that_its_group_keeps_to_a_rack(places, values):
 def test_a_gang_for_one_host_asks_for_a_new_one():
     found = prospects(world_of({"x": (9, "ab")}), label=HOST)
     assert found == (True, [Domain(HOST)], [Domain(HOST)])
-    assert f"a required podAffinity by {HOST}" in warning_of(found, HOST)
+    assert f"a required podAffinity by {HOST}" in warning_of(found, required(HOST))
 
 
 def test_a_running_gang_asks_only_for_its_own_domain():
@@ -110,8 +115,8 @@ def test_it_says_that_no_nodes_come_only_if_the_autoscaler_finds_room(size, word
     world = world_of({"x": (4, "ab")})
     apart = {"podAntiAffinity": {REQUIRED: [PEERS | {"topologyKey": HOST}]}}
     found = prospects(world, size, cpu=1, labels={"app": "g"}, affinity=apart)
-    assert words in warning_of(found, ZONE)
-    assert f"a nodeSelector such as {ZONE}=a" in warning_of(found, ZONE)
+    assert words in warning_of(found, required(ZONE))
+    assert f"a nodeSelector such as {ZONE}=a" in warning_of(found, required(ZONE))
     assert world.scheduler.step(world.now) is None, "looking has woken the scheduler"
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from maar.scheduler.autoscaling.hard_rules import fault_of
 from maar.scheduler.autoscaling.maximum import Excess, are_groups_too_small, excess_of
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
@@ -43,6 +44,9 @@ class ScaleUp:
     def run(self, gang: Gang, diagnosis: Diagnosis | None) -> Diagnosis | None:
         if diagnosis is None or diagnosis.reason is not Reason.NODES:
             return diagnosis
+        if field := fault_of(self._cache, gang):
+            why = f"{field} fits none of the network's tiers"
+            return _because(diagnosis.retrying(on=EventType.NODES), Reason.UNSUPPORTED, why)
         may_be_barred = diagnosis.unresolvable or diagnosis.hints & EventType.STORAGE
         if not (may_be_barred or self._framework.node_groups.are_sized):
             return diagnosis

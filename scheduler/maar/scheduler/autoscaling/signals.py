@@ -17,7 +17,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.usage import SCALE_UP_SECONDS, scale_up_deadline
 from maar.scheduler.framework.framework import Framework
-from maar.scheduler.placement import members
+from maar.scheduler.placement import members, units
 from maar.scheduler.placement.members import PodSet
 
 
@@ -171,7 +171,15 @@ def _choices(gang: Gang, framework: Framework) -> list[_Choice]:
     """The members that come first, and then the cheapest."""
     barred = gang.diagnosis.exceptions if gang.diagnosis else {}
     pods = sorted(gang.waiting.values(), key=framework.pod_rank)
-    orders = [members.by_shape_and_task(pod for pod in pods if pod.key not in barred)]
+    pods = [pod for pod in pods if pod.key not in barred]
+    if gang.subjobs and gang.missing:
+        # Nodes for parts of several subgroups would start none of them.
+        whole = units.minimum_of(gang, units.candidates(gang, pods))
+        first = {pod for each in whole for pod in each.pods}
+        minimum = members.by_shape_and_task(pod for pod in pods if pod in first)
+        rest = members.by_shape_and_task(pod for pod in pods if pod not in first)
+        return [_Choice(minimum, members.total_of(minimum), rest)]
+    orders = [members.by_shape_and_task(pods)]
     if len(orders[0]) > 1 and 0 < gang.missing < len(gang.waiting):
         orders.append(members.cheapest_first(orders[0], gang.asked))
     choices = []

@@ -1,22 +1,25 @@
-"""A gang's required topology, which no autoscaler sees, and the domains to ask one for."""
+"""A gang's hard topology, which no autoscaler sees, and the domains to ask one for."""
 
+from collections.abc import Iterable
 from heapq import nsmallest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from maar.api.selectors import Selector
+from maar.scheduler.autoscaling.hard_rules import HardRule, hard_rule
 from maar.scheduler.autoscaling.maximum import node_terms
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.subjobs import SubJob
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.bounds import Demand, could_hold, measure
 from maar.scheduler.placement.members import PodSet
 from maar.scheduler.placement.placer import Placer
-from maar.scheduler.placement.topology import homes_of, open_to
+from maar.scheduler.placement.topology import homes_of, open_to, scope_of
 
 _HOSTNAME = "kubernetes.io/hostname"
 _PLACES = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
@@ -27,9 +30,26 @@ class Domain(NamedTuple):
     label: str
     value: str | None = None
     """None leaves it to the autoscaler, as long as it is the same for all pods."""
+    above: tuple[tuple[str, str | None], ...] = ()
+    """The rest of its path, since two spines can each have a rack of one name."""
+    is_per_subgroup: bool = False
+    """The gang as a whole may go anywhere."""
+
+    @classmethod
+    def of(cls, path: Iterable[tuple[str, str | None]]) -> Self:
+        *above, own = path
+        return cls(*own, tuple(above))
+
+    @property
+    def path(self) -> tuple[tuple[str, str | None], ...]:
+        return *self.above, (self.label, self.value)
 
     def __str__(self) -> str:
-        return f"any one {self.label}" if self.value is None else f"{self.label}={self.value}"
+        if self.is_per_subgroup:
+            return f"each subgroup in one {self.label}"
+        if self.value is None:
+            return f"any one {self.label}"
+        return ",".join(f"{label}={value}" for label, value in self.path)
 
 
 class Prospects(NamedTuple):
@@ -48,32 +68,82 @@ class HiddenTopology:
         self._nodes = cache.nodes
         self._placer = Placer(cache, framework)
 
+    def rules(self, gang: Gang, pods: Iterable[Pod]) -> dict[SubJob | None, HardRule]:
+        """The gang's own under None, and then those of these pods' subgroups."""
+        subjobs = dict.fromkeys([None, *(pod.subjob for pod in pods)])
+        return {each: rule for each in subjobs if (rule := hard_rule(self._cache, gang, each))}
+
     def prospects(self, gang: Gang, asking: list[Pod]) -> Prospects | None:
         """None if it requires no topology, or the `asking` pods' own rules tell of it."""
-        if not ((label := gang.spec.root.topology.required) and asking):
+        if not (asking and (rules := self.rules(gang, asking))):
             return None
         pod_sets = self._placer.pod_sets(asking)
-        terms = [node_terms(pod_set[0].shape, about=label) for pod_set in pod_sets]
-        if _name_one_value(terms) or label in self._placer.shared_labels(pod_sets):
+        if not all(each.labels for each in rules.values()):
+            return Prospects(self._fits_across(pod_sets), [], [])
+        own = rules.pop(None, None)
+        if own and not rules and all(self._is_told(label, pod_sets) for label in own.labels):
             return None
-        fits = self._fits_across(pod_sets)
+        paths = {rule.labels: subjob for subjob, rule in rules.items()}
+        growths = (
+            self._growth(gang, subjob, labels, pod_sets)
+            for labels, subjob in paths.items()
+            if _HOSTNAME not in labels
+        )
+        are_trusted = all(grown.any() or is_open_ended for grown, is_open_ended in growths)
+        if own:
+            domains, growing = self._domains(gang, own.labels, pod_sets)
+        else:
+            domains = growing = [Domain(next(iter(paths))[-1], is_per_subgroup=True)]
+        return Prospects(self._fits_across(pod_sets), domains, growing if are_trusted else [])
+
+    def of_subgroups(self, gang: Gang, pods: Iterable[Pod]) -> dict[SubJob, Domain]:
+        """Where each must go: to its members on nodes, or else to any one domain."""
+        found = {}
+        for subjob, rule in self.rules(gang, pods).items():
+            if subjob and rule.labels:
+                tier = open_to(self._cache, gang, subjob)
+                homes = [each for each in homes_of(subjob.placed.values()) if tier.codes[each] >= 0]
+                home = self._domain_at(homes[0], rule.labels) if homes else None
+                found[subjob] = home or _any_one(rule.labels)
+        return found
+
+    def _is_told(self, label: str, pod_sets: list[PodSet]) -> bool:
+        terms = [node_terms(pod_set[0].shape, about=label) for pod_set in pod_sets]
+        return _name_one_value(terms) or label in self._placer.shared_labels(pod_sets)
+
+    def _domains(
+        self, gang: Gang, labels: tuple[str, ...], pod_sets: list[PodSet]
+    ) -> tuple[list[Domain], list[Domain]]:
+        """As in `Prospects`."""
         tier = open_to(self._cache, gang)
         has_home = len(tier.domains_of(homes_of(gang.placed.values()))) > 0
-        anywhere = [] if has_home else [Domain(label)]
-        if label == _HOSTNAME and not has_home:
-            return Prospects(fits, anywhere, anywhere)
-
-        grown, is_open_ended = self._growth(label, pod_sets)
+        anywhere = [] if has_home else [_any_one(labels)]
+        if _HOSTNAME in labels and not has_home:
+            return anywhere, anywhere
+        tier = tier.within(self.framework.anti_affinity.pre_filter_result(pod_sets[0][0]))
+        grown, is_open_ended = self._growth(gang, None, labels, pod_sets)
         grown_codes = set(tier.codes[grown].tolist())
         room = measure(self._placer, Demand.whole(pod_sets), self._nodes.inventory, tier).pods
-        values = {code: tier.paths[code][-1] for code in tier.codes[tier.codes >= 0].tolist()}
-        accepted = (code for code in values if all(_accepts(each, values[code]) for each in terms))
+        terms = {label: [node_terms(s[0].shape, about=label) for s in pod_sets] for label in labels}
+        members = {code: index for index, code in enumerate(tier.codes.tolist()) if code >= 0}
+        accepted = {
+            code: domain
+            for code, index in members.items()
+            if (domain := self._domain_at(index, labels))
+            and all(_accepts(each, value) for label, value in domain.path for each in terms[label])
+        }
         ranked = nsmallest(
             _MOST_DOMAINS, accepted, key=lambda c: (c not in grown_codes, -room[c], c)
         )
-        domains = [Domain(label, values[code]) for code in ranked] + anywhere
-        growing = domains if is_open_ended else domains[: len(grown_codes.intersection(ranked))]
-        return Prospects(fits, domains, growing)
+        domains = [accepted[code] for code in ranked] + anywhere
+        trusted = len(domains) if is_open_ended else len(grown_codes.intersection(ranked))
+        return domains, domains[:trusted]
+
+    def _domain_at(self, index: int, labels: tuple[str, ...]) -> Domain | None:
+        view = self._nodes.by_index[index].view
+        if not (view and labels[-1] in (own := view.metadata.labels)):
+            return None
+        return Domain.of((label, own[label]) for label in labels if label in own)
 
     def _fits_across(self, pod_sets: list[PodSet]) -> bool:
         """As an autoscaler finds out: it packs pod after pod, and knows of no reservation."""
@@ -85,13 +155,15 @@ class HiddenTopology:
                 return True
             return all(placer.place(each, statement) == len(each) for each in pod_sets)
 
-    def _growth(self, label: str, pod_sets: list[PodSet]) -> tuple[Mask, bool]:
+    def _growth(
+        self, gang: Gang, subjob: SubJob | None, labels: tuple[str, ...], pod_sets: list[PodSet]
+    ) -> tuple[Mask, bool]:
         """The nodes whose domains would get more like them, and whether any other domain might.
 
         Cluster Autoscaler expects a new node to have the labels of one that its group has. If some
         group's nodes land where they will, it may order those for any domain, again and again.
         """
-        groups, codes = self.framework.node_groups, self._nodes.label_values(label).codes
+        groups, codes = self.framework.node_groups, scope_of(self._cache, gang, subjob).hard.codes
         starting = groups.settled_at > self._cache.now
         suitable = [self._placer.suitability(pod_set[0].shape).allowed for pod_set in pod_sets]
         useful = np.logical_or.reduce([starting, *suitable]) & (codes >= 0)
@@ -103,14 +175,18 @@ class HiddenTopology:
                 continue
             # A pool that spans zones is one of the autoscaler's groups in each of them.
             spread = len(set(codes[models].tolist()))
-            is_shown = len(models) > spread or label in (*_PLACES, group.label)
+            is_shown = len(models) > spread or {*labels} <= {*_PLACES, group.label}
             if spread > max(len(group.autoscaler_names), 1) or not is_shown:
                 return np.zeros_like(grown), False
             grown[models] = True
-        return grown, is_open_ended and label != _HOSTNAME
+        return grown, is_open_ended and _HOSTNAME not in labels
 
 
-def _accepts(terms: list[Selector], value: str) -> bool:
+def _any_one(labels: tuple[str, ...]) -> Domain:
+    return Domain.of((label, None) for label in labels)
+
+
+def _accepts(terms: list[Selector], value: str | None) -> bool:
     return any(all(each.accepts(value) for each in term) for term in terms)
 
 

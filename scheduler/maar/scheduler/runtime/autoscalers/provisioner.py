@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable
+from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,11 +17,13 @@ from maar.kube.errors import ApiError, NotFoundError, RefusedError
 from maar.kube.informer import Informer
 from maar.kube.store import Index
 from maar.kube.workqueue import WorkQueue
+from maar.scheduler.autoscaling.hard_rules import may_be_confined
 from maar.scheduler.autoscaling.signals import Signals, lacks_nodes
 from maar.scheduler.autoscaling.topology import Domain, HiddenTopology, Prospects
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.subjobs import SubJob
 from maar.scheduler.placement.members import PodSet
 from maar.scheduler.runtime.autoscalers.provisioning_domain import DomainChoice, warning_of
 from maar.scheduler.runtime.autoscalers.provisioning_request import (
@@ -29,6 +32,7 @@ from maar.scheduler.runtime.autoscalers.provisioning_request import (
     RETRY_SECONDS,
     ProvisioningRequest,
     Stage,
+    alike_pods,
     domain_of,
     progress_of,
     request_for,
@@ -125,8 +129,8 @@ class Provisioner:
         return bool(self.is_on and gang.missing) or self._hides_topology(gang)
 
     def _hides_topology(self, gang: Gang) -> bool:
-        label = gang.spec.root.topology.required
-        return bool(label) and self._scheduler.framework.node_groups.has_autoscaler
+        is_confined = may_be_confined(self._scheduler.cache, gang)
+        return is_confined and self._scheduler.framework.node_groups.has_autoscaler
 
     async def _probe(self) -> None:
         fault = ""
@@ -176,15 +180,21 @@ class Provisioner:
         prospects = self._prospects(gang)
         if not (prospects or (self.is_on and minimum)):
             return None, _Note()
-        label = gang.spec.root.topology.required
-        warning = f". {warning_of(prospects, label)}" if prospects else ""
-        domain = self._domain(gang, prospects) if prospects else None
-        why = self._obstacle(minimum)
+        warning, domain, subgroups = "", None, {}
+        if prospects:
+            rules = self._topology.rules(gang, gang.waiting.values()).values()
+            rule = min(rules, key=lambda each: bool(each.labels))
+            warning = f". {warning_of(prospects, rule)}"
+            domain = self._domain(gang, rule.labels[-1], prospects) if rule.labels else None
+            subgroups = self._topology.of_subgroups(gang, chain(*minimum))
+        why = self._obstacle(minimum, subgroups)
         if not why and (domain or not prospects):
             framework = self._scheduler.framework
             settings = framework.autoscaler if self.is_on else _BY_DEFAULT
             groups = framework.groups_open_to(gang)
-            wanted = request_for(gang.group, minimum, settings, groups, self._labels, domain)
+            wanted = request_for(
+                gang.group, minimum, settings, groups, self._labels, domain, subgroups
+            )
             try:
                 return wanted, await self._keep(gang, wanted, warning)
             except RefusedError as error:
@@ -193,7 +203,7 @@ class Provisioner:
                 why = str(error)[:300]
         return None, _Note(f"It has no ProvisioningRequest{why and f': {why}'}{warning}")
 
-    def _obstacle(self, minimum: list[PodSet]) -> str:
+    def _obstacle(self, minimum: list[PodSet], subgroups: Collection[SubJob]) -> str:
         if not minimum:
             return "only a minimum gets one"
         if any(pod.view.spec.resource_claims for pods in minimum for pod in pods):
@@ -201,8 +211,9 @@ class Provisioner:
             return "it cannot describe pods with spec.resourceClaims"
         if self._scheduler.framework.autoscaler.provisioning_class == "":
             return "autoscaler.provisioningClass is empty"
-        if len({pod_set[0].shape for pod_set in minimum}) > MOST_POD_SETS:
-            return f"the gang has over {MOST_POD_SETS} kinds of pod"
+        if len(alike_pods(minimum, subgroups)) > MOST_POD_SETS:
+            each = ", counting each subgroup's apart" if subgroups else ""
+            return f"the gang has over {MOST_POD_SETS} kinds of pod{each}"
         return self.fault
 
     def _prospects(self, gang: Gang) -> Prospects | None:
@@ -215,12 +226,11 @@ class Provisioner:
         asking = [pod for pod, diagnosis in waits if diagnosis and diagnosis.reason is Reason.NODES]
         return self._topology.prospects(gang, asking)
 
-    def _domain(self, gang: Gang, prospects: Prospects) -> Domain | None:
+    def _domain(self, gang: Gang, label: str, prospects: Prospects) -> Domain | None:
         # An autoscaler ignores the pods of a request, also if it does not serve the class. So
         # without a setting they get one only once they would bring no nodes anyway.
         by_default = prospects.growing if prospects.fits_across else []
         choice = self._choices.setdefault(gang, DomainChoice())
-        label = gang.spec.root.topology.required
         candidates = prospects.domains if self.is_on else by_default
         return choice.choose(label, candidates, self._requests[gang.key].values(), time.time())
 

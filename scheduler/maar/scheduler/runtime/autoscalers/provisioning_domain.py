@@ -1,4 +1,4 @@
-"""Which domain a gang with a required topology asks for, and what it is told if it cannot."""
+"""Which domain a gang with a hard topology asks for, and what it is told if it cannot."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from maar.api import keys
 from maar.api.kinds import Object
 from maar.api.times import parse_time
+from maar.scheduler.autoscaling.hard_rules import HardRule
 from maar.scheduler.autoscaling.topology import Domain, Prospects
 from maar.scheduler.runtime.autoscalers.provisioning_request import (
     RETRY_SECONDS,
@@ -16,6 +17,11 @@ from maar.scheduler.runtime.autoscalers.provisioning_request import (
 )
 
 _LONGEST_LABEL = 317
+_INSTEAD = {
+    keys.REQUIRED_TOPOLOGY: f"use {keys.PREFERRED_TOPOLOGY} instead",
+    keys.TOPOLOGY_WAIT: "let that time pass",
+    "networkTopology": "make its mode soft",
+}
 
 
 @dataclass(slots=True)
@@ -54,14 +60,19 @@ def _is_refusal(domain: Domain, progress: Progress) -> bool:
     return is_in_vain or progress.stage in (Stage.REFUSED, Stage.FAILED)
 
 
-def warning_of(prospects: Prospects, label: str) -> str:
+def warning_of(prospects: Prospects, rule: HardRule) -> str:
     """For a gang whose pods are all that an autoscaler has to go by."""
-    label = label[:_LONGEST_LABEL]
-    blind = f"An autoscaler does not see {keys.REQUIRED_TOPOLOGY}"
+    noun = rule.noun[:_LONGEST_LABEL]
+    blind = f"An autoscaler does not see {rule.field}"
     if prospects.fits_across:
-        effect = f"and finds room for the pods outside one {label}, so it orders no nodes for them"
+        effect = f"and finds room for the pods outside one {noun}, so it orders no nodes for them"
     else:
-        effect = f"so any nodes that it adds may be in the wrong {label}"
+        effect = f"so any nodes that it adds may be in the wrong {noun}"
+    if not rule.labels:
+        why = f"None can be asked for one {noun}, as no node label tells them apart"
+        return f"{blind}, {effect}. {why}: name the tier after such a label, or set topologyLabels"
     best = next((each for each in prospects.domains if each.value is not None), None)
-    rule = f"a nodeSelector such as {best}" if best else f"a required podAffinity by {label}"
-    return f"{blind}, {effect}. Give the pods {rule}, or use {keys.PREFERRED_TOPOLOGY} instead"
+    own = f"a nodeSelector such as {best}" if best else f"a required podAffinity by {noun}"
+    if any(each.is_per_subgroup for each in prospects.domains):
+        own += " within each subgroup"
+    return f"{blind}, {effect}. Give the pods {own}, or {_INSTEAD[rule.field]}"

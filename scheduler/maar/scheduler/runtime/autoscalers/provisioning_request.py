@@ -1,6 +1,6 @@
 """The ProvisioningRequest that asks for a gang's nodes, and what its status means."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from hashlib import sha256
@@ -14,8 +14,8 @@ from maar.api.podgroup import PodGroup
 from maar.api.views import Container
 from maar.scheduler.autoscaling.topology import Domain
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.placement.members import PodSet
+from maar.scheduler.cache.subjobs import SubJob
+from maar.scheduler.placement.members import PodSet, grouped
 
 PREFIX = "maar-"
 """Begins the name of every request of Maar's, and so tells them from those of others."""
@@ -24,6 +24,8 @@ RETRY_SECONDS = 60
 
 _DOMAIN = "maar.dev/topology-domain"
 _GANG = "maar.dev/pod-group-uid"
+_SUBGROUP = "maar.dev/subgroup"
+_EACH = "subgroups:"
 _ENDINGS = ("Failed", "CapacityRevoked", "BookingExpired")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -71,17 +73,26 @@ def request_for(
     node_groups: Collection[str | None] | None,
     labels: dict[str, str],
     domain: Domain | None = None,
+    subgroups: Mapping[SubJob, Domain] | None = None,
 ) -> ProvisioningRequest:
-    """The queue's `node_groups` and the gang's `domain` are what no autoscaler knows otherwise."""
-    framework = list(_node_rules(node_groups, domain))
-    together = {_GANG: group.metadata.uid} if domain and domain.value is None else {}
-    sets: dict[Shape, PodSet] = {}
-    for pod_set in pod_sets:
-        sets.setdefault(pod_set[0].shape, []).extend(pod_set)
-    specs = [(_template_spec(pods, framework), len(pods)) for pods in sets.values()]
-    if domain and together:
-        for pod_spec, _ in specs:
-            pod_spec["affinity"] = _near(pod_spec["affinity"], together, domain.label)
+    """The queue's `node_groups` and the domains are what no autoscaler knows otherwise."""
+    subgroups, sets = subgroups or {}, alike_pods(pod_sets, subgroups or {})
+    numbers = {subjob: n for n, subjob in enumerate(sorted(subgroups, key=lambda s: s.order))}
+    specs, peers = [], []
+    for pods in sets:
+        # Each with the label by which the pods that must share it find each other.
+        domains = {}
+        if domain and not domain.is_per_subgroup:
+            domains[_GANG, group.metadata.uid] = domain
+        if (subjob := pods[0].subjob) and subjob in subgroups:
+            domains[_SUBGROUP, f"{group.metadata.uid}-{numbers[subjob]}"] = subgroups[subjob]
+        pod_spec = _template_spec(pods, list(_node_rules(node_groups, domains.values())))
+        unnamed = {peer: each for peer, each in domains.items() if each.value is None}
+        for (key, value), each in unnamed.items():
+            for label, _ in each.path:
+                pod_spec["affinity"] = _near(pod_spec["affinity"], {key: value}, label)
+        specs.append((pod_spec, len(pods)))
+        peers.append(dict(unnamed.keys()))
     spec: Object = {"provisioningClassName": settings.provisioning_class}
     if settings.provisioning_parameters:
         spec["parameters"] = settings.provisioning_parameters
@@ -100,23 +111,38 @@ def request_for(
                 "spec": pod_spec,
             },
         }
-        for index, (pods, (pod_spec, _)) in enumerate(zip(sets.values(), specs, strict=True))
+        for index, (pods, (pod_spec, _), together) in enumerate(
+            zip(sets, specs, peers, strict=True)
+        )
     ]
     spec["podSets"] = [
         {"podTemplateRef": {"name": f"{name}-{index}"}, "count": count}
         for index, (_, count) in enumerate(specs)
     ]
     if domain:
-        metadata["annotations"] = {_DOMAIN: "=".join(each for each in domain if each is not None)}
+        metadata["annotations"] = {_DOMAIN: _text_of(domain)}
     body = {"metadata": metadata | {"name": name}, "spec": spec}
-    return ProvisioningRequest(
-        name, body, templates, [pod for pods in sets.values() for pod in pods]
-    )
+    return ProvisioningRequest(name, body, templates, [pod for pods in sets for pod in pods])
+
+
+def alike_pods(pod_sets: list[PodSet], confined: Collection[SubJob]) -> list[PodSet]:
+    """Those that one template serves. A subgroup with a domain of its own needs its own."""
+    pods = (pod for pod_set in pod_sets for pod in pod_set)
+    return grouped(pods, lambda pod: (pod.shape, pod.subjob in confined and pod.subjob))
 
 
 def domain_of(request: Object) -> Domain | None:
     text = request["metadata"].get("annotations", {}).get(_DOMAIN)
-    return Domain(*text.split("=", 1)) if text else None
+    if not text:
+        return None
+    parts = (each.partition("=") for each in text.removeprefix(_EACH).split(","))
+    domain = Domain.of((label, value if equals else None) for label, equals, value in parts)
+    return domain._replace(is_per_subgroup=text.startswith(_EACH))
+
+
+def _text_of(domain: Domain) -> str:
+    path = (label if value is None else f"{label}={value}" for label, value in domain.path)
+    return _EACH * domain.is_per_subgroup + ",".join(path)
 
 
 def progress_of(request: Object) -> Progress:
@@ -177,7 +203,7 @@ def _container(container: Container) -> Object:
 
 
 def _node_rules(
-    node_groups: Collection[str | None] | None, domain: Domain | None
+    node_groups: Collection[str | None] | None, domains: Iterable[Domain]
 ) -> Iterator[Object]:
     if node_groups is not None:
         if None in node_groups:
@@ -185,10 +211,11 @@ def _node_rules(
         else:
             names = sorted(filter(None, node_groups))
             yield {"key": GROUP_LABEL, "operator": "In", "values": names}
-    if domain and domain.value is None:
-        yield {"key": domain.label, "operator": "Exists"}
-    elif domain:
-        yield {"key": domain.label, "operator": "In", "values": [domain.value]}
+    for label, value in dict.fromkeys(each for domain in domains for each in domain.path):
+        if value is None:
+            yield {"key": label, "operator": "Exists"}
+        else:
+            yield {"key": label, "operator": "In", "values": [value]}
 
 
 def _near(affinity: Object, peers: dict[str, str], label: str) -> Object:
