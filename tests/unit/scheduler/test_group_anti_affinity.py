@@ -7,6 +7,7 @@ import pytest
 from maar.api import kinds
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.decisions import Warned
+from tests.support.load import ControlledWorld, shuffling
 from tests.support.networks import TIERS, RackWorld, hard
 from tests.support.world import policy
 
@@ -175,6 +176,18 @@ def test_it_reserves_only_where_it_may_go():
     world.settle()
     (reservation,) = world.cache.reservations.by_gang.values()
     assert sorted(each.name for each in reservation.by_node) == ["a2-00", "a2-01"]
+
+
+@pytest.mark.parametrize(("app", "moves"), [("x", False), ("y", True)])
+def test_rescheduling_moves_no_gang_into_a_domain_that_it_shuns(app, moves):
+    host = "kubernetes.io/hostname"
+    world = ControlledWorld(shuffling().model_copy(update={"topology_labels": [host]}), a=4, b=4)
+    world.run("tied", "a", cpu=2, nodeSelector={host: "a"})
+    label(world, "tied", {"app": app})
+    world.run("g", "b", cpu=2, group=apart(topologyTierName=host))
+    world.gang("large", cpu=4)
+    world.advance(200)
+    assert world.running("g") == (["a"] if moves else ["b"])
 
 
 @pytest.mark.parametrize("seed", range(6))
