@@ -49,7 +49,7 @@ class Assignment(NamedTuple):
 
     @classmethod
     def of(cls, pod: Pod, node: Node, devices: tuple[Allocation, ...] = ()) -> Self:
-        if not (devices and pod.shape.devices):
+        if not devices:
             return cls(pod, node, pod.shape.requests, devices)
         resources = dict(pod.shape.without_devices)
         for each in devices:
