@@ -37,16 +37,21 @@ class Burst:
         return Scene(self._fill)
 
     def race(self, title):
-        starts = schedulers.STARTS | {"binds only": self._start_binder}
-        contestants = {name: partial(self._run, start) for name, start in starts.items()}
+        contestants = {name: partial(self._run, start) for name, start in self._starts().items()}
         return Race(f"{self.size}, {title}", contestants)
+
+    def _starts(self):
+        return schedulers.STARTS | {"binds only": self._start_binder}
+
+    def _check(self, kube):
+        self.check(check_placement(kube, self.pods))
 
     def _run(self, start, directory, tools):
         with self.scene.staged(directory, tools) as plane:
             meter = Meter(plane, [])
             seconds = time_binds(plane, self.pods, lambda: meter.children.append(start(plane)))
             result = meter.read(seconds)
-            self.check(check_placement(plane.kube, self.pods))
+            self._check(plane.kube)
             return result
 
     def _fill(self, kube):

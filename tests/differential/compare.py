@@ -27,6 +27,7 @@ class Answer:
     """The nodes on which Maar would."""
     chosen: list[str]
     """Where Maar's whole scheduler did put it, if anywhere."""
+    claims: list[dict]
 
     @property
     def agrees(self):
@@ -38,12 +39,13 @@ class Answer:
             f"Seed {self.seed}: kube-scheduler allows {sorted(self.expected)}; "
             f"Maar allows {sorted(self.allowed)} and chose {self.chosen}.\n{self.message}\n"
             + yaml.safe_dump({"labels": self.pod["metadata"].get("labels"), **self.pod["spec"]})
+            + "".join(yaml.safe_dump(each["spec"], default_flow_style=None) for each in self.claims)
         )
 
 
 def compare(plane, questions, *, first_seed=0, topics=TOPICS):
     """Yields an Answer for each question. Each scene has the next seed."""
-    with reference_scheduler(plane) as ask:
+    with reference_scheduler(plane, extended_resources=list(topics) == ["devices"]) as ask:
         for seed, done in enumerate(range(0, questions, QUESTIONS_PER_SCENE), first_seed):
             scene = make_scene(seed, min(QUESTIONS_PER_SCENE, questions - done), topics)
             with staged(plane.kube, scene) as stored:
@@ -53,7 +55,14 @@ def compare(plane, questions, *, first_seed=0, topics=TOPICS):
             for pod in (body for kind, body in stored if _is_question(kind, body)):
                 key = kinds.key_of(pod)
                 allowed, chosen = _allowed(shared, pod), _chosen(_world(setting), pod)
-                yield Answer(seed, pod, len(scene.nodes), *expected[key], allowed, chosen)
+                claims = _claims(pod, setting)
+                yield Answer(seed, pod, len(scene.nodes), *expected[key], allowed, chosen, claims)
+
+
+def _claims(pod, setting):
+    names = {each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())}
+    claims = (body for kind, body in setting if kind is kinds.RESOURCE_CLAIM)
+    return [each for each in claims if each["metadata"]["name"] in names]
 
 
 def _is_question(kind, body):
@@ -65,6 +74,7 @@ def _world(setting):
     for kind, body in setting:
         if kind in (kinds.NODE, kinds.POD, *REFERENCE_KINDS):
             world.put(kind, body)
+    world.cache.settle_devices()
     return world
 
 
@@ -80,6 +90,7 @@ def _submit(world, pod):
 
 def _allowed(world, body):
     pod, placer = _submit(world, body), Placer(world.cache, world.scheduler.framework)
+    world.cache.settle_devices()
     nodes = world.cache.nodes.by_name.values() if pod.key in pod.gang.waiting else ()
     return {node.name for node in nodes if placer.fits(pod, node)}
 

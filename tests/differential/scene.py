@@ -31,6 +31,8 @@ class Scene:
     """Pods that wait. Each is asked about alone, and none is ever bound."""
     others: list[tuple[Kind, dict]] = field(default_factory=list)
     """Created first."""
+    has_only_devices: bool = False
+    """Only then does kube-scheduler serve extended resources with claims."""
 
     @property
     def stages(self):
@@ -53,6 +55,7 @@ def make_scene(seed, questions, topics=TOPICS):
             for index in range(rng.randint(1, 3 * len(nodes)))
         ],
         questions=[_pod(f"q{index}", rng.choice(namespaces)) for index in range(questions)],
+        has_only_devices=list(topics) == ["devices"],
     )
     for pod in scene.residents:
         if rng.random() < 0.15:

@@ -22,8 +22,8 @@ from maar.scheduler.devices.search import (
 
 _MOST_COPIES = 128
 _MOST_ANSWERS = 4096
-# A request that has passed the bound on so many nodes gets few steps on the others.
-_MOST_GIVE_UPS = 16
+# A request whose searches have taken back so many steps gets few steps on the other nodes.
+_MOST_WASTED_STEPS = 4 * MOST_STEPS
 _FEW_STEPS = 128
 
 
@@ -38,7 +38,7 @@ class Answers:
     """For one request, on all nodes."""
 
     def __init__(self) -> None:
-        self.give_ups = 0
+        self.wasted = 0
         self.by_problem: dict[Problem, dict[bytes, Answer]] = {}
 
 
@@ -93,7 +93,7 @@ class NodeProblem:
         return None
 
     def _count(self, spare: list[int]) -> Answer:
-        steps = MOST_STEPS if self._answers.give_ups < _MOST_GIVE_UPS else _FEW_STEPS
+        steps = MOST_STEPS if self._answers.wasted < _MOST_WASTED_STEPS else _FEW_STEPS
         search, slots, preference = Search(self._problem, spare, steps), 0, 0
         try:
             while slots < _MOST_COPIES and (choices := search.next_pod()) is not None:
@@ -101,9 +101,11 @@ class NodeProblem:
                 slots += 1
         except TooManySteps:
             if not slots:
-                self._answers.give_ups += 1
                 return Answer(0, gave_up=True)
             slots = _MOST_COPIES
+        finally:
+            # Short searches are free, or a request would wear out as the nodes' loads change.
+            self._answers.wasted += max(search.wasted - _FEW_STEPS, 0)
         return Answer(slots if slots < _MOST_COPIES else PLENTY, preference)
 
     def _with_quota(self, spare: Ints, quota: Amounts) -> list[int]:

@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 MOST_STEPS = 4096
-"""A step gives one device to one request."""
+"""A step gives one device to one request. Taken back among many, it counts as several."""
+_OPTIONS_PER_STEP = 16
+# Each takes up to three frames of Python's stack.
+_MOST_PICKS = 192
 MOST_DEVICES = 32
 """Of one claim. It is the API's limit."""
 
@@ -62,6 +65,8 @@ class TooManySteps(Exception):
 class Search:
     def __init__(self, problem: Problem, spare: list[int], steps: int = MOST_STEPS) -> None:
         """What it finds is taken off `spare`."""
+        self.wasted = 0
+        """Steps that were taken back."""
         self._problem = problem
         self._spare = spare
         self._steps = steps
@@ -95,13 +100,20 @@ class Search:
         if not count:
             return self._solve(number + 1)
         claim = self._problem.requests[number].claim
-        fitting = [each for each in options if self._fits(claim, alternative, each)]
+        # Admin access takes nothing, and yet a claim gets no device twice.
+        has = {each.device: bool(each.own) for owner, each in self._picked if owner == claim}
+        fitting = [
+            each
+            for each in options
+            if each.device not in has or (each.own and has[each.device])
+            if self._fits(alternative, each)
+        ]
         failed: set[object] = set()
         for place, option in enumerate(fitting[: max(len(fitting) - count + 1, 0)]):
             if failed and self._equivalence(option.device) in failed:
                 continue
             self._steps -= 1
-            if self._steps < 0:
+            if self._steps < 0 or len(self._picked) >= _MOST_PICKS:
                 raise TooManySteps
             takes = self._takes(option)
             self._count(claim, alternative, option, takes, 1)
@@ -109,10 +121,12 @@ class Search:
             if rest is not None:
                 return rest
             self._count(claim, alternative, option, takes, -1)
+            self._steps -= len(options) // _OPTIONS_PER_STEP
+            self.wasted += 1 + len(options) // _OPTIONS_PER_STEP
             failed.add(self._equivalence(option.device))
         return None
 
-    def _fits(self, claim: int, alternative: Alternative, option: Option) -> bool:
+    def _fits(self, alternative: Alternative, option: Option) -> bool:
         spare = self._spare
         for position, amount in self._takes(option):
             if spare[position] < (amount or 1):
@@ -121,11 +135,7 @@ class Search:
             others = self._values[constraint]
             if others and (value in others) == self._problem.distinct[constraint]:
                 return False
-        # Admin access takes nothing, and yet a claim gets no device twice.
-        return not any(
-            other.device == option.device and owner == claim and not (other.own and option.own)
-            for owner, other in self._picked
-        )
+        return True
 
     def _takes(self, option: Option) -> Takes:
         takes = option.own + option.common

@@ -12,6 +12,9 @@ from maar.scheduler.cache.nodes import Assignment, Floats, Ints, Node, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import DeviceOrder
 
+# With more shapes than this, a gang's pods choose their devices without regard to each other.
+_MOST_SHAPES = 8
+
 
 class DeviceAssigner:
     """It looks only at devices: the node must suit the pod in all else."""
@@ -28,10 +31,10 @@ class DeviceAssigner:
         own = pod.shape.without_devices
         quota = {name: amount - own.get(name, 0) for name, amount in (quota or {}).items()}
         spare = self._nodes.inventory.after(releasing).spare
-        budgets = [
-            Budget(spare, quota, self._in_use if releasing else self._costs(pod, each, node))
-            for each in pod.shape.devices
-        ]
+        budgets = []
+        for each in pod.shape.devices:
+            costs = self._in_use if releasing else self._costs(pod, each, node)
+            budgets.append(Budget(spare, quota, _sparing(_wanted_by_peers(pod, node), costs)))
         return _allocate(pod, node, budgets)
 
     def follow(self, planned: Assignment) -> Assignment | None:
@@ -56,6 +59,26 @@ class DeviceAssigner:
             inventory.allocatable.devices.at(counters), 1
         )
         return -part
+
+
+def _wanted_by_peers(pod: Pod, node: Node) -> list[Ints]:
+    """For each other request of its gang, the counters that it could draw on."""
+    shapes = pod.gang.shapes if pod.gang else ()
+    if not 1 < len(shapes) <= _MOST_SHAPES:
+        return []
+    requests = {each: None for shape in shapes for each in shape.devices}
+    return [each.counters(node) for each in requests if each not in pod.shape.devices]
+
+
+def _sparing(wanted: list[Ints], costs: DeviceCosts | None) -> DeviceCosts | None:
+    """Devices that fewer peers can use come first, so that the choosier ones find theirs."""
+
+    def ranks(counters: Ints) -> Floats:
+        peers = np.sum([np.isin(counters, each) for each in wanted], axis=0)
+        order = np.unique(costs(counters), return_inverse=True)[1] if costs else 0
+        return np.asarray(peers * len(counters) + order, np.float64)
+
+    return ranks if wanted else costs
 
 
 def _allocate(pod: Pod, node: Node, budgets: list[Budget]) -> Assignment | None:

@@ -45,6 +45,8 @@ class Offer:
             self._stand_in(resource, name)
         self.resources: Mapping[str, str] = {name: r for r, name in self.classes.items()}
         """By class."""
+        self.with_plugins = {name for name, native in self.native.items() if native.any()}
+        """Those resources that some node has from a device plugin."""
 
     def _stand_in(self, resource: str, class_name: str) -> None:
         nodes, key = self._table.nodes, CLASS_KEY + class_name

@@ -32,7 +32,7 @@ class Part(NamedTuple):
 
 
 class Demand:
-    """It is good for as long as the catalog's table is."""
+    """It is good for until the catalog or a node changes."""
 
     def __init__(
         self, catalog: Catalog, specs: Sequence[ClaimSpec], extended: Sequence[ExtendedRequest]

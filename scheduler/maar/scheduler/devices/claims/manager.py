@@ -10,18 +10,27 @@ from maar.api.views import PodView
 from maar.scheduler.cache.cache import Cache, Tracker
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import DeviceManager
+from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod, PodState, reported_state
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.devices.claims import WATCHES
 from maar.scheduler.devices.claims.allocation import ClaimAllocation
+from maar.scheduler.devices.claims.catalog import Change
+from maar.scheduler.devices.claims.charges import Offer
 from maar.scheduler.devices.claims.extended import class_of, extended_requests
 from maar.scheduler.devices.claims.known import KnownClaims, references
 from maar.scheduler.devices.claims.objects import Claim, ClaimSpec, read_claim, read_spec
 from maar.scheduler.devices.claims.request import ClaimsRequest, Entry
 from maar.scheduler.devices.claims.unattached import Unattached
+from maar.scheduler.devices.claims.withdrawn import Withdrawn
 
 _UNKNOWN = ClaimSpec(())
+# Each is worked out for every device of the cluster, while other pods wait.
+_MOST_SUBREQUESTS = 64
+_TOO_MANY = ClaimSpec(
+    (), fault=f"the pod has over {_MOST_SUBREQUESTS} requests and alternatives; merge some"
+)
 _DONE = (PodState.SUCCEEDED, PodState.FAILED, PodState.GONE)
 
 
@@ -35,6 +44,9 @@ class Claims(DeviceManager, Tracker):
         self._named: dict[Pod, list[str]] = {}
         self._for_extended: dict[str, dict[str, None]] = {}
         """By a pod's uid, the claims that were made for its extended resources."""
+        self._by_pool: dict[str, dict[str, None]] = {}
+        """The claims that have devices of each."""
+        self._withdrawn = Withdrawn(self.known)
         self._deallocating: set[str] = set()
         self._changed: dict[str, None] = {}
         """Claims whose pods must be refreshed."""
@@ -73,6 +85,8 @@ class Claims(DeviceManager, Tracker):
         if not (view.spec.resource_claims or has_extended):
             return None
         entries = tuple(self._entry(view, *each, is_placed=is_placed) for each in references(view))
+        if sum(len(each.spec.subrequests) for each in entries) > _MOST_SUBREQUESTS:
+            entries = (Entry(_TOO_MANY),)
         key = entries, extended_requests(view.spec, classes) if has_extended else ()
         if (request := self._requests.get(key)) is None:
             request = self._requests[key] = ClaimsRequest(self.known, *key)
@@ -118,10 +132,17 @@ class Claims(DeviceManager, Tracker):
                 del self.known.users[key]
             (self._touched if was_shared == self._is_shared(key) else self._changed)[key] = None
 
+    def follow_node(self, name: str) -> None:
+        node = self._cache.nodes.by_name.get(name)
+        for pod in node.pods.values() if node and self._by_pool else ():
+            self._touched.update(dict.fromkeys(self._named.get(pod, ())))
+            self._touched.update(self._for_extended.get(pod.view.metadata.uid, {}))
+
     def settle(self) -> None:
-        resources = self.catalog.offer.classes, self.catalog.offer.resources
-        if (pools := self.catalog.settle()) is not None:
-            self._follow_catalog(pools, resources)
+        offer = self.catalog.offer
+        if (change := self.catalog.settle()) is not None:
+            self._follow_catalog(change, offer)
+        is_news = change is not None and any(change)
         if self._are_templates_new:
             self._are_templates_new = False
             self._refresh([pod for pod in self._cache.pods.values() if pod.gate])
@@ -132,21 +153,25 @@ class Claims(DeviceManager, Tracker):
                 self._cache.refresh(pod)
         while self._touched:
             key, _ = self._touched.popitem()
-            self.unattached.update(key, self._pods_of(key))
+            self.unattached.update(key, pods := self._pods_of(key))
+            is_news |= self._withdrawn.update(key, pods)
+        if is_news or change is not None:
+            self.catalog.publish(self._withdrawn.by_claim.values(), is_news=is_news)
 
-    def _follow_catalog(self, pools: set[str], resources: object) -> None:
+    def _follow_catalog(self, change: Change, old: Offer) -> None:
         self.known.forget_demands()
+        new = self.catalog.offer
+        are_all_new = old.classes != new.classes
+        if not (any(change) or are_all_new or old.with_plugins != new.with_plugins):
+            return
         repriced = {each for each in list(self._requests.values()) if each.reprice()}
-        are_all_new = resources != (self.catalog.offer.classes, self.catalog.offer.resources)
         if repriced or are_all_new:
             pods = self._cache.pods.values()
             self._refresh(
                 [p for p in pods if are_all_new or repriced.intersection(p.shape.devices)]
             )
-        for key, claim in self.known.claims.items():
-            devices = (each.device.rpartition("/")[0] for each in claim.results or ())
-            if (are_all_new and claim.results) or not pools.isdisjoint(devices):
-                self._changed[key] = None
+        for pool in self._by_pool if are_all_new or change.has_rules else change.pools:
+            self._changed.update(self._by_pool.get(pool, {}))
 
     def _refresh(self, pods: list[Pod]) -> None:
         for pod in pods:
@@ -164,11 +189,23 @@ class Claims(DeviceManager, Tracker):
                 del self._for_extended[old.owner.uid]
         if new and new.is_for_extended_resources and new.owner:
             self._for_extended.setdefault(new.owner.uid, {})[key] = None
+        for pool in _pools_of(old):
+            del self._by_pool[pool][key]
+            if not self._by_pool[pool]:
+                del self._by_pool[pool]
+        for pool in _pools_of(new):
+            self._by_pool.setdefault(pool, {})[key] = None
         if new:
             self.known.claims[key] = new
         else:
             self.known.claims.pop(key, None)
-        self._changed[key] = None
+        if not (old and new and _for_pods(old) == _for_pods(new)):
+            self._changed[key] = None
+            return
+        # A claim is written for each of its pods, and none of the others need be refreshed.
+        self._touched[key] = None
+        if not set(old.consumers).issubset(new.consumers):
+            self._cache.notify(EventType.FREED)
 
     def _pods_of(self, key: str) -> list[Pod]:
         claim, pods = self.known.claims.get(key), list(self.known.users.get(key, ()))
@@ -214,6 +251,17 @@ class Claims(DeviceManager, Tracker):
         if template and (claim.owner is None or claim.owner.uid != view.metadata.uid):
             return f"{name} was made for another pod"
         return f"{name} is being deallocated" if key in self._deallocating else ""
+
+
+def _for_pods(claim: Claim) -> tuple[object, ...]:
+    """All that its pods' requests, gates and devices follow from."""
+    allocation = (claim.body.get("status") or {}).get("allocation")
+    owner = claim.owner, claim.is_for_extended_resources
+    return claim.uid, claim.spec, claim.is_deleting, owner, allocation
+
+
+def _pools_of(claim: Claim | None) -> set[str]:
+    return {each.device.rpartition("/")[0] for each in claim.results or ()} if claim else set()
 
 
 def _version(claim: Claim) -> int:

@@ -25,17 +25,28 @@ class Match:
         self.table = table
         self.criteria = criteria
         self.in_class = table.in_class(criteria.class_name)
-        self.selected = table.select(criteria.selectors, self.in_class.passed)
         self.consumed: list[Consumed | None] = [s.consumed(criteria.capacity) for s in table.sizes]
         """By the device's size."""
-        is_large = np.array([each is not None for each in self.consumed], np.bool_)
-        self.large: Mask = self.selected.passed & is_large[table.size_codes]
-        self.usable: Mask = self.large.copy()
-        for taint, devices in table.taints.items():
-            if not tolerates(criteria.tolerations, taint):
-                self.usable &= ~devices
 
     @cached_property
+    def selected(self) -> Selection:
+        return self.table.select(self.criteria.selectors, self.in_class.passed)
+
+    @cached_property
+    def large(self) -> Mask:
+        is_large = np.array([each is not None for each in self.consumed], np.bool_)
+        large: Mask = self.selected.passed & is_large[self.table.size_codes]
+        return large
+
+    @cached_property
+    def usable(self) -> Mask:
+        usable = self.large.copy()
+        for taint, devices in self.table.taints.items():
+            if not tolerates(self.criteria.tolerations, taint):
+                usable &= ~devices
+        return usable
+
+    @property
     def counts(self) -> Ints:
         """Of usable devices, by node."""
         return self.table.per_node(self.usable)
@@ -49,15 +60,20 @@ class Match:
     @cached_property
     def least(self) -> Amounts:
         """What the cheapest device costs, but for the extended resource."""
-        name, codes = self.criteria.class_name, np.unique(self.table.size_codes[self.large])
+        name, amounts = self.criteria.class_name, self._consumed_by(self.in_class.passed)
+        # Mostly all of a class cost the same, and then no selector need be evaluated.
+        if len(amounts) > 1:
+            amounts = self._consumed_by(self.selected.passed)
         # Rounded down, so that a node's sum of these is never more than it has.
-        wholes = [
-            tuple((capacity, n - n % 1000) for capacity, n in self.consumed[code] or ())
-            for code in codes.tolist()
-        ]
+        wholes = [tuple((capacity, n - n % 1000) for capacity, n in each) for each in amounts]
         first, *others = (charge_for(name, each) for each in wholes or [()])
         least = {key: min([n, *(each.get(key, 0) for each in others)]) for key, n in first.items()}
         return {key: amount for key, amount in least.items() if amount}
+
+    def _consumed_by(self, devices: Mask) -> list[Consumed]:
+        """The distinct amounts, of those that are large enough."""
+        codes = np.bincount(self.table.size_codes[devices]).nonzero()[0].tolist()
+        return list(dict.fromkeys(n for code in codes if (n := self.consumed[code]) is not None))
 
     def times(self, inventory: Inventory) -> Ints:
         """By device, how many more such allocations it has room for, whatever its counter sets."""
@@ -116,7 +132,7 @@ class Match:
         return f"{start}; it needs {count}, and a node has {most} that suit it at most{aside}"
 
     def _unselected(self, among: Mask, selection: Selection) -> str:
-        names = self.table.selectors.compiled(selection.culprit).reads
+        names = self.table.selectors.traits(selection.culprit)[0]
         values: dict[str, dict[str, None]] = {}
         for device in self.table.samples(names, among) if names else ():
             facts = device.facts(names)

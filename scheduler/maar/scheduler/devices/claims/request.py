@@ -77,7 +77,7 @@ class ClaimsRequest(DeviceRequest):
         for spec in self._own:
             add_to(self._charge, self._least(spec))
         for resource, request, _ in self.extended:
-            if (native := self._catalog.offer.native.get(resource)) is None or not native.any():
+            if resource not in self._catalog.offer.with_plugins:
                 add_to(self._charge, self._least_of(request, is_extended=True))
         self._shared = {
             each.shared: {} if each.is_allocated else self._least(each.spec)

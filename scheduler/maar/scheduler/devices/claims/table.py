@@ -1,4 +1,4 @@
-"""All devices that can be allocated, as arrays. A new table is made when slices or nodes change."""
+"""All devices that can be allocated, as arrays. A change of slices or classes makes a new table."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
@@ -12,14 +12,20 @@ from maar.api.views import Taint
 from maar.scheduler.cache.counters import NO_COUNTER
 from maar.scheduler.cache.nodes import Floats, Ints, Mask, Nodes
 from maar.scheduler.devices.cel.selector import Selector, SelectorError
+from maar.scheduler.devices.claims.equalities import Strings, named_strings
 from maar.scheduler.devices.claims.objects import DeviceClass, expressions_of
 from maar.scheduler.devices.claims.pools import Device, Pool
 
 T = TypeVar("T", bound=Hashable)
 
 _CACHED_SELECTORS = 512
+_KNOWN_SELECTORS = 4096
+_FEW_GROUPS = 16
 _MOST_RESULTS = 65_536
-# About two seconds, for which nothing else is scheduled.
+# Nothing else is scheduled meanwhile. A request's selectors get about 0.1 s, and more for each
+# device that they tell apart, up to 2 s.
+_LEAST_WORK = 10_000_000
+_WORK_PER_DEVICE = 20_000
 _MOST_WORK = 200_000_000
 
 
@@ -39,7 +45,13 @@ class Selectors:
 
     def __init__(self) -> None:
         self.compiled = lru_cache(_CACHED_SELECTORS)(Selector)
+        self.traits = lru_cache(_KNOWN_SELECTORS)(self._traits)
         self._results: dict[tuple[str, bytes], bool | str] = {}
+
+    def _traits(self, expression: str) -> tuple[frozenset[str] | None, int]:
+        """A selector's `reads` and `work`. With them, known results need no compiling."""
+        selector = self.compiled(expression)
+        return selector.reads, selector.work
 
     def result(self, expression: str, fingerprint: bytes, device: Device) -> bool | str:
         """A string is an error."""
@@ -75,9 +87,34 @@ class Table:
         self.size_codes, self.sizes = _coded(each.size for each in self.devices)
         self.users: Ints = np.array([each.users.index for each in self.devices], np.int64)
         self._taint_rules = list(taint_rules)
-        self._homes, self._remote = self._locate()
+        self._place_codes, self._places = _places(self.devices)
         self._groups = lru_cache(_CACHED_SELECTORS)(self._group)
-        self.in_class = cache(self._in_class)
+        self._strings = lru_cache(_CACHED_SELECTORS)(self._strings_of)
+        self._in_known_class = cache(self._in_class)
+        self.locate()
+
+    def locate(self) -> None:
+        """Works out which nodes reach which devices. What selectors say of devices stands."""
+        named = (self.nodes.by_name.get(each.get("nodeName", "")) for each in self._places)
+        homes = np.array([node.index if node and node.view else -1 for node in named], np.int64)
+        self._homes: Ints = homes[self._place_codes]
+        self._remote = [
+            (self._reach(place), np.flatnonzero(self._place_codes == code))
+            for code, place in enumerate(self._places)
+            if not place.get("nodeName")
+        ]
+        for name in ("faults", "near_faulty", "_by_home"):
+            self.__dict__.pop(name, None)
+
+    def in_class(self, name: str) -> Selection:
+        return self._in_known_class(name if name in self.classes else "")
+
+    def offers(self, device: str, class_name: str, node: int) -> bool:
+        """Whether the node reaches the device of this id, as one of the class."""
+        number = self._numbers.get(device)
+        if number is None or not self.in_class(class_name).passed[number]:
+            return False
+        return bool(self._homes[number] == node or number in self.on(node))
 
     def per_node(self, amounts: Mask | Ints | Floats) -> Ints:
         """For each node, the sum over the devices that it reaches."""
@@ -106,9 +143,10 @@ class Table:
         return reached
 
     def samples(self, names: frozenset[str] | None, among: Mask) -> list[Device]:
-        """One for each set of values that those devices have under these names."""
+        """One for each set of values that those devices have under these names, if they are few."""
         codes, _, samples = self._groups(names)
-        return [samples[each] for each in np.unique(codes[among]).tolist()]
+        distinct = np.bincount(codes[among]).nonzero()[0]
+        return [samples[each] for each in distinct] if len(distinct) <= _FEW_GROUPS else []
 
     @cached_property
     def faults(self) -> dict[str, tuple[Mask, str]]:
@@ -129,16 +167,19 @@ class Table:
     def select(self, expressions: Iterable[str], among: Mask) -> Selection:
         """A selector is evaluated only on the devices that have passed the ones before."""
         passed, failed, error, culprit = among, np.zeros_like(among), "", ""
-        work = 0
+        work, most = 0, 0
         for expression in expressions if among.any() else ():
-            selector = self.selectors.compiled(expression)
-            codes, prints, samples = self._groups(selector.reads)
+            reads, cost = self.selectors.traits(expression)
+            codes, prints, samples = self._groups(reads)
+            if len(prints) > _FEW_GROUPS and reads and (named := named_strings(expression)):
+                codes = _merged(codes, [self._strings(each).codes(named) for each in reads])
             passes, fails = np.zeros((2, len(prints)), np.bool_)
-            distinct = np.unique(codes[passed]).tolist()
-            work += selector.work * len(distinct)
+            distinct = np.bincount(codes[passed]).nonzero()[0].tolist()
+            work += cost * len(distinct)
+            most = max(most, min(_LEAST_WORK + _WORK_PER_DEVICE * len(distinct), _MOST_WORK))
             for code in distinct:
                 result: bool | str = f"it is too costly for {len(distinct)} different devices"
-                if work <= _MOST_WORK:
+                if work <= most:
                     result = self.selectors.result(expression, prints[code], samples[code])
                 passes[code], fails[code] = result is True, isinstance(result, str)
                 if isinstance(result, str) and not error:
@@ -199,22 +240,18 @@ class Table:
             reach[node.index] = node.view is not None
         return reach
 
-    def _locate(self) -> tuple[Ints, list[tuple[Mask, Ints]]]:
-        """Each device's node or -1, and the devices that have no one node, by their reach."""
-        homes, remote = [], dict[bytes, list[int]]()
-        for number, device in enumerate(self.devices):
-            node = self.nodes.by_name.get(name := device.place.get("nodeName", ""))
-            homes.append(node.index if node and node.view else -1)
-            if not name:
-                key = msgspec.json.encode(device.place.get("nodeSelector"))
-                remote.setdefault(key, []).append(number)
-        reaches = [(self._reach(self.devices[at[0]].place), np.array(at)) for at in remote.values()]
-        return np.array(homes, np.int64), reaches
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {each.id: number for number, each in enumerate(self.devices)}
 
     @cached_property
     def _by_home(self) -> tuple[Ints, Ints]:
         order = np.argsort(self._homes, kind="stable")
         return order, np.searchsorted(self._homes[order], np.arange(self.nodes.size + 1))
+
+    def _strings_of(self, name: str) -> Strings:
+        codes, _, samples = self._groups(names := frozenset([name]))
+        return Strings(codes, [each.facts(names) for each in samples])
 
     def _group(self, names: frozenset[str] | None) -> tuple[Ints, list[bytes], list[Device]]:
         """The devices that a selector cannot tell apart get one code, fingerprint and sample."""
@@ -228,6 +265,25 @@ def split_id(device: str) -> tuple[str, str, str]:
     driver, _, rest = device.partition("/")
     pool, _, name = rest.rpartition("/")
     return driver, pool, name
+
+
+def _merged(codes: Ints, columns: list[Ints]) -> Ints:
+    """Devices that are equal in every column get the code of the first of them."""
+    firsts = np.zeros_like(codes)
+    for column in columns:
+        pairs = firsts * (column.max() + 1) + column
+        _, at, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+        firsts = at[inverse]
+    return codes[firsts]
+
+
+def _places(devices: Sequence[Device]) -> tuple[Ints, list[Object]]:
+    """Each device's index into the distinct places."""
+    codes, _ = _coded(
+        each.place.get("nodeName") or msgspec.json.encode(each.place.get("nodeSelector"))
+        for each in devices
+    )
+    return codes, [devices[each].place for each in np.unique(codes, return_index=True)[1].tolist()]
 
 
 def _coded(items: Iterable[T]) -> tuple[Ints, list[T]]:

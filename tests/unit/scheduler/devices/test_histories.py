@@ -1,0 +1,29 @@
+"""The scheduler's promises hold for devices, whatever happens. `MAAR_HISTORIES` plays more."""
+
+import os
+
+import pytest
+
+from tests.support.device_histories import POLICIES, DeviceHistory
+from tests.support.world import World
+
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", len(POLICIES)))
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_the_promises_hold(seed):
+    DeviceHistory(seed).play()
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES // 2))
+def test_a_restart_changes_no_decision_and_causes_no_write(seed):
+    def restart(world):
+        world.write_status()
+        before = list(world.log)
+        world.restart()
+        assert (world.write_status(), world.log) == ([], before)
+
+    steady, restarted = DeviceHistory(seed, restarts=False), DeviceHistory(seed, restarts=False)
+    steady.play(at_rest=World.write_status)
+    restarted.play(at_rest=restart)
+    assert restarted.world.log == steady.world.log
