@@ -48,6 +48,7 @@ def test_a_built_in_role_covers_work_in_its_own_namespace(cluster, namespace, ro
         for verb in ("create", "patch", "delete"):
             assert may(kube, user, f"{verb} {resource}", namespace) == writes
     assert not may(kube, user, f"update {JOBS}/status", namespace)
+    assert not may(kube, user, "update resourceclaims.resource.k8s.io/status", namespace)
 
 
 @pytest.mark.parametrize(("role", "writes"), [("admin", False), (f"{RELEASE}-manage", True)])

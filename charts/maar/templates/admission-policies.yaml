@@ -69,9 +69,10 @@ spec:
       reason: Forbidden
       message: >-
         the scheduler chooses a pod's cards: remove the annotation volcano.sh/devices-to-allocate
-    # A device plugin may patch the pods of every namespace.
+    # Device plugins and schedulers may write to the pods of every namespace. A third check would
+    # exceed the cost limit.
     - expression: >-
-        request.operation == 'CREATE' || {{ include "maar.maySchedule" . }} ||
+        request.operation == 'CREATE' || {{ include "maar.isOperator" . }} ||
         ['patch', 'update'].exists(verb, authorizer.group('').resource('pods').check(verb).allowed())
       reason: Forbidden
       message: >-

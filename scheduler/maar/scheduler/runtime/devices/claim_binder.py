@@ -20,6 +20,7 @@ from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.devices.claim_releaser import ClaimReleaser
 from maar.scheduler.runtime.devices.claim_writer import (
     IN_FLIGHT,
+    MOST_UPDATES,
     ClaimWriter,
     OnTrouble,
     WriteError,
@@ -95,8 +96,11 @@ class ClaimBinder:
         queued[plan] = None
         try:
             async with self._writer.lock(plan.key):
-                while not _is_written(claim := self._claim_of(plan), plan):
+                for _ in range(MOST_UPDATES):
+                    if _is_written(claim := self._claim_of(plan), plan):
+                        return
                     await self._advance(claim, plan, on_trouble)
+                raise WriteError(f"something keeps changing {claim}")
         finally:
             del queued[plan]
             if not queued:

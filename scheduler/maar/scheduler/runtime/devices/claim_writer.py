@@ -23,6 +23,8 @@ from maar.scheduler.devices.claims.objects import Claim
 from maar.scheduler.runtime.context import Context
 
 IN_FLIGHT = 32
+MOST_UPDATES = 20
+"""Of one claim for one purpose. Others may keep changing it, or a webhook may undo each write."""
 _REFUSALS = 3
 _RETRY_SECONDS = 15
 # The API server's own limit for a request. Until then, one without an answer may take effect.
@@ -88,11 +90,14 @@ class ClaimWriter:
 
     async def release(self, claim: Claim, uids: set[str], on_trouble: OnTrouble) -> None:
         """Removes these consumers, and the allocation with the last of all."""
-        while (latest := self._claims.known.claims.get(claim.key)) and latest.uid == claim.uid:
-            if not any(each.uid in uids for each in latest.consumers):
+        for _ in range(MOST_UPDATES):
+            latest = self._claims.known.claims.get(claim.key)
+            is_same = latest and latest.uid == claim.uid
+            if not (latest and is_same and any(each.uid in uids for each in latest.consumers)):
                 return
             body = bodies.released(latest.body, uids)
             await self.update(latest, body, on_trouble, subresource="status")
+        raise WriteError(f"something keeps changing {claim}")
 
     async def tell_pod(self, pod: Pod, told: Object, on_trouble: OnTrouble) -> None:
         """Sets `status.extendedResourceClaimStatus`."""
