@@ -48,6 +48,7 @@ def test_a_built_in_role_covers_work_in_its_own_namespace(cluster, namespace, ro
         for verb in ("create", "patch", "delete"):
             assert may(kube, user, f"{verb} {resource}", namespace) == writes
     assert not may(kube, user, f"update {JOBS}/status", namespace)
+    assert not may(kube, user, "update resourceclaims.resource.k8s.io/status", namespace)
 
 
 @pytest.mark.parametrize(("role", "writes"), [("admin", False), (f"{RELEASE}-manage", True)])
@@ -71,13 +72,20 @@ def test_aggregation_can_be_turned_off(cluster):
     [
         (
             "operator",
-            ["create pods/binding", "update leases.coordination.k8s.io maar-operator"],
+            [
+                "create pods/binding",
+                "update leases.coordination.k8s.io maar-operator",
+                "update resourceclaims.resource.k8s.io/binding",
+            ],
             [
                 "list secrets",
                 "watch secrets",
                 "create pods/exec",
                 "create serviceaccounts/token",
                 "patch nodes",
+                "update resourceslices.resource.k8s.io",
+                "create resourceclaimtemplates.resource.k8s.io",
+                "arbitrary-node:update resourceclaims.resource.k8s.io/driver",
                 f"create rolebindings.{RBAC}",
                 f"patch {HOOKS} {RELEASE}-webhook",
                 f"patch {SETTINGS}",

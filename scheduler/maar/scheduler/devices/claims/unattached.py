@@ -33,7 +33,7 @@ class Unattached:
         since = cache.deallocating.pop(key, (None, cache.now))[1]
         if new:
             self._held[key] = new
-            if not (new.is_foreign or key in self._idle):
+            if not new.is_foreign and all(pod.view.finished for pod in self._idle.get(key, ())):
                 cache.deallocating[key] = new.allocation, since
         if old != new:
             for held, sign in ((new, 1), (old, -1)):
@@ -50,15 +50,14 @@ class Unattached:
         A crash or a refusal between a claim's write and the bind leaves such claims. Until its
         next cycle a gang keeps them, and it may then start with them.
         """
-        found = {}
-        for key, pods in self._idle.items():
-            # A claim for extended resources is made anew with each placement.
-            is_spent = (
-                key in self._known.claims and self._known.claims[key].is_for_extended_resources
-            )
-            if waiting := [pod for pod in pods if not pod.node and (is_spent or _was_tried(pod))]:
-                found[key] = waiting
-        return found
+        return {key: pods for key in self._idle if (pods := self.abandoned_by(key))}
+
+    def abandoned_by(self, key: str) -> list[Pod]:
+        claim = self._known.claims.get(key)
+        # A claim for extended resources is made anew with each placement.
+        is_spent = claim and claim.is_for_extended_resources
+        idle = self._idle.get(key, ()) if claim else ()
+        return [pod for pod in idle if not pod.node and (is_spent or _was_tried(pod))]
 
     def _unaccounted(self, claim: Claim, pods: list[Pod]) -> _Held | None:
         if claim.results is None:
@@ -77,12 +76,15 @@ class Unattached:
 
 
 def _has_in_vain(pod: Pod, claim: Claim) -> bool:
-    if not pod.gang or pod.state not in (PodState.WAITING, PodState.GATED):
-        return False
     uid = pod.view.metadata.uid
     is_its_own = claim.is_for_extended_resources and claim.owner and claim.owner.uid == uid
-    return bool(is_its_own) or any(each.uid == uid for each in claim.consumers)
+    is_leftover = bool(is_its_own) and not claim.is_deleting
+    if not pod.gang or pod.state not in (PodState.WAITING, PodState.GATED):
+        # The claim controller of Kubernetes 1.34 overlooks the end of a pod with only such a claim.
+        return bool(pod.gang) and pod.view.finished and is_leftover
+    return is_leftover or any(each.uid == uid for each in claim.consumers)
 
 
 def _was_tried(pod: Pod) -> bool:
-    return pod.gang is not None and pod.gang.diagnosis is not None
+    """A gated pod never is, and its gang may run without it."""
+    return pod.state is PodState.GATED or (pod.gang is not None and pod.gang.diagnosis is not None)
