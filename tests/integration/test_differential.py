@@ -3,6 +3,7 @@
 import pytest
 
 from tests.differential.compare import compare
+from tests.support.versions import needs_claims
 
 QUESTIONS = 300
 
@@ -40,3 +41,11 @@ def test_the_questions_meet_every_rule_and_both_outcomes(answers):
         "scheduling gates",
     ]
     assert [each for each in refusals if each not in said] == []
+
+
+@needs_claims
+def test_they_agree_on_claims_and_on_the_extended_resources_of_classes(control_plane):
+    answers = list(compare(control_plane, 50, topics=["devices"]))
+    wrong = [str(answer) for answer in answers if not answer.agrees]
+    assert not wrong, "\n".join(wrong)
+    assert {bool(answer.expected) for answer in answers} == {True, False}

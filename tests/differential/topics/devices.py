@@ -14,13 +14,14 @@ from itertools import count
 from uuid import UUID
 
 from maar.api import kinds
+from maar.local.features import FIRST_MINOR_WITH_CLAIMS
 from maar.local.tools import kubernetes_minor
 from tests.differential.scene import ZONE, a_few, some
 from tests.support import devices
 from tests.support.devices import DRIVER, exactly
 
 EXTENDED = "example.com/accelerator"
-HAS_CLAIMS = kubernetes_minor() >= 34
+HAS_CLAIMS = kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
 CHECKS_POOLS = kubernetes_minor() >= 35
 """Before, kube-scheduler allocates from an incomplete pool, and a counter set is its slice's."""
 CHECKS_VALUES = kubernetes_minor() >= 35

@@ -97,4 +97,7 @@ def test_every_gang_that_evicts_starts_and_spares_whom_it_can(seed):
             elif isinstance(decision, decisions.Placed):
                 owed.discard(decision.gang.key)
         assert not owed
+        # Or its reservation would keep devices that `places` counts as free.
+        if not world.running(name):
+            world.remove(name)
     assert world.evicted()

@@ -221,7 +221,10 @@ class Claims(DeviceManager, Tracker):
             return
         # A claim is written for each of its pods, and none of the others need be refreshed.
         self._touched[key] = None
-        if not set(old.consumers).issubset(new.consumers):
+        has_waiting = any(pod.node is None for pod in self.known.users.get(key, ()))
+        if has_waiting and not set(old.consumers).issubset(new.consumers):
+            # It may have been full.
+            self._cache.nodes.rescore()
             self._cache.notify(EventType.FREED)
 
     def _pods_of(self, key: str) -> list[Pod]:
