@@ -112,6 +112,8 @@ class AuditedDeviceWorld(DeviceWorld):
 class DeviceHistory:
     def __init__(self, seed, *, restarts=True):
         self.restart = (lambda: self.world.restart()) if restarts else (lambda: None)
+        # A new scheduler gives an overdue claim controller its full time again.
+        self._is_controller_timely = not restarts
         self.random = random.Random(seed)
         self.has_cards = self.random.random() < 0.3
         self.resource, self.unit = (cards.VGPU_MEMORY, CARD_MIB) if self.has_cards else (GPUS, 1)
@@ -212,7 +214,13 @@ class DeviceHistory:
                 return devices.from_template(template), {"one": 1, "two": 2}.get(template, 0)
 
     def wait(self):
-        self.world.advance(self.random.randint(1, 90))
+        seconds = self.random.randint(1, 90)
+        if self._is_controller_timely:
+            for _ in range(seconds // 20 + 1):
+                self.world.deallocate()
+                self.world.advance(20)
+        else:
+            self.world.advance(seconds)
 
     def end_a_pod(self):
         if not (live := [key for key, pod in self.world.pods.items() if is_live(pod)]):

@@ -7,7 +7,8 @@ node that breaks it fails the pod on all. Maar rules out only that node.
 
 And for faults of 1.34: a partition with a taint or under a constraint, which keeps its counters
 when it is turned down; `All` as a later alternative, whose second device is taken from the first
-alternative; and admin access, which should hold nothing, to a partition or beside another claim.
+alternative; and admin access, which should hold nothing, to a partition, to a shareable device or
+beside another claim.
 """
 
 from itertools import count
@@ -201,7 +202,7 @@ class _Maker:
             return exactly(1, rng.choice(FAILING), of="whole")
         if rng.random() < 0.02:
             return exactly(of="unknown")
-        may_be_admin &= request["deviceClassName"] not in _WITH_PARTITIONS
+        may_be_admin &= request["deviceClassName"] in ("whole", "far")
         return request | ({"adminAccess": True} if may_be_admin and rng.random() < 0.1 else {})
 
     def _request(self, *, may_be_all=True):

@@ -17,7 +17,7 @@ MISREADS_NAMESPACES = kubernetes_minor() >= 34
 def add(scene, rng):
     pods = scene.residents + scene.questions
     for namespace in scene.namespaces:
-        namespace["metadata"]["labels"] = _labels(rng, NAMESPACE_LABELS)
+        namespace["metadata"].setdefault("labels", {}).update(_labels(rng, NAMESPACE_LABELS))
     for pod in pods:
         pod["metadata"]["labels"] |= _labels(rng, POD_LABELS | {"run": ["1", "2"]})
     for pod in some(rng, pods, 0.25):

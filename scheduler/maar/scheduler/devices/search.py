@@ -30,6 +30,8 @@ class Option(NamedTuple):
     """Also taken, if nobody uses the device yet. Its first own counter tells."""
     values: tuple[int, ...] = ()
     """Of the attributes that the alternative's constraints name."""
+    is_sole: bool = False
+    """No other request of its claim may have the device, whatever the counters say."""
 
 
 class Alternative(NamedTuple):
@@ -100,12 +102,11 @@ class Search:
         if not count:
             return self._solve(number + 1)
         claim = self._problem.requests[number].claim
-        # Admin access takes nothing, and yet a claim gets no device twice.
-        has = {each.device: bool(each.own) for owner, each in self._picked if owner == claim}
+        has = {each.device: each.is_sole for owner, each in self._picked if owner == claim}
         fitting = [
             each
             for each in options
-            if each.device not in has or (each.own and has[each.device])
+            if each.device not in has or not (each.is_sole or has[each.device])
             if self._fits(alternative, each)
         ]
         failed: set[object] = set()
@@ -183,13 +184,13 @@ def _kinds(problem: Problem) -> dict[int, tuple[object, list[int]]]:
     traits: dict[int, list[object]] = {}
     counters: dict[int, dict[int, int]] = {}
     for place, alternative in enumerate(alternatives):
-        for device, own, common, first, values in alternative.options:
+        for device, own, common, first, values, is_sole in alternative.options:
             mine = counters.setdefault(device, {})
             sizes = [(mine.setdefault(at, len(mine)), n, problem.capacities[at]) for at, n in own]
             # Values that one device alone has, such as UUIDs, are as good as each other.
             pairs = zip(alternative.constraints, values, strict=True)
             shared = [pair[1] if holders[pair] > 1 else None for pair in pairs]
-            traits.setdefault(device, []).append((place, *sizes, common, first, *shared))
+            traits.setdefault(device, []).append((place, *sizes, common, first, is_sole, *shared))
     numbers: dict[object, int] = {}
     return {
         device: (numbers.setdefault(tuple(each), len(numbers)), list(counters[device]))

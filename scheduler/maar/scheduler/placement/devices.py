@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maar.api.quantity import Amounts
-from maar.scheduler.cache.counters import Allocation
+from maar.api.quantity import Amounts, raise_to
+from maar.scheduler.cache.counters import Allocation, amounts_held
 from maar.scheduler.cache.devices import Budget, DeviceCosts, DeviceRequest
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Assignment, Floats, Ints, Node, Nodes
+from maar.scheduler.cache.nodes import Assignment, Floats, Ints, Node, Nodes, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import DeviceOrder
 
@@ -38,15 +38,23 @@ class DeviceAssigner:
         return _allocate(pod, node, budgets)
 
     def follow(self, planned: Assignment) -> Assignment | None:
-        """With the planned devices if they are free, since others may be planned for its peers."""
+        """With the planned devices if they are free, since others may be planned for its peers.
+
+        It costs no more than was planned: only that is known to be within the quota.
+        """
         pod, node = planned.pod, planned.node
         own = {counter.index for hold in planned.holds for counter, _ in hold.amounts}
 
         def is_other(counters: Ints) -> Floats:
             return np.array([each not in own for each in counters.tolist()], np.float64)
 
-        budget = Budget(self._nodes.inventory.spare, {}, is_other)
-        return _allocate(pod, node, [budget] * len(pod.shape.devices))
+        spare = self._nodes.inventory.spare
+        # An earlier alternative may have become free, and cost more.
+        for each in (lambda at: np.where(is_other(at), 0, spare(at)), spare):
+            found = _allocate(pod, node, [Budget(each, {}, is_other)] * len(pod.shape.devices))
+            if found and _is_no_dearer(found, planned):
+                return found
+        return None
 
     def _costs(self, pod: Pod, request: DeviceRequest, node: Node) -> DeviceCosts | None:
         answers = (each.device_costs(pod.shape, request, node) for each in self._orders)
@@ -59,6 +67,19 @@ class DeviceAssigner:
             inventory.allocatable.devices.at(counters), 1
         )
         return -part
+
+
+def _is_no_dearer(found: Assignment, planned: Assignment) -> bool:
+    if not found.devices:
+        return True
+    # A plan from a checkpoint tells its devices, and not their charges.
+    is_priced = any(each.charge for each in planned.devices)
+    if not is_priced and amounts_held(found.holds) == amounts_held(planned.holds):
+        return True
+    most = quota_of([planned])
+    raise_to(most, found.pod.shape.requests)
+    charge = quota_of([found]) if is_priced else found.resources
+    return all(amount <= most.get(name, 0) for name, amount in charge.items())
 
 
 def _wanted_by_peers(pod: Pod, node: Node) -> list[Ints]:

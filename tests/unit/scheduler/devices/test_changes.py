@@ -192,3 +192,20 @@ def test_a_full_claim_takes_another_pod_once_the_controller_has_dropped_one(monk
     assert world.counts() == {"g": 1}
     world.deallocate()
     assert world.counts() == {"g": 2}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_reserved_gang_takes_no_dearer_alternative_than_its_cap_allows(restarts):
+    world = DeviceWorld()
+    world.gpu_node("n", 2)
+    world.queue("capped", capability={GPUS: 1})
+    world.gang("old", **world.template("two", exactly(2)))
+    world.settle()
+    world.gang("g", group={"queue": "capped"}, **world.template("t", [exactly(2), exactly()]))
+    world.advance(600)
+    assert world.cache.reservations.by_gang
+    if restarts:
+        world.write_status()
+        world.restart()
+    world.end("old")
+    assert world.devices("g") == ["n/gpu-0"]

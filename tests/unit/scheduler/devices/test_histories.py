@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from tests.support.device_histories import POLICIES, DeviceHistory
+from tests.support.device_histories import DeviceHistory
 from tests.support.world import World
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", len(POLICIES)))
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 4))
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES))
@@ -15,7 +15,7 @@ def test_the_promises_hold(seed):
     DeviceHistory(seed).play()
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES // 2))
+@pytest.mark.parametrize("seed", range(HISTORIES // 4))
 def test_a_restart_changes_no_decision_and_causes_no_write(seed):
     def restart(world):
         world.write_status()

@@ -52,7 +52,8 @@ def random_problem(rng):
                 takes = ((users, 1), (users + 1, amount)), charge, consumes[device]
             else:
                 takes = ((users, SHARES),), consumes[device] + charge, ()
-            options.append(Option(device, *takes, tuple(values[device][n] for n in covered)))
+            own = tuple(values[device][n] for n in covered)
+            options.append(Option(device, *takes, own, is_admin and not shared[device]))
         return Alternative(rng.choice([1, 1, 1, 2, 2, 3]), tuple(options), covered)
 
     claims = sorted(rng.randrange(2) for _ in range(rng.randint(1, 3)))
@@ -77,7 +78,7 @@ def left_after(problem, spare, picks):
         if len(set(each)) != (len(each) if is_distinct else min(len(each), 1)):
             return None
     times = Counter((claim, option.device) for claim, _, option in picks)
-    is_twice = any(times[claim, option.device] > 1 for claim, _, option in picks if not option.own)
+    is_twice = any(times[claim, option.device] > 1 for claim, _, option in picks if option.is_sole)
     return None if is_twice else left
 
 

@@ -175,9 +175,9 @@ class Demand:
     def _option(
         self, part: Part, request: SubRequest, match: Match, number: int, positions: Positions
     ) -> Option:
-        if request.is_admin:
-            return Option(0, ())
         device, name = self.table.devices[number], request.criteria.class_name
+        if request.is_admin:
+            return Option(0, (), is_sole=not device.size.allows_multiple)
         consumed = match.consumed[self.table.size_codes[number]] or ()
         is_paid = part.claim == len(self._specs) and is_for_own_resource(request.name)
         resource = "" if is_paid else self._catalog.offer.resources.get(name, "")
