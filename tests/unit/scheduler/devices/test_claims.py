@@ -86,7 +86,12 @@ ALLOCATIONS = {
     "two shares of one": (gpus(shareable()), [exactly(memory="40Gi")] * 2, {}, "a:0 b:0"),
     "no request takes all": (gpus(shareable()), [exactly(), exactly(memory="1Gi")], {}, None),
     "admin access gets no device twice": (1, [exactly(adminAccess=True), exactly()], {}, None),
-    "but a shareable one": (gpus(shareable()), [exactly(adminAccess=True), exactly()], {}, "a:0 b:0"),
+    "but a shareable one": (
+        gpus(shareable()),
+        [exactly(adminAccess=True), exactly()],
+        {},
+        "a:0 b:0",
+    ),
 }
 
 
