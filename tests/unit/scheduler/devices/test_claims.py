@@ -133,6 +133,13 @@ def test_a_share_is_rounded_up_by_the_policy(policy, asked, consumed, pods):
     assert len({each["shareID"] for each in results}) == pods
 
 
+def test_fractions_of_a_capacity_fill_it():
+    world = DeviceWorld()
+    world.gpu_node("n", gpus(shareable("6")))
+    world.gang("g", 5, minimum=1, **world.template("t", exactly(memory="1500m")))
+    assert len(world.running("g")) == 4
+
+
 def partitioned(world, node, *sizes, **fields):
     def part(number, size):
         counters = [{"counterSet": "card", "counters": {"slices": {"value": str(size)}}}]

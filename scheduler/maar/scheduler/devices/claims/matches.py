@@ -64,8 +64,8 @@ class Match:
         # Mostly all of a class cost the same, and then no selector need be evaluated.
         if len(amounts) > 1:
             amounts = self._consumed_by(self.selected.passed)
-        # Rounded down, so that a node's sum of these is never more than it has.
-        wholes = [tuple((capacity, n - n % 1000) for capacity, n in each) for each in amounts]
+        # A charge is rounded up, so fractions would fill a node's column before its devices.
+        wholes = [tuple((capacity, n) for capacity, n in each if not n % 1000) for each in amounts]
         first, *others = (charge_for(name, each) for each in wholes or [()])
         least = {key: min([n, *(each.get(key, 0) for each in others)]) for key, n in first.items()}
         return {key: amount for key, amount in least.items() if amount}
