@@ -86,6 +86,12 @@ ALLOCATIONS = {
     "two shares of one": (gpus(shareable()), [exactly(memory="40Gi")] * 2, {}, "a:0 b:0"),
     "no request takes all": (gpus(shareable()), [exactly(), exactly(memory="1Gi")], {}, None),
     "admin access gets no device twice": (1, [exactly(adminAccess=True), exactly()], {}, None),
+    "but a shareable one": (
+        gpus(shareable()),
+        [exactly(adminAccess=True), exactly()],
+        {},
+        "a:0 b:0",
+    ),
 }
 
 
@@ -125,6 +131,13 @@ def test_a_share_is_rounded_up_by_the_policy(policy, asked, consumed, pods):
     results = world.results("g")
     assert [each["consumedCapacity"] for each in results] == [{"memory": consumed}] * pods
     assert len({each["shareID"] for each in results}) == pods
+
+
+def test_fractions_of_a_capacity_fill_it():
+    world = DeviceWorld()
+    world.gpu_node("n", gpus(shareable("6")))
+    world.gang("g", 5, minimum=1, **world.template("t", exactly(memory="1500m")))
+    assert len(world.running("g")) == 4
 
 
 def partitioned(world, node, *sizes, **fields):
