@@ -89,10 +89,12 @@ def _invent(machines, *, fractions=0, large=0, plain=0, cpu=0.8, memory=0.8):
     for count, millis in gpus:
         share = (count * millis / WHOLE or 0.7) / all_gpus
         spread = 0.5 if count < 4 else 0.15
-        sizes = (
+        wanted = (
             round(share * total * chance.lognormvariate(-(spread**2) / 2, spread))
             for total in (all_cpu * cpu, all_memory * memory)
         )
+        # Every pod fits on the first machine.
+        sizes = map(min, wanted, machines[0])
         requests += [Request(*sizes, count, millis)] * (1 + int(chance.expovariate(0.1)))
     return Mix(machines, requests)
 

@@ -24,7 +24,7 @@ from maar.scheduler.cache.queues import NO_USAGE, Queue, Queues, Usage
 from maar.scheduler.cache.references import Watch
 from maar.scheduler.cache.reservations import Reservation, Reservations
 from maar.scheduler.cache.running import Running
-from maar.scheduler.cache.shapes import Shapes
+from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.stuck import StuckPods
 
 
@@ -77,6 +77,7 @@ class Cache:
         self._warned: set[tuple[str, str]] = set()
         self.nominations = Nominations(self.nodes, self.shapes, scheduler_names)
         self._trackers: dict[object, Tracker] = {}
+        self._shape_counters: list[Callable[[Shape, int], None]] = []
 
     @property
     def capacity(self) -> Amounts:
@@ -96,6 +97,13 @@ class Cache:
                     tracker.track(pod, node, 1)
             self._trackers[make] = tracker
         return self._trackers[make]  # type: ignore[return-value]
+
+    def count_shapes(self, count: Callable[[Shape, int], None]) -> None:
+        """Reports each pod that has room or waits for some (1), and later its end (-1)."""
+        self._shape_counters.append(count)
+        for pod in self.pods.values():
+            if shape := pod.counted_shape:
+                count(shape, 1)
 
     def gang_key(self, view: PodView) -> str | None:
         record = record_of(view)
@@ -264,7 +272,7 @@ class Cache:
                 pod.view = view
                 return
         self._note_change(pod, state, node, same_size=shape.requests == pod.shape.requests)
-        old_node = pod.node
+        old_node, counted = pod.node, pod.counted_shape
         if pod.gang:
             pod.gang.count_shape(pod, -1)
         self.move(pod, PodState.GONE, None)
@@ -276,6 +284,7 @@ class Cache:
         self.move(pod, state, Assignment.of(pod, node) if node else None)
         if gang:
             gang.count_shape(pod, 1)
+        self._recount(counted, pod.counted_shape)
         if old_node and old_node is not node:
             self.nodes.drop_if_unused(old_node)
 
@@ -296,6 +305,7 @@ class Cache:
         self.stuck.forget(pod)
         self._note_change(pod, PodState.GONE, None, same_size=True)
         node = pod.node
+        self._recount(pod.counted_shape, None)
         if pod.gang:
             pod.gang.count_shape(pod, -1)
         self.move(pod, PodState.GONE, None)
@@ -304,6 +314,13 @@ class Cache:
             del pod.gang.pods[pod.key]
         if node:
             self.nodes.drop_if_unused(node)
+
+    def _recount(self, old: Shape | None, new: Shape | None) -> None:
+        for count in self._shape_counters if old is not new else ():
+            if old:
+                count(old, -1)
+            if new:
+                count(new, 1)
 
     def _note_change(
         self, pod: Pod, state: PodState, node: Node | None, *, same_size: bool

@@ -61,6 +61,11 @@ class Pod:
         return parse_time(moment) if moment else 0.0
 
     @property
+    def counted_shape(self) -> Shape | None:
+        """Its shape, while it has room or waits for some."""
+        return self.shape if self.node or self.state is PodState.WAITING else None
+
+    @property
     def is_long_running(self) -> bool:
         """Whether nobody should wait for it to end."""
         return self.gang is None or self.shape.is_service

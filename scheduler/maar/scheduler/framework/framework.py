@@ -13,8 +13,10 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework import interfaces as points
 from maar.scheduler.framework.registry import build
 from maar.scheduler.plugins.extenders import Extenders
+from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
+from maar.scheduler.plugins.nodeorder.load import Balance
 from maar.scheduler.plugins.pools import Pools
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.python.hosted import Hosted
@@ -94,6 +96,8 @@ class Framework:
         self.queue_groups = self._first(QueueNodeGroups, "enablePredicate")
         for plugin in self._all(QueueNodeGroups, "enableHierarchy"):
             plugin.inherits = True
+        for gpu_pack in self._all(GpuPack):
+            gpu_pack.overrides = self._all(Balance, "enableNodeOrder")
         self.pools = Pools(cache, self.plugins(points.NodeFilter), self.queue_groups)
         for proportion in self._all(Proportion):
             proportion.pools = self.pools

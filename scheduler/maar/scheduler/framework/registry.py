@@ -15,7 +15,7 @@ from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
-from maar.scheduler.plugins.gpupack import GpuPack
+from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 from maar.scheduler.plugins.interpodaffinity import PodAffinity
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
@@ -63,7 +63,7 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "conformance": lambda *_: [Conformance()],
     "drf": lambda cache, _: [DominantShare(cache)],
     "gang": lambda *_: [MinimumFirst()],
-    "gpupack": lambda cache, arguments: [GpuPack(cache.nodes, arguments)],
+    "gpupack": lambda cache, arguments: [GpuPack(cache, arguments)],
     "hwameistor": lambda cache, _: [HwameiStor(cache)],
     "nodegroup": lambda cache, arguments: [QueueNodeGroups(cache, arguments)],
     "nodeorder": node_order,

@@ -1,0 +1,76 @@
+"""Learns the mix of sizes from the pods that run or wait, for each kind of GPU."""
+
+from collections import Counter, defaultdict
+from heapq import nlargest
+from weakref import WeakKeyDictionary
+
+from maar.api.quantity import CPU, MEMORY
+from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.shapes import Shape
+from maar.scheduler.plugins.gpupack.supply import Supply
+from maar.scheduler.plugins.gpupack.waste import Ask, Mix, Size
+
+_MOST_SIZES = 48
+# Sizes are rounded so that similar pods count together. Counts are rounded so that the mix seldom
+# changes, as every node is then scored again.
+_SIZE_BITS, _COUNT_BITS = 4, 2
+
+
+class Census(Tracker):
+    """A mix follows from the present pods alone, so a restart finds the same one."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._supply = cache.tracker(Supply)
+        self._nodes = cache.nodes
+        self._asks: WeakKeyDictionary[Shape, dict[str, Ask]] = WeakKeyDictionary()
+        self._counts: defaultdict[str, Counter[Size]] = defaultdict(Counter)
+        self._mixes: dict[str, Mix] = {}
+        """Those that scores have been worked out from, while they hold."""
+        cache.count_shapes(self._count)
+
+    def asks(self, shape: Shape) -> dict[str, Ask]:
+        if (asks := self._asks.get(shape)) is None:
+            asks = self._asks[shape] = self._supply.asks(shape)
+        return asks
+
+    def mix(self, kind: str) -> Mix:
+        if kind not in self._mixes:
+            self._mixes[kind] = Mix(self._commonest(kind))
+        return self._mixes[kind]
+
+    def _count(self, shape: Shape, sign: int) -> None:
+        for kind, ask in self.asks(shape).items():
+            cpu, memory = (_rounded(shape.requests.get(r, 0), _SIZE_BITS) for r in (CPU, MEMORY))
+            size, counts = Size(ask, cpu, memory), self._counts[kind]
+            counts[size] += sign
+            was, now = (_rounded(n, _COUNT_BITS) for n in (counts[size] - sign, counts[size]))
+            if not now:
+                del counts[size]
+            if not counts:
+                del self._counts[kind]
+            if was != now and kind in self._mixes and _alters(self._mixes[kind], size, now):
+                del self._mixes[kind]
+                self._nodes.rescore()
+
+    def _commonest(self, kind: str) -> dict[Size, int]:
+        counts = self._counts.get(kind, Counter())
+        rounded = ((size, _rounded(count, _COUNT_BITS)) for size, count in counts.items())
+        return dict(nlargest(_MOST_SIZES, rounded, key=_rank))
+
+
+def _alters(mix: Mix, size: Size, count: int) -> bool:
+    if size in mix.pods or len(mix.pods) < _MOST_SIZES:
+        return True
+    return _rank((size, count)) > _rank(next(reversed(mix.pods.items())))
+
+
+def _rank(entry: tuple[Size, int]) -> tuple[int, int, Size]:
+    """Of equally rare sizes, the hash picks a fair sample. That of numbers is never salted."""
+    size, count = entry
+    return count, hash(size), size
+
+
+def _rounded(number: int, bits: int) -> int:
+    """Down, so that a size fits wherever its pods do."""
+    dropped = max(number.bit_length() - bits, 0)
+    return number >> dropped << dropped

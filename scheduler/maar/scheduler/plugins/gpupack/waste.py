@@ -1,0 +1,102 @@
+"""How many of a node's idle GPUs the pods of a mix are expected to leave unused.
+
+The idea is from Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), which asks whether one
+more pod fits. This fills the node, so it also sees CPU and memory that will run out later.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from maar.scheduler.cache.nodes import Floats, Ints
+
+# Parts of a card are not exact in binary.
+SLACK = 1e-9
+LEAST_PART = 0.001
+# Stands in for zero where it would be divided by.
+_LEAST = 1e-12
+
+
+class Ask(NamedTuple):
+    """What a pod asks of one kind of GPU: so many cards, and on each the larger of two amounts."""
+
+    cards: int
+    part: float = 1.0
+    memory: float = 0.0
+    """In the unit of `Room.card_memory`."""
+
+
+class Size(NamedTuple):
+    ask: Ask
+    cpu: int
+    memory: int
+
+
+class Room(NamedTuple):
+    """What is free, with a row for each node."""
+
+    cpu: Floats
+    memory: Floats
+    whole: Floats
+    """The cards that nobody uses."""
+    card_memory: Floats
+    """Of one card."""
+    parts: Floats
+    """What is left of the cards in use, with a column for each."""
+
+    @property
+    def idle(self) -> Floats:
+        idle: Floats = self.whole + self.parts.sum(axis=1)
+        return idle
+
+    def distinct(self) -> tuple[Self, Ints]:
+        """Its different rows, and which of them each row is."""
+        rows = np.column_stack(self)
+        keys = rows.view(f"V{rows[0].nbytes}").ravel()
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return type(self)(*(each[first] for each in self)), inverse
+
+
+class Mix:
+    def __init__(self, pods: dict[Size, int]) -> None:
+        self.pods = pods
+        rows = [(*size.ask, size.cpu, size.memory, count) for size, count in pods.items()]
+        self._cards, self._part, self._card_memory, self._cpu, self._memory, self._pods = (
+            np.array(rows, np.float64).reshape(-1, 6).T
+        )
+
+    def waste(self, room: Room) -> tuple[Floats, Floats]:
+        """The GPUs left idle by pods of one size, as a mean over the sizes, and by all together.
+
+        The first sees pieces that are too small. The second sees a node whose CPU or memory is
+        out of proportion to its GPUs, which pods of different sizes cannot make up for.
+        """
+        idle = room.idle
+        if not self.pods:
+            return np.zeros_like(idle), np.zeros_like(idle)
+        part = np.maximum(self._part, self._card_memory / np.maximum(room.card_memory, 1)[:, None])
+        gpus = self._cards * part.clip(LEAST_PART, 1)
+        cards = room.whole[:, None] * (part <= 1 + SLACK)
+        usable = cards.copy()
+        for left in room.parts.T[room.parts.any(axis=0), :, None]:
+            fits = left >= part - SLACK
+            cards += fits
+            usable += fits * left
+        usable *= 1 - cards % self._cards / np.maximum(cards, 1)
+        pods = np.minimum(_times(room.cpu, self._cpu), _times(room.memory, self._memory))
+        usable = np.minimum(usable, pods * gpus) * (pods >= 1)
+        # Between counting pods, which neglects large ones, and counting GPUs, which neglects the
+        # small ones that fill the gaps.
+        weights = self._pods * np.sqrt(gpus)
+        alone = idle - (usable * weights).sum(axis=1) / weights.sum(axis=1)
+        mixes = np.minimum(
+            _times(room.cpu, self._cpu @ self._pods), _times(room.memory, self._memory @ self._pods)
+        )
+        together = np.maximum(idle - mixes[:, 0] * (gpus * self._pods).sum(axis=1), 0)
+        return alone, together
+
+
+def _times(free: Floats, asked: Floats) -> Floats:
+    """How often each amount goes into what each node has free: very often, if it is zero."""
+    times: Floats = (free[:, None] + _LEAST) / np.maximum(asked, _LEAST**2)
+    return times
