@@ -14,6 +14,7 @@ from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.metrics.gangs import collect_gangs
+from maar.scheduler.metrics.gpus import collect_gpus
 from maar.scheduler.metrics.queues import collect_queues, in_base_units
 from maar.scheduler.scheduler import Scheduler
 
@@ -181,6 +182,7 @@ class Observer:
         await self._collect_accounts(page)
         asked = await collect_gangs(page, self._cache, self._clock())
         await collect_queues(page, self._scheduler, asked)
+        collect_gpus(page, self._cache)
 
     async def _collect_accounts(self, page: Page) -> None:
         offered = {name: 0.0 for name, amount in self._cache.capacity.items() if amount}
@@ -197,7 +199,7 @@ class Observer:
 
     def _on_placed(self, gang: Gang, placements: list[Assignment]) -> None:
         now = since = self._cache.now
-        for pod, _, _ in placements:
+        for pod, *_ in placements:
             created = moment_of(pod.view.metadata.creation_timestamp)
             self._assumed.observe((now - created) * 1000)
             if created < since:

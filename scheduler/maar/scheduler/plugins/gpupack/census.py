@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from maar.api.quantity import CPU, MEMORY
 from maar.scheduler.cache.cache import Cache, Tracker
 from maar.scheduler.cache.shapes import Shape
-from maar.scheduler.plugins.gpupack.supply import Supply
+from maar.scheduler.plugins.gpupack.supply import Supply, is_device
 from maar.scheduler.plugins.gpupack.waste import Ask, Mix, Size
 
 _MOST_SIZES = 48
@@ -20,17 +20,20 @@ class Census(Tracker):
     """A mix follows from the present pods alone, so a restart finds the same one."""
 
     def __init__(self, cache: Cache) -> None:
-        self._supply = cache.tracker(Supply)
-        self._nodes = cache.nodes
-        self._asks: WeakKeyDictionary[Shape, dict[str, Ask]] = WeakKeyDictionary()
-        self._counts: defaultdict[str, Counter[Size]] = defaultdict(Counter)
-        self._mixes: dict[str, Mix] = {}
-        """Those that scores have been worked out from, while they hold."""
-        cache.count_shapes(self._count)
+        self._cache = cache
+        self._generation = -1
+        self._shapes: Counter[Shape] = Counter()
+        cache.count_shapes(self._count_shape)
+        self._start_over()
+
+    def follow_nodes(self) -> None:
+        """What a pod asks for depends on the devices that there are."""
+        if self._generation != self._cache.nodes.generations.predicates:
+            self._start_over()
 
     def asks(self, shape: Shape) -> dict[str, Ask]:
         if (asks := self._asks.get(shape)) is None:
-            asks = self._asks[shape] = self._supply.asks(shape)
+            asks = self._asks[shape] = self.supply.asks(shape)
         return asks
 
     def mix(self, kind: str) -> Mix:
@@ -38,24 +41,47 @@ class Census(Tracker):
             self._mixes[kind] = Mix(self._commonest(kind))
         return self._mixes[kind]
 
-    def _count(self, shape: Shape, sign: int) -> None:
+    def _start_over(self) -> None:
+        self.supply = Supply(self._cache)
+        self._generation = self._cache.nodes.generations.predicates
+        self._asks: WeakKeyDictionary[Shape, dict[str, Ask]] = WeakKeyDictionary()
+        self._counts: defaultdict[str, Counter[Size]] = defaultdict(Counter)
+        self._mixes: dict[str, Mix] = {}
+        """Those that scores have been worked out from, while they hold."""
+        for shape, count in self._shapes.items():
+            self._count_sizes(shape, count)
+
+    def _count_shape(self, shape: Shape, sign: int) -> None:
+        self._shapes[shape] += sign
+        if not self._shapes[shape]:
+            del self._shapes[shape]
+        if self._generation == self._cache.nodes.generations.predicates:
+            self._count_sizes(shape, sign)
+
+    def _count_sizes(self, shape: Shape, pods: int) -> None:
         for kind, ask in self.asks(shape).items():
             cpu, memory = (_rounded(shape.requests.get(r, 0), _SIZE_BITS) for r in (CPU, MEMORY))
             size, counts = Size(ask, cpu, memory), self._counts[kind]
-            counts[size] += sign
-            was, now = (_rounded(n, _COUNT_BITS) for n in (counts[size] - sign, counts[size]))
+            counts[size] += pods
+            was, now = (_rounded(n, _COUNT_BITS) for n in (counts[size] - pods, counts[size]))
             if not now:
                 del counts[size]
-            if not counts:
-                del self._counts[kind]
             if was != now and kind in self._mixes and _alters(self._mixes[kind], size, now):
                 del self._mixes[kind]
-                self._nodes.rescore()
+                self._cache.nodes.rescore()
 
     def _commonest(self, kind: str) -> dict[Size, int]:
-        counts = self._counts.get(kind, Counter())
-        rounded = ((size, _rounded(count, _COUNT_BITS)) for size, count in counts.items())
+        rounded = ((size, _rounded(n, _COUNT_BITS)) for size, n in self._counts[kind].items())
         return dict(nlargest(_MOST_SIZES, rounded, key=_rank))
+
+
+def census_of(cache: Cache) -> Census | None:
+    """Up to date with the nodes. A cluster that never had devices keeps none."""
+    if not any(map(is_device, cache.nodes.total)):
+        return None
+    census = cache.tracker(Census)
+    census.follow_nodes()
+    return census
 
 
 def _alters(mix: Mix, size: Size, count: int) -> bool:

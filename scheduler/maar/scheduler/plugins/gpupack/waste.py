@@ -15,6 +15,8 @@ SLACK = 1e-9
 LEAST_PART = 0.001
 # Stands in for zero where it would be divided by.
 _LEAST = 1e-12
+# From so many rows on, it pays to work out equal ones once.
+_MANY_ROWS = 64
 
 
 class Ask(NamedTuple):
@@ -71,9 +73,16 @@ class Mix:
         The first sees pieces that are too small. The second sees a node whose CPU or memory is
         out of proportion to its GPUs, which pods of different sizes cannot make up for.
         """
-        idle = room.idle
         if not self.pods:
-            return np.zeros_like(idle), np.zeros_like(idle)
+            return np.zeros_like(room.whole), np.zeros_like(room.whole)
+        if len(room.whole) < _MANY_ROWS:
+            return self._waste(room)
+        distinct, rows = room.distinct()
+        alone, together = self._waste(distinct)
+        return alone[rows], together[rows]
+
+    def _waste(self, room: Room) -> tuple[Floats, Floats]:
+        idle = room.idle
         part = np.maximum(self._part, self._card_memory / np.maximum(room.card_memory, 1)[:, None])
         gpus = self._cards * part.clip(LEAST_PART, 1)
         cards = room.whole[:, None] * (part <= 1 + SLACK)
