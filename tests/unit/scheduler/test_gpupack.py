@@ -1,8 +1,13 @@
 """The default scores keep scarce devices usable."""
 
+import random
+from collections import Counter
+
 import pytest
 
-from maar.api import kinds
+from maar.api import cards, kinds
+from maar.scheduler.plugins.gpupack.census import Census, census_of
+from tests.support import devices
 from tests.support.objects import GPU, node, pod
 from tests.support.world import World, policy
 
@@ -90,3 +95,152 @@ def test_batch_work_without_gpus_leaves_most_gpu_nodes_whole():
         world.settle()
     world.job("large", 6, gpu=8, cpu=60)
     assert len(world.running("large")) == 6
+
+
+def on(name):
+    return {"nodeSelector": {"kubernetes.io/hostname": name}}
+
+
+def waiting(world, name, count, **size):
+    """Pods that no node takes, and that only tell of the mix."""
+    world.gang(name, count, **on("nowhere"), **size)
+
+
+def test_a_begun_node_outweighs_an_image():
+    has_image = node("a", cpu=64, memory="512Gi", gpu=8)
+    has_image["status"]["images"] = [{"names": ["busybox:latest"], "sizeBytes": 2**33}]
+    world = World(has_image, *gpu_nodes(1))
+    world.job("first", gpu=1, memory="1Gi", **on("gpu0"))
+    world.settle()
+    world.job("g", gpu=1, memory="1Gi")
+    assert world.running("g") == ["gpu0"]
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(2, "gpu1"), (3, "gpu0")])
+def test_waiting_pods_decide_which_room_is_worth_keeping(gpus, expected):
+    world = World(*gpu_nodes(2))
+    world.job("leaves-two", gpu=6, memory="1Gi", **on("gpu0"))
+    world.job("leaves-three", gpu=5, memory="1Gi", **on("gpu1"))
+    waiting(world, "others", 16, gpu=gpus)
+    world.settle()
+    world.job("g", gpu=1, memory="1Gi")
+    assert world.running("g") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("short", "hungry"), [({"cpu": 32}, {"cpu": 16}), ({"memory": "256Gi"}, {"memory": "128Gi"})]
+)
+def test_a_hungry_pod_goes_where_the_other_gpus_keep_their_share(short, hungry):
+    """It fits on `a`, and so would one more, but the last GPUs there would be stranded."""
+    size = {"cpu": 8, "memory": "64Gi"}
+    world = World(node("a", **{"cpu": 64, "memory": "512Gi"} | short, gpu=4))
+    world.node("b", cpu=64, memory="512Gi", gpu=4)
+    waiting(world, "usual", 32, gpu=1, **size)
+    world.job("hungry", gpu=1, **size | hungry)
+    assert world.running("hungry") == ["b"]
+
+
+def with_vgpu(world, names):
+    for name in names:
+        world.put(kinds.NODE, devices.vgpu_node(name, memory=10_000))
+    return lambda tenths: devices.limits(devices.vgpu(memory=1000 * tenths))
+
+
+def with_vgpu_cores(world, names):
+    with_vgpu(world, names)
+    return lambda tenths: devices.limits(devices.vgpu(memory=1, cores=10 * tenths))
+
+
+def with_gpu_share(world, names):
+    for name in names:
+        body = node(name, cpu=64)
+        body["status"]["allocatable"] |= {cards.GPU_NUMBER: "2", cards.GPU_MEMORY: "20000"}
+        world.put(kinds.NODE, body)
+    return lambda tenths: devices.limits({cards.GPU_MEMORY: 1000 * tenths})
+
+
+def with_consumable_capacity(world, names):
+    shared = {"memory": "10Gi", "allowMultipleAllocations": True}
+    for name in names:
+        world.gpu_node(name, [devices.device(f"gpu-{n}", **shared) for n in range(2)])
+    return lambda tenths: world.template(f"t{tenths}", devices.exactly(memory=f"{tenths}Gi"))
+
+
+SHARED = [with_vgpu, with_vgpu_cores, with_gpu_share, with_consumable_capacity]
+
+
+@pytest.mark.parametrize("arrange", SHARED)
+def test_fractions_fill_each_others_gaps(arrange):
+    """They add up to the four cards, so each must find the right node and the right card."""
+    world = devices.DeviceWorld()
+    share = arrange(world, "ab")
+    for index, tenths in enumerate([6, 7, 8, 2, 3, 4, 10]):
+        world.gang(f"g{index}", **share(tenths))
+        assert world.running(f"g{index}")
+
+
+@pytest.mark.parametrize("arrange", SHARED)
+def test_a_gang_of_fractions_leaves_whole_cards_and_nodes(arrange):
+    world = devices.DeviceWorld()
+    share = arrange(world, "abc")
+    world.gang("small", 9, **share(3))
+    assert sorted(Counter(world.running("small")).values()) == [3, 6]
+    world.gang("whole", 3, **share(10))
+    assert len(world.running("whole")) == 3
+
+
+def test_claimed_devices_leave_nodes_whole():
+    world = devices.DeviceWorld()
+    for name in "abcd":
+        world.gpu_node(name, 4)
+    for index in range(4):
+        world.gang(f"small{index}", memory="1Gi", **world.template("one"))
+        world.settle()
+    world.gang("large", 3, **world.template("four", devices.exactly(4)))
+    assert len(world.running("large")) == 3
+
+
+@pytest.mark.parametrize(("name", "expected"), [("gpu", "b"), ("dra.net", "a")])
+def test_work_without_claims_keeps_off_idle_gpus_and_not_off_network_cards(name, expected):
+    world = devices.DeviceWorld(node("b", cpu=64))
+    world.delete(kinds.DEVICE_CLASS, devices.CLASS)
+    world.put(kinds.DEVICE_CLASS, devices.device_class(name))
+    world.gpu_node("a")
+    world.gang("g", memory="1Gi")
+    assert world.running("g") == [expected]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mix_follows_from_the_present_pods_alone(seed):
+    """There are more sizes than a mix holds."""
+    chance, world, names = random.Random(seed), World(*gpu_nodes(4)), []
+    for index in range(150):
+        if names and chance.random() < 0.25:
+            world.remove(names.pop(chance.randrange(len(names))))
+        else:
+            names.append(f"g{index}")
+            size = {"cpu": chance.randint(1, 16), "gpu": chance.randint(1, 8)}
+            world.gang(names[-1], chance.randint(1, 3), **size)
+        world.settle()
+        learned = census_of(world.cache).mix(GPU).pods
+        if index % 10 == 0:
+            assert learned == Census(world.cache).mix(GPU).pods
+    world.restart()
+    world.settle()
+    assert list(census_of(world.cache).mix(GPU).pods.items()) == list(learned.items())
+
+
+def test_more_of_the_same_pods_seldom_change_the_mix():
+    world, mixes = World(*gpu_nodes(1)), set()
+    for index in range(64):
+        world.gang(f"g{index}", gpu=1)
+        world.settle()
+        mixes.add(census_of(world.cache).mix(GPU))
+    assert len(mixes) == 12
+
+
+def test_a_cluster_without_gpus_keeps_no_mix():
+    world = World(node("a"))
+    world.gang("g")
+    assert world.running("g") == ["a"]
+    assert census_of(world.cache) is None

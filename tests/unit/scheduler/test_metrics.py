@@ -4,10 +4,11 @@ import asyncio
 
 import pytest
 
-from maar.api import kinds
+from maar.api import cards, kinds
 from maar.kube.metrics import Exporter
 from maar.scheduler import decisions
 from maar.scheduler.metrics.observer import Observer
+from tests.support import devices
 from tests.support.objects import GPU, node
 from tests.support.scrapes import Scrape
 from tests.support.world import START, World, policy
@@ -49,6 +50,33 @@ def test_the_public_page_has_no_text_that_a_tenant_chose():
     public = world.scrape(full=False)
     assert "secret" not in str(public.samples)
     assert public.value("maar_cluster_capacity", resource=GPU) == 4
+
+
+@pytest.mark.parametrize(
+    ("size", "idle", "stranded"),
+    [
+        pytest.param({"gpu": 0}, 8, 0, id="nobody wants a GPU"),
+        pytest.param({"gpu": 2, "cpu": 2}, 6, 0, id="all can be used"),
+        pytest.param({"gpu": 3, "cpu": 2}, 5, 2, id="two are too few"),
+        pytest.param({"gpu": 1, "cpu": 2}, 7, 4, id="CPU runs out"),
+        pytest.param({"gpu": 1, "memory": "8Gi"}, 7, 6, id="memory runs out"),
+    ],
+)
+def test_gpus_that_more_such_pods_could_not_use_are_stranded(size, idle, stranded):
+    world = ObservedWorld(node("n", cpu=8, gpu=8), node("cordoned", gpu=8, unschedulable=True))
+    world.gang("g", **size)
+    public = world.scrape(full=False)
+    assert public.value("maar_idle_gpus", resource=GPU) == idle
+    # The mix has rounded sizes.
+    assert public.value("maar_stranded_gpus", resource=GPU) == pytest.approx(stranded, rel=0.05)
+
+
+def test_what_such_pods_leave_of_each_shared_card_is_stranded():
+    world = ObservedWorld(devices.vgpu_node("n"))
+    world.gang("g", **devices.limits(devices.vgpu(percentage=80)))
+    page = world.scrape()
+    assert page.value("maar_idle_gpus", resource=cards.VGPU_NUMBER) == 1.2
+    assert page.value("maar_stranded_gpus", resource=cards.VGPU_NUMBER) == 0.4
 
 
 def test_a_queues_books_are_in_volcanos_units():

@@ -21,8 +21,8 @@ _SPAN, _HAS_IDLE, _STRANDS = 0.95, 1.1, 0.8
 _STEP, _STEP_GPUS, _SLOPE_GPUS = 0.65, 0.0005, 0.5
 # Pods of many sizes fill each other's gaps, so what one size leaves counts for less.
 _ALONE = 0.5
-# Whatever the mix is, a pod or a gang that needs whole nodes may come.
-_WHOLE_NODES = 0.005
+# Whatever the mix is, a pod or a gang that needs whole nodes or cards may come.
+_BEGUN = 0.005
 
 
 class GpuPack(LoadScorer, DeviceOrder):
@@ -93,9 +93,10 @@ def _added_waste(gpus: Gpus, mix: Mix, ask: Ask, shape: Shape, load: Load) -> Fl
     )
     alone, together = mix.waste(room)
     waste = (_ALONE * alone + together).reshape(whole.shape)
-    # A root makes the first step the dearest and the last the best, so few nodes are begun.
+    # A root makes the first step the dearest and the last the best, for nodes and for cards.
     total, idle = gpus.total[:, None], room.idle.reshape(whole.shape)
-    waste += _WHOLE_NODES * np.sqrt(total * np.where(whole < total, idle, total * used))
+    begun = np.sqrt(total * np.where(whole < total, idle, total * used))
+    waste += _BEGUN * (begun + np.sqrt(parts).sum(axis=2))
     added: Floats = (waste[:, load.counts] - waste[:, load.counts - 1]) / taken
     return added
 

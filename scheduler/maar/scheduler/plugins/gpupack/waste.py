@@ -84,14 +84,16 @@ class Mix:
     def _waste(self, room: Room) -> tuple[Floats, Floats]:
         idle = room.idle
         part = np.maximum(self._part, self._card_memory / np.maximum(room.card_memory, 1)[:, None])
-        gpus = self._cards * part.clip(LEAST_PART, 1)
-        cards = room.whole[:, None] * (part <= 1 + SLACK)
-        usable = cards.copy()
+        part = np.maximum(part, LEAST_PART)
+        gpus = self._cards * np.minimum(part, 1)
+        per_card = np.floor(1 / part + SLACK)
+        cards, shares = room.whole[:, None] * (per_card > 0), room.whole[:, None] * per_card
         for left in room.parts.T[room.parts.any(axis=0), :, None]:
-            fits = left >= part - SLACK
-            cards += fits
-            usable += fits * left
-        usable *= 1 - cards % self._cards / np.maximum(cards, 1)
+            per_card = np.floor(left / part + SLACK)
+            cards += per_card > 0
+            shares += per_card
+        # A pod of several cards cannot use those that are left over.
+        usable = shares * part * (1 - cards % self._cards / np.maximum(cards, 1))
         pods = np.minimum(_times(room.cpu, self._cpu), _times(room.memory, self._memory))
         usable = np.minimum(usable, pods * gpus) * (pods >= 1)
         # Between counting pods, which neglects large ones, and counting GPUs, which neglects the
