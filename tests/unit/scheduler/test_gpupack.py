@@ -116,6 +116,14 @@ def test_a_begun_node_outweighs_an_image():
     assert world.running("g") == ["gpu0"]
 
 
+@pytest.mark.parametrize(("weight", "expected"), [(1, 1), (20, 2)])
+def test_least_requested_gives_way_unless_its_weight_was_chosen(weight, expected):
+    settings = policy(nodeorder={"arguments": {"leastrequested.weight": weight}})
+    world = World(*gpu_nodes(2), policy=settings)
+    world.job("g", 4, gpu=1, cpu=8, memory="64Gi")
+    assert len(set(world.running("g"))) == expected
+
+
 @pytest.mark.parametrize(("gpus", "expected"), [(2, "gpu1"), (3, "gpu0")])
 def test_waiting_pods_decide_which_room_is_worth_keeping(gpus, expected):
     world = World(*gpu_nodes(2))

@@ -14,10 +14,10 @@ from maar.scheduler.framework import interfaces as points
 from maar.scheduler.framework.registry import build
 from maar.scheduler.plugins.devices import Devices
 from maar.scheduler.plugins.extenders import Extenders
+from maar.scheduler.plugins.gpupack.overrides import gives_way
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
-from maar.scheduler.plugins.nodeorder.load import Balance
 from maar.scheduler.plugins.pools import Pools
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.python.hosted import Hosted
@@ -102,7 +102,9 @@ class Framework:
         for plugin in self._all(QueueNodeGroups, "enableHierarchy"):
             plugin.inherits = True
         for gpu_pack in self._all(GpuPack):
-            gpu_pack.overrides = self._all(Balance, "enableNodeOrder")
+            gpu_pack.overrides = [
+                each[1] for tier in self._tiers for each in tier if gives_way(*each)
+            ]
         self.pools = Pools(cache, self.plugins(points.NodeFilter), self.queue_groups)
         for proportion in self._all(Proportion):
             proportion.pools = self.pools
