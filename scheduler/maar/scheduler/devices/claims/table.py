@@ -97,7 +97,7 @@ class Table:
         """Works out which nodes reach which devices. What selectors say of devices stands."""
         named = (self.nodes.by_name.get(each.get("nodeName", "")) for each in self._places)
         homes = np.array([node.index if node and node.view else -1 for node in named], np.int64)
-        self._homes: Ints = homes[self._place_codes]
+        self.homes: Ints = homes[self._place_codes]
         self._remote = [
             (self._reach(place), np.flatnonzero(self._place_codes == code))
             for code, place in enumerate(self._places)
@@ -114,18 +114,18 @@ class Table:
         number = self._numbers.get(device)
         if number is None or not self.in_class(class_name).passed[number]:
             return False
-        return bool(self._homes[number] == node or number in self.on(node))
+        return bool(self.homes[number] == node or number in self.on(node))
 
     def per_node(self, amounts: Mask | Ints | Floats) -> Ints:
         """For each node, the sum over the devices that it reaches."""
-        sums = np.bincount(self._homes + 1, amounts, self.nodes.size + 1)[1:]
+        sums = np.bincount(self.homes + 1, amounts, self.nodes.size + 1)[1:]
         for reach, devices in self._remote:
             sums = sums + reach * amounts[devices].sum(dtype=np.float64)
         return sums.astype(np.int64)
 
     def total(self, amounts: Ints | Floats) -> int:
         """Over the devices that any node reaches."""
-        total = amounts.sum(where=self._homes >= 0, dtype=np.float64)
+        total = amounts.sum(where=self.homes >= 0, dtype=np.float64)
         return int(total + sum(amounts[at].sum() for reach, at in self._remote if reach.any()))
 
     def on(self, node: int) -> Ints:
@@ -137,7 +137,7 @@ class Table:
 
     def reached_by(self, nodes: Mask) -> Mask:
         """The devices that any of these nodes reaches."""
-        reached: Mask = nodes[self._homes] & (self._homes >= 0)
+        reached: Mask = nodes[self.homes] & (self.homes >= 0)
         for reach, devices in self._remote:
             reached[devices] = (reach & nodes).any()
         return reached
@@ -246,8 +246,8 @@ class Table:
 
     @cached_property
     def _by_home(self) -> tuple[Ints, Ints]:
-        order = np.argsort(self._homes, kind="stable")
-        return order, np.searchsorted(self._homes[order], np.arange(self.nodes.size + 1))
+        order = np.argsort(self.homes, kind="stable")
+        return order, np.searchsorted(self.homes[order], np.arange(self.nodes.size + 1))
 
     def _strings_of(self, name: str) -> Strings:
         codes, _, samples = self._groups(names := frozenset([name]))
