@@ -21,6 +21,8 @@ from maar.scheduler.plugins.devices import Devices
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
+from maar.scheduler.plugins.gpupack.overrides import gives_way
+from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
@@ -119,6 +121,10 @@ class Framework:
         self.queue_groups = self._first(QueueNodeGroups, "enablePredicate")
         for plugin in self._all(QueueNodeGroups, "enableHierarchy"):
             plugin.inherits = True
+        for gpu_pack in self._all(GpuPack):
+            gpu_pack.overrides = [
+                each[1] for tier in self._tiers for each in tier if gives_way(*each)
+            ]
         self.pools = Pools(cache, self.plugins(points.NodeFilter), self.queue_groups)
         for proportion in self._all(Proportion):
             proportion.pools = self.pools

@@ -21,8 +21,8 @@ from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
-from maar.scheduler.plugins.gpupack import GpuPack
 from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
+from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 from maar.scheduler.plugins.interpodaffinity import PodAffinity
 from maar.scheduler.plugins.network_topology import DomainPack
@@ -80,8 +80,8 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "deviceshare": lambda cache, given: [DeviceShare(cache.nodes, given)] if given.policy else [],
     "drf": lambda cache, _: [DominantShare(cache)],
     "gang": lambda *_: [MinimumFirst()],
-    "gpupack": lambda cache, arguments: [GpuPack(cache.nodes, arguments)],
     "group-topology-affinity": lambda cache, given: [PreferredGroupAntiAffinity(cache, given)],
+    "gpupack": lambda cache, arguments: [GpuPack(cache, arguments)],
     "hwameistor": lambda cache, _: [HwameiStor(cache)],
     "network-topology-aware": lambda cache, given: (
         [DomainPack(cache, given)] if given.packs else []

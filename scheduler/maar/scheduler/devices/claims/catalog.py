@@ -88,6 +88,8 @@ class Catalog:
         nodes.offer_devices(columns, total)
         if is_news:
             self.cache.devices_changed()
+        else:  # A scrape may have read the devices since the nodes changed.
+            nodes.generations.allocatable += 1
         self._generations = nodes.generations.labels, nodes.generations.allocatable
 
     def _read_pool(self, id: str) -> None:
