@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: commands.bus.volcano.sh
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: bus.volcano.sh
   names:

@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: jobs.batch.volcano.sh
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: batch.volcano.sh
   names:
@@ -121,8 +121,8 @@ spec:
                 items:
                   properties:
                     action:
-                      description: 'What to do: AbortJob, ResumeJob, RestartJob, RestartTask, RestartPod,
-                        TerminateJob, CompleteJob.'
+                      description: 'What to do: AbortJob, ResumeJob, RestartJob, RestartTask, RestartPartition,
+                        RestartPod, TerminateJob, CompleteJob.'
                       type: string
                     event:
                       description: 'When to do it: *, PodPending, PodFailed, PodEvicted, TaskCompleted,
@@ -159,7 +159,7 @@ spec:
                     description: The same tier, by name.
                     type: string
                 type: object
-                description: How close the pods must be. A hard one is not supported.
+                description: How close the pods must be.
               tasks:
                 description: The roles, each a set of pods.
                 items:
@@ -176,7 +176,7 @@ spec:
                       maximum: 2147483647
                       minimum: 0
                       type: integer
-                      description: How many of them the gang needs; all by default.
+                      description: How many of them the gang needs; by default all, or minPartitions'.
                     template:
                       description: The pod template.
                       type: object
@@ -186,8 +186,8 @@ spec:
                       items:
                         properties:
                           action:
-                            description: 'What to do: AbortJob, ResumeJob, RestartJob, RestartTask, RestartPod,
-                              TerminateJob, CompleteJob.'
+                            description: 'What to do: AbortJob, ResumeJob, RestartJob, RestartTask, RestartPartition,
+                              RestartPod, TerminateJob, CompleteJob.'
                             type: string
                           event:
                             description: 'When to do it: *, PodPending, PodFailed, PodEvicted, TaskCompleted,
@@ -271,7 +271,7 @@ spec:
                       - totalPartitions
                       - partitionSize
                       type: object
-                      description: Splits the task into partitions. Not supported.
+                      description: Splits the task into gangs of consecutive pods.
                   type: object
                 type: array
             type: object

@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: podgroups.scheduling.volcano.sh
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: scheduling.volcano.sh
   names:
@@ -96,9 +96,9 @@ spec:
                     description: The same tier, by name.
                     type: string
                 type: object
-                description: How close the pods must be. A hard one keeps the group waiting.
+                description: How close the pods must be.
               subGroupPolicy:
-                description: 'Gangs within the gang. Not supported: the group waits.'
+                description: Gangs within the gang.
                 items:
                   properties:
                     name:

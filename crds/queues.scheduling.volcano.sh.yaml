@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: queues.scheduling.volcano.sh
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: scheduling.volcano.sh
   names:

@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: schedulerconfigs.maar.dev
   annotations:
-    maar.dev/crd-revision: '2'
+    maar.dev/crd-revision: '3'
 spec:
   group: maar.dev
   names:
@@ -313,6 +313,12 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where the usage and rescheduling plugins read the nodes' load.
+              topologyLabels:
+                items:
+                  type: string
+                type: array
+                description: Node labels that define the network's tiers, the widest first. With them,
+                  HyperNodes are not used.
               preemption:
                 type: boolean
                 description: Adds gangreclaim and gangpreempt, unless actions names one of the kind.

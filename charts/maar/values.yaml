@@ -30,6 +30,14 @@ scheduler:
   # write it runs code with the operator's rights.
   pluginsConfigMap: ""
 
+# Makes HyperNodes from node labels. Both are followed live; set one of them at most.
+topologyDiscovery:
+  # The text of a volcano-controller.conf.
+  config: ""
+  # A ConfigMap of your own with that key, as NAME or NAMESPACE/NAME. Empty means
+  # RELEASE-controller-configmap, if there is one.
+  configMap: ""
+
 logSocket:
   # Puts the scheduler's log socket in the node's /tmp/socks. This needs a Pod Security
   # exception, and a folder that user 65532 can write.

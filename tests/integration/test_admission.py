@@ -142,10 +142,13 @@ def test_a_namespace_names_the_queue_of_its_groups(kube):
     assert kube.replace(kinds.POD_GROUP, stored | {"spec": {}})["spec"] == {"queue": "home"}
 
 
-def test_a_group_with_a_hard_topology_is_accepted_with_a_warning(warnings):
-    body = pod_group("close", networkTopology={"mode": "hard", "highestTierAllowed": 1})
+def test_a_hard_group_without_a_limit_is_refused_unless_a_controller_sends_it(kube, warnings):
+    body = pod_group("close", networkTopology={"mode": "hard"})
+    assert "has no limit" in str(refusal(kube.create, kinds.POD_GROUP, body))
+    owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "ray", "uid": "1"}
+    body["metadata"]["ownerReferences"] = [owner]
     [warning] = warnings(kinds.POD_GROUP, body)
-    assert "spec.networkTopology" in warning
+    assert "has no limit" in warning
 
 
 def test_the_tree_is_checked_on_create_update_and_delete(kube):

@@ -1,8 +1,7 @@
 """What admission accepts with a warning does what the warning says, and harms nobody else."""
 
-import pytest
-
 from maar.api import kinds
+from tests.support.networks import hard
 from tests.support.objects import job, pod, pod_group, task, template
 from tests.support.queues import Queues
 from tests.support.waiting import wait_until
@@ -23,12 +22,9 @@ def test_other_queues_run_beside_a_guarantee_larger_than_the_cluster(cluster, na
             wait_until(lambda: status().get("running"), describe=status)
 
 
-@pytest.mark.parametrize(
-    ("field", "value"), [("networkTopology", {"mode": "hard"}), ("subGroupPolicy", [{"name": "a"}])]
-)
-def test_a_group_that_needs_a_missing_feature_waits_and_says_so(cluster, namespace, field, value):
+def test_a_group_that_names_a_tier_before_there_is_one_waits_and_says_so(cluster, namespace):
     kube = cluster.kube
-    kube.create(kinds.POD_GROUP, pod_group("picky", namespace, **{field: value}))
+    kube.create(kinds.POD_GROUP, pod_group("picky", namespace, networkTopology=hard("rack")))
     kube.create(kinds.POD, pod("member", namespace, group="picky"))
 
     def conditions():
@@ -37,6 +33,7 @@ def test_a_group_that_needs_a_missing_feature_waits_and_says_so(cluster, namespa
         )
 
     wait_until(
-        lambda: any(field in c.get("message", "") for c in conditions()), describe=conditions
+        lambda: any("networkTopology" in c.get("message", "") for c in conditions()),
+        describe=conditions,
     )
     assert "nodeName" not in kube.get(kinds.POD, f"{namespace}/member")["spec"]

@@ -220,14 +220,16 @@ def test_kuberay_resizes_a_live_group_down_to_zero_and_back(client):
     client.wait_for_running("headgroup-1", "small-3")
 
 
-def test_kuberay_is_told_that_a_group_with_subgroups_waits(client):
+def test_kuberays_replica_of_two_hosts_starts_whole(client):
     policy = {"name": "small", "subGroupSize": 2, "matchLabelKeys": ["ray.io/replica-index"]}
     client.create_group("ray-demo-pg", client.spec(1, 1, subGroupPolicy=[policy]), status=PENDING)
+    replica = {"ray.io/replica-index": "0"}
+    client.create_pod("host-0", "ray-demo-pg", labels=replica)
     client.create_pod("head", "ray-demo-pg")
-    client.wait_until(
-        lambda: "subGroupPolicy" in str(client.get(kinds.POD_GROUP, "ray-demo-pg")["status"])
-    )
-    client.stay_unbound("head")
+    client.wait_for_running("head")
+    client.stay_unbound("host-0")
+    client.create_pod("host-1", "ray-demo-pg", labels=replica)
+    client.wait_for_running("head", "host-0", "host-1")
 
 
 @pytest.mark.parametrize("has_template", [False, True], ids=["an empty spec", "a template"])

@@ -3,6 +3,7 @@
 import pytest
 
 from maar.api import keys, kinds
+from tests.integration import test_network_topology
 from tests.support.actions import end_pod
 from tests.support.paths import ROOT
 from tests.support.rendering import env_of
@@ -71,7 +72,8 @@ def manifests(cluster, namespace):
 
 
 def test_every_example_has_a_test():
-    assert {f"test_the_{path.stem}_example" for path in EXAMPLES.glob("*.yaml")} <= globals().keys()
+    tests = globals().keys() | vars(test_network_topology)
+    assert {f"test_the_{path.stem}_example" for path in EXAMPLES.glob("*.yaml")} <= tests
 
 
 def test_the_pytorch_example(manifests):

@@ -31,7 +31,7 @@ MUTATING, VALIDATING = WEBHOOK_CONFIGURATIONS
 BINDING = kinds.Kind(
     "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", False
 )
-HARD = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+HARD = {"networkTopology": {"mode": "hard"}}
 
 
 class Moving(LocalCluster):

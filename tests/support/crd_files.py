@@ -19,7 +19,8 @@ def generated_files():
 def volcano_crds(upstream):
     """The files of those that Maar has too."""
     more = upstream / "volcano-more" / "crds"
-    return [*sorted((upstream / "volcano" / "crds").iterdir()), *more.glob("nodeinfo*")]
+    others = [*more.glob("nodeinfo*"), *more.glob("topology*")]
+    return [*sorted((upstream / "volcano" / "crds").iterdir()), *others]
 
 
 def write_files(folder):

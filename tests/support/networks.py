@@ -2,6 +2,8 @@
 
 from itertools import groupby
 
+import yaml
+
 from maar.api import kinds
 from tests.support.objects import node
 from tests.support.world import World, policy
@@ -26,6 +28,14 @@ def hypernode(name, tier, *, nodes=(), children=(), members=(), tier_name=""):
         "metadata": {"name": name},
         "spec": spec | ({"tierName": tier_name} if tier_name else {}),
     }
+
+
+def discovery_settings(*labels):
+    """The text of a volcano-controller.conf."""
+    levels = [{"nodeLabel": each} for each in (*labels, "kubernetes.io/hostname")]
+    config = {"networkTopologyTypes": {"gpu": levels}}
+    source = {"source": "label", "enabled": True, "config": config}
+    return yaml.safe_dump({"networkTopologyDiscovery": [source]})
 
 
 def subgroups(size, minimum=0, topology=None, *, name="p", **fields):

@@ -52,3 +52,8 @@ labels:
 {{ $tls.existingSecret }}
 {{- end }}
 {{- end }}
+
+{{/* NAME or NAMESPACE/NAME, of the ConfigMap with the settings for discovering HyperNodes. */}}
+{{- define "maar.controllerConfigMap" -}}
+{{ (.Values.topologyDiscovery).configMap | default (print .Release.Name "-controller-configmap") }}
+{{- end }}

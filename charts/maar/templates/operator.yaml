@@ -13,6 +13,7 @@ metadata:
             {{- if not .Values.applyCrds }}
             - --no-apply-crds
             {{- end }}
+            - --controller-configmap={{ include "maar.controllerConfigMap" . }}
             {{- if .Values.scheduler.preemption }}
             - --preemption
             {{- end }}
@@ -75,5 +76,19 @@ metadata:
   {{- include "maar.metadata" (list . "scheduler") | nindent 2 }}
 data:
   volcano-scheduler.conf: {{ toJson .Values.scheduler.config }}
+{{- end }}
+{{- with (.Values.topologyDiscovery).config }}
+{{- if $.Values.topologyDiscovery.configMap }}
+{{- fail "topologyDiscovery: set config or configMap, not both" }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "maar.controllerConfigMap" $ }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "maar.labels" $ | nindent 4 }}
+data:
+  volcano-controller.conf: {{ toJson . }}
 {{- end }}
 {{- include "maar.budget" $component }}

@@ -7,6 +7,7 @@ rules:
     verbs: [get, create, patch]
     resourceNames:
       - commands.bus.volcano.sh
+      - hypernodes.topology.volcano.sh
       - jobs.batch.volcano.sh
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
@@ -49,6 +50,21 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
+
+  # --- The HyperNode controller
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+    resourceNames: [{{ include "maar.controllerConfigMap" . | base | quote }}]
 
   # --- The Job controller
   # A patch names a Job's claims, and a delete ends its time to live.

@@ -12,9 +12,12 @@ rules:
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
     verbs: [get, list, watch]
-  # Queues and settings have no namespace, so only a ClusterRoleBinding shows them.
+  # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, queues, queues/status]
+    verbs: [get, list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
     verbs: [get, list, watch]
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
@@ -40,4 +43,7 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
     verbs: [get, list, watch, create, update, patch, delete]

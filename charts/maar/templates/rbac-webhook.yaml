@@ -4,6 +4,9 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get, list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
   # To warn of a guarantee that the cluster cannot keep.
   - apiGroups: [""]
     resources: [nodes]
@@ -21,7 +24,7 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, list, watch, patch]
-  # For its verbosity and log format.
+  # For its verbosity and log format, and the names of the network's tiers.
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
     verbs: [get, list, watch]

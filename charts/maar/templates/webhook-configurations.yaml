@@ -10,6 +10,7 @@ the webhook publishes it, and an upgrade leaves alone a field that the chart nev
 
 {{- /* Labels, finalizers, garbage collection and the scheduler's writes never wait for a hook. */ -}}
 {{- $specChanged := "request.operation != 'UPDATE' || object.?spec != oldObject.?spec" }}
+{{- $gangChanged := printf "%s || %s" $specChanged (include "maar.annotationChanged" "maar.dev/topology-wait") }}
 
 {{- /*
 A Job's own PodGroup was admitted with the Job. Its controller must be able to create it again
@@ -70,15 +71,20 @@ metadata:
 webhooks:
   {{- /* The `namespace` hooks fail open, but an outage fails the `validate` hooks beside them. */}}
   {{- include "maar.hooksAndTwins" (list . $seed (list
-    (dict "verb" "validate" "resource" "jobs" "conditions" (dict "spec-changed" $specChanged))
+    (dict "verb" "validate" "resource" "jobs" "conditions" (dict "spec-changed" $gangChanged))
     (dict "verb" "validate" "resource" "queues" "operations" "CREATE, UPDATE, DELETE" "secret" true "conditions" (dict "spec-or-annotations-changed" $queueChanged))
-    (dict "verb" "validate" "resource" "podgroups" "conditions" (dict "spec-changed" $specChanged "not-from-the-job-controller" $notJobController))
+    (dict "verb" "validate" "resource" "podgroups" "conditions" (dict "spec-changed" $gangChanged "not-from-the-job-controller" $notJobController))
     (dict "verb" "namespace" "resource" "jobs" "operations" "CREATE" "secret" true "policy" "Ignore")
     (dict "verb" "namespace" "resource" "podgroups" "secret" true "policy" "Ignore" "conditions" (dict "enters-a-queue" $entersQueue "not-from-the-job-controller" $notJobController))
   )) | nindent 2 }}
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "commands"
       "conditions" (dict "action-or-target-changed" "request.operation != 'UPDATE' || object.?action != oldObject.?action || object.?target != oldObject.?target")
+    )) | nindent 4 }}
+  # It fails open, as a faulty HyperNode is only left out. Discovery writes a whole tree in steps.
+  - {{- include "maar.hook" (list . $seed (dict
+      "verb" "validate" "resource" "hypernodes" "secret" true "policy" "Ignore" "seconds" 10
+      "conditions" (dict "spec-changed" $specChanged "not-from-discovery" (printf "!(%s)" (include "maar.isOperator" .)))
     )) | nindent 4 }}
   # Settings must stay changeable during an outage. The scheduler checks them again.
   - {{- include "maar.hook" (list . $seed (dict

@@ -28,6 +28,7 @@ from maar.config.argument_types import Arguments
 from maar.config.arguments import ACTIONS, PLUGINS
 from maar.config.usage import MetricsSource
 from maar.config.user_plugins import NAME, PREFIX, UserArguments
+from maar.topology.labels import label_faults
 
 # Status repeats the settings several times, and must still fit in one object.
 LARGEST_SETTINGS_BYTES = 64 * 1024
@@ -81,6 +82,7 @@ def _meaning_faults(spec: SchedulerConfigSpec, path: str) -> Iterator[FieldError
     yield from _configurations_faults(spec.configurations or [], f"{path}.configurations")
     yield from _arguments_faults(MetricsSource, spec.metrics or {}, f"{path}.metrics")
     yield from autoscaling_faults(spec.node_groups or [], spec.autoscaler, path)
+    yield from label_faults(f"{path}.topologyLabels", spec.topology_labels or [])
     yield from extenders_faults(spec.extenders or [], f"{path}.extenders")
 
 

@@ -10,6 +10,7 @@ from maar.api.job import Job, Task
 from maar.api.kinds import POD, Object
 from maar.jobs.draft import PodDraft
 from maar.jobs.names import pod_name
+from maar.jobs.partitions import partition_size
 from maar.jobs.pinning import pinned
 from maar.jobs.plugins import plugins_of
 from maar.jobs.policies import eviction_restarts_others
@@ -63,11 +64,14 @@ class PodBuilder:
             annotations[keys.RESTARTS_GANG] = "true"
         if task.topology_policy:
             annotations[keys.NUMA_POLICY] = task.topology_policy
+        labels = self._labels | place
+        if task.partition_policy:
+            labels[keys.PARTITION_ID] = str(index // partition_size(task))
         return {
             "name": pod_name(self._job, task, index),
             "namespace": self._job.metadata.namespace,
             "ownerReferences": [self._job.as_controller()],
-            "labels": _merged(own.get("labels"), self._labels | place),
+            "labels": _merged(own.get("labels"), labels),
             "annotations": _merged(own.get("annotations"), annotations),
         }
 

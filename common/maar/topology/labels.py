@@ -1,8 +1,32 @@
 """The tiers that a list of node labels defines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+from maar.api.dns_names import is_label_key
+from maar.api.field_errors import FieldError
+from maar.api.schedulerconfig import SchedulerConfig
 
 HOSTNAME = "kubernetes.io/hostname"
+# Each costs time in every cycle of a gang with a topology.
+MOST_TIERS = 8
+
+
+def label_faults(path: str, labels: Sequence[str]) -> Iterator[FieldError]:
+    if len(labels) > MOST_TIERS:
+        yield FieldError(path, f"has {len(labels)} tiers; use at most {MOST_TIERS}")
+        return
+    for index, label in enumerate(labels):
+        if not is_label_key(label):
+            why = f"{label[:100]!r} is not a label's key; write it like example.com/rack"
+            yield FieldError(f"{path}[{index}]", why)
+        elif label in labels[:index]:
+            yield FieldError(f"{path}[{index}]", f'"{label}" is listed twice; keep one')
+
+
+def labels_in_effect(config: SchedulerConfig | None) -> list[str]:
+    """As the scheduler last reported them, from whichever source."""
+    setting = config.status.effective.get("topologyLabels") if config else None
+    return list(setting.value) if setting and isinstance(setting.value, list) else []
 
 
 def tier_numbers(labels: Sequence[str]) -> dict[str, int]:

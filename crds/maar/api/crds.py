@@ -6,6 +6,7 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
@@ -19,11 +20,12 @@ RESOURCES: tuple[type[Resource], ...] = (
     Queue,
     PodGroup,
     Command,
+    HyperNode,
     Numatopology,
     SchedulerConfig,
 )
 
-REVISION = 2
+REVISION = 3
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
 

@@ -16,3 +16,9 @@ def is_dns_label(name: str) -> bool:
 
 def is_object_name(name: str) -> bool:
     return len(name) <= LONGEST_SUBDOMAIN and bool(re.fullmatch(DNS_SUBDOMAIN, name))
+
+
+def is_label_key(key: str) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    is_name = re.fullmatch("[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?", name)
+    return bool(is_name) and (not slash or is_object_name(prefix))

@@ -7,6 +7,8 @@ from pydantic import Field
 from maar.api import kinds
 from maar.api.model import AGE, Column, Count, Model, Opaque, Resource, StatusModel, Timestamp
 
+VALID = "Valid"
+
 
 class ExactMatch(Model):
     name: str = Field(min_length=1, max_length=253, description="The member's name.")

@@ -57,6 +57,7 @@ class JobAction(StrEnum):
     RESUME_JOB = "ResumeJob"
     RESTART_JOB = "RestartJob"
     RESTART_TASK = "RestartTask"
+    RESTART_PARTITION = "RestartPartition"
     RESTART_POD = "RestartPod"
     TERMINATE_JOB = "TerminateJob"
     COMPLETE_JOB = "CompleteJob"
@@ -105,7 +106,7 @@ class Task(Model):
     name: str = Field("", description="Names the task's pods: <job>-<task>-<index>.")
     replicas: Count = Field(0, description="The number of pods.")
     min_available: Count | None = Field(
-        None, description="How many of them the gang needs; all by default."
+        None, description="How many of them the gang needs; by default all, or minPartitions'."
     )
     template: Opaque = Field(default_factory=dict, description="The pod template.")
     policies: list[LifecyclePolicy] = Field(
@@ -123,12 +124,20 @@ class Task(Model):
         Field(None, description="The topology policy that its nodes' kubelets must have.")
     )
     partition_policy: PartitionPolicy | None = Field(
-        None, description="Splits the task into partitions. Not supported."
+        None, description="Splits the task into gangs of consecutive pods."
     )
 
     @property
     def minimum(self) -> int:
-        return self.replicas if self.min_available is None else self.min_available
+        if self.min_available is not None:
+            return self.min_available
+        return self.partition_minimum or self.replicas
+
+    @property
+    def partition_minimum(self) -> int:
+        """The pods of the partitions that must start together."""
+        policy = self.partition_policy
+        return policy.min_partitions * policy.partition_size if policy else 0
 
 
 class JobSpec(Model):
@@ -165,7 +174,7 @@ class JobSpec(Model):
         default_factory=list, description="Reactions to events, such as a restart when a pod fails."
     )
     network_topology: NetworkTopology | None = Field(
-        None, description="How close the pods must be. A hard one is not supported."
+        None, description="How close the pods must be."
     )
     tasks: list[Task] = Field(default_factory=list, description="The roles, each a set of pods.")
 

@@ -12,6 +12,7 @@ JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
 JOB_FORWARDING = "volcano.sh/job-forwarding"
 JOB_QUEUE = "volcano.sh/queue-name"
 TASK_INDEX = "volcano.sh/task-index"
+PARTITION_ID = "volcano.sh/partition-id"
 TEMPLATE_UID = "volcano.sh/template-uid"
 OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 
@@ -74,6 +75,9 @@ PLACEMENT = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, TOPOLOGY_WAIT)
 
 # On a pod's owner.
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+
+# On a HyperNode.
+TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 
 # On a Queue.
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"

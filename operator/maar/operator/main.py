@@ -24,6 +24,7 @@ from maar.operator import COMPONENT
 from maar.operator.builtin import create_builtin_objects, create_own_objects, keep_builtin_objects
 from maar.operator.caches import job_of
 from maar.operator.definitions import ensure_definitions
+from maar.operator.hypernode import handlers as hypernode_handlers
 from maar.operator.job import handlers as job_handlers
 from maar.operator.podgroup import handlers as podgroup_handlers
 from maar.operator.queue import handlers as queue_handlers
@@ -48,6 +49,7 @@ class Flags:
     logging_format: LogFormat | None
     scheduler_names: frozenset[str]
     apply_crds: bool
+    controller_config_map: str
 
 
 async def run_operator(flags: Flags, scheduler: Supervisor) -> None:
@@ -103,20 +105,19 @@ async def _stand_for_election(
         # Beside the election, so that running Jobs are looked after while the webhook is down.
         tasks.create_task(get_ready())
         async with Lease(client, flags.election).held() if flags.election else nullcontext():
-            await _lead(client, flags.scheduler_names, exporter)
+            await _lead(client, flags, exporter)
 
 
-async def _lead(
-    client: Client, scheduler_names: frozenset[str], exporter: "Exporter | None"
-) -> None:
+async def _lead(client: Client, flags: Flags, exporter: "Exporter | None") -> None:
     main_task = asyncio.current_task()
     assert main_task
-    pods = Informer(client, kinds.POD, partial(_pod_of_ours, scheduler_names))
+    pods = Informer(client, kinds.POD, partial(_pod_of_ours, flags.scheduler_names))
     async with AsyncExitStack() as term, asyncio.TaskGroup() as tasks:
         manager = Manager(client, pods.store, tasks)
         job_handlers.register(manager)
         queue_handlers.register(manager)
         podgroup_handlers.register(manager)
+        hypernode_handlers.register(manager, config_map=flags.controller_config_map)
         keep_builtin_objects(manager)
         tasks.create_task(manager.events.run())
         tasks.create_task(manager.run_kopf(main_task=main_task))

@@ -12,6 +12,7 @@ import aiohttp
 import kopf
 
 from maar.api.command import Command
+from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
@@ -30,7 +31,7 @@ from maar.operator.definitions import ensure_definitions
 
 log = Logger(__name__)
 
-_MODELS = (Job, PodGroup, Queue, Command, SchedulerConfig)
+_MODELS = (Job, PodGroup, Queue, Command, SchedulerConfig, HyperNode)
 _PAGE_SIZE = 500
 _RETRY_SECONDS = 1.0
 _STALL_GRACE_SECONDS = 10
@@ -45,7 +46,7 @@ class Manager:
         self.events = EventRecorder(client, component=COMPONENT)
         self.registry = kopf.OperatorRegistry()
         self._watched: list[Cache[Any]] = [Cache(model, self.events) for model in _MODELS]
-        jobs, groups, queues, commands, self.configs = self._watched
+        jobs, groups, queues, commands, self.configs, self.hypernodes = self._watched
         self.caches = Caches(jobs, groups, queues, commands, pods)
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
         self._pause_seconds = 0.0

@@ -143,15 +143,10 @@ FAULTY = {
         "spec.networkTopology",
         "keep one",
     ),
-    "a hard topology": (
-        {"networkTopology": {"highestTierAllowed": 1}},
+    "a hard topology without a limit": (
+        {"networkTopology": {"mode": "hard"}},
         "spec.networkTopology",
-        "(HyperNodes) is not supported",
-    ),
-    "partitions": (
-        {"tasks": [task(partitionPolicy={"totalPartitions": 1, "partitionSize": 1})]},
-        "spec.tasks[0].partitionPolicy",
-        "partitions are not supported",
+        "has no limit",
     ),
     "NUMA": (
         {"tasks": [task(topologyPolicy="restricted")]},
@@ -206,7 +201,6 @@ POLICIES = {
     "any event beside another": ([on(event="PodFailed"), on(event="*")], {"[1]": "every event"}),
     "a misspelt event": ([on(event="podfailed")], {"[0].event": '"PodFailed"'}),
     "a code with no action": ([on("", exitCode=1)], {"[0].action": "use one of"}),
-    "a partition": ([on("RestartPartition", event="*")], {"[0].action": "not supported"}),
     "a timeout with no unit": ([on(event="*", timeout="30")], {"[0].timeout": "30"}),
     "a negative timeout": ([on(event="*", timeout="-1s")], {"[0].timeout": "negative"}),
     **{

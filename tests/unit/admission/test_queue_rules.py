@@ -7,7 +7,7 @@ from maar.api.command import Command
 from maar.api.podgroup import PodGroupSpec
 from maar.api.queue import Queue
 from maar.webhooks.rules.command import command_faults
-from maar.webhooks.rules.podgroup import group_faults, group_warnings
+from maar.webhooks.rules.podgroup import group_faults
 from maar.webhooks.rules.queue import deletion_faults, queue_faults
 from maar.webhooks.rules.queue_tree import needs_tree, tree_faults
 from maar.webhooks.rules.submission import leaf_faults, namespace_faults, state_faults
@@ -142,21 +142,20 @@ BOTH_TIERS = {"networkTopology": {"highestTierAllowed": 1, "highestTierName": "r
 
 
 @pytest.mark.parametrize(
-    ("spec", "expected", "warnings"),
+    ("spec", "expected"),
     [
-        ({}, {}, 0),
-        ({"minResources": {"requests.cpu": "1", "count/pods": 2}}, {}, 0),
-        ({"minResources": {"cpu": "-1"}}, {"spec.minResources[cpu]": "negative"}, 0),
-        ({"networkTopology": {"mode": "soft"}}, {}, 0),
-        ({"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}, {}, 1),
-        (BOTH_TIERS, {"spec.networkTopology": "keep one"}, 1),
-        ({"subGroupPolicy": [BOTH_TIERS]}, {"spec.subGroupPolicy[0].networkTopology": "keep"}, 1),
+        ({}, {}),
+        ({"minResources": {"requests.cpu": "1", "count/pods": 2}}, {}),
+        ({"minResources": {"cpu": "-1"}}, {"spec.minResources[cpu]": "negative"}),
+        ({"networkTopology": {"mode": "soft"}}, {}),
+        ({"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}, {}),
+        (BOTH_TIERS, {"spec.networkTopology": "keep one"}),
+        ({"subGroupPolicy": [BOTH_TIERS]}, {"spec.subGroupPolicy[0].networkTopology": "keep"}),
     ],
 )
-def test_pod_groups(spec, expected, warnings):
+def test_pod_groups(spec, expected):
     spec = PodGroupSpec.model_validate(spec)
     assert_faults(group_faults(spec), expected)
-    assert len(group_warnings(spec)) == warnings
 
 
 def target(of, **changes):

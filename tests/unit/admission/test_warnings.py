@@ -29,8 +29,6 @@ def with_pod(pod):
     ("spec", "expected"),
     [
         pytest.param({}, [], id="a plain Job"),
-        pytest.param({"networkTopology": {"mode": "soft"}}, ["spec.networkTopology"], id="soft"),
-        pytest.param({"networkTopology": {"mode": "hard"}}, [], id="hard is refused instead"),
         pytest.param(
             with_pod(template(annotations={NUMA: "restricted"})),
             [f"{POD}.metadata.annotations[{NUMA}]"],

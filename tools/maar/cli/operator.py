@@ -53,8 +53,15 @@ def operator(
     apply_crds: Annotated[
         bool, typer.Option(help="Install and upgrade the CRDs. Turn it off to keep Volcano's.")
     ] = True,
+    controller_configmap: Annotated[
+        str,
+        typer.Option(
+            metavar="[NAMESPACE/]NAME",
+            help="The ConfigMap whose volcano-controller.conf says how to discover HyperNodes.",
+        ),
+    ] = "",
 ) -> None:
-    """Run the Job, Queue and PodGroup controllers, and the scheduler as a subprocess."""
+    """Run the controllers, and the scheduler as a subprocess."""
     # Modules and caches are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(50_000, 20, 20)
     from maar.kube.logs import DEFAULT_VERBOSITY, configure_logging
@@ -64,6 +71,8 @@ def operator(
         verbosity=DEFAULT_VERBOSITY if verbosity is None else verbosity,
         log_format=logging_format or "text",
     )
+    if controller_configmap and "/" not in controller_configmap:
+        controller_configmap = f"{namespace}/{controller_configmap}"
     timing = (lease_duration, renew_deadline, retry_period)
     election = options.election(lease_namespace or namespace, f"{lease_name}-operator", *timing)
     own_metrics, scheduler_metrics = (
@@ -106,5 +115,6 @@ def operator(
             logging_format=logging_format,
             scheduler_names=frozenset(scheduler_names or [SCHEDULER_NAME]),
             apply_crds=apply_crds,
+            controller_config_map=controller_configmap,
         )
         run_until_signalled(run_operator(flags, scheduler))

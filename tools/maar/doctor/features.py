@@ -25,12 +25,12 @@ from maar.webhooks.rules.ignored import (
     ignored_in_queue,
     ignored_in_settings,
 )
+from maar.webhooks.rules.topology import no_limit_faults, topologies_of
 
 _ABSENT_KINDS = (
     Kind("batch.volcano.sh/v1alpha1", "CronJob", "cronjobs"),
     Kind("flow.volcano.sh/v1alpha1", "JobFlow", "jobflows"),
 )
-_HARD_TOPOLOGY = "spec.networkTopology: a hard topology is not supported, so no new pod is placed"
 _KUBE_SCHEDULER = "default-scheduler"
 
 
@@ -97,8 +97,7 @@ def _job_findings(
         return
     if fault := CheckedSpec.of(job).fault:
         yield Finding(str(fault))
-    if job.spec.network_topology and job.spec.network_topology.mode == "hard":
-        yield Finding(_HARD_TOPOLOGY)
+    yield from (Finding(str(each)) for each in no_limit_faults(topologies_of(job.spec)))
     if (name := job.spec.scheduler_name) not in {*scheduler_names, _KUBE_SCHEDULER}:
         fix = "if that was Volcano, give the operator --scheduler-name"
         yield Finding(f"its scheduler is {name}: {fix}", is_warning=True)
@@ -111,10 +110,7 @@ def _group_findings(group: PodGroup) -> Iterator[Finding]:
     is_of_a_job = any(owner.api_version == kinds.JOB.api_version for owner in owners)
     if is_of_a_job or group.status.phase is GroupPhase.COMPLETED:
         return
-    if group.spec.network_topology and group.spec.network_topology.mode == "hard":
-        yield Finding(_HARD_TOPOLOGY)
-    if group.spec.sub_group_policy:
-        yield Finding("spec.subGroupPolicy: subgroups are not supported, so no new pod is placed")
+    yield from (Finding(str(each)) for each in no_limit_faults(topologies_of(group.spec)))
     yield from _warnings(ignored_in_group(group))
 
 

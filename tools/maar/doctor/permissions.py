@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
 from maar.api.crds import definitions
-from maar.api.kinds import CRD, key_of
+from maar.api.kinds import CRD, key_of, split_key
 from maar.doctor.findings import WEBHOOK_CONFIGURATIONS, Component, Finding, Install
 from maar.kube.volcano_components import LEASE_NAMES, account_may
 
@@ -24,6 +24,7 @@ class _Need(NamedTuple):
 _BOTH = (
     _Need(_READ, "deployments.apps queues.scheduling.volcano.sh schedulerconfigs.maar.dev"),
     _Need("get", "queues.scheduling.volcano.sh"),
+    _Need(_READ, "hypernodes.topology.volcano.sh"),
     _Need("list", "pods nodes"),
     _Need("create", "subjectaccessreviews.authorization.k8s.io"),
     *(_Need(_READ, _LEASES, name=name) for name in LEASE_NAMES),
@@ -46,6 +47,8 @@ _OPERATOR = (
     _Need("update", "jobs.batch.volcano.sh/status jobs.batch.volcano.sh/finalizers"),
     _Need(f"get {_READ} create patch delete", "podgroups.scheduling.volcano.sh"),
     _Need("create patch", "queues.scheduling.volcano.sh"),
+    _Need("create patch delete", "hypernodes.topology.volcano.sh"),
+    _Need("patch", "hypernodes.topology.volcano.sh/status"),
     _Need(f"{_READ} delete", "commands.bus.volcano.sh"),
     _Need("get create patch delete", "configmaps secrets"),
     _Need(_READ, "configmaps", name="cluster-autoscaler-status"),
@@ -72,6 +75,8 @@ def _operator_needs(operator: Component) -> Iterator[_Need]:
         yield _Need("get update", _LEASES, namespace, name)
     for namespace in {namespace for namespace, _ in operator.leases}:
         yield _Need("create", _LEASES, namespace)
+    for key in operator.flags("--controller-configmap"):
+        yield _Need(_READ, "configmaps", name=split_key(key)[1])
     if "--enable-metrics" in operator.arguments:
         yield _Need("create", "tokenreviews.authentication.k8s.io")
     if "--no-apply-crds" not in operator.arguments:

@@ -86,10 +86,13 @@ def _task_defaults(path: str, given: Object, task: Task) -> Iterator[Object]:
 
 def _with_kept_minimums(body: Object, spec: JobSpec, old: JobSpec) -> JobSpec:
     """A task's omitted minimum falls with its replicas, but never rises: that could break a
-    running gang. A Job's minimum that nobody set stays the sum of its tasks'."""
+    running gang. One with minPartitions follows that. A Job's minimum that nobody set stays the
+    sum of its tasks'."""
     tasks = [task.model_copy() for task in spec.tasks]
     for task, before in zip(tasks, old.tasks, strict=False):
-        if task.min_available is None:
+        if task.partition_minimum and task.min_available in (None, before.minimum):
+            task.min_available = task.partition_minimum
+        elif task.min_available is None:
             task.min_available = min(before.minimum, task.replicas)
     is_set = body["spec"].get("minAvailable") and not _has_default_minimum(body, spec, old)
     minimum = spec.min_available if is_set else sum(task.minimum for task in tasks)

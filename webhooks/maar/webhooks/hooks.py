@@ -26,6 +26,7 @@ from maar.webhooks.budgets import BudgetStore
 from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
 from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
+from maar.webhooks.network import NetworkStore
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
@@ -39,7 +40,7 @@ from maar.webhooks.rules.ignored import (
 from maar.webhooks.rules.job import job_faults, job_warnings
 from maar.webhooks.rules.job_update import update_faults
 from maar.webhooks.rules.limits import limit_faults
-from maar.webhooks.rules.podgroup import group_faults, group_warnings
+from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import (
     GUARANTEE,
     changed_resources,
@@ -57,6 +58,7 @@ from maar.webhooks.rules.submission import (
     state_faults,
 )
 from maar.webhooks.rules.template_errors import UNKNOWN_FIELD
+from maar.webhooks.rules.topology import topologies_of
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
 
@@ -67,12 +69,14 @@ class Hooks:
         client: Client,
         queues: QueueStore,
         budgets: BudgetStore,
+        network: NetworkStore,
         templates: TemplateChecker,
         volcano: VolcanoWatch,
     ) -> None:
         self._client = client
         self._queues = queues
         self._budgets = budgets
+        self._network = network
         self._templates = templates
         self._volcano = volcano
 
@@ -90,11 +94,12 @@ class Hooks:
         return settings | self._standing_by(of_volcanos_kinds)
 
     def private(self) -> dict[str, Hook]:
-        """By path, without its token. These read the queue tree, the nodes or a namespace."""
+        """By path, without its token. These read a tree, the nodes or a namespace."""
         return self._standing_by(
             {
                 "/jobs/namespace": self._check_job_namespace,
                 "/queues/validate": self._validate_queue,
+                "/hypernodes/validate": self._network.validate_hypernode,
                 "/podgroups/default-queue": self._default_group_queue,
                 "/podgroups/namespace": self._check_group_namespace,
             }
@@ -128,7 +133,9 @@ class Hooks:
         faults = await self._entry_faults(request, queue, priority_classes_of(job.spec))
         faults += await self._queues.leaf_refusals(queue)
         faults += first_faults(job_faults(job))
-        warnings = job_warnings(job.spec) + _first(ignored_in_job(job))
+        unknown, warnings = await self._network.check_tier_names(topologies_of(job.spec))
+        faults += unknown
+        warnings += job_warnings(job.spec) + _first(ignored_in_job(job))
         for fault in await self._templates.faults(job):
             # As for any other field: kubectl asks for a refusal, and most libraries do not.
             if fault.message != UNKNOWN_FIELD or request.field_validation == "Strict":
@@ -186,8 +193,8 @@ class Hooks:
         group = PodGroup.model_validate(request.body)
         old = PodGroup.model_validate(request.old_object) if request.old_object else None
         spec, queue = group.spec, _queue_name(group)
-        faults = first_faults(group_faults(spec))
-        warnings = group_warnings(spec)
+        faults, warnings = await self._check_group_topology(group, old)
+        faults += first_faults(group_faults(spec))
         warnings += _added(ignored_in_group(group), ignored_in_group(old) if old else ())
         # A group that is in its queue already can still be resized while the queue closes.
         if old is None or queue != _queue_name(old):
@@ -198,6 +205,20 @@ class Hooks:
         elif spec.priority_class_name != old.spec.priority_class_name:
             faults += await self._class_faults(request, queue, spec.priority_class_name)
         return AdmissionResult(faults, warnings=warnings)
+
+    async def _check_group_topology(
+        self, group: PodGroup, old: PodGroup | None
+    ) -> tuple[list[FieldError], list[str]]:
+        """An update is held only to what it brings."""
+        known = set(reported_faults(old)) if old else set()
+        before = topologies_of(old.spec) if old else {}
+        changed = {at: t for at, t in topologies_of(group.spec).items() if t != before.get(at)}
+        faults, warnings = await self._network.check_tier_names(changed)
+        faults += first_faults(each for each in reported_faults(group) if each not in known)
+        # A controller would bury a refusal in its log. A group that is stored shows the reason.
+        if group.metadata.owner_references:
+            return [], warnings + list(map(str, faults))
+        return faults, warnings
 
     async def _check_group_namespace(self, request: Request) -> AdmissionResult:
         queue = _queue_name(PodGroup.model_validate(request.body))

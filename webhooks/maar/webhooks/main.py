@@ -11,6 +11,7 @@ from maar.kube.verbosity import follow_log_settings
 from maar.kube.volcano import VolcanoWatch
 from maar.webhooks.budgets import BudgetStore
 from maar.webhooks.hooks import Hooks
+from maar.webhooks.network import NetworkStore
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.server import serve
 from maar.webhooks.templates import TemplateChecker
@@ -43,13 +44,15 @@ async def run_webhook(options: Options) -> None:
         trust = Trust(client, namespace=options.namespace, name=options.name, hosts=options.hosts)
         queues = QueueStore(client)
         budgets = BudgetStore(client)
+        network = NetworkStore(client)
         templates = TemplateChecker(client, namespace=options.namespace)
         volcano = VolcanoWatch(client)
-        hooks = Hooks(client, queues, budgets, templates, volcano)
+        hooks = Hooks(client, queues, budgets, network, templates, volcano)
         tasks.create_task(volcano.run())
         tasks.create_task(trust.run())
         tasks.create_task(queues.run())
         tasks.create_task(budgets.run())
+        tasks.create_task(network.run())
         tasks.create_task(
             follow_log_settings(
                 client, "webhook", verbosity_flag=options.verbosity, format_flag=options.log_format

@@ -92,16 +92,12 @@ def needs_lone_group(pod: PodView, shared: PodGroup, *, has_finished_pods: bool)
     if (
         next(marks) != next(marks)
         or own.spec.priority_class_name != shared.spec.priority_class_name
+        or own.spec.network_topology != shared.spec.network_topology
     ):
         return True
-    if _pick(pod.metadata.annotations, keys.PLACEMENT):
+    if own.spec.network_topology or _pick(pod.metadata.annotations, keys.PLACEMENT):
         return False
-    is_alike = _devices(own) == _devices(shared)
-    return (
-        has_finished_pods
-        or not is_alike
-        or own.spec.network_topology != shared.spec.network_topology
-    )
+    return has_finished_pods or _devices(own) != _devices(shared)
 
 
 def overstated(shared: PodGroup, pods: Iterable[PodView]) -> list[str]:

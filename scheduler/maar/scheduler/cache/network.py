@@ -14,11 +14,10 @@ from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.nodes import LabelValues, Nodes
 from maar.scheduler.cache.scopes import Scope, Topology, scope_of
 from maar.topology import labels as label_tiers
+from maar.topology.labels import MOST_TIERS
 from maar.topology.tree import Tree
 
 _CACHED_SCOPES = 64
-# Each costs time in every cycle of a gang with a topology.
-MOST_TIERS = 8
 
 
 class _Position(NamedTuple):

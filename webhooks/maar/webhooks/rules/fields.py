@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 from maar.api.dns_names import LONGEST_SUBDOMAIN, is_object_name
 from maar.api.field_errors import FieldError
-from maar.api.podgroup import NetworkTopology
 from maar.api.quantity import Quantity, parse_quantity
 from maar.api.times import parse_duration
 
@@ -34,8 +33,3 @@ def quantity_faults(path: str, resources: Mapping[str, Quantity]) -> Iterator[Fi
                 yield FieldError(f"{path}[{name}]", f"{quantity} is negative: use 0 or more")
         except ValueError as error:
             yield FieldError(f"{path}[{name}]", str(error))
-
-
-def tier_faults(path: str, topology: NetworkTopology | None) -> Iterator[FieldError]:
-    if topology and topology.highest_tier_allowed is not None and topology.highest_tier_name:
-        yield FieldError(path, "sets both highestTierAllowed and highestTierName: keep one")

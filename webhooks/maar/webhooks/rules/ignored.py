@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from maar.api import keys
 from maar.api.job import Job
 from maar.api.kinds import Object
-from maar.api.podgroup import NetworkTopology, PodGroup
+from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.unchecked import objects_in
 from maar.webhooks.rules.devices import device_warnings, numa_warnings
-
-_ONE_DOMAIN = f"use the annotation {keys.PREFERRED_TOPOLOGY} or {keys.REQUIRED_TOPOLOGY}"
 
 
 def _each(names: str, advice: str, *, prefix: str = "") -> dict[str, str]:
@@ -84,7 +82,6 @@ STRATEGY_PARAMETERS = {
 }
 """Of the rescheduling plugin's strategies."""
 
-_SOFT_TOPOLOGY = f"a soft topology is not supported yet, and has no effect: {_ONE_DOMAIN}"
 _EXTEND_CLUSTERS = (
     f"only marks the pods of the queue's Jobs with {keys.JOB_FORWARDING}: they run in this cluster"
 )
@@ -92,7 +89,6 @@ _EXTEND_CLUSTERS = (
 
 def ignored_in_job(job: Job) -> Iterator[str]:
     yield from _annotations("metadata", job.metadata.annotations)
-    yield from _topology(job.spec.network_topology)
     for position, task in enumerate(job.spec.tasks):
         path = f"spec.tasks[{position}]"
         yield from numa_warnings(task.template, f"{path}.topologyPolicy", task.topology_policy)
@@ -101,7 +97,6 @@ def ignored_in_job(job: Job) -> Iterator[str]:
 
 def ignored_in_group(group: PodGroup) -> Iterator[str]:
     yield from _annotations("metadata", group.metadata.annotations)
-    yield from _topology(group.spec.network_topology)
 
 
 def ignored_in_pod(pod: Object, *, under: str = "") -> Iterator[str]:
@@ -147,11 +142,6 @@ def _arguments(path: str, option: Object) -> Iterator[str]:
 
 def _annotations(path: str, annotations: Mapping[str, object]) -> Iterator[str]:
     yield from _found(path + ".annotations[{}]", annotations, ANNOTATIONS)
-
-
-def _topology(topology: NetworkTopology | None) -> Iterator[str]:
-    if topology and topology.mode == "soft":
-        yield f"spec.networkTopology: {_SOFT_TOPOLOGY}"
 
 
 def _found(path: str, names: Iterable[str], table: Mapping[str, str]) -> Iterator[str]:

@@ -6,11 +6,18 @@ from graphlib import CycleError, TopologicalSorter
 from maar.api.dns_names import LONGEST_LABEL, is_dns_label
 from maar.api.field_errors import FieldError, suggestion
 from maar.api.job import Job, JobSpec, JobVolume, Task
+from maar.jobs.partitions import partition_faults
 from maar.jobs.plugins import plugin_faults
 from maar.webhooks.rules.budgets import budget_faults
 from maar.webhooks.rules.devices import topology_policy_faults
-from maar.webhooks.rules.fields import duration_faults, object_name_faults, tier_faults
-from maar.webhooks.rules.policies import policy_faults, policy_warnings
+from maar.webhooks.rules.fields import duration_faults, object_name_faults
+from maar.webhooks.rules.policies import partition_action_faults, policy_faults, policy_warnings
+from maar.webhooks.rules.topology import (
+    no_limit_faults,
+    topologies_of,
+    two_limit_faults,
+    wait_faults,
+)
 
 _MOST_TASKS_TO_SUGGEST = 20
 
@@ -42,14 +49,17 @@ def job_faults(job: Job) -> Iterator[FieldError]:
     yield from _volume_faults(spec.volumes)
     yield from budget_faults(job)
     yield from topology_policy_faults(spec)
-    yield from _unsupported_faults(spec)
+    yield from partition_action_faults(spec)
+    topologies = topologies_of(spec)
+    yield from two_limit_faults(topologies)
+    yield from no_limit_faults(topologies)
 
 
 def mutable_faults(job: Job) -> Iterator[FieldError]:
-    """The rules that an update to the replicas, minimums or priority could break."""
+    """The rules that an update to the replicas, minimums, priority or annotations could break."""
     spec = job.spec
     for position, task in enumerate(spec.tasks):
-        if task.minimum > task.replicas:
+        if task.minimum > task.replicas and not task.partition_minimum:
             yield FieldError(
                 f"spec.tasks[{position}].minAvailable",
                 f"{task.minimum} is more than the task's {task.replicas} replicas: "
@@ -63,6 +73,8 @@ def mutable_faults(job: Job) -> Iterator[FieldError]:
             f"lower it to {spec.replicas} or less in the same request, or add replicas",
         )
     yield from object_name_faults("spec.priorityClassName", spec.priority_class_name)
+    yield from partition_faults(spec)
+    yield from wait_faults(job.metadata.annotations)
     yield from plugin_faults(job)
 
 
@@ -132,20 +144,3 @@ def _volume_faults(volumes: list[JobVolume]) -> Iterator[FieldError]:
                 "volumeClaim, to have one created",
             )
         yield from object_name_faults(f"{path}.volumeClaimName", volume.volume_claim_name)
-
-
-def _unsupported_faults(spec: JobSpec) -> Iterator[FieldError]:
-    """To run such a Job while ignoring what it asks for would be worse than to refuse it."""
-    yield from tier_faults("spec.networkTopology", spec.network_topology)
-    if spec.network_topology and spec.network_topology.mode == "hard":
-        yield FieldError(
-            "spec.networkTopology",
-            "a hard network topology (HyperNodes) is not supported yet: remove it, "
-            "or set mode to soft",
-        )
-    for position, task in enumerate(spec.tasks):
-        if task.partition_policy:
-            yield FieldError(
-                f"spec.tasks[{position}].partitionPolicy",
-                "partitions are not supported yet: remove it",
-            )

@@ -16,8 +16,9 @@ _ZERO_BY_DEFAULT = (
     *(".readOnly", ".stdin", ".stdinOnce", ".tty"),
 )
 _FIX = (
-    "cannot change: only minAvailable, priorityClassName and each task's replicas and "
-    "minAvailable can. To change anything else, delete the Job and create it again"
+    "cannot change: only minAvailable, priorityClassName and each task's replicas, minAvailable, "
+    "totalPartitions and minPartitions can. To change anything else, delete the Job and create it "
+    "again"
 )
 
 
@@ -30,7 +31,10 @@ def update_faults(new: Job, old: Job) -> Iterator[FieldError]:
 
 
 def _fixed_part(spec: JobSpec) -> Object:
-    per_task = {"__all__": {"replicas", "min_available"}}
+    counts = {"total_partitions", "min_partitions"}
+    per_task: Any = {
+        "__all__": {"replicas": True, "min_available": True, "partition_policy": counts}
+    }
     fixed = spec.model_dump(
         exclude={"min_available": True, "priority_class_name": True, "tasks": per_task}
     )

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from maar.api.field_errors import FieldError, suggestion
-from maar.api.job import JobAction, JobEvent, LifecyclePolicy
+from maar.api.job import JobAction, JobEvent, JobSpec, LifecyclePolicy
 from maar.webhooks.rules.fields import duration_faults
 
 _EVENTS = frozenset(map(str, JobEvent))
 _ACTIONS = frozenset(map(str, JobAction))
-TARGETED_ACTIONS = (JobAction.RESTART_TASK, JobAction.RESTART_POD)
+TARGETED_ACTIONS = (JobAction.RESTART_TASK, JobAction.RESTART_PARTITION, JobAction.RESTART_POD)
 
 
 def policy_faults(path: str, policies: list[LifecyclePolicy]) -> Iterator[FieldError]:
@@ -37,6 +37,30 @@ def policy_faults(path: str, policies: list[LifecyclePolicy]) -> Iterator[FieldE
         )
 
 
+def partition_action_faults(spec: JobSpec) -> Iterator[FieldError]:
+    """RestartPartition must not be the answer to anything in a task without partitions."""
+    shared = dict(_partition_restarts(spec.policies))
+    for place, task in enumerate(spec.tasks):
+        if task.partition_policy:
+            continue
+        lacks = f'task "{task.name}" has no partitionPolicy'
+        for position, _ in _partition_restarts(task.policies):
+            path = f"spec.tasks[{place}].policies[{position}].action"
+            yield FieldError(path, f"{lacks}: add one, or use RestartTask or RestartPod")
+        own = {trigger for policy in task.policies for _, trigger in _triggers(policy)}
+        for position, triggers in list(shared.items()) if JobEvent.ANY not in own else ():
+            if triggers - own:
+                del shared[position]
+                fix = "move this policy to the tasks that have one"
+                yield FieldError(f"spec.policies[{position}].action", f"{lacks}: {fix}")
+
+
+def _partition_restarts(policies: list[LifecyclePolicy]) -> Iterator[tuple[int, set[str | int]]]:
+    for position, policy in enumerate(policies):
+        if policy.action == JobAction.RESTART_PARTITION:
+            yield position, {trigger for _, trigger in _triggers(policy)}
+
+
 def policy_warnings(path: str, policies: list[LifecyclePolicy], *, of_task: bool) -> Iterator[str]:
     """Volcano accepts these policies too, and they never act there either."""
     for position, policy in enumerate(policies):
@@ -57,9 +81,7 @@ def _idle_parts(policy: LifecyclePolicy, *, of_task: bool) -> Iterator[str]:
 
 
 def job_action_faults(path: str, action: str) -> Iterator[FieldError]:
-    if action == "RestartPartition":
-        yield FieldError(path, "partitions are not supported yet: use RestartTask or RestartJob")
-    elif action not in _ACTIONS:
+    if action not in _ACTIONS:
         yield FieldError(
             path, f'"{action}" is not an action on a Job: {suggestion(action, _ACTIONS)}'
         )

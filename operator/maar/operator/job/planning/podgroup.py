@@ -8,9 +8,11 @@ from typing import TypeAlias
 from maar.api import keys
 from maar.api.job import Job
 from maar.api.kinds import Object
-from maar.api.podgroup import STUCK, UNSCHEDULABLE, GroupPhase, PodGroup
+from maar.api.podgroup import STUCK, UNSCHEDULABLE, GroupPhase, PodGroup, SubGroupPolicy
 from maar.api.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
+from maar.jobs.partitions import partition_size
 from maar.operator.job.planning.census import Census, TaskCensus
+from maar.operator.job.planning.partitions import required_partitions, sub_group_policies
 from maar.operator.job.planning.phases import Cause
 from maar.operator.job.planning.pod_sets import encode_pod_sets
 from maar.operator.job.planning.pods import PENDING
@@ -49,6 +51,9 @@ GroupWrite: TypeAlias = CreateGroup | PatchGroup | DeleteGroup
 class Minimums:
     members: int
     by_task: dict[str, int]
+    required: dict[str, int]
+    """By task, the pods that no other task's can stand in for."""
+    partitions: list[SubGroupPolicy]
 
 
 def group_name(job: Job) -> str:
@@ -124,6 +129,8 @@ def group_write(
     patch = {part: {k: v for k, v in fields.items() if v} for part, fields in patch.items()}
     if spec.min_member != minimums.members:
         patch["spec"]["minMember"] = minimums.members
+    if _dumped(spec.sub_group_policy) != (partitions := _dumped(minimums.partitions)):
+        patch["spec"]["subGroupPolicy"] = partitions or None
     if spec.priority_class_name != job.spec.priority_class_name:
         patch["spec"]["priorityClassName"] = job.spec.priority_class_name or None
     # Each success shrinks what is declared, which is worth a write only before admission.
@@ -155,7 +162,17 @@ def _minimums(job: Job, census: Census) -> Minimums:
     members = job.spec.min_available
     if members >= sum(task.minimum for task in job.spec.tasks):
         members -= sum(census.tasks[name].task.minimum for name in withheld)
-    return Minimums(min(members, sum(possible.values())), by_task)
+    members = min(members, sum(possible.values()))
+    # A Job's lower minimum turns off its tasks' minimums, but not their minPartitions.
+    required = by_task
+    if members < sum(by_task.values()):
+        required = {
+            each.task.name: required_partitions(each, replacing=replacing)
+            * partition_size(each.task)
+            for each in released
+        }
+    partitions = sub_group_policies(census, withheld, replacing=replacing)
+    return Minimums(members, by_task, required, partitions)
 
 
 def _has_waiting_pods(each: TaskCensus) -> bool:
@@ -179,15 +196,20 @@ def minimum_pods(job: Job, census: Census, checked: CheckedSpec) -> dict[str, in
             short -= extra
 
     released = census.tasks.keys() - withheld
-    if minimums.members >= sum(minimums.by_task.values()):
-        for name in released:
-            counts[name] = max(minimums.by_task[name] - len(census.tasks[name].succeeded), 0)
+    for name in released:
+        counts[name] = max(minimums.required[name] - len(census.tasks[name].succeeded), 0)
     add_cheapest(released, minimums.members - census.succeeded)
-    if job.spec.min_available >= sum(task.minimum for task in job.spec.tasks):
-        for name in withheld:
-            counts[name] = max(census.tasks[name].task.minimum - census.tasks[name].finished, 0)
+    tasks_count = job.spec.min_available >= sum(task.minimum for task in job.spec.tasks)
+    for name in withheld:
+        task = census.tasks[name].task
+        least = task.minimum if tasks_count else task.partition_minimum
+        counts[name] = max(least - census.tasks[name].finished, 0)
     finished = sum(census.tasks[name].finished for name in withheld)
     add_cheapest(withheld, job.spec.min_available - minimums.members - finished)
+    # A partition starts whole.
+    for name, each in census.tasks.items():
+        if counts[name]:
+            counts[name] += -(counts[name] + each.finished) % partition_size(each.task)
     return counts
 
 
@@ -195,10 +217,10 @@ def missing_minimum(job: Job, census: Census, checked: CheckedSpec) -> dict[str,
     """By task, how many pods must still be made before the gang can reach its minimum."""
     minimums, withheld = _minimums(job, census), census.withheld()
     released = {name: each for name, each in census.tasks.items() if name not in withheld}
-    missing = dict.fromkeys(released, 0)
-    if minimums.members >= sum(minimums.by_task.values()):
-        for name, each in released.items():
-            missing[name] = max(minimums.by_task[name] - len(each.succeeded) - len(each.live), 0)
+    missing = {
+        name: max(minimums.required[name] - len(each.succeeded) - len(each.live), 0)
+        for name, each in released.items()
+    }
     short = minimums.members - census.succeeded - sum(missing.values())
     short -= sum(len(each.live) for each in census.tasks.values())
     counts = minimum_pods(job, census, checked)
@@ -253,6 +275,8 @@ def _body(
         spec["priorityClassName"] = job.spec.priority_class_name
     if topology := job.spec.network_topology:
         spec["networkTopology"] = topology.model_dump(exclude_unset=True)
+    if minimums.partitions:
+        spec["subGroupPolicy"] = _dumped(minimums.partitions)
     metadata = {
         "name": group_name(job),
         "namespace": job.metadata.namespace,
@@ -261,6 +285,10 @@ def _body(
         "ownerReferences": [job.as_controller()],
     }
     return {"metadata": metadata, "spec": spec}
+
+
+def _dumped(policies: list[SubGroupPolicy]) -> list[Object]:
+    return [each.model_dump(exclude_defaults=True) for each in policies]
 
 
 def _changes(

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from maar.api.job import JobAction, JobEvent, Task
 from maar.api.podgroup import PodGroup
 from maar.api.times import parse_duration
+from maar.jobs.partitions import whole_partitions
 from maar.jobs.pods import pod_name
 from maar.jobs.policies import policy_for
 from maar.operator.job.planning import evictions
@@ -26,7 +27,7 @@ from maar.pods.stuck import StuckReason
 
 Timers = dict[Timer, set[int]]
 
-_TARGETED = (JobAction.RESTART_TASK, JobAction.RESTART_POD)
+_TARGETED = (JobAction.RESTART_TASK, JobAction.RESTART_PARTITION, JobAction.RESTART_POD)
 _RESTARTS = (JobAction.RESTART_JOB, *_TARGETED)
 # The kubelet tries a failed pull again after 10 seconds, and a node that restarts is soon back.
 _MAY_PASS = (StuckReason.CANNOT_START, StuckReason.NODE_DOWN, StuckReason.REJECTED)
@@ -128,12 +129,14 @@ def _story(draft: StatusDraft, census: Census, timer: Timer, indexes: set[int]) 
 
 
 def _targets(timer: Timer, indexes: set[int], each: TaskCensus) -> Iterable[int]:
-    if timer.action is JobAction.RESTART_POD:
-        if indexes:
-            return indexes
-        if timer.event is JobEvent.TASK_FAILED:
-            return [max(each.live.values(), key=lambda m: (m.restarts, -m.index)).index]
-    return range(each.task.replicas)
+    if not indexes and timer.event is JobEvent.TASK_FAILED:
+        worst = max(each.live.values(), key=lambda m: (m.restarts, -m.index))
+        indexes = {worst.index}
+    if not indexes or timer.action is JobAction.RESTART_TASK:
+        return range(each.task.replicas)
+    return (
+        indexes if timer.action is JobAction.RESTART_POD else whole_partitions(each.task, indexes)
+    )
 
 
 def _timer(

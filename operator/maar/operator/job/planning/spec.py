@@ -10,6 +10,7 @@ from maar.api.job import MAX_PODS, Job, JobAction, JobEvent, JobSpec, LifecycleP
 from maar.api.kinds import Object
 from maar.api.quantity import Amounts
 from maar.api.times import parse_duration
+from maar.jobs.partitions import partition_faults
 from maar.jobs.plugins import plugin_faults, plugin_names
 from maar.operator.job.planning.pod_sets import slim_spec
 from maar.pods.requests import quota_cost, template_spec
@@ -59,9 +60,8 @@ def _faults(spec: JobSpec) -> Iterator[FieldError]:
         names.add(task.name)
         if task.minimum > task.replicas:
             yield FieldError(f"{path}.minAvailable", f"lower it to the {task.replicas} replicas")
-        if task.partition_policy:
-            yield FieldError(f"{path}.partitionPolicy", "partitions are not supported: remove it")
         yield from _policy_faults(task.policies, path)
+    yield from partition_faults(spec)
     yield from _dependency_faults(spec)
 
 

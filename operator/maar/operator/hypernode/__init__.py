@@ -1,0 +1,1 @@
+"""The HyperNode controller: their status, and their discovery from node labels."""
