@@ -6,6 +6,7 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
@@ -19,6 +20,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     Queue,
     PodGroup,
     Command,
+    HyperNode,
     Numatopology,
     SchedulerConfig,
 )
