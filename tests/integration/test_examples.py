@@ -7,6 +7,7 @@ import pytest
 from maar.api import cards, keys, kinds
 from maar.local.cluster import LocalCluster
 from maar.local.hardware import GpuMode, Hardware
+from tests.integration import test_network_topology
 from tests.support.actions import end_pod
 from tests.support.paths import ROOT
 from tests.support.rendering import env_of
@@ -77,7 +78,8 @@ def manifests(cluster, namespace):
 
 
 def test_every_example_has_a_test():
-    assert {f"test_the_{path.stem}_example" for path in EXAMPLES.glob("*.yaml")} <= globals().keys()
+    tests = globals().keys() | vars(test_network_topology)
+    assert {f"test_the_{path.stem}_example" for path in EXAMPLES.glob("*.yaml")} <= tests
 
 
 def test_the_pytorch_example(manifests):

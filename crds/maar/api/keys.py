@@ -12,6 +12,7 @@ JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
 JOB_FORWARDING = "volcano.sh/job-forwarding"
 JOB_QUEUE = "volcano.sh/queue-name"
 TASK_INDEX = "volcano.sh/task-index"
+PARTITION_ID = "volcano.sh/partition-id"
 TEMPLATE_UID = "volcano.sh/template-uid"
 OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 
@@ -58,7 +59,13 @@ SCHEDULING_STATE = "maar.dev/scheduling-state"
 DIAGNOSIS = "maar.dev/diagnosis"
 """A hash of why it waits, without the amounts. A waiting pod has one too."""
 
-SCHEDULERS_OWN = (SCHEDULING_STATE, DIAGNOSIS)
+ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
+"""The lowest HyperNode over the gang's pods."""
+
+DOMAINS = "maar.dev/domains"
+"""The domains that the gang spans at each tier, as the JSON of `maar.api.spans`."""
+
+SCHEDULERS_OWN = (SCHEDULING_STATE, DIAGNOSIS, ALLOCATED_HYPERNODE, DOMAINS)
 """The scheduler writes these with the status. Nobody else sets, copies or removes them."""
 
 SLA_WAITING_TIME = "volcano.sh/sla-waiting-time"
@@ -72,8 +79,17 @@ TOPOLOGY_WAIT = "maar.dev/topology-wait"
 
 PLACEMENT = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, TOPOLOGY_WAIT)
 
+TASK_AFFINITY = "volcano.sh/task-topology-affinity"
+TASK_ANTI_AFFINITY = "volcano.sh/task-topology-anti-affinity"
+"""Lists of tasks that prefer to share a node, or not to, like "ps,worker;a,b"."""
+
+TASK_ORDER = "volcano.sh/task-topology-task-order"
+
 # On a pod's owner.
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+
+# On a HyperNode.
+TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 
 # On a Queue.
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
