@@ -20,9 +20,9 @@ from maar.scheduler.framework.registry import build
 from maar.scheduler.plugins.devices import Devices
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.extenders import Extenders
-from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
 from maar.scheduler.plugins.gpupack.overrides import gives_way
 from maar.scheduler.plugins.gpupack.score import GpuPack
+from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups

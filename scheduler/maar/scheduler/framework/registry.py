@@ -21,8 +21,8 @@ from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
-from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
 from maar.scheduler.plugins.gpupack.score import GpuPack
+from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
 from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 from maar.scheduler.plugins.interpodaffinity import PodAffinity
 from maar.scheduler.plugins.network_topology import DomainPack
