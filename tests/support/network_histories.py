@@ -8,6 +8,7 @@ from maar.api import keys, kinds
 from maar.scheduler import decisions
 from tests.oracle.racks import ANYWHERE, RACK, SPINE, Host, Puzzle
 from tests.support.audited_world import AuditedWorld, is_live, takes_room
+from tests.support.load import JOB
 from tests.support.networks import PART, SOFT, TIERS, hard, hypernode, subgroups
 from tests.support.world import policy
 
@@ -16,13 +17,18 @@ RACKS = ("a1", "a2", "b1", "b2")
 NODES = [f"n{index}" for index in range(10)]
 _EVICTING = "enqueue, allocate, backfill, gangpreempt, gangreclaim"
 _IMPATIENT = {"repair.timeout": "80s", "reservation.timeout": "100s"}
+_MAKE_ROOM = {"arguments": {"interval": "30s", "strategies": [{"name": "makeRoom"}]}}
 _SETTINGS = [
     {},
     {"allocate": _IMPATIENT},
     {"actions": _EVICTING, "gang": {"enableJobStarving": False}},
     {"actions": _EVICTING, "swap": {"proportion": "capacity"}, "allocate": _IMPATIENT},
     {"actions": "enqueue, allocate, backfill, preempt, reclaim"},
-    {"actions": f"{_EVICTING}, shuffle", "add": ["rescheduling"]},
+    {
+        "actions": "enqueue, allocate, backfill, shuffle",
+        "add": ["rescheduling"],
+        "rescheduling": _MAKE_ROOM,
+    },
 ]
 # Without news, a gang loses pods a few times at most: to each gang that then starts, and to moves.
 _MOST_DISRUPTIONS = 12
@@ -51,6 +57,11 @@ class NetworkWorld(AuditedWorld):
     def __init__(self, settings):
         self.rack_of = {}
         super().__init__(settings)
+
+    def put(self, kind, body):
+        if kind is kinds.POD:
+            body["metadata"]["ownerReferences"] = [JOB]
+        return super().put(kind, body)
 
     def delete(self, kind, name):
         old = self.pods.get(name)
@@ -214,9 +225,12 @@ class NetworkHistory:
     def check_that_it_comes_to_rest(self):
         world, before = self.world, len(self.world.decisions)
         for _ in range(100):
-            if not any(map(takes_room, world.pods.values())) and world.next_event() == math.inf:
-                break
+            # An empty cluster may stay so while a gang insists on its preference.
+            was_empty = not any(map(takes_room, world.pods.values()))
+            logged = len(world.log)
             world.advance(200)
+            if was_empty and len(world.log) == logged:
+                break
         losses = Counter()
         for each in world.decisions[before:]:
             pods = getattr(each, "victims", None) or getattr(each, "pods", ())
