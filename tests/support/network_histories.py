@@ -5,12 +5,14 @@ import random
 from collections import Counter
 
 from maar.api import keys, kinds
+from maar.api.times import format_time
 from maar.scheduler import decisions
 from tests.oracle.racks import ANYWHERE, RACK, SPINE, Host, Puzzle
 from tests.support.audited_world import AuditedWorld, is_live, takes_room
 from tests.support.load import JOB
 from tests.support.networks import PART, SOFT, TIERS, hard, hypernode, subgroups
-from tests.support.world import policy
+from tests.support.objects import queue
+from tests.support.world import START, policy
 
 STEPS = 30
 RACKS = ("a1", "a2", "b1", "b2")
@@ -214,7 +216,10 @@ class NetworkHistory:
 
     def cap_a_queue(self):
         cap = self.random.choice([{}, {"cpu": self.random.randint(3, 12)}])
-        self.world.queue(self.random.choice("ab"), deserved={"cpu": 8}, capability=cap)
+        # A queue's age breaks ties, so an edit must keep it.
+        body = queue(self.random.choice("ab"), deserved={"cpu": 8}, capability=cap)
+        body["metadata"]["creationTimestamp"] = format_time(START)
+        self.world.put(kinds.QUEUE, body)
 
     def check_that_no_hint_was_missed(self):
         self.world.settle()

@@ -52,8 +52,13 @@ class Sync:
                 statement.commit()
 
     def after_cycle(self, gang: Gang, diagnosis: Diagnosis | None) -> None:
+        was_unresolvable = gang.diagnosed and gang.diagnosed.unresolvable
         self._conclude(gang, diagnosis)
-        if diagnosis is None and gang.waiting:
+        # Its pods count toward its queue's share again, which its cycle did not know.
+        has_new_demand = was_unresolvable and diagnosis and not diagnosis.unresolvable
+        if gang.waiting and (
+            diagnosis is None or (has_new_demand and gang.placed and not gang.backoff)
+        ):
             self._queue.activate(gang)
 
     def _sync(self, gang: Gang, statement: Statement) -> None:

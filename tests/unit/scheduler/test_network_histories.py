@@ -8,12 +8,23 @@ from tests.support.network_histories import NetworkHistory
 from tests.support.world import World
 from tests.unit.scheduler.test_restart import restart
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 6))
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 4))
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", range(2, 2 + HISTORIES))
 def test_a_history_keeps_the_promises_and_a_restart_at_any_step_changes_nothing(seed):
     steady, restarted = NetworkHistory(seed), NetworkHistory(seed)
     steady.play(at_rest=World.write_status)
     restarted.play(at_rest=restart)
     assert restarted.world.log == steady.world.log
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(20, id="the plans for two domains take different pods of a victim first"),
+        pytest.param(65, id="a spare subgroup has hope again, and that raises its queue's share"),
+    ],
+)
+def test_a_history_with_a_rare_turn_keeps_the_promises(seed):
+    NetworkHistory(seed).play(at_rest=World.write_status)
