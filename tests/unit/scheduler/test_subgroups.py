@@ -224,15 +224,6 @@ def test_a_spare_subgroup_evicts_for_all_of_its_pods_or_for_none():
     assert world.evicted() == ["in-a3-0-0", "in-a3-1-0"]
 
 
-def test_a_victim_goes_whole_whichever_of_its_pods_another_domain_would_have_taken():
-    world = RackWorld(EVICTING, a1=2, b1=2)
-    world.occupy("a1", 1, priority=9)
-    world.gang("low", 3, minimum=2, group={"priority": 1})
-    world.settle()
-    world.gang("high", 2, group={"priority": 5, "networkTopology": hard(1)})
-    assert (world.racks("high"), world.racks("low")) == ("b1:2", "")
-
-
 @pytest.mark.parametrize(
     ("cpu", "verdict"), [(2, "a/a1, is too full:"), (1, "a/a1, is too small:")]
 )

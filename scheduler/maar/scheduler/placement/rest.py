@@ -71,7 +71,11 @@ class Rest:
         return Diagnosis(Reason.NODES, lack, CAPACITY_EVENTS)
 
     def room(
-        self, gang: Gang, amounts: Amounts, releasing: Columns | None = None, domain: Mask | None = None
+        self,
+        gang: Gang,
+        amounts: Amounts,
+        releasing: Columns | None = None,
+        domain: Mask | None = None,
     ) -> list[Assignment]:
         """All of it, or none. The `domain` counts only for a gang that has a hard one."""
         amounts = self.amounts(amounts)
