@@ -413,6 +413,6 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
     ours = {kinds.key_of(each): schema(each) for each in definitions()}
     files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
-    assert len(theirs) == 5
+    assert len(theirs) == 6
     for crd in theirs:
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []

@@ -34,6 +34,7 @@ from tests.support.admission import (
     start_admission,
     with_container,
 )
+from tests.support.networks import hypernode
 from tests.support.objects import job, pod, pod_group, queue, task, template
 from tests.support.waiting import once_accepted, wait_until
 
@@ -377,6 +378,7 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
         "podgroups": partial(pod_group, "a"),
         "queues": lambda _: queue("a", parent="closed", deserved={"cpu": 1}),
         "commands": lambda _: {"action": "CloseQueue", "target": target},
+        "hypernodes": lambda _: hypernode("a", 1, nodes=["n"]),
         "schedulerconfigs": lambda _: {"metadata": {"name": "default"}},
     }
     private = []
@@ -392,7 +394,7 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
             assert answer == post(bare, build("absent"), "absent", "nobody")
             assert answer[0] == 200
             assert "hidden" not in answer[1]
-    assert len(set(private)) == 4
+    assert len(set(private)) == 5
 
 
 def test_a_namesake_makes_maar_stand_by_only_with_volcanos_rights_and_a_pod(plane, admin):
