@@ -234,10 +234,10 @@ def test_the_notes_say_what_the_chosen_values_still_need(kube):
         assert advice not in plain
 
 
-def test_discovery_reads_the_charts_config_map_or_a_named_one(control_plane):
-    own = render(control_plane.kube, topologyDiscovery={"config": "a: b"})
+def test_discovery_reads_the_charts_config_map_or_a_named_one(kube):
+    own = render(kube, topologyDiscovery={"config": "a: b"})
     assert own["ConfigMap", "x-controller-configmap"]["data"] == {"volcano-controller.conf": "a: b"}
-    named = render(control_plane.kube, topologyDiscovery={"configMap": "old/tiers"})
+    named = render(kube, topologyDiscovery={"configMap": "old/tiers"})
     assert "--controller-configmap=old/tiers" in pod_of(named, "operator")["containers"][0]["args"]
     rules = named["ClusterRole", "x-operator"]["rules"]
     assert ["tiers"] in [each.get("resourceNames") for each in rules]
