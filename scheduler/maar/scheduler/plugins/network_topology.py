@@ -12,7 +12,7 @@ from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, DomainScorer
-from maar.scheduler.plugins.gpupack import is_device
+from maar.scheduler.plugins.gpupack.supply import is_device
 from maar.scheduler.plugins.podindex.terms import terms_of
 from maar.scheduler.plugins.predicates.node_affinity import node_affinity_of
 
