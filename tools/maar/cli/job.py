@@ -12,6 +12,7 @@ from maar.cli.changes import NotDoneError, change_each, key_for, send_command
 from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
 from maar.cli.job_devices import device_rows
 from maar.cli.job_text import phase_of
+from maar.cli.job_topology import domain_rows, partition_rows
 from maar.cli.output import DocumentOutput, NoHeaders, Output, print_list, print_object, print_table
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def view(
     kubeconfig: Kubeconfig = None,
     context: Context = "",
 ) -> None:
-    """Show a Job: its state and why, its tasks, its pods' devices and its Events."""
+    """Show a Job: its state and why, its tasks, domains, partitions and devices, and its Events."""
     from maar.kube.errors import ForbiddenError
 
     async def show(client: "Client", namespace: str) -> None:
@@ -82,8 +83,12 @@ def view(
         events, about = None, f"involvedObject.uid={body['metadata']['uid']}"
         with suppress(ForbiddenError):
             events = await client.list(kinds.EVENT, namespace, fieldSelector=about)
-        devices = await device_rows(client, body)
-        typer.echo("\n".join(job_text.description(body, events, devices)))
+        placement = {
+            "Domains": await domain_rows(client, body),
+            "Partitions": await partition_rows(client, body),
+            "Devices": await device_rows(client, body),
+        }
+        typer.echo("\n".join(job_text.description(body, events, placement)))
 
     run(show, kubeconfig, context, namespace)
 

@@ -1,6 +1,6 @@
 """A Job as a row of a table, and in full. It reads plain JSON, so no Job is too odd to show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from maar.api import keys
 from maar.api.kinds import Object
@@ -9,7 +9,7 @@ from maar.cli.output import NONE, age, aligned, pairs, table
 
 _POD_PHASES = ("Pending", "Running", "Succeeded", "Failed")
 _MOST_EVENTS = 15
-_MOST_PODS = 32
+_MOST_ROWS = 32
 
 
 def phase_of(job: Object) -> str:
@@ -55,9 +55,9 @@ def row(job: Object, *, namespace: bool, wide: bool) -> Object:
 
 
 def description(
-    job: Object, events: list[Object] | None, devices: Sequence[Object] = ()
+    job: Object, events: list[Object] | None, placement: Mapping[str, list[Object]] | None = None
 ) -> list[str]:
-    """`events` is None if the user may not read them."""
+    """`events` is None if the user may not read them. `placement` has more tables, by title."""
     metadata, spec, status = job["metadata"], job.get("spec", {}), job.get("status", {})
     since = _state(job).get("lastTransitionTime") or metadata.get("creationTimestamp")
     fields = {
@@ -74,9 +74,9 @@ def description(
     }
     lines = aligned(fields.items())
     lines += _section("Tasks", [_task(each, status) for each in spec.get("tasks", ())])
-    if devices:
-        lines += _section("Devices", list(devices[:_MOST_PODS]))
-        lines += [f"  and {len(devices) - _MOST_PODS} more"] if devices[_MOST_PODS:] else []
+    for title, rows in (placement or {}).items():
+        lines += _section(title, rows[:_MOST_ROWS]) if rows else []
+        lines += [f"  and {len(rows) - _MOST_ROWS} more"] if rows[_MOST_ROWS:] else []
     if events is None:
         lines += ["", "Events: you may not list them"]
     else:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from maar.api import kinds
 from maar.api.kinds import Kind
 from maar.explain.changes import Change, Remedy, edits_for
+from maar.explain.domains import confinements, tier_rooms
 from maar.explain.findings import Findings
 from maar.explain.node_remedies import NodeRemedies
 from maar.explain.own_remedies import OwnRemedies
@@ -17,6 +18,7 @@ from maar.explain.queue_remedies import queue_remedies
 from maar.explain.replay import Replay
 from maar.explain.report import Explanation, Start, Suggestion
 from maar.explain.search import RemedySearch
+from maar.explain.start import start_of
 from maar.explain.subject import Subject, recorded, unscheduled
 from maar.scheduler.cache.diagnosis import Reason
 from maar.snapshot.omissions import GROUP_SIZES, IF_NO_DIFFERENCE, of_cluster, of_settings
@@ -66,19 +68,20 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
         findings = Findings(
             replay.scheduler, gang, diagnosis, gang.waiting.get(key) if kind is kinds.POD else None
         )
-        holders = findings.holders()
+        holders, confined = findings.holders(), confinements(findings)
         answer = replace(
             answer,
             place=findings.place(),
             narrowing=findings.narrowing(),
+            tiers=tuple(tier_rooms(findings, confined)),
             holders=tuple(holders[:_MOST_HOLDERS]),
             more_holders=len(holders[_MOST_HOLDERS:]),
-            start=_PROVISIONED if _is_provisioning(subject) else findings.start(),
+            start=_PROVISIONED if _is_provisioning(subject) else start_of(findings),
         )
         remedies = [
             *OwnRemedies(findings, subject),
             *queue_remedies(findings),
-            *NodeRemedies(findings, snapshot),
+            *NodeRemedies(findings, snapshot, confined),
         ]
     if is_backing_off:
         return noted(answer, "The scheduler tries again by itself, after a pause.")

@@ -9,12 +9,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from maar.api import cards, kinds
-from maar.api.job import Job
+from maar.api.job import Job, Task
 from maar.api.kinds import Kind, Object, key_of, split_key
 from maar.api.quantity import format_amount
 from maar.api.times import format_time
 from maar.explain.report import Advice
 from maar.explain.subject import Subject
+from maar.jobs.partitions import partition_size
 from maar.jobs.pods import PodBuilder
 from maar.operator.job.planning.census import Census, take_census
 from maar.operator.job.planning.phases import StatusDraft
@@ -34,11 +35,15 @@ class Patch(NamedTuple):
 
     @property
     def command(self) -> str:
-        namespace, name = split_key(self.key)
-        resource = "vcjob" if self.kind is kinds.JOB else self.kind.name.lower()
-        patch = json.dumps(self.body, separators=(",", ":"))
-        where = ["-n", namespace] if namespace else []
-        return shlex.join(["kubectl", "patch", resource, name, *where, "--type=merge", "-p", patch])
+        return patch_command(self.kind, self.key, "merge", self.body)
+
+
+def patch_command(kind: Kind, key: str, form: str, patch: object) -> str:
+    namespace, name = split_key(key)
+    resource = "vcjob" if kind is kinds.JOB else kind.name.lower()
+    text = json.dumps(patch, separators=(",", ":"))
+    where = ["-n", namespace] if namespace else []
+    return shlex.join(["kubectl", "patch", resource, name, *where, f"--type={form}", "-p", text])
 
 
 class Rewrite(NamedTuple):
@@ -146,7 +151,7 @@ def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
         builder.build(each.task, index)
         for name, each in census.tasks.items()
         if name not in withheld
-        for index in islice(each.creatable(), job.spec.min_available)
+        for index in islice(each.creatable(), _usable(job, each.task))
     ]
     try:
         with refusing_malformed():
@@ -157,6 +162,12 @@ def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
     except PodRefusedError:
         return []
     return pods
+
+
+def _usable(job: Job, task: Task) -> int:
+    """A partition starts only whole."""
+    size = partition_size(task)
+    return -(-max(job.spec.min_available, task.partition_minimum) // size) * size
 
 
 def _census(job: Job) -> Census:

@@ -2,31 +2,31 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from maar.api.quantity import PODS, Amounts, add_to, format_amount, format_amounts
-from maar.api.times import format_duration, format_time
-from maar.explain.report import FilterStep, Holder, Narrowing, Place, Start
-from maar.scheduler.actions.forecast import Forecaster
-from maar.scheduler.autoscaling.maximum import excess_of
+from maar.api.times import format_time
+from maar.explain.report import FilterStep, Holder, Narrowing, Place
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask
+from maar.scheduler.cache.nodes import Mask, quota_of
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.placement import members
+from maar.scheduler.cache.queues import Queue
+from maar.scheduler.cache.reservations import Reservation
+from maar.scheduler.placement import members, units
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.placement.members import PodSet
 from maar.scheduler.placement.placer import Search
 from maar.scheduler.placement.quota import headroom_of
-from maar.scheduler.placement.shortfall import counted, verdicts
+from maar.scheduler.placement.shortfall import verdicts
 from maar.scheduler.plugins.podindex.conflicts import conflicts_of
 from maar.scheduler.scheduler import Scheduler
 
 _MOST_AHEAD = 3
 _MOST_POD_SETS = 4
-_FOR_ROOM = (Reason.NODES, Reason.QUOTA, Reason.ADMISSION, Reason.MAXIMUM)
+FOR_ROOM = (Reason.NODES, Reason.QUOTA, Reason.ADMISSION, Reason.MAXIMUM)
 
 
 class Findings:
@@ -40,7 +40,14 @@ class Findings:
         self.placer = self.allocator.placer
         pod_sets = self.allocator.pod_sets(gang)
         self.need = gang.next_need
-        if not gang.missing:
+        is_whole = gang.has_members or not gang.missing
+        self.units = self._next_units(pod) if gang.subjobs and is_whole else []
+        """For a gang with subgroups, those and the other pods that must be placed next."""
+        if self.units:
+            need = members.total_of(unit.pods for unit in self.units)
+            self.need = self.allocator.need(gang, pod_sets) if gang.missing else need
+            pod_sets = self.placer.pod_sets([each for unit in self.units for each in unit.pods])
+        elif not gang.missing:
             pod_sets = [[pod]] if pod else [pod_set[:1] for pod_set in pod_sets[:1]]
         elif gang.has_members:
             self.need = self.allocator.need(gang, pod_sets)
@@ -62,35 +69,14 @@ class Findings:
 
     def holders(self) -> list[Holder]:
         """Those who hold the most first."""
-        if self.diagnosis.reason not in _FOR_ROOM:
+        if self.diagnosis.reason not in FOR_ROOM:
             return []
-        nodes, short = self._contested()
-        pods = [pod for node in self.cache.nodes.by_name.values() for pod in node.pods.values()]
-        pods = [pod for pod in pods if pod.gang is not self.gang]
         capped = {limit.resource: limit.queue for limit in self.limits}
-        taken: defaultdict[Gang | str, Amounts] = defaultdict(dict)
-        shared: set[str] = set()
-        for pod in pods:
-            for name, amount in _held(pod, shared).items():
-                on_nodes = name in short and pod.node and nodes[pod.node.index]
-                if on_nodes or (pod.gang and capped.get(name) in pod.gang.queue.path):
-                    add_to(taken[_owner(pod)], {name: amount})
-        total = self.cache.nodes.total
-        largest_first = sorted(
-            taken, key=lambda who: -sum(n / max(total.get(k, 0), 1) for k, n in taken[who].items())
-        )
+        taken = self._taken(self.cache.nodes.present, capped)
         rivals = dict.fromkeys(map(_owner, conflicts_of(self.cache, self.gang.waiting.values())))
-        reserved = [
-            Holder(
-                name_of(reservation.gang),
-                f"{_amounts(reservation.quota)}, held",
-                reservation.gang.queue.name,
-            )
-            for reservation in self.cache.reservations.in_force
-        ]
         return [
-            *reserved,
-            *(self._holder(who, _amounts(taken[who])) for who in largest_first),
+            *(_reserver(each, each.quota) for each in self.cache.reservations.in_force),
+            *(self._holder(who, _amounts(amounts)) for who, amounts in taken.items()),
             *(
                 self._holder(who, "a host port, or a place by anti-affinity")
                 for who in rivals
@@ -98,44 +84,31 @@ class Findings:
             ),
         ]
 
-    def start(self) -> Start:
-        gang, diagnosis, now = self.gang, self.diagnosis, self.cache.now
-        if lack := excess_of(self.cache, self.framework, gang, self.allocator.pod_sets(gang)).why:
-            return Start(f"never, unless something changes: {lack}")
-        if diagnosis.unresolvable:
-            return Start("never, unless something changes: it would not start if all others ended")
-        if diagnosis.reason is Reason.EVICTIONS:
-            return Start("once the pods that were evicted for it have ended")
-        if diagnosis.reason is Reason.TURN and (place := self.place()) and place.ahead:
-            return Start(f"after the {counted(place.position - 1, 'gang')} ahead of it")
-        if diagnosis.reason not in _FOR_ROOM or not gang.missing:
-            return Start("unknown: only a minimum that waits for room has a forecast")
-        own = self.cache.reservations.by_gang.get(gang)
-        forecaster = Forecaster(self.cache, self.framework, self.allocator)
-        reservation = own or forecaster.plan(gang, None)
-        if reservation is None and self.cache.reservations.in_force:
-            return Start("unknown: the gangs for which room is held go first")
-        if reservation is None:
-            return Start("unknown: it needs more than the ends of the running gangs would free")
-        if reservation.needed_at == math.inf:
-            running = [each for each in self.cache.running if each is not gang]
-            if unknown := sum(not self._end(each) for each in running):
-                return Start(
-                    f"unknown: {unknown} of {counted(len(running), 'running gang')} gave no"
-                    " runningEstimate, or overran it"
-                )
-            return Start("unknown: no running gang's end decides it")
-        time = format_time(reservation.needed_at)
-        when = f"{time} (in {format_duration(round(reservation.needed_at - now))})"
-        if own:
-            return Start(f"{when}, by the running gangs' estimates. Room is reserved for it", time)
-        return Start(f"{when} at the earliest: it has no reservation, so others may go first", time)
+    def holders_in(self, domain: Mask) -> list[Holder]:
+        holders = []
+        for each in self.cache.reservations.in_force:
+            if inside := [place for place in each.assignments if domain[place.node.index]]:
+                holders.append(_reserver(each, quota_of(inside)))
+        taken = self._taken(domain, {})
+        return holders + [self._holder(who, _amounts(amounts)) for who, amounts in taken.items()]
+
+    def end_of(self, gang: Gang) -> str:
+        end = gang.started_at + gang.spec.estimate_seconds
+        return format_time(end) if self.cache.now < end < math.inf else ""
 
     def lasting_verdicts(self, pod: Pod) -> list[Verdict]:
         """Those that depend on the node alone, and not on what runs there."""
         groups = self.framework.queue_groups
         own = groups.filter(pod) if groups else ()
         return [*self.placer.suitability(pod.shape).verdicts, *own]
+
+    def _next_units(self, pod: Pod | None) -> list[units.Unit]:
+        gang = self.gang
+        waiting = sorted(gang.waiting.values(), key=self.framework.pod_rank)
+        candidates = list(units.candidates(gang, waiting))
+        if gang.missing:
+            return units.minimum_of(gang, candidates)
+        return [unit for unit in candidates if pod is None or pod in unit.pods][:1]
 
     def _suitable(self, pod: Pod) -> Mask:
         """The nodes that could take the pod if they were empty."""
@@ -159,12 +132,33 @@ class Findings:
         room = self.placer.places(pod_set, Search(within=left))
         return Narrowing(pod.task, requests, len(pod_set), nodes, tuple(steps), room)
 
-    def _contested(self) -> tuple[Mask, set[str]]:
+    def _taken(self, within: Mask, capped: Mapping[str, Queue]) -> dict[Gang | str, Amounts]:
+        """What the gang lacks on these nodes or under these caps, by holder, the largest first."""
+        nodes, short = self._contested(within)
+        pods = [pod for node in self.cache.nodes.by_name.values() for pod in node.pods.values()]
+        taken: defaultdict[Gang | str, Amounts] = defaultdict(dict)
+        shared: set[str] = set()
+        for pod in pods:
+            is_there = pod.node and nodes[pod.node.index]
+            if pod.gang is self.gang or not (is_there or capped):
+                continue
+            for name, amount in _held(pod, shared).items():
+                is_capped = pod.gang and capped.get(name) in pod.gang.queue.path
+                if is_capped or (is_there and name in short):
+                    add_to(taken[_owner(pod)], {name: amount})
+        total = self.cache.nodes.total
+
+        def share(who: Gang | str) -> float:
+            return sum(n / max(total.get(name, 0), 1) for name, n in taken[who].items())
+
+        return {who: taken[who] for who in sorted(taken, key=share, reverse=True)}
+
+    def _contested(self, within: Mask) -> tuple[Mask, set[str]]:
         """The nodes that suit the gang, and the resources of which those have too little free."""
         nodes = self.cache.nodes
         if not self.pod_sets:
             return nodes.present, {name for name, n in self.need.items() if nodes.idle(name) < n}
-        masks, short = [self._suitable(pod_set[0]) for pod_set in self.pod_sets], set()
+        masks, short = [self._suitable(pod_set[0]) & within for pod_set in self.pod_sets], set()
         for pod_set, mask in zip(self.pod_sets, masks, strict=True):
             for name, amount in pod_set[0].shape.requests.items():
                 if _sum(np.maximum(nodes.free(name), 0)[mask] // amount) < len(pod_set):
@@ -186,11 +180,7 @@ class Findings:
     def _holder(self, who: Gang | str, reservations: str) -> Holder:
         if isinstance(who, str):
             return Holder(who, reservations)
-        return Holder(name_of(who), reservations, who.queue.name, self._end(who))
-
-    def _end(self, gang: Gang) -> str:
-        end = gang.started_at + gang.spec.estimate_seconds
-        return format_time(end) if self.cache.now < end < math.inf else ""
+        return Holder(name_of(who), reservations, who.queue.name, self.end_of(who))
 
 
 def name_of(gang: Gang) -> str:
@@ -205,6 +195,11 @@ def _held(pod: Pod, shared: set[str]) -> Amounts:
             shared.add(each.holder)
             add_to(held, each.charge)
     return held
+
+
+def _reserver(reservation: Reservation, amounts: Amounts) -> Holder:
+    gang = reservation.gang
+    return Holder(name_of(gang), f"{_amounts(amounts)}, held", gang.queue.name)
 
 
 def _owner(pod: Pod) -> Gang | str:

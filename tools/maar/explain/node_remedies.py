@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from maar.api import cards, kinds
 from maar.api.kinds import Object, object_key
 from maar.api.quantity import add_to, format_amount
-from maar.explain.changes import Change, Patch, Remedy, fixed
+from maar.explain.changes import Change, Patch, Remedy, Rewrite, fixed
+from maar.explain.domains import Confined
 from maar.explain.findings import Findings
 from maar.explain.report import Advice
 from maar.scheduler.cache.diagnosis import Reason
@@ -31,10 +32,14 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 
 class NodeRemedies:
-    def __init__(self, findings: Findings, snapshot: Snapshot) -> None:
+    def __init__(
+        self, findings: Findings, snapshot: Snapshot, confined: Sequence[Confined] = ()
+    ) -> None:
         self._findings = findings
         self._snapshot = snapshot
         self._nodes = findings.cache.nodes
+        # No other node can join a node's own domain.
+        self._confined = [each for each in confined if each.tier.label != _HOSTNAME]
 
     def __iter__(self) -> Iterator[Remedy]:
         findings, nodes = self._findings, self._nodes
@@ -47,9 +52,22 @@ class NodeRemedies:
         # Gangs that are ahead take new nodes first.
         waiting = sum(max(len(gang.waiting), gang.missing) for gang in gangs)
         counts = range(1, min(max(2 * waiting, 16), _MOST_NEW_NODES) + 1)
-        models = (self._best_first(pod, nodes.present, Columns(nodes.size))[:1] for pod in pods)
+        among, where = nodes.present, ""
+        if self._confined:
+            narrowest = self._confined[-1]
+            among = among & narrowest.tier.mask(narrowest.nearest)
+            where = f' to {narrowest.tier.name} "{narrowest.name_of(narrowest.nearest)}"'
+        models = (self._best_first(pod, among, Columns(nodes.size))[:1] for pod in pods)
         for model in dict.fromkeys(node for best in models for node in best):
-            yield Remedy(counts, partial(self._more_nodes, model), self._fewest(model) - 1)
+            change = partial(self._more_nodes, model, where, self._hypernode_of(model))
+            yield Remedy(counts, change, self._fewest(model) - 1)
+
+    def _hypernode_of(self, node: Node) -> str:
+        if self._snapshot.policy.topology_labels:
+            return ""
+        tiers = self._findings.cache.network.tiers.values()
+        own = (tier.paths[code][-1] for tier in tiers if (code := tier.codes[node.index]) >= 0)
+        return next(own, "")
 
     def _fewest(self, model: Node) -> int:
         """How many copies it takes, by totals alone, for the gang and those ahead in its queue."""
@@ -90,7 +108,7 @@ class NodeRemedies:
         patches = [Patch(kinds.NODE, n.name, {"spec": self._uncordoned(n)}) for n in chosen]
         return Change(Advice("uncordon", f"uncordon {listed}", (command,)), patches)
 
-    def _more_nodes(self, model: Node, count: int) -> Change:
+    def _more_nodes(self, model: Node, where: str, hypernode: str, count: int) -> Change:
         """Each comes with the model's labels, taints and devices, and with its DaemonSets' pods."""
         body, patches = self._snapshot.of(kinds.NODE)[model.name], []
         status = {"allocatable": body.get("status", {}).get("allocatable", {})}
@@ -101,9 +119,9 @@ class NodeRemedies:
         annotations = {key: text for key, text in given.items() if key == cards.REGISTER}
         published = self._snapshot.of(kinds.RESOURCE_SLICE).values()
         slices = [each for each in published if each["spec"].get("nodeName") == model.name]
-        for index in range(count):
-            # No real name has a plus sign.
-            name = f"{model.name}+{index}"
+        # No real name has a plus sign.
+        names = [f"{model.name}+{index}" for index in range(count)]
+        for index, name in enumerate(names):
             node = {
                 "metadata": {
                     "name": name,
@@ -124,10 +142,14 @@ class NodeRemedies:
         )
         summary = f'add {counted(count, "node")} like "{model.name}"'
         summary += f" ({sizes})" if sizes else ""
+        summary += where
+        joining = Rewrite(kinds.HYPER_NODE, hypernode, partial(_add_members, names))
+        if hypernode and where:
+            summary += f', selected by HyperNode "{hypernode}"'
         for group in self._findings.framework.node_groups.all():
             if labels.get(group.label) == group.name and count > group.headroom:
                 summary += f', past the maximum of {group.max_size} for node group "{group.name}"'
-        return Change(Advice("nodes", summary), patches)
+        return Change(Advice("nodes", summary), patches, rewrite=joining if hypernode else None)
 
     def _offered(self, node: Node, resource: str) -> int:
         """For quotas, a device that can be shared counts many times."""
@@ -149,6 +171,11 @@ class NodeRemedies:
         unbound = [key for key in keys if not claims.get(key, {}).get("spec", {}).get("volumeName")]
         for key in unbound[:_MOST_CLAIMS]:
             yield _bound_claim(key, exists=key in claims)
+
+
+def _add_members(names: list[str], hypernode: Object) -> None:
+    members = [{"type": "Node", "selector": {"exactMatch": {"name": name}}} for name in names]
+    hypernode["spec"]["members"] += members
 
 
 def _slice_for(node: str, model: Object) -> Patch:

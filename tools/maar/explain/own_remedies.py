@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from maar.api import cards, keys, kinds
-from maar.api.kinds import Object, key_of
+from maar.api import cards, kinds
+from maar.api.kinds import Object
 from maar.api.quantity import PODS, amount_of, amounts_of, format_amount, format_amounts
 from maar.api.selectors import tolerates
-from maar.explain.changes import Change, Patch, Remedy, by_patch, fixed, is_sound, round_step
+from maar.explain.changes import Change, Patch, Remedy, fixed, is_sound, round_step
 from maar.explain.claim_remedies import ClaimRemedies
 from maar.explain.findings import Findings
+from maar.explain.owner import OwnObject
 from maar.explain.report import Advice
 from maar.explain.subject import Subject
+from maar.explain.topology_remedies import TopologyRemedies
 
 _MOST_OF_A_KIND = 4
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -32,6 +34,7 @@ class OwnRemedies:
         self._findings = findings
         self._gang = findings.gang
         self._subject = subject
+        self._own = OwnObject(subject)
         self._specs = [pod_set[0].view.spec for pod_set in findings.pod_sets]
 
     def __iter__(self) -> Iterator[Remedy]:
@@ -43,30 +46,21 @@ class OwnRemedies:
         yield from claims.creations()
         if subject.has_bound_pods or (subject.job and not is_sound(subject.job)):
             return
-        if gang.spec.minimum > 1:
-            yield Remedy(range(gang.spec.minimum - 1, 0, -1), self._minimum)
+        topology = TopologyRemedies(self._findings, self._own)
+        # The subgroups that must start keep their pods, whatever the gang's own minimum.
+        least = max(sum(each.minimum * each.size for each in gang.spec.policies), 1)
+        if gang.spec.minimum > least:
+            yield Remedy(range(gang.spec.minimum - 1, least - 1, -1), self._minimum)
+        yield from topology.fewer_subgroups()
         yield from self._priority()
         # Whatever keeps the controller from making its pods would keep it from making new ones.
         if subject.job and gang.admitted and len(gang.pods) < gang.spec.minimum:
             return
+        yield from topology
         yield from map(fixed, (*self._tolerations(), *self._placement_rules(), *self._features()))
         yield from map(fixed, self._card_rules())
         yield from claims.rewrites()
         yield from self._requests()
-
-    def _patch(self, kind: str, summary: str, body: Object, *, again: bool = False) -> Change:
-        """Of the Job, or else of the PodGroup. With `again`, a Job cannot take it in place."""
-        job, group = self._subject.job, self._gang.group
-        if job:
-            patch = Patch(kinds.JOB, key_of(job), body)
-            if again:
-                return Change(Advice(kind, summary), [patch], respec=lambda _: None)
-            return by_patch(kind, summary, patch)
-        patch = Patch(kinds.POD_GROUP, self._gang.key, body)
-        if owner := next(iter(group.metadata.owner_references if group else ()), None):
-            # Its controller would undo a patch.
-            return Change(Advice(kind, f'{summary}, through {owner.kind} "{owner.name}"'), [patch])
-        return by_patch(kind, summary, patch)
 
     def _new_group(self) -> Change:
         gang = self._gang
@@ -84,7 +78,7 @@ class OwnRemedies:
             scaled = {name: -(-amount * count // old) for name, amount in resources.items()}
             spec["minResources"] = format_amounts(scaled)
             summary += ", and minResources in step"
-        return self._patch("minimum", summary, {"spec": spec})
+        return self._own.patch("minimum", summary, {"spec": spec})
 
     def _min_resources(self) -> dict[str, int]:
         """Those that the owner wrote. A Job's follow from its tasks."""
@@ -102,7 +96,7 @@ class OwnRemedies:
         def change(index: int) -> Change:
             value, name = higher[index]
             summary = f'raise its priority from {self._gang.priority} to {value}, class "{name}"'
-            return self._patch("priority", summary, {"spec": {"priorityClassName": name}})
+            return self._own.patch("priority", summary, {"spec": {"priorityClassName": name}})
 
         if higher:
             yield Remedy(range(len(higher)), change)
@@ -138,11 +132,6 @@ class OwnRemedies:
             yield _respec("spread", summary, _soften_spread)
         if any(pod_set[0].shape.host_ports for pod_set in self._findings.pod_sets):
             yield _respec("hostPort", "drop the host ports", _drop_host_ports)
-        if label := self._gang.spec.root.topology.required:
-            annotations = {keys.REQUIRED_TOPOLOGY: None, keys.PREFERRED_TOPOLOGY: label}
-            summary = f"turn the annotation {keys.REQUIRED_TOPOLOGY} into {keys.PREFERRED_TOPOLOGY}"
-            body = {"metadata": {"annotations": annotations}}
-            yield self._patch("topology", summary, body, again=True)
 
     def _card_rules(self) -> Iterator[Change]:
         pods = [pod_set[0] for pod_set in self._findings.pod_sets]
@@ -155,13 +144,9 @@ class OwnRemedies:
         gang = self._gang
         if any(pod.view.spec.scheduling_gates for pod in gang.pods.values()):
             yield _respec("gates", "drop the schedulingGates", partial(_drop, ("schedulingGates",)))
-        spec = gang.group.spec if gang.group else None
-        if spec and spec.network_topology and spec.network_topology.mode == "hard":
-            body: Object = {"spec": {"networkTopology": {"mode": "soft"}}}
-            yield self._patch("unsupported", "set networkTopology.mode to soft", body, again=True)
-        if spec and spec.sub_group_policy:
+        if gang.spec.unsupported and not self._own.is_job:
             body = {"spec": {"subGroupPolicy": None}}
-            yield self._patch("unsupported", "drop the subGroupPolicy", body)
+            yield self._own.patch("unsupported", "drop the subGroupPolicy", body)
 
     def _requests(self) -> Iterator[Remedy]:
         largest: dict[str, int] = {}

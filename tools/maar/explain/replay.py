@@ -223,4 +223,9 @@ class Replay(Effects):
 
     def _write(self, kind: Kind, key: str, body: Object | None) -> None:
         self._written[kind, key] = body
-        put(self.cache, kind, key, body)
+        if kind is kinds.SCHEDULER_CONFIG:
+            # Of the settings, a remedy changes only these.
+            labels = (body or {}).get("spec", {}).get("topologyLabels")
+            self.cache.set_topology_labels(labels or self._snapshot.policy.topology_labels)
+        else:
+            put(self.cache, kind, key, body)

@@ -66,6 +66,33 @@ class Holder(Part):
     """When its estimate says that it ends."""
 
 
+class DomainRoom(Part):
+    name: str
+    has: int
+    """Of what is wanted."""
+    when_empty: int
+    """If all other gangs ended."""
+    holders: tuple[Holder, ...] = ()
+    more_holders: int = 0
+
+
+class TierRoom(Part):
+    """For pods that must all lie in one domain of the tier."""
+
+    who: str
+    tier: str
+    wanted: int
+    unit: str
+    """Of `wanted`: "node" if each pod takes one, or else "pod"."""
+    domains: int
+    large_enough: int
+    roomiest: tuple[DomainRoom, ...]
+    """Of those that are large enough, if any is."""
+    subgroups: int = 0
+    """How many such must start together. The room is what those that are `fitting` leave."""
+    fitting: int = 0
+
+
 class Start(Part):
     summary: str
     time: str = ""
@@ -108,6 +135,7 @@ class Explanation(Part):
     """Only where the replay's is another."""
     place: Place | None = None
     narrowing: tuple[Narrowing, ...] = ()
+    tiers: tuple[TierRoom, ...] = ()
     holders: tuple[Holder, ...] = ()
     more_holders: int = 0
     start: Start | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maar.explain.report import Explanation, Holder, Narrowing, Place, Suggestion
+from maar.explain.report import Explanation, Holder, Narrowing, Place, Suggestion, TierRoom
 from maar.scheduler.placement.shortfall import counted
 from maar.snapshot.omissions import IF_NO_DIFFERENCE, heading_lines
 
@@ -30,6 +30,8 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
     yield [f"{f'{label}:':8}{text}" for label, text in facts.items() if text]
     for narrowing in answer.narrowing:
         yield list(_narrowing(narrowing))
+    for tier in answer.tiers:
+        yield list(_tier(tier))
     if answer.holders:
         width = max(len(holder.name) for holder in answer.holders)
         rows = [f"  {holder.name:{width}}  {_holding(holder)}" for holder in answer.holders]
@@ -64,6 +66,26 @@ def _narrowing(each: Narrowing) -> Iterator[str]:
         yield f"  {step.left:{width}} left, after {step.refused}: {step.rule}"
     if each.room:
         yield f"  with room for {counted(each.room, 'such pod')} at most"
+
+
+def _tier(each: TierRoom) -> Iterator[str]:
+    rule = f"{each.who[0].upper()}{each.who[1:]} must lie in one {each.tier}"
+    has = f"has {each.roomiest[0].has} of the {counted(each.wanted, each.unit)}"
+    if each.subgroups > 1:
+        rule += f", and {each.fitting} of the {each.subgroups} fit"
+        has += " for one more" if each.fitting else ""
+    if not each.large_enough:
+        yield f"{rule}. None is large enough, and the roomiest {has}:"
+    elif each.large_enough < each.domains:
+        yield f"{rule}. The roomiest that is large enough {has}:"
+    else:
+        yield f"{rule}. The roomiest {has}:"
+    width = max(len(domain.name) for domain in each.roomiest)
+    for domain in each.roomiest:
+        yield f"  {domain.name:{width}}  {domain.has} now, {domain.when_empty} if all others ended"
+        yield from (f"    {holder.name}  {_holding(holder)}" for holder in domain.holders)
+        if domain.more_holders:
+            yield f"    and {domain.more_holders} more"
 
 
 def _holding(holder: Holder) -> str:

@@ -144,6 +144,7 @@ _FIELDS: dict[Kind, Object] = {
         status=_keep("reservedFor", allocation=_keep("nodeSelector", devices=_keep("results"))),
     ),
     kinds.NUMA_TOPOLOGY: _keep("spec"),
+    kinds.HYPER_NODE: _keep("spec"),
     kinds.NODE: _keep(
         spec=_keep("unschedulable taints"),
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),

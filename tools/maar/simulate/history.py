@@ -23,6 +23,13 @@ class Step(NamedTuple):
     message: str = ""
 
 
+class Span(NamedTuple):
+    """A gang's domains in one tier."""
+
+    spanned: int
+    fewest: int
+
+
 @dataclass(slots=True, eq=False)
 class Work:
     """A Job, or a PodGroup that belongs to none."""
@@ -46,6 +53,9 @@ class Work:
     running: int = 0
     pods_started: int = 0
     steps: list[Step] = field(default_factory=list)
+    spans: dict[str, Span] = field(default_factory=dict)
+    """By tier, when it last had the most pods that it ever had."""
+    spanning_pods: int = 0
 
     @property
     def state(self) -> str:
@@ -67,7 +77,7 @@ class Eviction(NamedTuple):
     lost_seconds: float
     """For how long those pods had run, added up."""
     beneficiary: Work | None
-    """None when the gang gave its nodes up because it was incomplete."""
+    """None when the gang or a subgroup gave its nodes up, because it was incomplete."""
     message: str
 
 

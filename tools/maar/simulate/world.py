@@ -13,13 +13,16 @@ from maar.api.podgroup import GroupPhase
 from maar.api.times import format_duration
 from maar.pods import evictions
 from maar.scheduler import decisions
+from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.effects import FEW_STALE, Effects
 from maar.scheduler.framework.interfaces import HookError
+from maar.scheduler.placement.placer import Placer
 from maar.simulate.calendar import Calendar
 from maar.simulate.history import Eviction, History, Work
 from maar.simulate.inputs.scenario import WORK_KINDS, Scenario
 from maar.simulate.pods import LivePod
+from maar.simulate.spans import spans_of
 from maar.simulate.usage import Usage
 from maar.simulate.workload import SimulatedWorkload
 from maar.snapshot.offline import configure
@@ -51,6 +54,8 @@ class World(Effects):
         self._usage = Usage(cache, self._history)
         self._usage.count_nodes(start)
         self._has_new_nodes = False
+        self._placer = Placer(cache, self.scheduler.framework)
+        self._grown: dict[Gang, None] = {}
         self._workload = SimulatedWorkload(
             snapshot, cache, self._calendar, self._history, self._usage, run_seconds=run_seconds
         )
@@ -95,6 +100,15 @@ class World(Effects):
             if not (self._pods.resource_claims.release_abandoned() or self._workload.has_due_jobs):
                 break
         self._workload.record()
+        self._record_spans()
+
+    def _record_spans(self) -> None:
+        grown, self._grown = self._grown, {}
+        for gang in grown if self.scheduler.cache.network.tiers else ():
+            work = self._workload.by_group.get(gang.key)
+            # One pod lies in one domain wherever it goes.
+            if work and len(gang.placed) >= max(work.spanning_pods, 2):
+                work.spans, work.spanning_pods = spans_of(self._placer, gang), len(gang.placed)
 
     def _assumptions(self) -> Iterable[str]:
         if count := len(self._pods.defaulted):
@@ -131,6 +145,7 @@ class World(Effects):
         for placement in decision.placements:
             self._pods.bind(placement)
         self.scheduler.bound(decision.gang)
+        self._grown[decision.gang] = None
 
     def evict(self, decision: decisions.Evicted) -> None:
         for pod, node, *_ in decision.placements:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from maar.api import keys, kinds
 from maar.api.field_errors import FieldError, field_errors_of, suggestion
+from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
@@ -21,13 +22,14 @@ from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
 from maar.simulate.inputs import devices, schemas
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
+from maar.webhooks.rules.hypernode import member_faults
 from maar.webhooks.rules.job import job_faults
 from maar.webhooks.rules.limits import limit_faults
-from maar.webhooks.rules.podgroup import group_faults
+from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import queue_faults
 
-_MODELS: dict[Kind, type[Job | Queue | PodGroup]] = {
-    model.KIND: model for model in (Job, Queue, PodGroup)
+_MODELS: dict[Kind, type[Job | Queue | PodGroup | HyperNode]] = {
+    model.KIND: model for model in (Job, Queue, PodGroup, HyperNode)
 }
 _TOP_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
 _POD_KEYS = tuple(each.encode_name for each in msgspec.structs.fields(PodSpec))
@@ -55,7 +57,7 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
 
 
 def _resource_faults(
-    model: type[Job | Queue | PodGroup], body: Object, *, is_stored: bool
+    model: type[Job | Queue | PodGroup | HyperNode], body: Object, *, is_stored: bool
 ) -> Iterator[FieldError]:
     try:
         resource = model.model_validate(body, by_name=False)
@@ -68,6 +70,10 @@ def _resource_faults(
         yield from queue_faults(resource, None)
     elif isinstance(resource, PodGroup):
         yield from group_faults(resource.spec)
+        is_refusable = not (is_stored or resource.metadata.owner_references)
+        yield from reported_faults(resource) if is_refusable else ()
+    elif isinstance(resource, HyperNode):
+        yield from () if is_stored else member_faults(resource, None)
     else:
         if faults := list(limit_faults(resource.spec)):
             raise _RefusedError(*faults)

@@ -17,6 +17,7 @@ from maar.pods.node_features import FEATURES
 from maar.scheduler.framework.registry import REFERENCE_KINDS
 from maar.simulate.inputs.checks import faults_in, time_faults
 from maar.simulate.inputs.manifests import InputError, Manifest, Manifests
+from maar.simulate.inputs.network import check_network
 from maar.snapshot.omissions import ANNOTATIONS, SETTINGS, Omission
 from maar.snapshot.snapshot import Snapshot, put
 from maar.webhooks.defaults import queue_defaults
@@ -81,12 +82,13 @@ def scenario_of(manifests: Manifests, *, scheduler_names: Collection[str]) -> Sc
         )
     snapshot = Snapshot(dict(objects), manifests.settings, scheduler_names)
     _check_together(snapshot, manifests)
+    of_network = _few(check_network(snapshot, manifests), "notes on HyperNodes are not shown")
     arrivals.sort(key=lambda each: (each.at, each.kind is kinds.POD, kinds.key_of(each.body)))
     return Scenario(
         snapshot,
         start,
         arrivals,
-        [*_notes(manifests), *_few(skipped, "objects are left out for their faults")],
+        [*_notes(manifests), *_few(skipped, "objects are left out for their faults"), *of_network],
         list(_omissions(manifests, snapshot)),
     )
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from maar.api.kinds import Object
 from maar.api.quantity import CPU, PODS
-from maar.simulate.history import CAPACITY, History, Series, Work
+from maar.simulate.history import CAPACITY, History, Series, Span, Work
 from maar.snapshot.omissions import heading
 
 _PERCENTILES = (50, 90, 99)
@@ -26,6 +26,7 @@ def report_of(name: str, history: History) -> Object:
         **_figures(history.works, evicted),
         "lostPodSeconds": _rounded(sum(each.lost_seconds for each in history.evictions)),
         "utilisation": _utilisation(series, history.end, None),
+        "domains": _domains(history.works),
         "queues": {
             queue: _figures(works, evicted)
             | {"utilisation": _utilisation(series, history.end, queue)}
@@ -67,6 +68,23 @@ def _figures(works: list[Work], evicted: Counter[Work]) -> Object:
     }
 
 
+def _domains(works: list[Work]) -> Object:
+    """By tier, added up over the gangs."""
+    by_tier: defaultdict[str, list[Span]] = defaultdict(list)
+    for work in works:
+        for tier, span in work.spans.items():
+            by_tier[tier].append(span)
+    return {
+        tier: {
+            "gangs": len(spans),
+            "spanned": sum(each.spanned for each in spans),
+            "fewest": sum(each.fewest for each in spans),
+            "gangsOnFewest": sum(each.spanned == each.fewest for each in spans),
+        }
+        for tier, spans in by_tier.items()
+    }
+
+
 def _wait(work: Work) -> float | None:
     if work.started is None or work.was_running:
         return None
@@ -97,6 +115,7 @@ def _job(work: Work, start: float, evicted: int) -> Object:
         "ended": None if work.ended is None else _rounded(work.ended - start),
         "waitSeconds": _wait(work),
         "evictedPods": evicted,
+        "domains": {tier: span._asdict() for tier, span in work.spans.items()},
         "reason": last.reason if last else "",
         "message": last.message if last else work.message,
     }

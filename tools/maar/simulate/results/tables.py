@@ -8,6 +8,11 @@ Rows = list[list[str]]
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _WAITS = ("p50", "p90", "p99", "max")
+_DOMAIN_ROWS = {
+    "Domains spanned, {}": "{spanned}",
+    "  fewest possible": "{fewest}",
+    "  gangs on the fewest": "{gangsOnFewest} of {gangs}",
+}
 
 
 def span(seconds: float | None) -> str:
@@ -39,6 +44,10 @@ def summary_rows(reports: Sequence[Object]) -> Rows:
     for name in dict.fromkeys(name for each in reports for name in each["utilisation"]):
         parts = (f"{each['utilisation'].get(name, 0):.1%}" for each in reports)
         rows.append([f"Utilisation, {name}", *parts])
+    for tier in dict.fromkeys(tier for each in reports for tier in each["domains"]):
+        found = [each["domains"].get(tier) for each in reports]
+        for label, form in _DOMAIN_ROWS.items():
+            rows.append([label.format(tier), *(form.format(**n) if n else "-" for n in found)])
     rows.append(row("Evicted jobs", lambda each: each["evictedJobs"]))
     rows.append(row("Evicted pods", lambda each: each["evictedPods"]))
     if any(each["evictedPods"] for each in reports):

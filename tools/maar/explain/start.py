@@ -1,0 +1,78 @@
+"""When a waiting gang can be expected to start."""
+
+import math
+from dataclasses import replace
+
+from maar.api import keys
+from maar.api.times import format_duration, format_time
+from maar.explain.findings import FOR_ROOM, Findings
+from maar.explain.report import Start
+from maar.scheduler.actions.forecast import Forecaster
+from maar.scheduler.autoscaling.maximum import excess_of
+from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.framework.statement import Statement
+from maar.scheduler.placement.shortfall import counted
+from maar.scheduler.placement.topology import insists_until
+
+
+def start_of(findings: Findings) -> Start:
+    start, until = _forecast(findings), insists_until(findings.cache, findings.gang)
+    if not (until and findings.diagnosis.reason is Reason.NODES):
+        return start
+    time = format_time(math.ceil(until))
+    if start.time and start.time <= time:
+        return start
+    when = f"{_when(findings, math.ceil(until))}, when {keys.TOPOLOGY_WAIT} ends"
+    if (obstacle := _without_wait(findings)) is None:
+        return Start(f"{when}, if the room that is free now stays free", time)
+    if findings.diagnosis.unresolvable and not obstacle.unresolvable:
+        return Start(f"unknown, but not before {when}")
+    return start
+
+
+def _without_wait(findings: Findings) -> Diagnosis | None:
+    gang, spec = findings.gang, findings.gang.spec
+    gang.spec = replace(spec, topology_wait_seconds=0)
+    try:
+        with Statement(findings.cache) as statement:
+            return findings.allocator.start(gang, statement)
+    finally:
+        gang.spec = spec
+
+
+def _when(findings: Findings, moment: float) -> str:
+    return f"{format_time(moment)} (in {format_duration(round(moment - findings.cache.now))})"
+
+
+def _forecast(findings: Findings) -> Start:
+    gang, diagnosis = findings.gang, findings.diagnosis
+    cache, framework, allocator = findings.cache, findings.framework, findings.allocator
+    if lack := excess_of(cache, framework, gang, allocator.pod_sets(gang)).why:
+        return Start(f"never, unless something changes: {lack}")
+    if diagnosis.unresolvable:
+        return Start("never, unless something changes: it would not start if all others ended")
+    if diagnosis.reason is Reason.EVICTIONS:
+        return Start("once the pods that were evicted for it have ended")
+    if diagnosis.reason is Reason.TURN and (place := findings.place()) and place.ahead:
+        return Start(f"after the {counted(place.position - 1, 'gang')} ahead of it")
+    if diagnosis.reason not in FOR_ROOM or not gang.missing:
+        return Start("unknown: only a minimum that waits for room has a forecast")
+    own = cache.reservations.by_gang.get(gang)
+    forecaster = Forecaster(cache, framework, allocator)
+    reservation = own or forecaster.plan(gang, None)
+    if reservation is None and cache.reservations.in_force:
+        return Start("unknown: the gangs for which room is held go first")
+    if reservation is None:
+        return Start("unknown: it needs more than the ends of the running gangs would free")
+    if reservation.needed_at == math.inf:
+        running = [each for each in cache.running if each is not gang]
+        if unknown := sum(not findings.end_of(each) for each in running):
+            return Start(
+                f"unknown: {unknown} of {counted(len(running), 'running gang')} gave no"
+                " runningEstimate, or overran it"
+            )
+        return Start("unknown: no running gang's end decides it")
+    time, when = format_time(reservation.needed_at), _when(findings, reservation.needed_at)
+    if own:
+        return Start(f"{when}, by the running gangs' estimates. Room is reserved for it", time)
+    return Start(f"{when} at the earliest: it has no reservation, so others may go first", time)
