@@ -1,12 +1,17 @@
-"""`maar snapshot` and `maar config preview`, on a cluster where one job waits for another."""
+"""The commands that work from a snapshot, on a live cluster."""
 
 import json
+import shlex
 
 import pytest
 
 from maar.api import kinds
 from maar.api.schedulerconfig import CONFIG_NAME
+from maar.local.cluster import LocalCluster
+from maar.local.hardware import Hardware
+from maar.local.nodes import RACK
 from tests.support import objects
+from tests.support.networks import hard, hypernode
 from tests.support.simulating import maar, priority_class
 from tests.support.waiting import wait_until
 
@@ -78,3 +83,40 @@ def test_a_preview_names_what_would_start_and_leave_and_changes_nothing(cluster,
     assert not any("deletionTimestamp" in pod["metadata"] for pod in pods)
     assert sum("nodeName" in pod["spec"] for pod in pods) == 4
     assert generation() == before
+
+
+@pytest.mark.extended
+def test_the_commands_follow_a_job_with_partitions_through_the_racks(tools, tmp_path):
+    def said(*words):
+        return maar(*words, "--kubeconfig", cluster.kubeconfig).stdout
+
+    def fewer_partitions():
+        answer = json.loads(said("explain", "job/j", "-o", "json"))
+        changes = (each["changes"][0] for each in answer.get("suggestions", ()))
+        return answer.get("tiers") and [each for each in changes if each["kind"] == "subgroups"]
+
+    def viewed():
+        text = " ".join(said("job", "view", "j").split())
+        assert f"Domains: TIER SPANS NAMES {RACK} 2 rack-" in text, text
+        assert "w 1 j-w-2 to j-w-3 2/2 node-" in text, text
+        assert "w 2 j-w-4 to j-w-5 0/2 <none>" in text, text
+        return True
+
+    with LocalCluster(tmp_path, tools, nodes=6, hardware=Hardware(nodes_per_rack=3)) as cluster:
+        kube = cluster.kube
+        kube.patch(kinds.SCHEDULER_CONFIG, CONFIG_NAME, {"spec": {"topologyLabels": [RACK]}})
+        kube.create(kinds.HYPER_NODE, hypernode("unused", 1, nodes=["node-0"]))
+        partitions = {"totalPartitions": 3, "partitionSize": 2, "minPartitions": 3}
+        partitions["networkTopology"] = hard(1)
+        task = objects.task("w", 6, objects.template(gpu=4)) | {"partitionPolicy": partitions}
+        kube.create(kinds.JOB, objects.job("j", tasks=[task]))
+        (change,) = wait_until(fewer_partitions, describe=lambda: said("explain", "job/j"))
+
+        (run,) = json.loads(maar("simulate", "-", "-o", "json", stdin=said("snapshot")).stdout)[
+            "runs"
+        ]
+        assert "2 of the 3 subgroups" in run["jobs"][0]["message"]
+        assert "The HyperNodes are not used" in run["notes"][0]
+
+        kube.kubectl(*shlex.split(change["commands"][0])[1:])
+        wait_until(viewed)

@@ -4,6 +4,8 @@ import json
 import shlex
 from copy import deepcopy
 
+import jsonpatch
+
 from maar.api import kinds
 from maar.api.job import Job
 from maar.api.times import format_time
@@ -11,7 +13,7 @@ from maar.explain.answer import explain
 from maar.jobs.pods import PodBuilder
 from maar.operator.job.planning.plan import Observed, plan
 from maar.operator.job.planning.spec import CheckedSpec
-from maar.snapshot.snapshot import Snapshot
+from maar.snapshot.snapshot import Snapshot, policy_of
 from tests.support import objects
 from tests.support.world import World
 
@@ -69,9 +71,16 @@ class ExplainedWorld(World):
     def run(self, command):
         """One that `maar explain` printed."""
         match shlex.split(command):
+            case ["kubectl", "patch", "schedulerconfig", "default", "--type=merge", "-p", patch]:
+                settings = self._policy.model_dump(exclude_none=True) | json.loads(patch)["spec"]
+                self.configure(policy_of(settings))
             case ["kubectl", "patch", word, name, *where, "--type=merge", "-p", patch]:
                 key = kinds.object_key(where[1] if where else "", name)
                 self.patch(KINDS[word], key, json.loads(patch))
+            case ["kubectl", "patch", word, name, "-n", namespace, "--type=json", "-p", steps]:
+                key, kind = kinds.object_key(namespace, name), KINDS[word]
+                old = (self.jobs if kind is kinds.JOB else self.groups)[key]
+                self.patch(kind, key, {"spec": jsonpatch.apply_patch(old, steps)["spec"]})
             case ["kubectl", "uncordon", *names]:
                 for name in names:
                     self.patch(kinds.NODE, name, {"spec": {"unschedulable": False, "taints": []}})
@@ -85,7 +94,9 @@ class ExplainedWorld(World):
         self.jobs[job.key] = body
         made = plan(job, CheckedSpec.of(job), Observed(), self.now).group.body
         made["metadata"] |= {"name": job.metadata.name, "creationTimestamp": format_time(self.now)}
-        self.put(kinds.POD_GROUP, self.groups.get(job.key, made) | {"spec": made["spec"]})
+        passed_on = {"metadata": {"annotations": made["metadata"]["annotations"]}}
+        group = _merged(self.groups.get(job.key, made), passed_on)
+        self.put(kinds.POD_GROUP, group | {"spec": made["spec"]})
 
 
 def suggested(answer):

@@ -335,10 +335,11 @@ def a_missing_pod_group(world):
 
 
 @case
-def a_hard_network_topology(world):
-    world.gang("j", group={"networkTopology": {"mode": "hard"}})
-    soft = "set networkTopology.mode to soft"
-    return Case(Reason.UNSUPPORTED, "hard networkTopology", soft, subject="podgroup/j")
+def a_faulty_sub_group_policy(world):
+    world.gang("j", group={"subGroupPolicy": [{"labelSelector": {"matchLabels": 1}}]})
+    return Case(
+        Reason.UNSUPPORTED, "labelSelector", "drop the subGroupPolicy", subject="podgroup/j"
+    )
 
 
 @pytest.mark.parametrize("arrange", CASES)

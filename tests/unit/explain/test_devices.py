@@ -135,7 +135,7 @@ def test_cards_that_are_free_only_in_pieces():
     assert "too few cards" in answer.reason
     assert [each.name for each in answer.holders] == ["default/busy"]
     assert advice(answer, "nodes").summary.startswith('add 1 node like "a"')
-    assert advice(answer, "request").summary.startswith(f"ask for at most 6k {cards.VGPU_MEMORY}")
+    assert advice(answer, "request").summary.startswith(f"ask for at most 6000 {cards.VGPU_MEMORY}")
 
 
 def test_a_filter_of_cards_can_be_dropped():
