@@ -226,3 +226,15 @@ def test_a_further_subgroup_needs_room_for_all_of_its_pods():
     assert (tier.who, tier.wanted, tier.roomiest[0].has) == ('subgroup 1 of "p"', 3, 1)
     (change,) = suggested(answer)["nodes"].changes
     assert change.summary == 'add 2 nodes like "a2-00" (1 cpu) to rack "a/a2"'
+
+
+def test_no_other_racks_pattern_takes_the_new_nodes():
+    world = World(by_hypernodes=True)
+    for name, pattern in (("even", "[02468]$"), ("odd", "[13579]$")):
+        member = {"type": "Node", "selector": {"regexMatch": {"pattern": pattern}}}
+        world.put(kinds.HYPER_NODE, hypernode(name, 1, members=[member]))
+    for number in (1, 2, 3):
+        world.node(f"n{number}", cpu=1)
+    world.gang("g", 3, group={"networkTopology": hard(1)})
+    words = world.follow(world.explain("podgroup/g"), "nodes")
+    assert words.startswith('add 1 node like "n1" (1 cpu) to tier-1 domain "odd"')

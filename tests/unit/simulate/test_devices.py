@@ -209,3 +209,11 @@ def test_a_saved_numa_cell_is_free_once_its_pod_ends():
     report = kinds.NUMA_TOPOLOGY, numatopology("a", taken=[15], pods={"old": range(6)})
     cluster = saved(node(cpu=64), report, *running("old", run_time="50s", **guaranteed(6)))
     assert simulate(*cluster, job("new", **guaranteed(8)))["jobs"]["new"]["started"] == 50
+
+
+@pytest.mark.parametrize(("size", "fewest"), [(2, 1), (3, 2)])
+def test_the_fewest_domains_follow_from_the_devices(size, fewest):
+    tiers = {"topologyLabels": ["kubernetes.io/hostname"]}
+    cluster = CLASS, *gpu_node("a"), *gpu_node("b"), template(exactly(2))
+    (found,) = simulate(tiers, *cluster, job("g", size, **OWN))["domains"].values()
+    assert found["fewest"] == found["spanned"] == fewest

@@ -119,8 +119,8 @@ class NodeRemedies:
         annotations = {key: text for key, text in given.items() if key == cards.REGISTER}
         published = self._snapshot.of(kinds.RESOURCE_SLICE).values()
         slices = [each for each in published if each["spec"].get("nodeName") == model.name]
-        # No real name has a plus sign.
-        names = [f"{model.name}+{index}" for index in range(count)]
+        # No real name has a plus sign. The last one keeps patterns such as "[0-4]$" from matching.
+        names = [f"{model.name}+{index}+" for index in range(count)]
         for index, name in enumerate(names):
             node = {
                 "metadata": {
