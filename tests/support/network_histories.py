@@ -126,7 +126,9 @@ class NetworkHistory:
         self.random = random.Random(seed)
         self.by_hypernodes = self.random.random() < 0.5
         tiers = () if self.by_hypernodes else TIERS
-        self.world = NetworkWorld(policy(**_SETTINGS[seed % len(_SETTINGS)], tiers=tiers))
+        settings = _SETTINGS[seed % len(_SETTINGS)]
+        self.reschedules = "rescheduling" in settings
+        self.world = NetworkWorld(policy(**settings, tiers=tiers))
         self.world.grace_seconds = self.random.choice([0, 5])
         self.submitted = 0
         for name in "ab":

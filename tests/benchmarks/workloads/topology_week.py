@@ -14,7 +14,7 @@ from tests.support.world import START, World, policy
 SPINES, RACKS_PER_SPINE, NODES_PER_RACK, GPUS_PER_NODE = 4, 2, 8, 8
 NODES = SPINES * RACKS_PER_SPINE * NODES_PER_RACK
 SUBGROUP = 4
-LOAD = 0.85
+LOAD = 0.9
 HOUR = 3600
 WAYS = ("no topology", "soft", "soft, after waiting 2h", "hard")
 
@@ -41,13 +41,14 @@ def arrivals(seed, seconds):
         (0.5, (2, 4, 8), (GPUS_PER_NODE,), (2, 12)),
         (0.4, (12, 16, 24), (GPUS_PER_NODE,), (2, 12)),
     ):
-        work = LOAD * part * NODES * GPUS_PER_NODE * seconds
-        while work > 0:
+        # The work comes evenly. After a quiet weekend, every way would have done all of it.
+        gpus_offered, at = LOAD * part * NODES * GPUS_PER_NODE, 0
+        while at < seconds:
             pods, each = rng.choice(sizes), rng.choice(gpus)
             runs = round(rng.uniform(*hours) * HOUR)
             estimate = round(runs * rng.uniform(1, 1.5))
-            jobs.append(Arrival(rng.uniform(0, seconds), pods, each, runs, estimate))
-            work -= pods * each * runs
+            jobs.append(Arrival(at, pods, each, runs, estimate))
+            at += pods * each * runs / gpus_offered
     return sorted(jobs)
 
 
