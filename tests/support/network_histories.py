@@ -269,8 +269,8 @@ class NetworkHistory:
             assert not (is_allowed and puzzle.is_solvable()), (key, world.diagnosis(key))
 
     def _any_live_pod(self):
-        keys = [key for key, pod in self.world.pods.items() if is_live(pod)]
-        return self.random.choice(keys) if keys else None
+        live = sorted(key for key, pod in self.world.pods.items() if is_live(pod))
+        return self.random.choice(live) if live else None
 
     def _put_node(self, name):
         world, rack = self.world, self.random.choice(RACKS)
