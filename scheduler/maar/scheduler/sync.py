@@ -8,7 +8,7 @@ from maar.scheduler.actions import repair
 from maar.scheduler.actions.reserve import is_obsolete
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Diagnosis
+from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.usage import scale_up_deadline, usage_of
@@ -52,13 +52,9 @@ class Sync:
                 statement.commit()
 
     def after_cycle(self, gang: Gang, diagnosis: Diagnosis | None) -> None:
-        was_unresolvable = gang.diagnosed and gang.diagnosed.unresolvable
+        goes_on = diagnosis is None or _has_new_standing(gang, diagnosis)
         self._conclude(gang, diagnosis)
-        # Its pods count toward its queue's share again, which its cycle did not know.
-        has_new_demand = was_unresolvable and diagnosis and not diagnosis.unresolvable
-        if gang.waiting and (
-            diagnosis is None or (has_new_demand and gang.placed and not gang.backoff)
-        ):
+        if goes_on and gang.waiting:
             self._queue.activate(gang)
 
     def _sync(self, gang: Gang, statement: Statement) -> None:
@@ -121,3 +117,14 @@ class Sync:
         )
         soonest = min((each for each in moments if each > self._cache.now), default=math.inf)
         return min(soonest, repair.deadline(self._framework, gang))
+
+
+def _has_new_standing(gang: Gang, diagnosis: Diagnosis) -> bool:
+    """Whether a running gang's own cycle may have freed it from others' reservations."""
+    old = gang.diagnosed
+    if not gang.placed or gang.backoff:
+        return False
+    if diagnosis.reason is Reason.EVICTIONS:
+        return not gang.missing and not (old and old.reason is Reason.EVICTIONS)
+    # Its waiting pods count toward its queue's share again.
+    return bool(old and old.unresolvable) and not diagnosis.unresolvable
