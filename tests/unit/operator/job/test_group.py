@@ -42,6 +42,15 @@ def test_the_group_follows_the_jobs_metadata_estimate_and_priority():
     assert world.settle().group.spec.priority_class_name == "high"
 
 
+@pytest.mark.parametrize("key", keys.PLACEMENT)
+def test_a_placement_annotation_that_leaves_the_job_leaves_its_group(key):
+    world = World(task())
+    world.job.metadata.annotations[key] = "30m"
+    assert key in world.settle().group.metadata.annotations
+    del world.job.metadata.annotations[key]
+    assert key not in world.settle().group.metadata.annotations
+
+
 def test_the_group_counts_successes_whose_pods_are_gone():
     world = World(task("w", 3)).start().end("w-0", "w-1").settle()
     assert keys.SUCCEEDED_MEMBERS not in world.group.metadata.annotations
