@@ -42,6 +42,14 @@ rules:
     resources: [hypernodes]
     verbs: [list, watch]
 
+  # --- Maintenance and bookings
+  - apiGroups: [maar.dev]
+    resources: [nodereservations]
+    verbs: [list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodereservations/status]
+    verbs: [patch]
+
   # --- Placing pods by their volumes, and binding their claims
   # A claim gets its selected node, and an existing volume its claim.
   - apiGroups: [""]

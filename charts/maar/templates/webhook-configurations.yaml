@@ -10,7 +10,7 @@ the webhook publishes it, and an upgrade leaves alone a field that the chart nev
 
 {{- /* Labels, finalizers, garbage collection and the scheduler's writes never wait for a hook. */ -}}
 {{- $specChanged := "request.operation != 'UPDATE' || object.?spec != oldObject.?spec" }}
-{{- $gangChanged := printf "%s || %s" $specChanged (include "maar.annotationChanged" "maar.dev/topology-wait") }}
+{{- $gangChanged := printf "%s || %s || %s" $specChanged (include "maar.annotationChanged" "maar.dev/topology-wait") (include "maar.annotationChanged" "maar.dev/time-limit") }}
 
 {{- /*
 A Job's own PodGroup was admitted with the Job. Its controller must be able to create it again
@@ -21,7 +21,7 @@ pods, with whatever owner they claim, and those are checked.
 {{- $notJobController := printf "!(%s && %s)" (include "maar.isOperator" .) $ownedByJob }}
 
 {{- $queueChanged := $specChanged }}
-{{- range list "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" "maar.dev/allowed-priority-classes" "maar.dev/allow-unpreemptable-borrowing" }}
+{{- range list "maar.dev/default-time-limit" "maar.dev/max-time-limit" "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" "maar.dev/allowed-priority-classes" "maar.dev/allow-unpreemptable-borrowing" }}
 {{- $queueChanged = printf "%s || %s" $queueChanged (include "maar.annotationChanged" .) }}
 {{- end }}
 {{- $lacksDefault := "!object.?spec.?reclaimable.hasValue() || object.spec.?weight.orValue(0) == 0 || object.metadata.?annotations[?'volcano.sh/hierarchy'].hasValue()" }}

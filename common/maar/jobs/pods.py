@@ -19,13 +19,19 @@ __all__ = ["PodBuilder", "pod_name"]
 
 _INHERITED_LABELS = (keys.PREEMPTABLE, keys.COOLDOWN_TIME)
 _INHERITED_ANNOTATIONS = (*_INHERITED_LABELS, keys.REVOCABLE_ZONE)
+_DEADLINE: dict[str, str | Object] = {
+    "MAAR_DEADLINE": {"fieldRef": {"fieldPath": f"metadata.annotations['{keys.DEADLINE}']"}}
+}
 
 
 class PodBuilder:
     """Make one for all the pods of a Job: what they have in common is worked out once."""
 
-    def __init__(self, job: Job, *, group_name: str, forwarded: bool = False) -> None:
+    def __init__(
+        self, job: Job, *, group_name: str, forwarded: bool = False, has_deadline: bool = False
+    ) -> None:
         self._job = job
+        self._has_deadline = has_deadline
         self._plugins = plugins_of(job)
         metadata = job.metadata
         both = {keys.JOB_NAME: metadata.name, keys.JOB_QUEUE: job.spec.queue}
@@ -92,6 +98,8 @@ class PodBuilder:
             claim = volume.volume_claim_name or f"{job.metadata.name}-pvc-{position}"
             name = pod.add_volume("pvc", {"persistentVolumeClaim": {"claimName": claim}})
             pod.insist_on_mount(name, path)
+        if self._has_deadline:
+            pod.add_env(pod.all_containers, _DEADLINE)
         for plugin in self._plugins:
             plugin.change(pod)
 

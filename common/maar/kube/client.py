@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -185,6 +186,14 @@ class Client:
                 raise error_for(response.status, reply)
             if response.status == 429:
                 await asyncio.sleep(_retry_after_seconds(response))
+
+    async def server_time(self) -> float:
+        """By the API server's clock, cut to the second."""
+        async with self._request("GET", "/version", None, None, JSON, _TIMEOUT) as response:
+            reply = await response.read()
+        if response.status >= 300:
+            raise error_for(response.status, reply)
+        return parsedate_to_datetime(response.headers["Date"]).timestamp()
 
     async def watch(
         self, kind: Kind, *, quiet_seconds: float, **query: str

@@ -22,6 +22,9 @@ class EvictionReason(StrEnum):
     PREEMPTED = "Preempted"
     """For another gang, by priority or by share."""
     MOVED = "Moved"
+    NODE_RESERVATION = "NodeReservation"
+    TIME_LIMIT = "TimeLimit"
+    """The only one that ends a Job."""
 
 
 class Eviction(msgspec.Struct, frozen=True):

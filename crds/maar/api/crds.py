@@ -10,6 +10,7 @@ from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
@@ -21,6 +22,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     PodGroup,
     Command,
     HyperNode,
+    NodeReservation,
     Numatopology,
     SchedulerConfig,
 )

@@ -42,6 +42,13 @@ ADMISSION = "maar.dev/admission"
 RESTARTS_GANG = "maar.dev/restarts-gang"
 """It is "true" on a pod whose eviction would restart others of its Job. That is no surplus."""
 
+DEADLINE = "maar.dev/deadline"
+"""Set with the bind, for the pod to read: when its time limit is reached, in RFC 3339."""
+
+# On a Job or a PodGroup.
+TIME_LIMIT = "maar.dev/time-limit"
+"""How long each attempt may run, as a Go duration."""
+
 # On a PodGroup.
 POD_SETS = "maar.dev/pod-sets"
 """The pods that `minResources` adds up, as the JSON of `maar.api.pod_sets`."""
@@ -101,6 +108,10 @@ ALLOWED_NAMESPACES = "maar.dev/allowed-namespaces"
 
 ALLOWED_PRIORITY_CLASSES = "maar.dev/allowed-priority-classes"
 """Likewise. Absent, all may be used but the `system-` ones."""
+
+DEFAULT_TIME_LIMIT = "maar.dev/default-time-limit"
+MAX_TIME_LIMIT = "maar.dev/max-time-limit"
+"""For the gangs of the queue and of those below it, as Go durations."""
 
 UNPREEMPTABLE_BORROWING = "maar.dev/allow-unpreemptable-borrowing"
 """If "false", nothing that a tenant writes protects what the queue uses beyond its share."""

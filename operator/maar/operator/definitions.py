@@ -26,6 +26,8 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
+    # The scheduler finds this one whenever it comes.
+    only = [kind for kind in only if apply or kind is not kinds.NODE_RESERVATION]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:
         try:

@@ -7,6 +7,7 @@ from maar.api.kinds import Kind
 from maar.api.model import Resource
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.node_reservations import Window
 from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.extenders import Candidates
@@ -72,6 +73,26 @@ class Released:
     gang: Gang
     pods: list[Pod]
     why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped(Released):
+    """Their time is up. Unlike with other decisions, the cache has not changed yet."""
+
+    grace_seconds: dict[Pod, float]
+    """A pod that is leaving already is here only to shorten its grace period."""
+
+
+@dataclass(frozen=True, slots=True)
+class Expired(Stopped):
+    """The gang has reached its time limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Displaced(Stopped):
+    """A NodeReservation has started, and asks for evictions."""
+
+    window: Window
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from maar.api.policy import Policy, default_policy
 from maar.scheduler.actions import repair
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
+from maar.scheduler.actions.stop import Stopper
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
@@ -41,6 +42,7 @@ class Scheduler:
         self._decisions: list[Decision] = []
         self._reserve_runner: ReserveRunner | None = None
         self._moves = MoveHistory()
+        self._stopper = Stopper(self.cache)
         self.configure(default_policy())
 
     @property
@@ -48,6 +50,7 @@ class Scheduler:
         """When `step` has work again, if nothing changes before."""
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
+        timers += [self.cache.time_limits.deadlines.next, self.cache.node_reservations.next_change]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         return min(*timers, self._shuffler.next_timer if self._shuffler else math.inf)
 
@@ -75,8 +78,10 @@ class Scheduler:
             self._reserve_runner.settle()
         # 1. Bring each gang that has changed up to date, and queue it if it has pods to place.
         self._sync.run(self.dry_run)
+        stops = [] if self.dry_run else list(self._stopper.run())
+        self._decisions += stops
         # 2. Take the next gang. Running pods are moved only while there is none.
-        if gang := self.queue.pop():
+        if not stops and (gang := self.queue.pop()):
             # 3. Admit it, place it, or make room for it.
             diagnosis = self._try(gang)
             # 4. Record why it waits, and queue it again.
@@ -125,6 +130,7 @@ class Scheduler:
         cache = self.cache
         cache.settle_devices()
         cache.losses.clear()
+        cache.time_limits.deadlines.prune()
         cache.stuck.changed.clear()
         cache.stuck.deadlines.prune()
         cache.events = {each._replace(node=None, queue=None) for each in cache.events}

@@ -33,6 +33,7 @@ class Sync:
         """Follows what has changed since the last time, and the timers that are due."""
         cache = self._cache
         cache.settle_devices()
+        cache.node_reservations.advance()
         if any(each.type & _REARRANGING for each in cache.events):
             for queue, message in cache.arrange_queues():
                 self._decisions.append(Warned(kinds.QUEUE, queue, message))
@@ -52,6 +53,7 @@ class Sync:
                 statement.commit()
 
     def after_cycle(self, gang: Gang, diagnosis: Diagnosis | None) -> None:
+        self._cache.node_reservations.follow_gang(gang)
         goes_on = diagnosis is None or _has_new_standing(gang, diagnosis)
         self._conclude(gang, diagnosis)
         if goes_on and gang.waiting:
@@ -59,6 +61,8 @@ class Sync:
 
     def _sync(self, gang: Gang, statement: Statement) -> None:
         cache, timing = self._cache, self._framework.timing
+        cache.time_limits.follow_gang(gang)
+        cache.node_reservations.follow_gang(gang)
         while gang.group and gang.complaints:
             self._decisions.append(Warned(kinds.POD_GROUP, gang.group, gang.complaints.pop()))
         if gang.group and not gang.is_recovered:
@@ -113,6 +117,7 @@ class Sync:
             reservation.expires_at if reservation else math.inf,
             gang.pods_due if gang.pods_due and not gang.has_members else math.inf,
             scale_up_deadline(gang),
+            self._cache.node_reservations.next_closing(gang),
             lifecycle.claim_deadline(gang, self._cache.now, self._framework.timing),
         )
         soonest = min((each for each in moments if each > self._cache.now), default=math.inf)

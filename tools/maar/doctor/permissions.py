@@ -55,6 +55,8 @@ _OPERATOR = (
     _Need("create patch", "queues.scheduling.volcano.sh"),
     _Need("create patch delete", "hypernodes.topology.volcano.sh"),
     _Need("patch", "hypernodes.topology.volcano.sh/status"),
+    _Need(_READ, "nodereservations.maar.dev"),
+    _Need("patch", "nodereservations.maar.dev/status"),
     _Need(f"{_READ} delete", "commands.bus.volcano.sh"),
     _Need("get create patch delete", "configmaps secrets"),
     _Need(_READ, "configmaps", name="cluster-autoscaler-status"),

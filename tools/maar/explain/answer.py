@@ -20,6 +20,7 @@ from maar.explain.report import Explanation, Start, Suggestion
 from maar.explain.search import RemedySearch
 from maar.explain.start import start_of
 from maar.explain.subject import Subject, recorded, unscheduled
+from maar.explain.time_remedies import time_remedies
 from maar.scheduler.cache.diagnosis import Reason
 from maar.snapshot.omissions import GROUP_SIZES, IF_NO_DIFFERENCE, of_cluster, of_settings
 from maar.snapshot.snapshot import Snapshot
@@ -79,6 +80,7 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
             start=_PROVISIONED if _is_provisioning(subject) else start_of(findings),
         )
         remedies = [
+            *time_remedies(findings, subject),
             *OwnRemedies(findings, subject),
             *queue_remedies(findings),
             *NodeRemedies(findings, snapshot, confined),

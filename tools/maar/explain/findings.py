@@ -54,6 +54,9 @@ class Findings:
             pod_sets = list(filter(None, members.choose_members(gang, pod_sets)))
         self.pod_sets = sorted(pod_sets, key=self._spare_room)[:_MOST_POD_SETS]
         """The pods that must be placed, those with the least room first."""
+        against = (self.cache.node_reservations.against(each[0]) for each in self.pod_sets)
+        self.windows = list(dict.fromkeys(window for each in against for window in each))
+        """The NodeReservations that keep them off some nodes."""
         self.limits = headroom_of(self.cache, self.framework, gang).exceeded_by(self.need)
 
     def place(self) -> Place | None:
@@ -93,14 +96,15 @@ class Findings:
         return holders + [self._holder(who, _amounts(amounts)) for who, amounts in taken.items()]
 
     def end_of(self, gang: Gang) -> str:
-        end = gang.started_at + gang.spec.estimate_seconds
+        end = gang.expected_end
         return format_time(end) if self.cache.now < end < math.inf else ""
 
     def lasting_verdicts(self, pod: Pod) -> list[Verdict]:
         """Those that depend on the node alone, and not on what runs there."""
         groups = self.framework.queue_groups
         own = groups.filter(pod) if groups else ()
-        return [*self.placer.suitability(pod.shape).verdicts, *own]
+        reserved = self.framework.reserved_nodes.filter(pod)
+        return [*self.placer.suitability(pod.shape).verdicts, *own, *reserved]
 
     def _next_units(self, pod: Pod | None) -> list[units.Unit]:
         gang = self.gang

@@ -17,6 +17,8 @@ from maar.scheduler.placement.topology import insists_until
 
 def start_of(findings: Findings) -> Start:
     start, until = _forecast(findings), insists_until(findings.cache, findings.gang)
+    if not start.time and (later := _after_node_reservations(findings)):
+        start = later
     if not (until and findings.diagnosis.reason is Reason.NODES):
         return start
     time = format_time(math.ceil(until))
@@ -28,6 +30,20 @@ def start_of(findings: Findings) -> Start:
     if findings.diagnosis.unresolvable and not obstacle.unresolvable:
         return Start(f"unknown, but not before {when}")
     return start
+
+
+def _after_node_reservations(findings: Findings) -> Start | None:
+    gang, cache = findings.gang, findings.cache
+    if not (findings.windows and gang.missing and findings.diagnosis.reason is Reason.NODES):
+        return None
+    for window in sorted(cache.node_reservations.current, key=lambda each: each.end):
+        with cache.node_reservations.starting_at(window.end), Statement(cache) as statement:
+            if findings.allocator.start(gang, statement) is None:
+                when = f'{_when(findings, window.end)}, when NodeReservation "{window.name}" ends'
+                return Start(
+                    f"{when}, if the room that is free now stays free", format_time(window.end)
+                )
+    return None
 
 
 def _without_wait(findings: Findings) -> Diagnosis | None:

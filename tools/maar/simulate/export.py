@@ -145,6 +145,7 @@ _FIELDS: dict[Kind, Object] = {
     ),
     kinds.NUMA_TOPOLOGY: _keep("spec"),
     kinds.HYPER_NODE: _keep("spec"),
+    kinds.NODE_RESERVATION: _keep("spec"),
     kinds.NODE: _keep(
         spec=_keep("unschedulable taints"),
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),

@@ -12,7 +12,14 @@ from msgspec.structs import replace
 from maar.api import keys, kinds
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.times import format_time, parse_duration, parse_time
-from maar.api.views import ContainerState, ContainerStatus, PodStatus, PodView, Termination
+from maar.api.views import (
+    Condition,
+    ContainerState,
+    ContainerStatus,
+    PodStatus,
+    PodView,
+    Termination,
+)
 from maar.pods.stuck import is_down, stuck_of
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.nodes import Assignment
@@ -25,7 +32,7 @@ from maar.snapshot.pod_defaults import PodDefaults, PodRefusedError, refusing_ma
 from maar.snapshot.snapshot import Snapshot
 
 _GRACE_SECONDS = 30
-_MARKS = (keys.RELEASED, keys.EVICTED)
+_MARKS = (keys.RELEASED, keys.EVICTED, keys.DEADLINE)
 
 
 @dataclass(slots=True, eq=False)
@@ -112,8 +119,9 @@ class Pods:
     def bind(self, placement: Assignment) -> None:
         pod, gang = self.by_key[placement.pod.key], placement.pod.gang
         metadata, status = pod.view.metadata, pod.view.status
-        if placement.devices and gang:
+        if placement.devices:
             status = self.resource_claims.reserve(pod.view, placement.devices)
+        if gang and (placement.devices or gang.time_limit):
             told = gang.bind_annotations(placement.pod, self._calendar.now)
             metadata = replace(metadata, annotations=metadata.annotations | told)
         spec = replace(pod.view.spec, node_name=placement.node.name)
@@ -126,13 +134,16 @@ class Pods:
         status = _keeping_claims(pod.view.status, PodStatus(nominated_node_name=node))
         self._update(pod, replace(pod.view, status=status))
 
-    def delete(self, pod: LivePod, *, marks: dict[str, str] | None = None) -> None:
+    def delete(
+        self, pod: LivePod, *, marks: dict[str, str] | None = None, grace_seconds: float = math.inf
+    ) -> None:
         """One that runs takes its whole grace period to leave, unless it ends before that."""
         metadata, now = pod.view.metadata, self._calendar.now
         if pod.is_gone or metadata.deletion_timestamp:
             return
         is_running = pod.started is not None and not pod.view.finished
-        leaves = max(min(now + pod.grace_seconds, pod.ends), now) if is_running else now
+        grace_seconds = min(grace_seconds, pod.grace_seconds)
+        leaves = max(min(now + grace_seconds, pod.ends), now) if is_running else now
         annotations = metadata.annotations | (marks or {})
         metadata = replace(
             metadata,
@@ -245,7 +256,9 @@ class Pods:
             return math.inf
         self.defaulted.add(pod.work)
         # How long it has run says nothing of how long it has left.
-        return self._calendar.now + self._default_run_seconds
+        end = self._calendar.now + self._default_run_seconds
+        # A guess must not fail a job.
+        return min(end, known.time_limit.deadline) if known.time_limit else end
 
     def _end(self, pod: LivePod) -> None:
         if pod.view.metadata.deletion_timestamp:
@@ -256,6 +269,10 @@ class Pods:
         if code := int(pod.view.metadata.annotations.get(keys.SIMULATED_EXIT_CODE, 0)):
             container = ContainerStatus(state=ContainerState(Termination(exit_code=code)))
             status = PodStatus(phase="Failed", container_statuses=(container,))
+        if keys.DEADLINE in pod.view.metadata.annotations:
+            # The next stage gets what is left of the limit.
+            ended = Condition("Ready", "False", last_transition_time=format_time(pod.ends))
+            status = replace(status, conditions=(ended,))
         self._update(pod, replace(pod.view, status=_keeping_claims(pod.view.status, status)))
 
     def _free(self, pod: LivePod) -> None:

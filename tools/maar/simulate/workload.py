@@ -37,6 +37,7 @@ from maar.webhooks.rules.submission import (
     priority_classes_of,
     state_faults,
 )
+from maar.webhooks.rules.time_limits import maximum_faults
 
 # Pods may be lost this often each, and so many times more, while no job arrives or gets on.
 _MOST_LOSSES_A_POD = 20
@@ -163,6 +164,7 @@ class SimulatedWorkload:
         yield from map(str, state_faults(name, path[0] if path else None))
         yield from map(str, namespace_faults(path, namespace))
         yield from map(str, priority_class_faults(path, classes, namespace=namespace))
+        yield from map(str, maximum_faults(path, job.metadata.annotations))
         below = [
             key for key, each in queues.items() if each.resource and each.resource.parent == name
         ]
@@ -281,7 +283,7 @@ class SimulatedWorkload:
         gang = self._cache.gangs.get(work.group)
         has_stopped = work.started is not None and not (work.running or work.outcome)
         if has_stopped and work.kind != kinds.JOB.name and (outcome := _outcome_of(gang)):
-            self._end(work, outcome)
+            self._end(work, "Failed" if work.message else outcome, work.message)
         if work.outcome:
             return
         diagnosis, now = gang.diagnosis if gang else None, self._calendar.now

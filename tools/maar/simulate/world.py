@@ -75,7 +75,8 @@ class World(Effects):
             self._settle()
             progress(workload.ended / max(len(history.works) + self._to_arrive, 1))
             moment = min(calendar.next, self.scheduler.next_timer)
-            if calendar.next == math.inf and moment > history.end + _QUIET_SECONDS:
+            is_quiet = calendar.next == math.inf and moment > history.end + _QUIET_SECONDS
+            if is_quiet and (moment == math.inf or not self._awaits_a_time()):
                 break
         is_unfinished = self._to_arrive or workload.ended < len(history.works)
         if until < moment and is_unfinished:
@@ -87,6 +88,12 @@ class World(Effects):
             why = "they are from no cluster, and were taken to suit every node"
             history.left_out.append(Omission(part, why))
         return history
+
+    def _awaits_a_time(self) -> bool:
+        """A deadline, or the end of a NodeReservation, may be days away."""
+        cache = self.scheduler.cache
+        moments = cache.time_limits.deadlines.next, cache.node_reservations.next_change
+        return min(moments) < math.inf and self._workload.ended < len(self._history.works)
 
     def _settle(self, most_stale: float = FEW_STALE) -> None:
         """Lets the controller and the scheduler do all that they would, with no time passing."""
@@ -153,7 +160,35 @@ class World(Effects):
         self._evict(decision.victims, self._workload.by_group[decision.gang.key])
 
     def release(self, decision: decisions.Released) -> None:
-        self._evict(dict.fromkeys(decision.pods, decision.why), None)
+        if isinstance(decision, decisions.Stopped):
+            self._stop(decision)
+        else:
+            self._evict(dict.fromkeys(decision.pods, decision.why), None)
+
+    def _stop(self, decision: decisions.Stopped) -> None:
+        """A gang that reaches its limit is not run again, as it would only reach it again."""
+        now = self._history.end = self._calendar.now
+        pods = {self._pods.by_key[p.key]: grace for p, grace in decision.grace_seconds.items()}
+        running = [pod for pod in pods if not pod.view.metadata.deletion_timestamp]
+        is_expired, reasons = isinstance(decision, decisions.Expired), evictions.EvictionReason
+        reason = reasons.TIME_LIMIT if is_expired else reasons.NODE_RESERVATION
+        if running and (work := running[0].work):
+            if is_expired:
+                work.message = decision.why
+            else:
+                self._note_eviction(work, running, None, decision.why)
+        marks = {keys.EVICTED: evictions.Eviction(now, reason, decision.why).encode()}
+        for pod in running:
+            pod.was_evicted = not is_expired
+            self._pods.delete(pod, marks=marks, grace_seconds=pods[pod])
+
+    def _note_eviction(
+        self, work: Work, pods: list[LivePod], beneficiary: Work | None, message: str
+    ) -> None:
+        now = self._calendar.now
+        lost = sum(now - pod.started for pod in pods if pod.started is not None)
+        names = sorted(pod.view.metadata.name for pod in pods)
+        self._history.evictions.append(Eviction(now, work, names, lost, beneficiary, message))
 
     def announce(self, decision: decisions.Notice) -> None:
         match decision:
@@ -174,11 +209,7 @@ class World(Effects):
                 by_work[pod.work].append(pod)
                 messages.setdefault(pod.work, message)
         for work, pods in by_work.items():
-            lost = sum(now - pod.started for pod in pods if pod.started is not None)
-            names = sorted(pod.view.metadata.name for pod in pods)
-            self._history.evictions.append(
-                Eviction(now, work, names, lost, beneficiary, messages[work])
-            )
+            self._note_eviction(work, pods, beneficiary, messages[work])
             mark = evictions.Eviction(now, evictions.EvictionReason.PREEMPTED, messages[work])
             marks = {keys.EVICTED: mark.encode()} if beneficiary else {keys.RELEASED: "true"}
             for pod in pods:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from maar.api import keys, kinds
 from maar.api.command import Command
 from maar.api.field_errors import FieldError
-from maar.api.job import Job
+from maar.api.job import Job, JobPhase
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue, QueueState
 from maar.api.queue_access import closed_to_namespace
@@ -58,6 +58,7 @@ from maar.webhooks.rules.submission import (
     state_faults,
 )
 from maar.webhooks.rules.template_errors import UNKNOWN_FIELD
+from maar.webhooks.rules.time_limits import KEEPS_DEADLINE, changes_limit, maximum_faults
 from maar.webhooks.rules.topology import topologies_of
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
@@ -132,6 +133,7 @@ class Hooks:
         queue = job.spec.queue
         faults = await self._entry_faults(request, queue, priority_classes_of(job.spec))
         faults += await self._queues.leaf_refusals(queue)
+        faults += await self._limit_faults(job, queue)
         faults += first_faults(job_faults(job))
         unknown, warnings = await self._network.check_tier_names(topologies_of(job.spec))
         faults += unknown
@@ -148,7 +150,11 @@ class Hooks:
         faults = first_faults(update_faults(job, old))
         if (name := job.spec.priority_class_name) != old.spec.priority_class_name:
             faults += await self._class_faults(request, job.spec.queue, name)
-        return AdmissionResult(faults)
+        if not changes_limit(job, old):
+            return AdmissionResult(faults)
+        faults += await self._limit_faults(job, job.spec.queue)
+        is_running = old.status.state.phase is JobPhase.RUNNING
+        return AdmissionResult(faults, warnings=[KEEPS_DEADLINE] if is_running else [])
 
     async def _check_job_namespace(self, request: Request) -> AdmissionResult:
         job, namespace = Job.model_validate(request.body), request.namespace
@@ -204,6 +210,15 @@ class Hooks:
                 warnings += await self._move_warnings(old)
         elif spec.priority_class_name != old.spec.priority_class_name:
             faults += await self._class_faults(request, queue, spec.priority_class_name)
+        if old is None or queue != _queue_name(old) or changes_limit(group, old):
+            too_long = await self._limit_faults(group, queue)
+            # As with topology, a controller's group is stored, and shows the reason.
+            if group.metadata.owner_references:
+                warnings += map(str, too_long)
+            else:
+                faults += too_long
+        if old and changes_limit(group, old) and old.status.phase is GroupPhase.RUNNING:
+            warnings.append(KEEPS_DEADLINE)
         return AdmissionResult(faults, warnings=warnings)
 
     async def _check_group_topology(
@@ -253,6 +268,10 @@ class Hooks:
                 priority_class_faults(path, classes, namespace=request.namespace),
             )
 
+        return await self._queues.refusals(queue, judge)
+
+    async def _limit_faults(self, work: Job | PodGroup, queue: str) -> list[FieldError]:
+        judge = partial(maximum_faults, annotations=work.metadata.annotations)
         return await self._queues.refusals(queue, judge)
 
     async def _class_faults(self, request: Request, queue: str, name: str) -> list[FieldError]:

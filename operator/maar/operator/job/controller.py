@@ -9,6 +9,8 @@ from maar.api.command import Command
 from maar.api.job import Job, JobPhase, JobState
 from maar.api.kinds import object_key
 from maar.api.podgroup import PodGroup
+from maar.api.queue import Queue
+from maar.api.time_limits import is_limited
 from maar.api.views import PodView
 from maar.kube.client import Client
 from maar.kube.events import EventRecorder
@@ -215,7 +217,12 @@ class JobController:
         forgot = expected.pods.forget_gone(observed.members)
         await writer.remove(writes)
         try:
-            await writer.build(writes, observed, forwarded=self._is_forwarded(job))
+            await writer.build(
+                writes,
+                observed,
+                forwarded=self._is_forwarded(job),
+                has_deadline=self._has_deadline(job),
+            )
         except ObstacleError as error:
             log.detail(2, "A Job is held up", job=job.key, cause=error.cause.message)
             expected.back_off(error.cause, time.time())
@@ -229,6 +236,13 @@ class JobController:
     def _is_forwarded(self, job: Job) -> bool:
         queue = self._caches.queues.get(job.spec.queue)
         return bool(queue and queue.spec.extend_clusters)
+
+    def _has_deadline(self, job: Job) -> bool:
+        path: dict[str, Queue] = {}
+        name: str | None = job.spec.queue
+        while name and name not in path and (queue := self._caches.queues.get(name)):
+            path[name], name = queue, queue.parent
+        return is_limited(job.metadata.annotations, list(path.values()))
 
     def _announce(self, job: Job, state: JobState, notices: list[Notice]) -> None:
         if state.phase != job.status.state.phase:

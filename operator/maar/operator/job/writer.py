@@ -88,7 +88,9 @@ class Writer:
             expected.job.assume_deleted(uid)
             log.detail(2, "Deleted a Job whose time to live has passed", job=job.key)
 
-    async def build(self, writes: Plan, observed: Observed, *, forwarded: bool) -> None:
+    async def build(
+        self, writes: Plan, observed: Observed, *, forwarded: bool, has_deadline: bool
+    ) -> None:
         """Raises ObstacleError at the first step that fails."""
         job, expected, group, now = self._job, self._expected, observed.group, time.time()
         if self._doubts_prerequisites(writes, observed.members, now):
@@ -114,7 +116,9 @@ class Writer:
                 with as_obstacle(_GROUP_ERROR, "update the PodGroup"):
                     expected.group.assume(await self._patch_group(old, patch))
         if writes.create_pods and group:
-            builder = PodBuilder(job, group_name=group.metadata.name, forwarded=forwarded)
+            builder = PodBuilder(
+                job, group_name=group.metadata.name, forwarded=forwarded, has_deadline=has_deadline
+            )
             expected.provider.pods_made_at = now
             await self._create_pods(builder, writes.create_pods)
 

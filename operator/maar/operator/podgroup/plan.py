@@ -29,6 +29,7 @@ _COPIED_ANNOTATIONS = (
     keys.REVOCABLE_ZONE,
     keys.JDB_MIN_AVAILABLE,
     keys.JDB_MAX_UNAVAILABLE,
+    keys.TIME_LIMIT,
     *keys.PLACEMENT,
 )
 _STEP_ANNOTATIONS = (*_COPIED_ANNOTATIONS, keys.QUEUE_NAME)
@@ -209,7 +210,7 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
     inherited = {
         key: value
         for key, value in (workload.metadata.annotations if workload else {}).items()
-        if key.startswith(INHERITED_PREFIX) or key in keys.PLACEMENT
+        if key.startswith(INHERITED_PREFIX) or key in (*keys.PLACEMENT, keys.TIME_LIMIT)
     }
     requests = {name: amount * members for name, amount in pod_requests(pod.spec).items()}
     queue = pod.metadata.annotations.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE

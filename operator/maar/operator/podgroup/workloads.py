@@ -12,7 +12,13 @@ INHERITED_PREFIX = "volcano.sh/"
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 """On a ReplicaSet: the replicas of its Deployment."""
 
-_KEPT_ANNOTATIONS = (keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME, DESIRED_REPLICAS, *keys.PLACEMENT)
+_KEPT_ANNOTATIONS = (
+    keys.GROUP_MIN_MEMBER,
+    keys.QUEUE_NAME,
+    DESIRED_REPLICAS,
+    keys.TIME_LIMIT,
+    *keys.PLACEMENT,
+)
 
 
 class WorkloadSpec(View):

@@ -53,7 +53,9 @@ class Forecaster:
         with Statement(self._cache) as statement:
             self._free_all_quota(gang, statement)
             headroom = headroom_of(self._cache, self._framework, gang)
-        return self._plan_after(gang, self._cache.running, self._releasing_of_all(gang), headroom)
+        releasing = self._releasing_of_all(gang)
+        with self._cache.node_reservations.starting_at(math.inf):
+            return self._plan_after(gang, self._cache.running, releasing, headroom)
 
     def _earliest(self, gang: Gang, old: Reservation | None) -> Reservation | None:
         """Its cost follows the number of gangs that must end first, not the number that run."""
@@ -80,9 +82,11 @@ class Forecaster:
 
         @functools.cache
         def plan(count: int) -> Reservation | None:
-            if old and self._stands(old, releasing(count), headroom(count)):
-                return Reservation(gang, Purpose.BLOCKED_GANG, old.assignments, old.quota)
-            return self._plan_after(gang, set(ends.first(count)), releasing(count), headroom(count))
+            with self._cache.node_reservations.starting_at(ends.moment(count)):
+                if old and self._stands(old, releasing(count), headroom(count)):
+                    return Reservation(gang, Purpose.BLOCKED_GANG, old.assignments, old.quota)
+                ended = set(ends.first(count))
+                return self._plan_after(gang, ended, releasing(count), headroom(count))
 
         # The last prediction usually stands, which takes two tries to confirm.
         guess = ends.count_until(old.needed_at) if old and old.needed_at < math.inf else 1

@@ -75,10 +75,8 @@ class Reserver:
                 moments.append(self._cache.running.next_end(now))
             elif each.purpose is Purpose.BLOCKED_GANG:
                 moments.append(self._overdue_at(each.gang))
-                if max(each.needed_at, gang.spec.estimate_seconds) < math.inf:
-                    moments.append(
-                        math.nextafter(each.needed_at - gang.spec.estimate_seconds, math.inf)
-                    )
+                if max(each.needed_at, gang.expected_seconds) < math.inf:
+                    moments.append(math.nextafter(each.needed_at - gang.expected_seconds, math.inf))
         return min((each for each in moments if each > now), default=math.inf)
 
     def is_entitled(self, gang: Gang) -> bool:
@@ -145,7 +143,7 @@ class Reserver:
         scope = reservation.scope
         if (scope and scope not in gang.queue.path) or _needs_more_to_end(gang):
             return False
-        ends_at = self._cache.now + gang.spec.estimate_seconds
+        ends_at = self._cache.now + gang.expected_seconds
         if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
             return False
         own = self._cache.reservations.by_gang.get(gang)

@@ -4,10 +4,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from maar.api import keys
+from maar.api.times import format_time
 from maar.api.views import PodView
-from maar.scheduler.cache.states import Stored
+from maar.scheduler.cache.states import Stored, TimeLimit
 
 
 class Admission(NamedTuple):
@@ -27,6 +29,9 @@ class Record(Stored, frozen=True):
     priority: int = 0
     devices: dict[str, str] | None = None
     """See `Allocation.record`."""
+    time_limit: TimeLimit | None = None
+    seconds_left: int = 0
+    """Until its deadline, when the pod was bound."""
 
     @property
     def admission(self) -> Admission:
@@ -37,10 +42,19 @@ _decode = msgspec.json.Decoder(Record).decode
 
 
 def annotations_for(
-    view: PodView, pod_group: str, admission: Admission, devices: dict[str, str]
+    view: PodView,
+    pod_group: str,
+    admission: Admission,
+    devices: dict[str, str],
+    limit: TimeLimit | None,
+    now: float,
 ) -> dict[str, str]:
     record = Record(view.metadata.uid, pod_group, *admission, devices or None)
-    return {keys.ADMISSION: msgspec.json.encode(record).decode()}
+    told = {}
+    if limit:
+        record = replace(record, time_limit=limit, seconds_left=int(limit.deadline - now))
+        told[keys.DEADLINE] = format_time(limit.deadline)
+    return told | {keys.ADMISSION: msgspec.json.encode(record).decode()}
 
 
 def record_of(view: PodView) -> Record | None:

@@ -20,6 +20,7 @@ from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
 from maar.scheduler.cache.network import Network
+from maar.scheduler.cache.node_reservations import NodeReservations
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
 from maar.scheduler.cache.pods import Pod, PodState, reported_state
@@ -30,6 +31,7 @@ from maar.scheduler.cache.running import Running
 from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
+from maar.scheduler.cache.time_limits import TimeLimits
 
 
 class Tracker(Protocol):
@@ -66,6 +68,8 @@ class Cache:
         """Claims whose pods have gone, and since when. The claim controller frees them soon."""
         self.shared = SharedClaims()
         self.stuck = StuckPods()
+        self.time_limits = TimeLimits(self)
+        self.node_reservations = NodeReservations(self)
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
         self.autoscaler_groups: tuple[AutoscaledGroup, ...] = ()
@@ -80,6 +84,8 @@ class Cache:
         self.dirty: dict[Gang, None] = {}
         self.losses: dict[Gang, list[Assignment]] = {}
         """Members that were taken off a node before their work was done."""
+        self.arrivals: list[Pod] = []
+        """Pods that were bound while some NodeReservation was to come or in force."""
         self._scheduler_names = scheduler_names
         self._watches = watches
         self._warned: set[tuple[str, str]] = set()
@@ -169,6 +175,8 @@ class Cache:
         old = self.objects[kind].pop(key, None)
         if body is not None:
             self.objects[kind][key] = body
+        if kind is kinds.NODE_RESERVATION:
+            self.node_reservations.put(key, body)
         self.notify(self._watches[kind].event)
         if kind is kinds.HYPER_NODE and self.network.put(key, body):
             self.notify(EventType.NODES)
@@ -198,8 +206,11 @@ class Cache:
             return
         if pod is None:
             pod = self.pods[key] = Pod(key, view, self.shapes.of(view), None, task)
+        if self.node_reservations.current and view.spec.node_name and not pod.is_bound:
+            self.arrivals.append(pod)
         self._update(pod, view, gang, task)
         self.stuck.judge(pod, self.now)
+        self.time_limits.follow_pod(pod)
 
     def move(self, pod: Pod, state: PodState, assignment: Assignment | None) -> None:
         """Changes every tally, and raises no event: a Statement may undo it."""
@@ -216,6 +227,7 @@ class Cache:
     def assume(self, gang: Gang, placements: list[Assignment]) -> None:
         """These pods, which a Statement has moved, are to be bound."""
         gang.admission = Admission(gang.queue.name, gang.spec.priority_class, gang.priority)
+        self.time_limits.begin(gang, len(placements))
         for each in placements:
             each.pod.placed_at = self.now
         self.notify(_POD_ADDED)
@@ -256,6 +268,8 @@ class Cache:
         if any(each.type & EventType.QUEUES for each in self.events):
             for gang in list(self.running):
                 self.groups.assign_queue(gang)
+            self.time_limits.follow_queues()
+            self.node_reservations.follow_queues()
         known, self._warned = self._warned, {(queue.name, message) for queue, message in faults}
         return [(q.resource, why) for q, why in faults if q.resource and (q.name, why) not in known]
 
@@ -360,6 +374,7 @@ class Cache:
     def _remove(self, pod: Pod) -> None:
         for manager in self.shapes.device_managers:
             manager.follow_pod(pod, None)
+        self.time_limits.forget(pod)
         self.stuck.forget(pod)
         self._note_change(pod, PodState.GONE, None, same_size=True)
         node = pod.node

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     MEMBERS = "WaitingForMembers"
     UNSUPPORTED = "Unsupported"
     QUEUE = "QueueUnavailable"
+    TIME_LIMIT = "TimeLimit"
     TURN = "WaitingForTurn"
     QUOTA = "OverQuota"
     ADMISSION = "NotAdmitted"

@@ -1,5 +1,6 @@
 """A gang: a PodGroup and the pods that name it."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from heapq import nsmallest
@@ -28,6 +29,7 @@ from maar.scheduler.cache.states import (
     Progress,
     Running,
     State,
+    TimeLimit,
 )
 from maar.scheduler.cache.subjobs import Standings, SubJob, SubJobKey, include
 
@@ -51,6 +53,15 @@ class Gang:
     """It counts only while the gang has a pod on a node."""
     rank: tuple[Any, ...] = ()
     """Its place among its queue's gangs, lowest first, as of when it was last queued."""
+
+    granted_seconds: float = math.inf
+    """The time limit that its next attempt gets, by its own word or its queue's."""
+    limit_fault: str = ""
+    """Why it gets none, and cannot start."""
+    time_limit: TimeLimit | None = None
+    """That of its running attempt."""
+    kept_off: frozenset[tuple[str, float]] = frozenset()
+    """The NodeReservations that its waiting pods must keep out of, each with a grace period."""
 
     pods: dict[str, Pod] = field(default_factory=dict)
     waiting: dict[str, Pod] = field(default_factory=dict)
@@ -92,6 +103,28 @@ class Gang:
     diagnosed: Diagnosed | None = None
     diagnosis: Diagnosis | None = None
     """Why its last cycle failed. None until this scheduler has tried it."""
+
+    @property
+    def expected_seconds(self) -> float:
+        """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
+        return min(self.spec.estimate_seconds, self.limit_seconds)
+
+    @property
+    def expected_end(self) -> float:
+        """Infinite, or past, if it is unknown."""
+        end = self.started_at + self.expected_seconds if self.placed else math.inf
+        return min(end, self.deadline)
+
+    @property
+    def limit_seconds(self) -> float:
+        """A gang that began with no limit keeps that."""
+        if self.time_limit:
+            return self.time_limit.seconds
+        return math.inf if self.placed else self.granted_seconds
+
+    @property
+    def deadline(self) -> float:
+        return self.time_limit.deadline if self.time_limit and self.placed else math.inf
 
     @property
     def progress(self) -> Progress:
@@ -296,7 +329,8 @@ class Gang:
         for each in pod.assignment.devices if pod.assignment else ():
             record |= each.record
             annotations |= each.bind_annotations(now)
-        return annotations | annotations_for(pod.view, split_key(self.key)[1], admission, record)
+        name, limit = split_key(self.key)[1], self.time_limit
+        return annotations | annotations_for(pod.view, name, admission, record, limit, now)
 
     def add(self, pod: Pod, subjob: SubJobKey | None) -> None:
         """While the pod is GONE, as for `remove`."""

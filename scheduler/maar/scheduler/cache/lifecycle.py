@@ -163,12 +163,14 @@ def diagnose(gang: Gang, diagnosis: Diagnosis | None, now: float) -> None:
 
 def saved(gang: Gang) -> Callable[[], None]:
     """Returns what takes back every transition from now on."""
+    time_limit = gang.time_limit
     before = gang.state, gang.claim, gang.blocked, gang.backoff, gang.started_at
     diagnosed = gang.diagnosed, gang.diagnosis
 
     def restore() -> None:
         gang.state, gang.claim, gang.blocked, gang.backoff, gang.started_at = before
         gang.diagnosed, gang.diagnosis = diagnosed
+        gang.time_limit = time_limit
 
     return restore
 

@@ -15,6 +15,7 @@ from maar.scheduler.cache.shapes import Shape
 if TYPE_CHECKING:
     from maar.scheduler.cache.gangs import Gang
     from maar.scheduler.cache.nodes import Assignment, Node
+    from maar.scheduler.cache.states import TimeLimit
     from maar.scheduler.cache.subjobs import SubJob
 
 
@@ -51,6 +52,8 @@ class Pod:
     stuck: Stuck | None = None
     """A placed pod that is stuck keeps its room, and does not count toward its gang's minimum."""
     placed_at: float = 0.0
+    time_limit: "TimeLimit | None" = None
+    """From its record, once it is bound."""
     spared_until: float = 0.0
     """Its eviction was refused, so other victims are tried until then."""
 

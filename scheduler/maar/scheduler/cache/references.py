@@ -24,6 +24,7 @@ class Watch(NamedTuple):
 WATCHES = {
     kinds.PRIORITY_CLASS: Watch(EventType.NONE),
     kinds.DISRUPTION_BUDGET: Watch(EventType.VICTIMS),
+    kinds.NODE_RESERVATION: Watch(EventType.NONE),
     kinds.RESOURCE_QUOTA: Watch(EventType.QUOTA),
     kinds.LIMIT_RANGE: Watch(EventType.QUOTA),
     kinds.RUNTIME_CLASS: Watch(EventType.QUOTA),

@@ -49,7 +49,7 @@ class Running:
 
     def note_end(self, gang: Gang) -> None:
         """Not for changes that a Statement may undo."""
-        new = gang.started_at + gang.spec.estimate_seconds if gang.placed else math.inf
+        new = gang.expected_end
         if new == self._ends.get(gang, math.inf):
             return
         if gang in self._ends:

@@ -82,6 +82,13 @@ class Claim(Stored, frozen=True):
     """From when it has run without some of that."""
 
 
+class TimeLimit(Stored, frozen=True):
+    """Of a running attempt. It is stored in each pod's record."""
+
+    seconds: float
+    deadline: float
+
+
 class Backoff(Stored, frozen=True):
     """Its last starts or evictions failed."""
 

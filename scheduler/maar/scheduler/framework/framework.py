@@ -25,12 +25,14 @@ from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.network_topology import DomainPack
+from maar.scheduler.plugins.node_reservations import ReservedNodes
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.pools import Pools
 from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.plugins.rescheduling import Rescheduling
 from maar.scheduler.plugins.resourcequota.plugin import NamespaceQuota
+from maar.scheduler.plugins.time_limits import TimeLimitRules
 from maar.scheduler.plugins.usage.gauge import Gauge
 
 T = TypeVar("T")
@@ -85,6 +87,10 @@ class Framework:
         ]
         self._plugins = {point: self._all(point, switch) for point, switch in _SWITCHES.items()}
         self._plugins[points.PreFilterPlugin].append(NamespaceQuota(cache, self.timing))
+        self._plugins[points.PreFilterPlugin].insert(0, TimeLimitRules(cache))
+        self.reserved_nodes = ReservedNodes(cache)
+        self._plugins[points.FilterPlugin].append(self.reserved_nodes)
+        self._plugins[points.ScorePlugin].append(self.reserved_nodes)
         # A required term holds whatever the settings are.
         self.anti_affinity = GroupAntiAffinity(cache)
         for hard in (points.PreFilterPlugin, points.FilterPlugin):

@@ -74,7 +74,12 @@ _PLACED_BY_FLUSH = Family(
 _WAIT_SECONDS = (1, 2, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 259_200)
 _ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 _ERROR_KINDS = ("bind", "fault")
-_CAUSES = ("preempt", "reclaim", "shuffle", "release")
+_RELEASES = {
+    decisions.Released: "release",
+    decisions.Expired: "time_limit",
+    decisions.Displaced: "node_reservation",
+}
+_CAUSES = ("preempt", "reclaim", "shuffle", *_RELEASES.values())
 
 
 @dataclass(slots=True)
@@ -131,7 +136,8 @@ class Observer:
         elif type(decision) is decisions.Evicted:  # A move is no preemption.
             self._on_evicted(decision.gang, list(decision.victims))
         elif isinstance(decision, decisions.Released):
-            self._account(decision.gang.queue).evicted["release"] += len(decision.pods)
+            cause = _RELEASES[type(decision)]
+            self._account(decision.gang.queue).evicted[cause] += len(decision.pods)
         elif isinstance(decision, decisions.Faulted):
             self._errors["fault"] += 1
 

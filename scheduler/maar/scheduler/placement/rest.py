@@ -54,7 +54,8 @@ class Rest:
         """Why a gang that has not started should not."""
         if gang.has_started or not (amounts := self.amounts(gang.to_come)):
             return None
-        if not isinstance(lack := self._find(gang, amounts, self._free(releasing)), NoRoomToFinish):
+        lack = self._find(gang, amounts, self._free(releasing))
+        if not isinstance(lack, NoRoomToFinish):
             return None
         # Only pods that exist make an autoscaler add nodes.
         may_grow = self._framework.node_groups.has_autoscaler
@@ -108,7 +109,7 @@ class Rest:
 
     def could_ever_fit(self, gang: Gang, amounts: Amounts) -> bool:
         inventory = self._cache.nodes.inventory.when_empty(gang.placed.values())
-        return not isinstance(self._find(gang, amounts, inventory), NoRoomToFinish)
+        return not isinstance(self._find(gang, amounts, inventory, is_ever=True), NoRoomToFinish)
 
     def amounts(self, declared: Amounts) -> Amounts:
         """Without names that only quotas know."""
@@ -130,12 +131,22 @@ class Rest:
         return self._cache.nodes.inventory.after(releasing)
 
     def _find(
-        self, gang: Gang, amounts: Amounts, inventory: Inventory, domain: Mask | None = None
+        self,
+        gang: Gang,
+        amounts: Amounts,
+        inventory: Inventory,
+        domain: Mask | None = None,
+        *,
+        is_ever: bool = False,
     ) -> list[Assignment] | NoRoomToFinish:
         """The withheld tasks' pods where they fit best, then what is left over as it comes."""
         left, room = dict(amounts), list[Assignment]()
         tier = topology.open_to(self._cache, gang)
         within = tier.within(domain if tier.name else None).codes >= 0
+        reservations = self._cache.node_reservations
+        if reservations.current and not is_ever:
+            closed = reservations.against(self._stand_in(gang, "", PodSpec()))
+            within &= reservations.open_nodes(closed)
         with ExitStack() as taken:
             for pod, count in self._withheld(gang):
                 requests = self.amounts(pod.shape.requests)

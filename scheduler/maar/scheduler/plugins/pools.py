@@ -133,6 +133,9 @@ class Pools:
 
     def _nodes(self, queue: Queue, shape: Shape) -> _Nodes:
         nodes = self._for_shape(shape)
+        reservations = self._cache.node_reservations
+        if closed := [each for each in reservations.active() if not each.admits(queue)]:
+            nodes = nodes._replace(open=nodes.open & _bits(reservations.open_nodes(closed)))
         if self._groups is None:
             return nodes
         allowed = _bits(self._groups.nodes_of(queue))

@@ -50,7 +50,7 @@ def equivalence_key(gang: Gang, *, admitted: bool) -> Hashable:
         )
         for pod in gang.waiting.values()
     )
-    standing = gang.queue, gang.namespace, gang.priority, admitted, gang.missing
+    standing = gang.queue, gang.namespace, gang.priority, admitted, gang.missing, gang.kept_off
     return *standing, repr(gang.spec), frozenset(pods.items())
 
 

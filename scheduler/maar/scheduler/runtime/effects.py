@@ -14,6 +14,7 @@ from maar.scheduler.effects import Effects
 from maar.scheduler.runtime.autoscalers.reasons import Reasons
 from maar.scheduler.runtime.binding.binder import Binder
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.deadlines import Deadlines
 from maar.scheduler.runtime.event_handlers import EventHandlers
 from maar.scheduler.runtime.evictor import Evictor
 from maar.scheduler.runtime.extenders.caller import ExtenderCaller
@@ -32,13 +33,14 @@ class ApiEffects(Effects):
         tasks: asyncio.TaskGroup,
         external: AllowListClient,
         reasons: Reasons,
+        deadlines: Deadlines,
     ) -> None:
         self.scheduler = context.scheduler
         self._context = context
         self._record = context.record
         self._tasks = tasks
         self._extenders = ExtenderCaller(context, external, tasks)
-        self._evictor = Evictor(context)
+        self._evictor = Evictor(context, deadlines)
         self.binder = Binder(context, tasks)
         self.binder.hooks.append(self._extenders)
         self.status_updater = StatusUpdater(context, reasons, lull=self.binder.traffic.lull)
@@ -89,6 +91,9 @@ class ApiEffects(Effects):
             self._tasks.create_task(self._evictor.evict(decision))
 
     def release(self, decision: decisions.Released) -> None:
+        if isinstance(decision, decisions.Stopped):
+            self._tasks.create_task(self._evictor.stop(decision))
+            return
         pods = [pod.key for pod in decision.pods]
         self._record("Released", decision.gang, pods=pods, reason=decision.why)
         self._tasks.create_task(self._evictor.release(decision))

@@ -22,16 +22,17 @@ from maar.pods.evictions import MARK_AGAIN_SECONDS, Eviction, EvictionReason
 from maar.scheduler.actions.shuffle.rebind import call_off
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Node
-from maar.scheduler.cache.pods import Pod
-from maar.scheduler.decisions import Evicted, Moved, Released
+from maar.scheduler.cache.pods import Pod, PodState
+from maar.scheduler.cache.time_limits import LONGEST_GRACE_SECONDS
+from maar.scheduler.decisions import Evicted, Expired, Moved, Released, Stopped
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.deadlines import Deadlines
 
 log = Logger(__name__)
 
 _IN_FLIGHT = 16
 _RETRY_SECONDS = 2
 _LONGEST_MESSAGE = 1024
-_LONGEST_FORCED_GRACE_SECONDS = 600
 _EVENT_REASONS = {EvictionReason.PREEMPTED: "Evict", EvictionReason.MOVED: "Moved"}
 
 _Action = Callable[[Pod], Awaitable[None]]
@@ -39,7 +40,8 @@ _Failure = tuple[Pod, ApiError]
 
 
 class Evictor:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, deadlines: Deadlines) -> None:
+        self._deadlines = deadlines
         self._context = context
         self._client = context.client
 
@@ -136,6 +138,42 @@ class Evictor:
             log.warning("Cannot release a pod; will retry", pod=failure[0].key, error=failure[1])
             await asyncio.sleep(_RETRY_SECONDS)
 
+    async def stop(self, decision: Stopped) -> None:
+        """No disruption budget can keep these pods, and it tries until they are all deleted."""
+        gang, remaining, why = decision.gang, dict.fromkeys(decision.pods), decision.why
+        is_expired = isinstance(decision, Expired)
+        reason = EvictionReason.TIME_LIMIT if is_expired else EvictionReason.NODE_RESERVATION
+        eviction = Eviction(0, reason, why)
+
+        async def mark(pod: Pod) -> None:
+            with suppress(ForbiddenError):
+                await self._annotate(pod, keys.EVICTED, eviction.encode())
+
+        async def delete(pod: Pod) -> None:
+            uid, grace = pod.view.metadata.uid, int(decision.grace_seconds[pod])
+            # One that has just finished keeps its result and its logs.
+            if pod.node:
+                await self._client.delete(kinds.POD, pod.key, uid=uid, gracePeriodSeconds=grace)
+                self._announce(pod, reason, why)
+            del remaining[pod]
+
+        while remaining and await self._deadlines.wait_for(decision):
+            eviction = Eviction(time.time(), reason, why[:_LONGEST_MESSAGE])
+            self._context.record(reason.value, gang, pods=[p.key for p in remaining], reason=why)
+            # A pod that was leaving anyway may be of an attempt that is over.
+            running = [p for p in remaining if p.state is PodState.PLACED and _is_of_a_job(p)]
+            failure = (
+                await self._for_each(running, mark)
+                or await self._for_each(
+                    list(filter(_is_of_this_attempt, running))[:1],
+                    lambda pod: self._mark_group(pod, eviction),  # noqa: B023
+                )
+                or await self._for_each(list(remaining), delete, stop=False)
+            )
+            if failure:
+                log.warning("Cannot stop a pod; will retry", pod=failure[0].key, error=failure[1])
+                await asyncio.sleep(_RETRY_SECONDS)
+
     async def _for_each(
         self, pods: Iterable[Pod], act: _Action, *, stop: bool = True
     ) -> _Failure | None:
@@ -178,7 +216,7 @@ class Evictor:
 
     async def _force(self, pod: Pod) -> None:
         """An eviction is tried first, since it gives the pod the condition DisruptionTarget."""
-        grace = min(pod.view.spec.termination_grace_period_seconds, _LONGEST_FORCED_GRACE_SECONDS)
+        grace = min(pod.view.spec.termination_grace_period_seconds, LONGEST_GRACE_SECONDS)
         try:
             await self._evict(pod, {"gracePeriodSeconds": grace})
         except ApiError:
@@ -211,6 +249,12 @@ class Evictor:
             message=message,
             warning=warning,
         )
+
+
+def _is_of_this_attempt(pod: Pod) -> bool:
+    group = pod.gang and pod.gang.group
+    version = group and group.metadata.annotations.get(keys.JOB_VERSION)
+    return version == pod.view.metadata.annotations.get(keys.JOB_VERSION)
 
 
 def _is_of_a_job(pod: Pod) -> bool:

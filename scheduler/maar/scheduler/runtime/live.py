@@ -14,10 +14,12 @@ from maar.scheduler.debug.recorder import FlightRecorder
 from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.runtime.autoscalers.reasons import GroupSizes, Reasons
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.deadlines import Deadlines
 from maar.scheduler.runtime.effects import ApiEffects
 from maar.scheduler.runtime.event_handlers import EventHandlers
 from maar.scheduler.runtime.load.poller import LoadPoller
 from maar.scheduler.runtime.loop import SchedulingLoop
+from maar.scheduler.runtime.node_reservations import report_node_reservations
 from maar.scheduler.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -54,6 +56,8 @@ class LiveScheduler:
         self._sources = EventHandlers(
             client, self._scheduler.cache, scheduler_names, on_change=self._news.set
         )
+        self._deadlines = Deadlines(client, self._scheduler.cache)
+        self._sources.pods.subscribe(self._deadlines.on_pod)
         self._name = min(scheduler_names)
         self.sizes = GroupSizes(client, self._scheduler, on_change=self._news.set)
         self._sources.nodes.subscribe(self.sizes.changed)
@@ -110,6 +114,9 @@ class LiveScheduler:
         )
         async with asyncio.TaskGroup() as tasks:
             reasons = Reasons(context, self.sizes, self._name)
-            effects = self._effects = ApiEffects(context, tasks, self._external, reasons)
+            effects = self._effects = ApiEffects(
+                context, tasks, self._external, reasons, self._deadlines
+            )
+            tasks.create_task(report_node_reservations(context))
             effects.follow(self._sources)
             await SchedulingLoop(context, effects, self._news).run()

@@ -14,6 +14,7 @@ from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object
+from maar.api.node_reservation import NodeReservation, window_faults
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
 from maar.api.queue import Queue
@@ -28,8 +29,9 @@ from maar.webhooks.rules.limits import limit_faults
 from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import queue_faults
 
-_MODELS: dict[Kind, type[Job | Queue | PodGroup | HyperNode]] = {
-    model.KIND: model for model in (Job, Queue, PodGroup, HyperNode)
+_Model = type[Job | Queue | PodGroup | HyperNode | NodeReservation]
+_MODELS: dict[Kind, _Model] = {
+    model.KIND: model for model in (Job, Queue, PodGroup, HyperNode, NodeReservation)
 }
 _TOP_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
 _POD_KEYS = tuple(each.encode_name for each in msgspec.structs.fields(PodSpec))
@@ -56,9 +58,7 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
     return faults
 
 
-def _resource_faults(
-    model: type[Job | Queue | PodGroup | HyperNode], body: Object, *, is_stored: bool
-) -> Iterator[FieldError]:
+def _resource_faults(model: _Model, body: Object, *, is_stored: bool) -> Iterator[FieldError]:
     try:
         resource = model.model_validate(body, by_name=False)
     except ValidationError as error:
@@ -72,6 +72,10 @@ def _resource_faults(
         yield from group_faults(resource.spec)
         is_refusable = not (is_stored or resource.metadata.owner_references)
         yield from reported_faults(resource) if is_refusable else ()
+    elif isinstance(resource, NodeReservation):
+        spec = resource.spec
+        unread = [*time_faults("spec.start", spec.start), *time_faults("spec.end", spec.end)]
+        yield from () if is_stored else unread or window_faults(spec)
     elif isinstance(resource, HyperNode):
         yield from () if is_stored else member_faults(resource, None)
     else:

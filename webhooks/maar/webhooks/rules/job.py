@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from maar.api import keys
 from maar.api.dns_names import LONGEST_LABEL, is_dns_label
 from maar.api.field_errors import FieldError, suggestion
 from maar.api.job import Job, JobSpec, JobVolume, Task
+from maar.api.time_limits import syntax_faults
 from maar.jobs.partitions import partition_faults
 from maar.jobs.plugins import plugin_faults
 from maar.webhooks.rules.budgets import budget_faults
@@ -75,6 +77,7 @@ def mutable_faults(job: Job) -> Iterator[FieldError]:
     yield from object_name_faults("spec.priorityClassName", spec.priority_class_name)
     yield from partition_faults(spec)
     yield from wait_faults(job.metadata.annotations)
+    yield from syntax_faults(job.metadata.annotations, keys.TIME_LIMIT)
     yield from plugin_faults(job)
 
 

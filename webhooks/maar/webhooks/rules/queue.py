@@ -10,6 +10,7 @@ from maar.api.dns_names import is_dns_label, is_object_name
 from maar.api.field_errors import FieldError
 from maar.api.quantity import Quantity, parse_quantity
 from maar.api.queue import Queue
+from maar.api.time_limits import QUEUE_LIMITS, queue_limit_faults
 from maar.webhooks.rules.fields import quantity_faults
 
 GUARANTEE = "spec.guarantee.resource"
@@ -36,6 +37,9 @@ def queue_faults(queue: Queue, old: Queue | None) -> Iterator[FieldError]:
         yield from _hierarchy_faults(*hierarchy_of(queue))
     if not old or queue.allowed_namespaces != old.allowed_namespaces:
         yield from _namespace_faults(queue.allowed_namespaces or ())
+    before, after = (old or Queue()).metadata.annotations, queue.metadata.annotations
+    if any(before.get(key) != after.get(key) for key in QUEUE_LIMITS):
+        yield from queue_limit_faults(queue)
     classes = queue.listed(keys.ALLOWED_PRIORITY_CLASSES)
     if not old or classes != old.listed(keys.ALLOWED_PRIORITY_CLASSES):
         yield from _priority_class_faults(classes or ())

@@ -20,6 +20,7 @@ from maar.operator.job.planning import (
     policies,
     quota,
     schedulers,
+    time_limits,
     transitions,
 )
 from maar.operator.job.planning.census import Census, take_census
@@ -147,6 +148,8 @@ def _decide(
     timers: policies.Timers = {}
     group = observed.group
     current = group if group and not is_outdated(group, draft.version) else None
+    if draft.active:
+        time_limits.fail_if_reached(draft, census, current)
     if draft.active and not checked.fault:
         quota.follow_minimum(draft, census)
         timers = policies.owed_actions(draft, census, current)

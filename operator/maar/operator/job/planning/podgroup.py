@@ -18,7 +18,12 @@ from maar.operator.job.planning.pod_sets import encode_pod_sets
 from maar.operator.job.planning.pods import PENDING
 from maar.operator.job.planning.spec import CheckedSpec
 
-_MANAGED_ANNOTATIONS = (keys.RUNNING_ESTIMATE, keys.SUCCEEDED_MEMBERS, *keys.PLACEMENT)
+_MANAGED_ANNOTATIONS = (
+    keys.RUNNING_ESTIMATE,
+    keys.SUCCEEDED_MEMBERS,
+    keys.TIME_LIMIT,
+    *keys.PLACEMENT,
+)
 _NOT_INHERITED = (
     "kubectl.kubernetes.io/last-applied-configuration",
     keys.SUCCEEDED_MEMBERS,

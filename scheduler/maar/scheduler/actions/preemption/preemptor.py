@@ -122,7 +122,8 @@ class Preemptor:
         if not (victims.gangs or gang.nominated):
             return _Found([], [], need, victims)
         was_entitled = victims.is_entitled()
-        with outer.nested() as statement:
+        delay = self._cache.node_reservations.delayed_by(() if gang.nominated else victims.gangs)
+        with outer.nested() as statement, delay:
             victims.retry_at = min(victims.retry_at, self.count_leaving_as_gone(statement))
             before = statement.savepoint
             room, bundles = self.plan(gang, victims, statement)

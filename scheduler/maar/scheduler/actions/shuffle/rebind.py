@@ -121,4 +121,7 @@ class Rebinder:
 
     def _is_lost(self, assignment: Assignment) -> bool:
         pod, node, *_ = assignment
+        reservations = self._cache.node_reservations
+        if node.view and not reservations.open_nodes(reservations.against(pod))[node.index]:
+            return True
         return node.view is None or not self._placer.suitability(pod.shape).allowed[node.index]

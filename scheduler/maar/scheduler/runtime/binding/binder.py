@@ -161,6 +161,8 @@ class Binder:
 
     async def _send(self, pod: Pod, node: Node, *, protect: bool) -> _Failure | None:
         metadata = pod.view.metadata
+        if pod.gang:
+            self._context.scheduler.cache.time_limits.on_bind(pod.gang, time.time())
         # The API server copies a Binding's annotations onto the pod.
         record = pod.gang.bind_annotations(pod, time.time()) if pod.gang else {}
         annotations = record | missing_annotations(pod) if protect else record
