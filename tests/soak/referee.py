@@ -27,10 +27,13 @@ class Member:
     released: bool
     lost: bool
     stuck: bool
+    deadline: str
+    bound_at: str
 
     @classmethod
     def of(cls, pod):
         metadata, spec = pod["metadata"], pod["spec"]
+        scheduled = (c for c in pod["status"].get("conditions", ()) if c["type"] == "PodScheduled")
         return cls(
             uid=metadata["uid"],
             key=kinds.key_of(pod),
@@ -43,6 +46,8 @@ class Member:
             released=keys.RELEASED in metadata["annotations"],
             lost=metadata["annotations"].get(keys.SIMULATED_FAILURE) == "Evicted",
             stuck=metadata["annotations"].get(keys.SIMULATED_FAILURE) == "ErrImagePull",
+            deadline=metadata["annotations"].get(keys.DEADLINE, ""),
+            bound_at=next((each.get("lastTransitionTime", "") for each in scheduled), ""),
         )
 
     @property
@@ -58,6 +63,10 @@ class Referee:
         self.claims = {}
         """Those that have devices, likewise."""
         self.binds = self.releases = self.allocations = 0
+        self.deadlines = {}
+        """By Job, the last that its pods were given."""
+        self.maintenance = None
+        """The spec of a NodeReservation of one node."""
         self._namespace = namespace
         self._node_cpus = node_cpus
         self._last = {}
@@ -129,8 +138,17 @@ class Referee:
                 self.faults.append(f"duplicated: {member.key} was made again, after {last}")
         if member.node and not (last and last.uid == member.uid and last.node):
             self.binds += 1
+            self._judge_times(member)
             used = Counter()
             for each in self.members.values():
                 used[each.node] += each.cpus * each.takes_room
             if used[member.node] > self._node_cpus:
                 self.faults.append(f"overfilled: {member.node} has {used[member.node]} CPUs bound")
+
+    def _judge_times(self, member):
+        if member.deadline:
+            self.deadlines[member.job] = member.deadline
+        spec = self.maintenance
+        is_reserved = spec and member.node in spec["nodeSelector"].values()
+        if is_reserved and spec["start"] <= member.bound_at < spec["end"]:
+            self.faults.append(f"under maintenance: {member.node} got {member.key}")

@@ -15,6 +15,7 @@ from tests.soak.referee import Referee
 from tests.soak.workload import Workload
 from tests.support.actions import create_namespace
 from tests.support.background import running
+from tests.support.time_world import node_reservation
 from tests.support.waiting import wait_until
 
 _DRAIN_SECONDS = 300
@@ -45,6 +46,13 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
     namespace = create_namespace(kube)
     node_cpus = int(kube.list(kinds.NODE)[0]["status"]["allocatable"]["cpu"])
     referee = Referee(namespace, node_cpus=node_cpus)
+    # It drains for long enough that no bind is still under way.
+    node, start = kinds.key_of(kube.list(kinds.NODE)[0]), time.time() + max(seconds / 3, 60)
+    selector = {"kubernetes.io/hostname": node}
+    maintenance = node_reservation(
+        namespace, start, start + seconds / 6 + 1, selector, leadTime="50s"
+    )
+    referee.maintenance = kube.create(kinds.NODE_RESERVATION, maintenance)["spec"]
     has_claims = kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
     workload = Workload(kube, namespace, referee, seed=seed, has_claims=has_claims)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from maar.api import keys, kinds
+from maar.api.times import parse_time
 from maar.kube.errors import ApiError, ConflictError
 from tests.support import devices, objects
 from tests.support.claims import RESOURCE
@@ -21,6 +22,8 @@ _RESTART = [{"event": "PodFailed", "action": "RestartJob"}]
 _LOST, _STUCK = "Evicted", "ErrImagePull"
 _MISHAPS = (None, None, None, _LOST, None, None, _STUCK)
 """Jobs get these in turn."""
+_TIME_LIMIT_SECONDS = 15
+_OVERRUNS_EVERY = 7
 _DEVICES_PER_NODE = 2
 _CLAIMS = (None, "template", "extended")
 
@@ -36,6 +39,8 @@ class _Job:
     """One member is lost once all run, or cannot start until the others have been released."""
     claims: str | None = None
     """How each member asks for a device."""
+    overruns: bool = False
+    """It never ends by itself, and has a time limit."""
     has_run: bool = False
     """Some members have run beside the one that cannot start."""
     is_mishap_over: bool = False
@@ -104,6 +109,7 @@ class Workload:
             size, cpus, retries = choice((2, 3, 4, 6)), choice((8, 12, 16)), choice((0, 0, 1))
             claims = _CLAIMS[number % len(_CLAIMS)] if self._has_claims else None
             self.open[name] = _Job(name, size, cpus, 0 if mishap else retries, mishap, claims)
+            self.open[name].overruns = number % _OVERRUNS_EVERY == 1
         for job in self.open.values():
             self._submit(job)
 
@@ -126,7 +132,7 @@ class Workload:
             self.faults.append(f"split: {job.name} runs pods of the attempts {attempts}")
         attempt = attempts.pop()
         since = job.whole_since.setdefault(attempt, time.monotonic())
-        if may_end and time.monotonic() - since > _RUN_SECONDS:
+        if may_end and not job.overruns and time.monotonic() - since > _RUN_SECONDS:
             if job.mishap == _LOST and not job.is_mishap_over:
                 self._annotate(members[0], _LOST)
                 job.is_mishap_over = True
@@ -165,10 +171,19 @@ class Workload:
                     self.faults.append(f"lost: {name} is gone")
             elif phase in ("Completed", "Failed", "Aborted", "Terminated"):
                 outcome = (phase, status.get("succeeded"), status.get("retryCount", 0))
-                if outcome != ("Completed", job.size, job.retries):
+                if job.overruns:
+                    self._judge_overrun(job, bodies[name])
+                elif outcome != ("Completed", job.size, job.retries):
                     self.faults.append(f"lost: {job} ended as {status}")
                 job.completed = True
                 self._kube.delete(kinds.JOB, f"{self._namespace}/{name}")
+
+    def _judge_overrun(self, job, body):
+        state = body["status"]["state"]
+        ended, deadline = state["lastTransitionTime"], self._referee.deadlines.get(job.name, "")
+        lived = parse_time(ended) - parse_time(body["metadata"]["creationTimestamp"])
+        if state.get("reason") != "TimeLimit" or ended < deadline or lived < _TIME_LIMIT_SECONDS:
+            self.faults.append(f"lost: {job}, with the deadline {deadline}, ended as {state}")
 
     def _submit(self, job):
         if not job.submitted:
@@ -179,6 +194,8 @@ class Workload:
                 tasks.append(objects.task("late", 1, pod))
             policies = [] if job.mishap == _LOST else _RESTART
             body = objects.job(job.name, self._namespace, tasks=tasks, policies=policies)
+            if job.overruns:
+                body["metadata"]["annotations"] = {keys.TIME_LIMIT: f"{_TIME_LIMIT_SECONDS}s"}
             with suppress(ConflictError):
                 self._kube.create(kinds.JOB, body)
             job.submitted = True

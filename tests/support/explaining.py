@@ -22,6 +22,7 @@ KINDS = {
     "vcjob": kinds.JOB,
     "podgroup": kinds.POD_GROUP,
     "pod": kinds.POD,
+    "nodereservation": kinds.NODE_RESERVATION,
     "queue": kinds.QUEUE,
     "resourcequota": kinds.RESOURCE_QUOTA,
 }
