@@ -5,6 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+import yaml
+
+from maar.api.crds import definitions
 from maar.local.cluster import COMPONENTS
 from tests.support.chart import CONF, pod_of, render
 from tests.support.dockerfile import INSTALL_STEP, instruction, steps_under
@@ -35,7 +38,7 @@ def test_the_dockerfiles_steps_install_a_program_that_takes_the_charts_commands(
     )
     running = {"env": borrowed | {"PATH": path}, "cwd": tmp_path}
     entry_point = json.loads(instruction("ENTRYPOINT"))
-    assert run(*entry_point, "crds", **running).count("kind: CustomResourceDefinition") == 5
+    assert list(yaml.safe_load_all(run(*entry_point, "crds", **running))) == list(definitions())
     rendered = render(cluster.kube, applyCrds=False, scheduler={"config": CONF, "preemption": True})
     for component in COMPONENTS:
         [container] = pod_of(rendered, component)["containers"]

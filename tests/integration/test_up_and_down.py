@@ -7,8 +7,10 @@ from contextlib import closing
 
 import psutil
 import pytest
+import yaml
 
 from maar.api import cards, kinds
+from maar.api.crds import definitions
 from maar.local.kube import Kube
 from tests.support import objects
 from tests.support.installs import User, build_wheel, commit_image_context, install, read_until
@@ -223,4 +225,4 @@ def test_a_kubeconfig_of_the_users_in_the_directory_is_kept(maar, user):
 
 
 def test_the_installed_package_prints_the_crds(maar, user):
-    assert user.run(maar, "crds").count("kind: CustomResourceDefinition") == 5
+    assert list(yaml.safe_load_all(user.run(maar, "crds"))) == list(definitions())
