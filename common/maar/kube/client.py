@@ -193,7 +193,9 @@ class Client:
             reply = await response.read()
         if response.status >= 300:
             raise error_for(response.status, reply)
-        return parsedate_to_datetime(response.headers["Date"]).timestamp()
+        # A proxy may drop the header.
+        date = response.headers.get("Date")
+        return parsedate_to_datetime(date).timestamp() if date else time.time()
 
     async def watch(
         self, kind: Kind, *, quiet_seconds: float, **query: str

@@ -100,6 +100,18 @@ def test_no_room_is_kept_for_a_gang_that_would_not_end_in_time_by_then():
     assert "reserved for it" not in world.diagnosis("large").message
 
 
+def test_no_room_is_kept_on_booked_nodes_for_after_the_booking():
+    world = World(node("a"), node("b"))
+    world.queue("guest")
+    reserve(world, 0, HOUR, A, queues=["guest"])
+    world.gang("running", cpu=4, group={"estimate": 2 * HOUR})
+    world.settle()
+    world.gang("large", 2, cpu=4, group={"priority": 9})
+    world.advance(HOUR / 2)
+    world.gang("guest", cpu=4, group={"queue": "guest"})
+    assert world.running("guest") == ["a"]
+
+
 @pytest.mark.parametrize(("seconds", "evicts"), [(HOUR - 30, True), (HOUR - 10, False)])
 def test_nobody_is_evicted_for_a_gang_that_could_then_not_start(seconds, evicts):
     world = World(node("a", cpu=1), policy=PREEMPTING)

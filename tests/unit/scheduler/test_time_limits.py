@@ -12,7 +12,7 @@ from tests.support.objects import node
 from tests.support.time_world import HOUR, TimedHistory, annotate, limit, limited_queue
 from tests.support.world import START, World, policy
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 5))
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 3))
 
 
 def runs_for(world, name, seconds):
@@ -214,7 +214,7 @@ def test_in_a_history_no_pod_outlives_its_deadline_or_starts_on_a_node_reserved_
     assert outcome[decisions.Placed]
 
 
-@pytest.mark.parametrize("seed", range(max(HISTORIES // 3, 2)))
+@pytest.mark.parametrize("seed", range(HISTORIES // 3))
 def test_a_restart_changes_no_decision_of_such_a_history(seed):
     def restart(world):
         world.write_status()

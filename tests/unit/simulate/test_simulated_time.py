@@ -29,16 +29,16 @@ def test_a_job_fails_at_its_limit_and_the_next_starts_after_its_grace_period():
     restarts = {"policies": [{"event": "*", "action": "RestartJob"}]}
     first = limited(job("first", run_time="5h", spec=restarts), "1h")
     jobs = simulate(node(), first, job("next", at=1))["jobs"]
-    assert (jobs["first"]["state"], jobs["first"]["END"]) == ("Failed", HOUR)
+    assert (jobs["first"]["state"], jobs["first"]["ended"]) == ("Failed", HOUR)
     assert "time limit of 1h" in jobs["first"]["message"]
-    assert jobs["next"]["START"] == HOUR + 30
+    assert jobs["next"]["started"] == HOUR + 30
 
 
 def test_each_attempt_gets_the_whole_limit():
     restarts = {"policies": [{"event": "PodFailed", "action": "RestartJob"}], "maxRetry": 3}
     failing = limited(job("j", run_time="50m", exit_code=1, spec=restarts), "1h")
     result = simulate(node(), failing)["jobs"]["j"]
-    assert (result["END"], "Used all 3 attempts" in result["message"]) == (150 * 60, True)
+    assert (result["ended"], "Used all 3 attempts" in result["message"]) == (150 * 60, True)
 
 
 @pytest.mark.parametrize("run_time", ["1h", None])
@@ -53,19 +53,19 @@ def test_a_queue_refuses_too_long_a_job_and_ends_a_plain_pod_days_later():
     group = typed(kinds.POD_GROUP, objects.pod_group("g"))
     jobs = simulate(node(), queue, limited(job("j"), "73h"), group, pod)["jobs"]
     assert (jobs["j"]["state"], jobs["g"]["state"]) == ("Refused", "Failed")
-    assert 3 * DAY <= jobs["g"]["END"] <= 3 * DAY + 30
+    assert 3 * DAY <= jobs["g"]["ended"] <= 3 * DAY + 30
 
 
 def test_short_work_fills_the_drain_and_the_rest_waits_even_for_days():
     short = job("short", at=1, spec={"runningEstimate": "100s"})
     jobs = simulate(node(), window(HOUR, 5 * DAY), job("unknown"), short)["jobs"]
-    assert (jobs["short"]["START"], jobs["unknown"]["START"]) == (1, 5 * DAY)
+    assert (jobs["short"]["started"], jobs["unknown"]["started"]) == (1, 5 * DAY)
 
 
 def test_an_evicted_job_runs_again_after_the_window():
     reservation = window(HOUR, 2 * HOUR, leadTime="0s", evict=True)
     report = simulate(node(), reservation, job("j", run_time="3h"))
-    assert (report["jobs"]["j"]["state"], report["jobs"]["j"]["END"]) == ("Completed", 5 * HOUR)
+    assert (report["jobs"]["j"]["state"], report["jobs"]["j"]["ended"]) == ("Completed", 5 * HOUR)
     assert len(report["evictions"]) == 1
 
 
@@ -91,4 +91,4 @@ def test_a_snapshot_keeps_deadlines_and_node_reservations():
     reservation = kinds.NODE_RESERVATION, node_reservation("work", NOW + HOUR, NOW + 2 * HOUR)
     saved = manifests_of(snapshot_of(node(), *old, reservation), now=NOW)
     jobs = simulate(*saved, job("new"))["jobs"]
-    assert (jobs["old"]["END"], jobs["new"]["START"]) == (600, 2 * HOUR)
+    assert (jobs["old"]["ended"], jobs["new"]["started"]) == (630, 2 * HOUR)

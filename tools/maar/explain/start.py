@@ -37,7 +37,8 @@ def _after_node_reservations(findings: Findings) -> Start | None:
     if not (findings.windows and gang.missing and findings.diagnosis.reason is Reason.NODES):
         return None
     for window in sorted(cache.node_reservations.current, key=lambda each: each.end):
-        with cache.node_reservations.starting_at(window.end), Statement(cache) as statement:
+        later = cache.node_reservations.starting_at(window.end, holds_room=False)
+        with later, Statement(cache) as statement:
             if findings.allocator.start(gang, statement) is None:
                 when = f'{_when(findings, window.end)}, when NodeReservation "{window.name}" ends'
                 return Start(

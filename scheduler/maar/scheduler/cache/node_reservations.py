@@ -86,6 +86,7 @@ class NodeReservations:
         self._masks: dict[Window, Mask] = {}
         self._labels = -1
         self._forecast: float | None = None
+        self._holds_room = False
         self._delay_seconds = 0.0
 
     def put(self, name: str, body: Object | None) -> None:
@@ -158,7 +159,9 @@ class NodeReservations:
         return tuple(
             each
             for each in self.current
-            if closes_at(each) <= at < each.end and not each.admits(gang.queue)
+            if closes_at(each) <= at
+            and (at < each.end or (self._holds_room and each.queues))
+            and not each.admits(gang.queue)
         )
 
     def open_nodes(self, windows: Iterable[Window]) -> Mask:
@@ -168,13 +171,17 @@ class NodeReservations:
         return allowed
 
     @contextmanager
-    def starting_at(self, moment: float) -> Iterator[None]:
-        """For a forecast. A gang whose start is unknown, at infinity, has no known end either."""
-        before, self._forecast = self._forecast, moment
+    def starting_at(self, moment: float, *, holds_room: bool = True) -> Iterator[None]:
+        """For a forecast. A gang whose start is unknown, at infinity, has no known end either.
+
+        Room that is held for after a booking would be lost to the queues that booked it.
+        """
+        before = self._forecast, self._holds_room
+        self._forecast, self._holds_room = moment, holds_room
         try:
             yield
         finally:
-            self._forecast = before
+            self._forecast, self._holds_room = before
 
     @contextmanager
     def delayed_by(self, victims: Iterable[Gang]) -> Iterator[None]:

@@ -24,13 +24,17 @@ ANNOTATIONS = {
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
         "has no effect: use a PodDisruptionBudget with a whole number as minAvailable",
     ),
+    **dict.fromkeys(
+        (keys.DEFAULT_TIME_LIMIT, keys.MAX_TIME_LIMIT),
+        f"has no effect but on a Queue: use {keys.TIME_LIMIT}",
+    ),
     "volcano.sh/resource-group": "has no effect, as no hook sees pods: use a nodeSelector",
 }
 """On a Job, a PodGroup, a pod or a pod's template."""
 
 QUEUE_ANNOTATIONS = dict.fromkeys(
     (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS), "has no effect: use spec.parent and spec.weight"
-)
+) | {keys.TIME_LIMIT: f"has no effect: use {keys.DEFAULT_TIME_LIMIT} or {keys.MAX_TIME_LIMIT}"}
 
 SWITCHES = _each(
     "enableBestNode enableJobStarving enablePreemptive enableReservedNodes enableTargetJob "
@@ -81,6 +85,8 @@ STRATEGY_PARAMETERS = {
 }
 """Of the rescheduling plugin's strategies."""
 
+_MISPLACED_IN_TEMPLATE = {keys.TIME_LIMIT: "has no effect on a task: put it on the Job itself"}
+
 _EXTEND_CLUSTERS = (
     f"only marks the pods of the queue's Jobs with {keys.JOB_FORWARDING}: they run in this cluster"
 )
@@ -92,6 +98,10 @@ def ignored_in_job(job: Job) -> Iterator[str]:
         path = f"spec.tasks[{position}]"
         yield from numa_warnings(task.template, f"{path}.topologyPolicy", task.topology_policy)
         yield from ignored_in_pod(task.template, under=f"{path}.template.")
+        match task.template:
+            case {"metadata": {"annotations": dict(annotations)}}:
+                here = path + ".template.metadata.annotations[{}]"
+                yield from _found(here, annotations, _MISPLACED_IN_TEMPLATE)
 
 
 def ignored_in_group(group: PodGroup) -> Iterator[str]:
