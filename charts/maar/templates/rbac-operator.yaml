@@ -51,6 +51,23 @@ rules:
     verbs: [create]
   {{- end }}
 
+  # --- The gangs of other APIs. Each is watched only once a pod refers to it.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups, workloads]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list, watch]
+
   # --- The HyperNode controller
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]

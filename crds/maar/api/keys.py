@@ -19,6 +19,7 @@ OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 # On any pod that Maar schedules.
 GROUP_NAME = "scheduling.k8s.io/group-name"
 TASK_NAME = "volcano.sh/task-spec"
+COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
 TASK_PRIORITY = "volcano.sh/task-priority"
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 PREEMPTABLE = "volcano.sh/preemptable"
@@ -45,6 +46,13 @@ RESTARTS_GANG = "maar.dev/restarts-gang"
 # On a PodGroup.
 POD_SETS = "maar.dev/pod-sets"
 """The pods that `minResources` adds up, as the JSON of `maar.api.pod_sets`."""
+
+ADAPTED_FROM = "maar.dev/adapted-from"
+"""A label: the resource, such as `jobsets.jobset.x-k8s.io`, whose gang the group stands for."""
+
+MISSING_SOURCE = "maar.dev/missing-source"
+UNSUPPORTED = "maar.dev/unsupported"
+"""Why such a group must wait: its object is missing, or asks for what Maar cannot do."""
 
 RUNNING_ESTIMATE = "maar.dev/running-estimate"
 """How long the gang expects to run, as a Go duration: a Job's `runningEstimate`."""

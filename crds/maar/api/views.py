@@ -85,6 +85,18 @@ class Toleration(Struct, frozen=True, gc=False):
     effect: str = ""
 
 
+class SchedulingGroup(View):
+    pod_group_name: str = ""
+
+
+class WorkloadRef(View):
+    """What Kubernetes 1.35 has in place of a SchedulingGroup."""
+
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(View):
     node_name: str = ""
     scheduler_name: str = ""
@@ -107,6 +119,8 @@ class PodSpec(View):
     scheduling_gates: tuple[Object, ...] = ()
     resource_claims: tuple[Object, ...] = ()
     volumes: tuple[Object, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadRef | None = None
 
 
 class Termination(View):

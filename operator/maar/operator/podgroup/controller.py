@@ -21,11 +21,12 @@ from maar.kube.errors import ApiError, ConflictError, NotFoundError, RefusedErro
 from maar.kube.events import EventRecorder
 from maar.kube.informer import Informer
 from maar.kube.logs import Logger
-from maar.kube.store import Index
+from maar.kube.store import Index, Store
 from maar.kube.workqueue import WorkQueue
 from maar.operator.caches import Caches
 from maar.operator.fanout import try_each
 from maar.operator.podgroup import plan
+from maar.operator.podgroup.adapters.base import is_live
 from maar.operator.podgroup.workloads import (
     WORKLOAD_KINDS,
     Workload,
@@ -72,6 +73,10 @@ class PodGroupController:
         for informer in self._workloads.values():
             informer.store.subscribe(self._on_workload)
 
+    @property
+    def batch_jobs(self) -> Store[Workload]:
+        return self._workloads[kinds.BATCH_JOB].store
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for informer in self._workloads.values():
@@ -101,7 +106,7 @@ class PodGroupController:
             self.work.add(new.key)
 
     def _on_queue(self, old: Queue | None, new: Queue | None) -> None:
-        if not (old and new and _admission_rules(old) == _admission_rules(new)):
+        if not (old and new and admission_rules(old) == admission_rules(new)):
             for key in self._refused:
                 self.work.add(key)
 
@@ -117,7 +122,7 @@ class PodGroupController:
         members = self._members[key].values()
         group = self._caches.groups.get(key)
         # A pod that was orphaned or adopted keeps its group, but no longer defines it.
-        live = [pod for pod in members if plan.is_live(pod) and plan.own_group_key(pod) == key]
+        live = [pod for pod in members if is_live(pod) and plan.own_group_key(pod) == key]
         if live:
             unmarked = [pod for pod in live if not _is_annotated(pod)]
             if plan.has_unknown_controller(live[0]) and (group is None or _is_ours(group)):
@@ -255,8 +260,8 @@ def _is_annotated(pod: PodView) -> bool:
 
 def _bearing(pod: PodView) -> object:
     """What of a pod can change, and matters to its group."""
-    return plan.own_group_key(pod), plan.is_live(pod), pod.spec.node_name, pod.metadata.annotations
+    return plan.own_group_key(pod), is_live(pod), pod.spec.node_name, pod.metadata.annotations
 
 
-def _admission_rules(queue: Queue) -> object:
+def admission_rules(queue: Queue) -> object:
     return queue.state, queue.metadata.annotations, queue.parent

@@ -1,6 +1,5 @@
 """Decides what an automatic PodGroup should be, from its pods and their workload."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +8,11 @@ from maar.api.kinds import Object, object_key
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Amounts, amounts_of, format_amounts
 from maar.api.views import Owner, PodView
+from maar.operator.podgroup.adapters.base import is_live
+from maar.operator.podgroup.adapters.registry import membership_of
+from maar.operator.podgroup.annotations import COPIED_ANNOTATIONS, COPIED_LABELS, is_inherited, network_topology, pick, whole_number
 from maar.operator.podgroup.workloads import (
     DESIRED_REPLICAS,
-    INHERITED_PREFIX,
     Workload,
     workload_kind,
 )
@@ -21,18 +22,7 @@ AUTOMATIC = "maar.dev/automatic"
 """The label on the groups that this controller made, or took over from Volcano."""
 
 _PREFIX = "podgroup-"
-_TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
-_TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
-_COPIED_LABELS = (keys.PREEMPTABLE, keys.COOLDOWN_TIME)
-_COPIED_ANNOTATIONS = (
-    *_COPIED_LABELS,
-    keys.REVOCABLE_ZONE,
-    keys.JDB_MIN_AVAILABLE,
-    keys.JDB_MAX_UNAVAILABLE,
-    *keys.PLACEMENT,
-)
-_STEP_ANNOTATIONS = (*_COPIED_ANNOTATIONS, keys.QUEUE_NAME)
-_COUNT = re.compile(r"\+?[0-9]{1,10}")
+_STEP_ANNOTATIONS = (*COPIED_ANNOTATIONS, keys.QUEUE_NAME)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,14 +78,14 @@ def needs_lone_group(pod: PodView, shared: PodGroup, *, has_finished_pods: bool)
     Pods that are to share a topology domain must share a group too.
     """
     own = PodGroup.model_validate(group_for(pod, None, 1))
-    marks = (_pick(each.metadata.annotations, _STEP_ANNOTATIONS) for each in (own, shared))
+    marks = (pick(each.metadata.annotations, _STEP_ANNOTATIONS) for each in (own, shared))
     if (
         next(marks) != next(marks)
         or own.spec.priority_class_name != shared.spec.priority_class_name
         or own.spec.network_topology != shared.spec.network_topology
     ):
         return True
-    if own.spec.network_topology or _pick(pod.metadata.annotations, keys.PLACEMENT):
+    if own.spec.network_topology or pick(pod.metadata.annotations, keys.PLACEMENT):
         return False
     return has_finished_pods or _devices(own) != _devices(shared)
 
@@ -115,7 +105,7 @@ def joined_group_key(pod: PodView) -> str | None:
     """The group that the pod is in or is to join, if it can be an automatic one."""
     named = pod.metadata.annotations.get(keys.GROUP_NAME)
     if not named:
-        return own_group_key(pod)
+        return None if membership_of(pod) else own_group_key(pod)
     return object_key(pod.metadata.namespace, named) if named.startswith(_PREFIX) else None
 
 
@@ -128,10 +118,6 @@ def is_volcanos(group: PodGroup) -> bool:
 def is_adopted(pod: PodView) -> bool:
     joined = joined_group_key(pod)
     return joined is not None and joined != own_group_key(pod)
-
-
-def is_live(pod: PodView) -> bool:
-    return not pod.finished and not pod.metadata.deletion_timestamp
 
 
 def count_placed(pods: Iterable[PodView]) -> int:
@@ -147,7 +133,7 @@ def minimum_of(workload: Workload | None, placed: Placed) -> GroupMinimum:
     asked = workload.metadata.annotations.get(keys.GROUP_MIN_MEMBER) if workload else None
     if workload is None or asked is None:
         return GroupMinimum(1)
-    members = _count(asked)
+    members = whole_number(asked)
     if members is None:
         problem = f"{keys.GROUP_MIN_MEMBER} is {asked[:40]!r}, so 1 is used: give a whole number"
         return GroupMinimum(1, Problem("InvalidMinMember", problem))
@@ -168,7 +154,7 @@ def _too_few_pods(workload: Workload, members: int) -> Problem | None:
     needs = f"{keys.GROUP_MIN_MEMBER} needs {members} pods to start together"
     if workload.size and workload.size[0] < members:
         size, field = workload.size
-        desired = _count(workload.metadata.annotations.get(DESIRED_REPLICAS, "")) or 0
+        desired = whole_number(workload.metadata.annotations.get(DESIRED_REPLICAS, "")) or 0
         if desired >= members:
             return Problem(
                 "SurgeBelowMinMember",
@@ -209,23 +195,23 @@ def group_for(pod: PodView, workload: Workload | None, members: int) -> Object:
     inherited = {
         key: value
         for key, value in (workload.metadata.annotations if workload else {}).items()
-        if key.startswith(INHERITED_PREFIX) or key in keys.PLACEMENT
+        if is_inherited(key)
     }
     requests = {name: amount * members for name, amount in pod_requests(pod.spec).items()}
     queue = pod.metadata.annotations.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE
-    copied = _pick(pod.metadata.annotations, _COPIED_ANNOTATIONS) | {keys.QUEUE_NAME: queue}
+    copied = pick(pod.metadata.annotations, COPIED_ANNOTATIONS) | {keys.QUEUE_NAME: queue}
     spec = {
         "minMember": members,
         "minResources": format_amounts(requests),
         "queue": queue,
         "priorityClassName": pod.spec.priority_class_name or None,
-        "networkTopology": _topology(pod.metadata.annotations),
+        "networkTopology": network_topology(pod.metadata.annotations),
     }
     return {
         "metadata": {
             "namespace": namespace,
             "name": name,
-            "labels": _pick(pod.metadata.labels, _COPIED_LABELS) | {AUTOMATIC: "true"},
+            "labels": pick(pod.metadata.labels, COPIED_LABELS) | {AUTOMATIC: "true"},
             "annotations": inherited | copied,
             "ownerReferences": [_owner(pod)],
         },
@@ -239,7 +225,8 @@ def changes(group: PodGroup, wanted: Object) -> Object:
     if spec["queue"] == group.metadata.annotations.get(keys.QUEUE_NAME, spec["queue"]):
         # The pods ask for what they did before. Admission, or an administrator, may have moved it.
         spec["queue"] = group.spec.queue
-    current = group.spec.model_dump(exclude_unset=True, exclude={"min_task_member"})
+    kept = set() if "minTaskMember" in spec else {"min_task_member"}
+    current = group.spec.model_dump(exclude_unset=True, exclude=kept)
     metadata = {
         field: added
         for field, have in (
@@ -271,20 +258,3 @@ def _owner(pod: PodView) -> Object:
         "uid": (owner or pod.metadata).uid,
         "controller": True,
     }
-
-
-def _topology(annotations: Mapping[str, str]) -> Object | None:
-    if _TOPOLOGY_MODE not in annotations and _TOPOLOGY_TIER not in annotations:
-        return None
-    is_soft = annotations.get(_TOPOLOGY_MODE, "").lower() == "soft"
-    tier = _count(annotations.get(_TOPOLOGY_TIER, ""))
-    topology: Object = {"mode": "soft" if is_soft else "hard"}
-    return topology if tier is None else topology | {"highestTierAllowed": tier}
-
-
-def _count(text: str) -> int | None:
-    return int(text) if _COUNT.fullmatch(text.strip()) and int(text) < 2**31 else None
-
-
-def _pick(source: Mapping[str, str], wanted: Iterable[str]) -> dict[str, str]:
-    return {key: source[key] for key in wanted if key in source}

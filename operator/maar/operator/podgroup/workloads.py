@@ -5,14 +5,14 @@ import msgspec
 from maar.api import keys, kinds
 from maar.api.kinds import Kind
 from maar.api.views import Meta, Owner, View
+from maar.operator.podgroup.annotations import is_inherited
 
 WORKLOAD_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 
-INHERITED_PREFIX = "volcano.sh/"
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 """On a ReplicaSet: the replicas of its Deployment."""
 
-_KEPT_ANNOTATIONS = (keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME, DESIRED_REPLICAS, *keys.PLACEMENT)
+_KEPT_ANNOTATIONS = (keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME, DESIRED_REPLICAS)
 
 
 class WorkloadSpec(View):
@@ -50,7 +50,7 @@ def decode_workload(raw: bytes) -> Workload:
     workload.metadata.annotations = {
         key: value
         for key, value in workload.metadata.annotations.items()
-        if key.startswith(INHERITED_PREFIX) or key in _KEPT_ANNOTATIONS
+        if is_inherited(key) or key in _KEPT_ANNOTATIONS
     }
     return workload
 

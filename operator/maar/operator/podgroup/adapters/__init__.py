@@ -1,0 +1,1 @@
+"""Pure adapters from the gangs of other APIs to a Volcano PodGroup."""

@@ -1,0 +1,265 @@
+"""A JobSet: each attempt is a gang, with a task for each replicated job."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from msgspec import field
+
+from maar.api import keys
+from maar.api.kinds import Kind, Object
+from maar.api.podgroup import MOST_SUB_GROUP_POLICIES
+from maar.api.quantity import Amounts, add_to, raise_to
+from maar.api.views import Meta, PodView, View
+from maar.operator.podgroup.adapters.base import (
+    Adapter,
+    Members,
+    Needs,
+    Reference,
+    Source,
+    Template,
+    has_succeeded,
+    is_live,
+)
+from maar.operator.podgroup.adapters.tasks import (
+    Task,
+    declare,
+    scheduler_names,
+    total_cost,
+    will_join,
+)
+from maar.operator.podgroup.annotations import network_topology
+
+JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
+
+_PREFIX = "jobset.sigs.k8s.io/"
+NAME = _PREFIX + "jobset-name"
+UID = _PREFIX + "jobset-uid"
+ATTEMPT = _PREFIX + "restart-attempt"
+REPLICATED_JOB = _PREFIX + "replicatedjob-name"
+JOB_INDEX = _PREFIX + "job-index"
+EXCLUSIVE = f"alpha.{_PREFIX}exclusive-topology"
+NODE_SELECTOR = f"alpha.{_PREFIX}node-selector"
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+class _JobSpec(View):
+    template: Template
+    parallelism: int = 1
+    completions: int | None = None
+
+
+class _JobTemplate(View):
+    spec: _JobSpec
+    metadata: Meta = field(default_factory=Meta)
+
+
+class _Dependency(View):
+    name: str
+    status: str
+
+
+class ReplicatedJob(View):
+    name: str
+    template: _JobTemplate
+    replicas: int = 1
+    depends_on: tuple[_Dependency, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The pods that each of its Jobs runs at once."""
+        spec = self.template.spec
+        limit = spec.parallelism if spec.completions is None else spec.completions
+        return max(min(spec.parallelism, limit), 0)
+
+    @property
+    def pod(self) -> Template:
+        return self.template.spec.template
+
+
+class _StartupPolicy(View):
+    startup_policy_order: str = ""
+
+
+class _Spec(View):
+    replicated_jobs: tuple[ReplicatedJob, ...] = ()
+    startup_policy: _StartupPolicy = field(default_factory=_StartupPolicy)
+    suspend: bool = False
+
+
+class JobCounts(View):
+    name: str
+    ready: int = 0
+    succeeded: int = 0
+    failed: int = 0
+
+
+class _Status(View):
+    restarts: int = 0
+    terminal_state: str = ""
+    replicated_jobs_status: tuple[JobCounts, ...] = ()
+
+
+class JobSet(Source):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+    def stages(self, counts: Mapping[str, JobCounts]) -> Iterator[tuple[ReplicatedJob, bool, set[str]]]:
+        """Each replicated job, whether its Jobs may be made now, and which must complete first."""
+        is_in_order = self.spec.startup_policy.startup_policy_order == "InOrder"
+        have_started = True
+        started: set[str] = set()
+        complete: set[str] = set()
+        after: dict[str, set[str]] = {}
+        for job in self.spec.replicated_jobs:
+            is_due, before = have_started or not is_in_order, set[str]()
+            for each in job.depends_on:
+                must_complete = each.status == "Complete"
+                is_due &= each.name in (complete if must_complete else started)
+                before |= after.get(each.name, set()) | ({each.name} if must_complete else set())
+            after[job.name] = before
+            own = counts.get(job.name, JobCounts(job.name))
+            if own.ready + own.succeeded >= job.replicas:
+                started.add(job.name)
+            if own.succeeded >= job.replicas:
+                complete.add(job.name)
+            have_started &= job.name in started
+            yield job, is_due, before - complete
+
+    def exclusive_topology(self, job: ReplicatedJob) -> str:
+        """The node label, if each Job's other pods are refused until its first has a node."""
+        annotations = self.metadata.annotations | job.template.metadata.annotations
+        return "" if NODE_SELECTOR in annotations else annotations.get(EXCLUSIVE, "")
+
+
+class JobSets(Adapter[JobSet]):
+    prefix = "jobset"
+    kinds = (JOB_SET,)
+    view = JobSet
+
+    def reference(self, pod: PodView) -> Reference | None:
+        labels = pod.metadata.labels
+        if not (labels.get(NAME) and labels.get(REPLICATED_JOB)):
+            return None
+        return Reference(labels[NAME], (labels.get(ATTEMPT, "0"), labels.get(UID, "")))
+
+    def is_source_of(self, source: JobSet, reference: Reference) -> bool:
+        # Older releases do not label their pods with the UID.
+        return reference.instance[1] in ("", source.metadata.uid)
+
+    def pod_annotations(self, source: JobSet | None, pod: PodView) -> dict[str, str]:
+        return {keys.TASK_NAME: _task_of(pod)}
+
+    def needs(self, source: JobSet, members: Members) -> Needs:
+        is_current = members.reference.instance[0] == str(source.status.restarts)
+        counts = {each.name: each for each in source.status.replicated_jobs_status}
+        # Just after a restart, the status still tells of the attempt that failed.
+        if not is_current or any(each.failed for each in counts.values()):
+            counts = {}
+        pods: defaultdict[str, list[PodView]] = defaultdict(list)
+        for pod in members.pods:
+            pods[pod.metadata.labels[REPLICATED_JOB]].append(pod)
+        jobs = source.spec.replicated_jobs
+        schedulers = scheduler_names(members.pods, (job.pod for job in jobs if pods[job.name]))
+
+        tasks: dict[str, list[Task]] = {}
+        policies: list[Object] = []
+        later: list[tuple[ReplicatedJob, set[str]]] = []
+        for job, is_due, before in source.stages(counts):
+            own = pods[job.name]
+            if not (job.size and job.replicas > 0 and (own or will_join(job.pod, schedulers))):
+                continue
+            if before and not own:
+                later.append((job, before))
+                continue
+            gone = _succeeded_and_gone(job, own, counts.get(job.name), members.succeeded)
+            is_exclusive = bool(source.exclusive_topology(job))
+            tasks[job.name] = _tasks(job, own, gone, is_exclusive=is_exclusive)
+            if not (is_due or own):
+                tasks[job.name] = [replace(task, due=0) for task in tasks[job.name]]
+            elif not (gone or is_exclusive):
+                policies += _subgroups(job)
+
+        unfinished = {
+            job.name: tasks[job.name]
+            for job in jobs
+            if job.name in tasks and counts.get(job.name, JobCounts("")).succeeded < job.replicas
+        }
+        every = [task for each in tasks.values() for task in each]
+        spec, annotations = declare(every, _room_for(later, unfinished))
+        if 0 < len(policies) <= MOST_SUB_GROUP_POLICIES:
+            spec["subGroupPolicy"] = policies
+        if len(jobs) == 1 == jobs[0].replicas and (label := source.exclusive_topology(jobs[0])):
+            annotations[keys.REQUIRED_TOPOLOGY] = label
+        is_stopped = source.spec.suspend or bool(source.status.terminal_state) or not is_current
+        templates = [job.pod for job in jobs if will_join(job.pod, schedulers)]
+        return Needs(spec, annotations, templates, is_stopped)
+
+
+def _task_of(pod: PodView) -> str:
+    name, annotations = pod.metadata.labels[REPLICATED_JOB], pod.metadata.annotations
+    is_exclusive = annotations.get(EXCLUSIVE) and NODE_SELECTOR not in annotations
+    return f"{name}.leader" if is_exclusive and annotations.get(COMPLETION_INDEX) == "0" else name
+
+
+def _tasks(
+    job: ReplicatedJob, pods: Sequence[PodView], gone: int, *, is_exclusive: bool
+) -> list[Task]:
+    spec, count = job.pod.spec, job.replicas * job.size - gone
+    if not is_exclusive:
+        return [Task(job.name, spec, count, count)]
+    present = [pod for pod in pods if is_live(pod) or has_succeeded(pod)]
+    leaders = [pod for pod in present if _task_of(pod) != job.name]
+    absent = min(gone, max(job.replicas - len(leaders), 0))
+    leading = job.replicas - absent
+    following = count - leading
+    unbound = leading - sum(bool(pod.spec.node_name) for pod in leaders)
+    due = min(max(following - unbound * (job.size - 1), 0), following)
+    return [Task(f"{job.name}.leader", spec, leading, leading), Task(job.name, spec, following, due)]
+
+
+def _succeeded_and_gone(
+    job: ReplicatedJob,
+    pods: Sequence[PodView],
+    counts: JobCounts | None,
+    by_owner: Mapping[str, int],
+) -> int:
+    """Such pods are not made again, so a replacement must not wait for them."""
+    states = Counter((is_live(pod), has_succeeded(pod)) for pod in pods)
+    live, succeeded = states[True, False], states[False, True]
+    owners = {owner.uid for pod in pods if (owner := pod.metadata.controller)}
+    reported = max(
+        (counts.succeeded if counts else 0) * job.size, sum(by_owner.get(uid, 0) for uid in owners)
+    )
+    return max(min(reported, job.replicas * job.size - live) - succeeded, 0)
+
+
+def _subgroups(job: ReplicatedJob) -> list[Object]:
+    """One for each Job, where that says more than the task's minimum does."""
+    topology = network_topology(job.template.metadata.annotations)
+    if not topology and 1 in (job.replicas, job.size):
+        return []
+    policy = {
+        "name": job.name,
+        "subGroupSize": job.size,
+        "minSubGroups": job.replicas,
+        "labelSelector": {"matchLabels": {REPLICATED_JOB: job.name}},
+        "matchLabelKeys": [JOB_INDEX],
+    }
+    return [policy | ({"networkTopology": topology} if topology else {})]
+
+
+def _room_for(
+    later: Sequence[tuple[ReplicatedJob, set[str]]], unfinished: Mapping[str, list[Task]]
+) -> Amounts:
+    """What the jobs that follow a completion need, beyond the room that it frees.
+
+    If all that runs ends before them, the set holds nothing while they wait, and cannot deadlock.
+    """
+    room: Amounts = {}
+    for job, before in later:
+        if unfinished.keys() - before:
+            need = total_cost([Task(job.name, job.pod.spec, job.replicas * job.size, 0)])
+            add_to(need, total_cost(t for name in before for t in unfinished.get(name, ())), -1)
+            raise_to(room, need)
+    return {name: amount for name, amount in room.items() if amount > 0}

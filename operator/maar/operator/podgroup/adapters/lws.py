@@ -1,0 +1,107 @@
+"""A LeaderWorkerSet: each replica, of each revision, is a gang."""
+
+from msgspec import field
+
+from maar.api import keys
+from maar.api.kinds import Kind
+from maar.api.views import PodView, View
+from maar.operator.podgroup.adapters.base import (
+    Adapter,
+    Members,
+    Needs,
+    Reference,
+    Source,
+    Template,
+    is_live,
+)
+from maar.operator.podgroup.adapters.tasks import Task, declare, scheduler_names, will_join
+from maar.operator.podgroup.annotations import whole_number
+
+LEADER_WORKER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets")
+
+_PREFIX = "leaderworkerset.sigs.k8s.io/"
+NAME = _PREFIX + "name"
+GROUP_INDEX = _PREFIX + "group-index"
+WORKER_INDEX = _PREFIX + "worker-index"
+REVISION = _PREFIX + "template-revision-hash"
+SIZE = _PREFIX + "size"
+EXCLUSIVE = _PREFIX + "exclusive-topology"
+_SUBGROUP_INDEX = _PREFIX + "subgroup-index"
+_SUBGROUP_SIZE = _PREFIX + "subgroup-size"
+_SUBGROUP_TYPE = _PREFIX + "subgroup-policy-type"
+
+
+class _Templates(View):
+    worker_template: Template
+    leader_template: Template | None = None
+    size: int = 1
+
+
+class _Spec(View):
+    leader_worker_template: _Templates
+    replicas: int = 1
+    startup_policy: str = ""
+
+
+class LeaderWorkerSet(Source):
+    spec: _Spec
+
+
+class LeaderWorkerSets(Adapter[LeaderWorkerSet]):
+    prefix = "lws"
+    kinds = (LEADER_WORKER_SET,)
+    view = LeaderWorkerSet
+
+    def reference(self, pod: PodView) -> Reference | None:
+        labels = pod.metadata.labels
+        if not (labels.get(NAME) and labels.get(GROUP_INDEX)):
+            return None
+        return Reference(labels[NAME], (labels[GROUP_INDEX], labels.get(REVISION, "")))
+
+    def pod_annotations(self, source: LeaderWorkerSet | None, pod: PodView) -> dict[str, str]:
+        return {keys.TASK_NAME: "leader" if _is_leader(pod) else "worker"}
+
+    def needs(self, source: LeaderWorkerSet, members: Members) -> Needs:
+        given = source.spec.leader_worker_template
+        of_leader, of_worker = given.leader_template or given.worker_template, given.worker_template
+        live = list(filter(is_live, members.pods))
+        leader = next(filter(_is_leader, live), None)
+        worker = min((pod for pod in live if not _is_leader(pod)), key=_name, default=None)
+        # During a rolling update the set describes the new revision, and the pods their own.
+        told = (leader or worker or members.pods[0]).metadata.annotations
+        size = whole_number(told.get(SIZE, "")) or given.size
+        exclusive = source.metadata.annotations.get(EXCLUSIVE, "")
+        used = (of_leader if _is_leader(pod) else of_worker for pod in members.pods)
+        schedulers = scheduler_names(members.pods, used)
+
+        tasks = []
+        if leader or will_join(of_leader, schedulers):
+            tasks.append(Task("leader", (leader or of_leader).spec, 1, 1))
+        are_due = bool(worker) or bool(leader and has_released_workers(source, leader))
+        if size > 1 and (worker or will_join(of_worker, schedulers)):
+            tasks.append(Task("worker", (worker or of_worker).spec, size - 1, (size - 1) * are_due))
+        spec, annotations = declare(tasks)
+        if exclusive:
+            annotations[keys.REQUIRED_TOPOLOGY] = exclusive
+        each = whole_number(told.get(_SUBGROUP_SIZE, "")) or 0
+        if spec["minMember"] == size and 1 < each < size:
+            count = (size - (told.get(_SUBGROUP_TYPE) == "LeaderExcluded")) // each
+            policy = {"name": "subgroup", "subGroupSize": each, "minSubGroups": count}
+            spec["subGroupPolicy"] = [policy | {"matchLabelKeys": [_SUBGROUP_INDEX]}]
+        return Needs(spec, annotations, (of_leader, of_worker))
+
+
+def has_released_workers(source: LeaderWorkerSet, leader: PodView) -> bool:
+    """Whether the set's controller would now make this leader's workers."""
+    if source.spec.startup_policy == "LeaderReady":
+        ready = leader.status.condition("Ready")
+        return ready is not None and ready.status == "True"
+    return bool(leader.spec.node_name) or EXCLUSIVE not in source.metadata.annotations
+
+
+def _is_leader(pod: PodView) -> bool:
+    return pod.metadata.labels.get(WORKER_INDEX) == "0"
+
+
+def _name(pod: PodView) -> str:
+    return pod.metadata.name
