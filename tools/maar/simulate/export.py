@@ -86,7 +86,8 @@ _CONTAINER = _keep(
 _POD_SPEC = _keep(
     "nodeName schedulerName priority priorityClassName preemptionPolicy resources overhead"
     " nodeSelector affinity tolerations topologySpreadConstraints schedulingGates resourceClaims"
-    " hostNetwork hostUsers runtimeClassName terminationGracePeriodSeconds activeDeadlineSeconds",
+    " hostNetwork hostUsers runtimeClassName terminationGracePeriodSeconds activeDeadlineSeconds"
+    " schedulingGroup workloadRef",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     volumes=_volumes,

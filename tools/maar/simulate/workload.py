@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from functools import partial
 
 from maar.api import keys, kinds
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object, object_key
 from maar.api.podgroup import GroupPhase, PodGroup
-from maar.api.times import parse_time
+from maar.api.times import format_time, parse_time
+from maar.operator.podgroup.adapters.registry import BY_KIND, membership_of
 from maar.operator.podgroup.plan import (
     group_for,
     has_unknown_controller,
@@ -21,6 +23,7 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nominations import is_nominated
+from maar.simulate.adapted import AdaptedGangs
 from maar.simulate.calendar import Calendar
 from maar.simulate.history import History, Step, Work
 from maar.simulate.jobs import OVER, LiveJob
@@ -78,11 +81,14 @@ class SimulatedWorkload:
         """By namespace, the Jobs whose pods were refused."""
         self._losses = 0
         """Pods that failed or were deleted since the last sign of progress."""
+        self._adapted = AdaptedGangs(
+            put_group=self._put_adapted_group, add_pod=partial(self.submit, kinds.POD)
+        )
         self._restore()
 
     @property
     def has_due_jobs(self) -> bool:
-        return bool(self._due)
+        return bool(self._due or self._adapted.due)
 
     @property
     def is_looping(self) -> bool:
@@ -97,10 +103,13 @@ class SimulatedWorkload:
             self._add_job(job, is_stored=False)
         elif kind is kinds.POD_GROUP:
             self._add_group(self._admitted_group(body))
+        elif kind in BY_KIND:
+            self._adapted.submit(kind, body)
         else:
             self._add_pod(deepcopy(body), self._create_pod)
 
     def reconcile_due_jobs(self) -> None:
+        self._adapted.reconcile()
         due, self._due = self._due, {}
         for work in due:
             self._reconcile(work)
@@ -194,12 +203,21 @@ class SimulatedWorkload:
         work.group, self.by_group[group.key] = group.key, work
         self._cache.put_group(group.key, group)
 
+    def _put_adapted_group(self, body: Object) -> None:
+        group = self._admitted_group(body)
+        group.metadata.creation_timestamp = format_time(self.by_group[group.key].arrived)
+        if (gang := self._cache.gangs.get(group.key)) and gang.group:
+            group.metadata.uid, group.status = gang.group.metadata.uid, gang.group.status
+        self._add_group(group)
+
     def _add_pod(self, body: Object, add: Callable[[Object, Work | None], None]) -> None:
         view = parse(kinds.POD, body)
         metadata = view.metadata
         work = self._by_uid.get(metadata.controller.uid) if metadata.controller else None
         if work is None and view.spec.scheduler_name in self._snapshot.scheduler_names:
             name = metadata.annotations.get(keys.GROUP_NAME)
+            if not name and (gang := membership_of(view)):
+                body, name = self._adapted.join(body, gang), gang.group_name
             key = object_key(metadata.namespace, name) if name else own_group_key(view)
             shared = None if name else self._cache.gangs.get(key)
             if shared and shared.group and has_unknown_controller(view):
@@ -238,6 +256,7 @@ class SimulatedWorkload:
 
     def _on_pod(self, pod: LivePod) -> None:
         work, view = pod.work, pod.view
+        self._adapted.observe(pod)
         if view.finished or pod.is_gone:
             self._due |= self._held_up.pop(view.metadata.namespace, {})
             self._losses = 0 if view.status.phase == SUCCEEDED else self._losses + 1

@@ -18,7 +18,7 @@ from maar.operator.podgroup.adapters.base import (
     has_succeeded,
     is_live,
 )
-from maar.operator.podgroup.adapters.registry import Membership, membership_of
+from maar.operator.podgroup.adapters.registry import Membership, is_group_name, membership_of
 from maar.operator.podgroup.annotations import (
     COPIED_ANNOTATIONS,
     COPIED_LABELS,
@@ -58,11 +58,12 @@ def gang_of(pod: PodView) -> Membership | None:
 
 def has_automatic_group(pod: PodView) -> bool:
     """As it has from Volcano's controller. It stays there, and counts toward its gang."""
-    return plan.joined_group_key(pod) is not None
+    return pod.metadata.annotations.get(keys.GROUP_NAME, "").startswith(plan.PREFIX)
 
 
 def is_adapted(group: PodGroup) -> bool:
-    return keys.ADAPTED_FROM in group.metadata.labels
+    """The label alone is no proof: a Job's group has whatever labels the Job has."""
+    return keys.ADAPTED_FROM in group.metadata.labels and is_group_name(group.metadata.name)
 
 
 def wanted_group(membership: Membership, found: Found, members: Members) -> Wanted:
@@ -152,7 +153,7 @@ def _less_outsiders(needs: Needs, membership: Membership, found: Found, members:
     if not outsiders:
         return needs
     marks = (membership.adapter.pod_annotations(found.source, pod) for pod in outsiders)
-    by_task = Counter(needs.spec.get("minTaskMember", {}))
+    by_task = Counter[str](needs.spec.get("minTaskMember", {}))
     by_task -= Counter(each.get(keys.TASK_NAME, "") for each in marks)
     spec = {k: v for k, v in needs.spec.items() if k not in ("minResources", "subGroupPolicy")}
     spec["minMember"] = max(spec["minMember"] - len(outsiders), by_task.total(), 1)

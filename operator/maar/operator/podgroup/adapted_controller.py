@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from maar.api import keys, kinds
+from maar.api import kinds
 from maar.api.kinds import Object, object_key
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
@@ -68,14 +68,17 @@ class AdaptedGroupController:
         await self._work.run(self._reconcile, workers=_WORKERS)
 
     def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
-        if old and (gang := adapted.gang_of(old)):
+        left, joined = old and adapted.gang_of(old), new and adapted.gang_of(new)
+        if old and left:
             self._patched.pop(old.metadata.uid, None)
-            del self._gangs[key := gang.group_key][1][old.metadata.key]
-            self._work.add(key)
-        if new and (gang := adapted.gang_of(new)):
-            self._gangs.setdefault(key := gang.group_key, (gang, {}))[1][new.metadata.key] = new
-            self._by_source.setdefault((gang.adapter, gang.source_key), set()).add(key)
-            self._work.add(key)
+            del self._gangs[left.group_key][1][old.metadata.key]
+        if new and joined:
+            key = joined.group_key
+            self._gangs.setdefault(key, (joined, {}))[1][new.metadata.key] = new
+            self._by_source.setdefault((joined.adapter, joined.source_key), set()).add(key)
+        for gang in filter(None, (left, joined)):
+            if not (old and new and _bearing(old) == _bearing(new)):
+                self._work.add(gang.group_key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if (group := new or old) and (group.key in self._gangs or adapted.is_adapted(group)):
@@ -124,11 +127,9 @@ class AdaptedGroupController:
             return
         # The minimum is written first, or the pods of a new stage would start one by one.
         if live and await self._provide(key, group, wanted.group, live):
-
-            async def join(pod: PodView) -> None:
-                await self._annotate(pod, adapted.missing_annotations(gang, found, pod))
-
-            await try_each(live, join, lanes=_PATCHES_IN_FLIGHT)
+            lacks = ((pod, adapted.missing_annotations(gang, found, pod)) for pod in live)
+            joining = [each for each in lacks if each[1]]
+            await try_each(joining, lambda each: self._annotate(*each), lanes=_PATCHES_IN_FLIGHT)
         await self._report(gang, found, members, group)
 
     def _members(self, gang: Membership, pods: list[PodView]) -> Members:
@@ -162,7 +163,7 @@ class AdaptedGroupController:
 
     async def _annotate(self, pod: PodView, annotations: dict[str, str]) -> None:
         uid, version = pod.metadata.uid, pod.metadata.resource_version
-        if not annotations or self._patched.get(uid) == version:
+        if self._patched.get(uid) == version:
             return
         patch = {"metadata": {"uid": uid, "annotations": annotations}}
         with suppress(NotFoundError):
@@ -194,3 +195,10 @@ class AdaptedGroupController:
                 self._events.record(
                     kinds.POD, key, uid, reason="PodGroupError", message=message, warning=True
                 )
+
+
+def _bearing(pod: PodView) -> object:
+    """What of a pod can change, and matters to its gang."""
+    metadata, ready = pod.metadata, pod.status.condition("Ready")
+    state = pod.spec.node_name, pod.status.phase, ready and ready.status
+    return metadata.labels, metadata.annotations, metadata.deletion_timestamp, state

@@ -251,6 +251,9 @@ class PodGroupController:
 
 
 def _is_ours(group: PodGroup) -> bool:
+    """A Job's group has whatever labels the Job has."""
+    if any(each.api_version == kinds.JOB.api_version for each in group.metadata.owner_references):
+        return plan.is_volcanos(group)
     return group.metadata.labels.get(plan.AUTOMATIC) == "true" or plan.is_volcanos(group)
 
 

@@ -13,7 +13,9 @@ from maar.operator.watching import Manager
 def register(manager: Manager) -> None:
     groups = manager.caches.groups
     controller = PodGroupController(manager.client, manager.caches, manager.events)
-    adapted = AdaptedGroupController(manager.client, manager.caches, manager.events, controller.batch_jobs, manager.tasks)
+    adapted = AdaptedGroupController(
+        manager.client, manager.caches, manager.events, controller.batch_jobs, manager.tasks
+    )
     manager.add_workers(controller.run)
     manager.add_workers(adapted.run)
 

@@ -1,6 +1,6 @@
 """Decides what an automatic PodGroup should be, from its pods and their workload."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from maar.api import keys, kinds
@@ -10,7 +10,14 @@ from maar.api.quantity import Amounts, amounts_of, format_amounts
 from maar.api.views import Owner, PodView
 from maar.operator.podgroup.adapters.base import is_live
 from maar.operator.podgroup.adapters.registry import membership_of
-from maar.operator.podgroup.annotations import COPIED_ANNOTATIONS, COPIED_LABELS, is_inherited, network_topology, pick, whole_number
+from maar.operator.podgroup.annotations import (
+    COPIED_ANNOTATIONS,
+    COPIED_LABELS,
+    is_inherited,
+    network_topology,
+    pick,
+    whole_number,
+)
 from maar.operator.podgroup.workloads import (
     DESIRED_REPLICAS,
     Workload,
@@ -21,7 +28,7 @@ from maar.pods.requests import pod_requests
 AUTOMATIC = "maar.dev/automatic"
 """The label on the groups that this controller made, or took over from Volcano."""
 
-_PREFIX = "podgroup-"
+PREFIX = "podgroup-"
 _STEP_ANNOTATIONS = (*COPIED_ANNOTATIONS, keys.QUEUE_NAME)
 
 
@@ -50,7 +57,7 @@ class Placed:
 
 
 def group_key(namespace: str, owner_uid: str) -> str:
-    return object_key(namespace, _PREFIX + owner_uid)
+    return object_key(namespace, PREFIX + owner_uid)
 
 
 def own_group_key(pod: PodView) -> str:
@@ -59,7 +66,7 @@ def own_group_key(pod: PodView) -> str:
 
 
 def lone_group_name(pod: PodView) -> str:
-    return _PREFIX + pod.metadata.uid
+    return PREFIX + pod.metadata.uid
 
 
 def _group_owner(pod: PodView) -> Owner | None:
@@ -106,13 +113,13 @@ def joined_group_key(pod: PodView) -> str | None:
     named = pod.metadata.annotations.get(keys.GROUP_NAME)
     if not named:
         return None if membership_of(pod) else own_group_key(pod)
-    return object_key(pod.metadata.namespace, named) if named.startswith(_PREFIX) else None
+    return object_key(pod.metadata.namespace, named) if named.startswith(PREFIX) else None
 
 
 def is_volcanos(group: PodGroup) -> bool:
     """Volcano labels its automatic groups with nothing, but names each after its controller."""
     owners = group.metadata.owner_references
-    return any(owner.controller and group.metadata.name == _PREFIX + owner.uid for owner in owners)
+    return any(owner.controller and group.metadata.name == PREFIX + owner.uid for owner in owners)
 
 
 def is_adopted(pod: PodView) -> bool:

@@ -50,6 +50,8 @@ def obstacle(gang: Gang) -> Diagnosis | None:
     if gang.group is None:
         message = f'PodGroup "{gang.key}" does not exist; create it'
         return Diagnosis(Reason.GROUP, message, unresolvable=True)
+    if gang.spec.missing_source:
+        return Diagnosis(Reason.GROUP, gang.spec.missing_source, unresolvable=True)
     if unsupported := gang.spec.unsupported or _too_varied(gang):
         return Diagnosis(Reason.UNSUPPORTED, unsupported, unresolvable=True)
     if fault := _queue_fault(gang):

@@ -24,6 +24,7 @@ from maar.scheduler.cache.task_rules import TaskRules, task_rules
 
 # No node has these parts of minResources. The first three are for ResourceQuotas.
 _NOT_OF_NODES = ("requests.", "limits.", "count/", VGPU_MEMORY_PERCENTAGE)
+_LONGEST_REASON = 600
 _decode_counts = msgspec.json.Decoder(dict[str, Annotated[int, msgspec.Meta(ge=0)]]).decode
 
 
@@ -57,6 +58,8 @@ class GangSpec:
     estimate_seconds: float = field(default=math.inf, repr=False)
     sla_seconds: float | None = None
     unsupported: str = ""
+    missing_source: str = ""
+    """Why the gang of another API must wait for the object that describes it."""
     ignored: tuple[str, ...] = ()
     """A complaint about each annotation or preference that could not be read."""
 
@@ -104,6 +107,7 @@ def spec_of(group: PodGroup) -> GangSpec:
     anti_affinity, faults, bad_terms = group_terms(spec.topology_affinity)
     rules, bad_entries = task_rules(group)
     ignored += bad_terms + bad_entries
+    told = annotations.get(keys.UNSUPPORTED, "")[:_LONGEST_REASON]
     return GangSpec(
         root=SubGroup(max(spec.min_member, 1), topology, tasks if are_within_minimum else {}),
         policies=policies,
@@ -121,7 +125,8 @@ def spec_of(group: PodGroup) -> GangSpec:
         succeeded=succeeded,
         estimate_seconds=duration(keys.RUNNING_ESTIMATE) or math.inf,
         sla_seconds=duration(keys.SLA_WAITING_TIME, "sla-waiting-time"),
-        unsupported=unsupported or next(iter(faults), ""),
+        unsupported=told or unsupported or next(iter(faults), ""),
+        missing_source=annotations.get(keys.MISSING_SOURCE, "")[:_LONGEST_REASON],
         ignored=tuple(ignored),
     )
 

@@ -80,7 +80,7 @@ class Evictor:
         marks: dict[Pod, Eviction] = {}
         now = time.time()
         # A Job that misses its pod's end finds the reason on the PodGroup.
-        firsts = {pod.gang: pod for pod in remaining if _is_of_a_job(pod)}.values()
+        firsts = {pod.gang: pod for pod in remaining if _is_marked(pod)}.values()
 
         async def mark(pod: Pod, at: float = now) -> None:
             marks[pod] = Eviction(at, reason, decision.victims[pod][:_LONGEST_MESSAGE])
@@ -104,7 +104,7 @@ class Evictor:
         # All are marked before any goes, since the others of its gang may fail without it.
         failure = (
             await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
-            or await self._for_each(filter(_is_of_a_job, list(remaining)), mark)
+            or await self._for_each(filter(_is_marked, list(remaining)), mark)
             or await self._for_each(firsts, lambda pod: self._mark_group(pod, marks[pod]))
             or await self._for_each(list(remaining), take)
         )
@@ -213,7 +213,9 @@ class Evictor:
         )
 
 
-def _is_of_a_job(pod: Pod) -> bool:
-    """Only the Job controller reads the marks."""
+def _is_marked(pod: Pod) -> bool:
+    """Only the Job controller reads the marks, and the adapter that reports to Kubernetes."""
+    if pod.view.spec.scheduling_group:
+        return True
     owner = pod.view.metadata.controller
     return owner is not None and owner.api_version == kinds.JOB.api_version

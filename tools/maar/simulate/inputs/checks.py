@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from maar.api import keys, kinds
 from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
-from maar.api.job import Job
+from maar.api.job import MAX_PODS, Job
 from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
@@ -20,7 +20,9 @@ from maar.api.queue import Queue
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
+from maar.operator.podgroup.adapters.registry import BY_KIND
 from maar.simulate.inputs import devices, schemas
+from maar.simulate.inputs.adapted import pods_of, templates_in
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
 from maar.webhooks.rules.hypernode import member_faults
 from maar.webhooks.rules.job import job_faults
@@ -49,6 +51,8 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
         faults += _metadata_faults("metadata", body["metadata"])
         if kind in _MODELS:
             faults += _resource_faults(_MODELS[kind], body, is_stored=is_stored)
+        elif kind in BY_KIND:
+            faults += _adapted_faults(kind, body)
         else:
             faults += _builtin_faults(kind, body)
     except _RefusedError as error:
@@ -81,6 +85,14 @@ def _resource_faults(
             for fault in _template_faults(msgspec.json.encode(task.template)):
                 yield FieldError(f"spec.tasks[{position}].template.{fault.path}", fault.message)
         yield from () if is_stored else job_faults(resource)
+
+
+def _adapted_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
+    if (count := pods_of(_convert("", body, BY_KIND[kind].view))) > MAX_PODS:
+        yield FieldError("spec", f"makes {count} pods, and at most {MAX_PODS} are simulated")
+    for path, template in templates_in(kind, body):
+        for fault in _template_faults(msgspec.json.encode(template)):
+            yield FieldError(f"{path}.{fault.path}", fault.message)
 
 
 def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:

@@ -14,6 +14,7 @@ from maar.api.field_errors import FieldError, suggestion
 from maar.api.kinds import Kind, Object, object_key
 from maar.config.documents import DocumentError, documents, lookalikes
 from maar.config.file import SettingsError, read_settings
+from maar.operator.podgroup.adapters.registry import BY_KIND
 from maar.snapshot.bodies import without_nulls
 from maar.snapshot.offline import without_credentials
 from maar.snapshot.omissions import GROUP_SIZES, Omission
@@ -21,7 +22,7 @@ from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS
 
 _LARGEST_FILE_BYTES = 512 * 1024 * 1024
 _BY_NAME = {kind.name: kind for kind in reversed(KINDS)}
-_BY_VERSION = {(kind.name, kind.api_version): kind for kind in KINDS}
+_BY_VERSION = {(kind.name, kind.api_version): kind for kind in (*KINDS, *BY_KIND)}
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_PROBLEMS = 20
 

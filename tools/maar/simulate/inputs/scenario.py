@@ -13,6 +13,7 @@ from maar.api.kinds import Kind, Object
 from maar.api.queue import Queue
 from maar.api.times import format_time, parse_duration, parse_time
 from maar.config.user_plugins import PREFIX
+from maar.operator.podgroup.adapters.registry import BY_KIND
 from maar.pods.node_features import FEATURES
 from maar.scheduler.framework.registry import REFERENCE_KINDS
 from maar.simulate.inputs.checks import faults_in, time_faults
@@ -23,7 +24,7 @@ from maar.snapshot.snapshot import Snapshot, put
 from maar.webhooks.defaults import queue_defaults
 from maar.webhooks.rules.queue_tree import tree_faults
 
-WORK_KINDS = (kinds.JOB, kinds.POD_GROUP, kinds.POD)
+WORK_KINDS = (kinds.JOB, kinds.POD_GROUP, kinds.POD, *BY_KIND)
 _UNDATED_START = parse_time("2000-01-01T00:00:00Z")
 _OVER = ("Completed", "Failed", "Terminated", "Aborted")
 _KUBELET_PODS = "110"
@@ -149,7 +150,8 @@ def _under_way(given: list[Manifest], *, is_snapshot: bool) -> set[tuple[Kind, s
     return {
         (each.kind, each.key)
         for each in stored
-        if is_snapshot or each.kind is not kinds.JOB or each.body["metadata"]["uid"] in owners
+        if each.kind not in BY_KIND
+        and (is_snapshot or each.kind is not kinds.JOB or each.body["metadata"]["uid"] in owners)
     }
 
 

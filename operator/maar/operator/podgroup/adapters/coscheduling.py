@@ -17,7 +17,7 @@ POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 
 class _Spec(View):
     min_member: int = 1
-    min_resources: dict[str, Quantity] = {}
+    min_resources: dict[str, Quantity] = field(default_factory=dict)
 
 
 class _Status(View):

@@ -66,11 +66,14 @@ class ReplicatedJob(View):
     depends_on: tuple[_Dependency, ...] = ()
 
     @property
+    def completions(self) -> int:
+        spec = self.template.spec
+        return spec.parallelism if spec.completions is None else spec.completions
+
+    @property
     def size(self) -> int:
         """The pods that each of its Jobs runs at once."""
-        spec = self.template.spec
-        limit = spec.parallelism if spec.completions is None else spec.completions
-        return max(min(spec.parallelism, limit), 0)
+        return max(min(self.template.spec.parallelism, self.completions), 0)
 
     @property
     def pod(self) -> Template:
@@ -104,7 +107,9 @@ class JobSet(Source):
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
-    def stages(self, counts: Mapping[str, JobCounts]) -> Iterator[tuple[ReplicatedJob, bool, set[str]]]:
+    def stages(
+        self, counts: Mapping[str, JobCounts]
+    ) -> Iterator[tuple[ReplicatedJob, bool, set[str]]]:
         """Each replicated job, whether its Jobs may be made now, and which must complete first."""
         is_in_order = self.spec.startup_policy.startup_policy_order == "InOrder"
         have_started = True
@@ -215,7 +220,10 @@ def _tasks(
     following = count - leading
     unbound = leading - sum(bool(pod.spec.node_name) for pod in leaders)
     due = min(max(following - unbound * (job.size - 1), 0), following)
-    return [Task(f"{job.name}.leader", spec, leading, leading), Task(job.name, spec, following, due)]
+    return [
+        Task(f"{job.name}.leader", spec, leading, leading),
+        Task(job.name, spec, following, due),
+    ]
 
 
 def _succeeded_and_gone(

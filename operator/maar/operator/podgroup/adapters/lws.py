@@ -1,7 +1,5 @@
 """A LeaderWorkerSet: each replica, of each revision, is a gang."""
 
-from msgspec import field
-
 from maar.api import keys
 from maar.api.kinds import Kind
 from maar.api.views import PodView, View

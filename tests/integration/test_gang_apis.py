@@ -1,0 +1,249 @@
+"""The gangs of other APIs, on a cluster with the real batch Job and StatefulSet controllers.
+
+The tests stand in for the controllers of JobSet and LeaderWorkerSet, with the labels that their
+source gives. The CRDs are stand-ins, and come only once the operator runs.
+"""
+
+import asyncio
+import dataclasses
+import time
+from functools import partial
+
+import msgspec
+import pytest
+
+from maar.api import keys, kinds
+from maar.api.podgroup import PodGroup
+from maar.api.views import PodView, SchedulingGroup
+from maar.explain.answer import explain
+from maar.kube.errors import NotFoundError
+from maar.kube.events import EventRecorder
+from maar.kube.informer import Informer
+from maar.kube.store import Store
+from maar.operator.caches import Caches
+from maar.operator.podgroup.adapted_controller import AdaptedGroupController
+from maar.operator.podgroup.adapters import coscheduling, jobset, lws, native
+from maar.simulate.export import manifests_of
+from maar.snapshot.reading import read_snapshot
+from tests.support import objects
+from tests.support.actions import end_pod
+from tests.support.gang_apis import (
+    coscheduled_group,
+    job_set,
+    leader_worker_set,
+    native_group,
+    replicated,
+    stand_in_crd,
+    template,
+)
+from tests.support.queues import Queues
+from tests.support.simulating import simulate
+from tests.support.waiting import once_accepted, wait_for_value, wait_until
+
+
+class Tenant:
+    def __init__(self, kube, namespace):
+        self.kube, self.namespace, self.installed = kube, namespace, []
+
+    def install(self, kind):
+        self.installed.append(kinds.key_of(self.kube.create(kinds.CRD, stand_in_crd(kind))))
+
+    def create(self, kind, body):
+        body["metadata"]["namespace"] = self.namespace
+        return once_accepted(lambda: self.kube.create(kind, body), NotFoundError)
+
+    def patch(self, kind, name, patch, **options):
+        self.kube.patch(kind, f"{self.namespace}/{name}", patch, **options)
+
+    def pods(self):
+        return self.kube.list(kinds.POD, self.namespace)
+
+    def running(self):
+        return sum(pod["status"]["phase"] == "Running" for pod in self.pods())
+
+    def groups(self):
+        return self.kube.list(kinds.POD_GROUP, self.namespace)
+
+    def minimums(self):
+        return sorted(group["spec"]["minMember"] for group in self.groups())
+
+    def said(self):
+        """Why pods wait."""
+        conditions = (each for pod in self.pods() for each in pod["status"].get("conditions", ()))
+        return " ".join(f"{c['reason']}: {c['message']}" for c in conditions if "message" in c)
+
+    def make_jobs(self, owner, name, attempt=0):
+        (job,) = (each for each in owner["spec"]["replicatedJobs"] if each["name"] == name)
+        spec, metadata = job["template"]["spec"], owner["metadata"]
+        for index in range(job["replicas"]):
+            spec["template"]["metadata"]["labels"] = {
+                jobset.NAME: metadata["name"],
+                jobset.UID: metadata["uid"],
+                jobset.ATTEMPT: str(attempt),
+                jobset.REPLICATED_JOB: name,
+                jobset.JOB_INDEX: str(index),
+            }
+            body = {"metadata": {"name": f"{metadata['name']}-{name}-{index}"}}
+            self.create(kinds.BATCH_JOB, body | {"spec": spec | {"completionMode": "Indexed"}})
+
+    def make_stateful_set(self, name, replicas, labels, *, size, start=0):
+        pod = template(cpu=1, labels=labels, annotations={lws.SIZE: str(size)})
+        pod["spec"]["restartPolicy"] = "Always"
+        spec = {"replicas": replicas, "template": pod, "selector": {"matchLabels": labels}}
+        spec |= {"podManagementPolicy": "Parallel", "ordinals": {"start": start}}
+        self.create(kinds.STATEFUL_SET, {"metadata": {"name": name}, "spec": spec})
+
+
+@pytest.fixture
+def tenant(cluster, namespace):
+    tenant = Tenant(cluster.kube, namespace)
+    yield tenant
+    for name in tenant.installed:
+        cluster.kube.delete(kinds.CRD, name)
+    wait_until(lambda: not any(cluster.kube.get(kinds.CRD, name) for name in tenant.installed))
+
+
+def test_a_jobset_starts_in_stages_and_again_after_a_restart(tenant):
+    tenant.install(jobset.JOB_SET)
+    workers = replicated("workers", 2, 2, after={"head": "Ready"})
+    owner = tenant.create(jobset.JOB_SET, job_set("s", replicated("head"), workers))
+    tenant.make_jobs(owner, "head")
+    wait_for_value(tenant.running, 1)
+    (first,) = tenant.groups()
+    assert (first["spec"]["minMember"], first["spec"]["minResources"]["cpu"]) == (1, "5")
+    status = {"replicatedJobsStatus": [{"name": "head", "ready": 1}]}
+    tenant.patch(jobset.JOB_SET, "s", {"status": status}, subresource="status")
+    wait_for_value(tenant.minimums, [5])
+    tenant.make_jobs(owner, "workers")
+    wait_for_value(tenant.running, 5)
+
+    status = {"restarts": 1, "replicatedJobsStatus": []}
+    tenant.patch(jobset.JOB_SET, "s", {"status": status}, subresource="status")
+    for job in tenant.kube.list(kinds.BATCH_JOB, tenant.namespace):
+        tenant.kube.delete(kinds.BATCH_JOB, kinds.key_of(job), propagationPolicy="Background")
+    wait_for_value(tenant.groups, [])
+    tenant.make_jobs(owner, "head", attempt=1)
+    wait_for_value(tenant.running, 1)
+    assert tenant.minimums() == [1]
+
+
+@pytest.mark.extended
+def test_a_suspended_jobset_gives_up_its_group_though_a_finished_pod_stays(tenant):
+    tenant.install(jobset.JOB_SET)
+    workers = replicated("workers", size=2, after={"first": "Complete"})
+    body = job_set("s", replicated("first", run_time="1s"), workers)
+    owner = tenant.create(jobset.JOB_SET, body)
+    tenant.make_jobs(owner, "first")
+    wait_until(lambda: tenant.pods()[0]["status"]["phase"] == "Succeeded")
+    status = {"replicatedJobsStatus": [{"name": "first", "succeeded": 1}]}
+    tenant.patch(jobset.JOB_SET, "s", {"status": status}, subresource="status")
+    tenant.make_jobs(owner, "workers")
+    wait_for_value(tenant.running, 2)
+    for suspend, running, minimums in ((True, 0, []), (False, 2, [3])):
+        tenant.patch(jobset.JOB_SET, "s", {"spec": {"suspend": suspend}})
+        tenant.patch(kinds.BATCH_JOB, "s-workers-0", {"spec": {"suspend": suspend}})
+        wait_for_value(tenant.running, running)
+        wait_for_value(tenant.minimums, minimums)
+
+
+@pytest.mark.extended
+def test_coscheduled_pods_wait_for_the_api_the_group_and_each_other(tenant):
+    def add_pod(name):
+        tenant.create(kinds.POD, objects.pod(name, cpu=1, labels={keys.COSCHEDULING_GROUP: "g"}))
+
+    def status():
+        found = tenant.kube.get(coscheduling.POD_GROUP, f"{tenant.namespace}/g")["status"]
+        return found["phase"], found["running"], found["succeeded"]
+
+    add_pod("a")
+    wait_until(lambda: "does not serve that API" in tenant.said())
+    tenant.install(coscheduling.POD_GROUP)
+    wait_until(lambda: '"g" (scheduling.x-k8s.io) does not exist; create it' in tenant.said())
+    snapshot = tenant.kube.run(read_snapshot(tenant.kube.client, [keys.SCHEDULER_NAME]))
+    answer = explain(snapshot, kinds.POD, f"{tenant.namespace}/a", time.time())
+    assert "does not exist; create it" in answer.reason
+    assert not answer.suggestions
+
+    tenant.create(coscheduling.POD_GROUP, coscheduled_group("g", 2))
+    wait_until(lambda: "WaitingForMembers" in tenant.said())
+    wait_for_value(status, ("Pending", 0, 0))
+    add_pod("b")
+    wait_for_value(status, ("Running", 2, 0))
+    snapshot = tenant.kube.run(read_snapshot(tenant.kube.client, [keys.SCHEDULER_NAME]))
+    jobs = simulate(*manifests_of(snapshot, now=time.time()))["jobs"]
+    assert jobs[tenant.groups()[0]["metadata"]["name"]]["state"] == "Completed"
+    for name in "ab":
+        end_pod(tenant.kube, f"{tenant.namespace}/{name}")
+    wait_for_value(status, ("Finished", 0, 2))
+
+
+@pytest.mark.extended
+def test_a_leader_goes_first_and_its_queue_is_checked_like_any_other(tenant):
+    tenant.install(lws.LEADER_WORKER_SET)
+    with Queues(tenant.kube, prefix=f"{tenant.namespace}-") as queues:
+        queues.add("theirs")
+        theirs = f"{tenant.namespace}-theirs"
+        closed = {"metadata": {"annotations": {keys.ALLOWED_NAMESPACES: "others"}}}
+        tenant.kube.patch(kinds.QUEUE, theirs, closed)
+        marks = {keys.QUEUE_NAME: theirs}
+        body = leader_worker_set("s", 1, 3, policy="LeaderReady", annotations=marks)
+        tenant.create(lws.LEADER_WORKER_SET, body)
+        labels = {lws.NAME: "s", lws.GROUP_INDEX: "0", lws.REVISION: "r1"}
+        tenant.make_stateful_set("s", 1, labels | {lws.WORKER_INDEX: "0"}, size=3)
+        wait_until(lambda: "not allowed" in str(tenant.kube.list(kinds.EVENT, tenant.namespace)))
+        assert not tenant.groups()
+
+        opened = {"metadata": {"annotations": {keys.QUEUE_NAME: None}}}
+        tenant.patch(lws.LEADER_WORKER_SET, "s", opened)
+        wait_for_value(tenant.running, 1)
+        wait_for_value(tenant.minimums, [3])
+        tenant.make_stateful_set("s-0", 2, labels | {lws.WORKER_INDEX: "1"}, size=3, start=1)
+        wait_for_value(tenant.running, 3)
+        assert tenant.minimums() == [3]
+
+
+@pytest.mark.extended
+def test_a_native_group_is_followed_from_one_version_to_the_next(control_plane):
+    """This API server drops `schedulingGroup`, so the controller's own pod informer adds it."""
+    kube = control_plane.kube
+    tenant, key = Tenant(kube, "default"), "default/g"
+
+    def decode_pod(raw):
+        pod = msgspec.json.decode(raw, type=PodView)
+        pod.spec.scheduling_group = SchedulingGroup("g")
+        return pod
+
+    async def run_controller():
+        pods = Informer(kube.client, kinds.POD, decode_pod)
+        groups = Informer(kube.client, kinds.POD_GROUP, PodGroup.model_validate_json)
+        (empty := Store()).synced.set()
+        stores = {each.name: empty for each in dataclasses.fields(Caches)}
+        caches = Caches(**stores | {"pods": pods.store, "groups": groups.store})
+        events = EventRecorder(kube.client, component="test")
+        async with asyncio.TaskGroup() as tasks:
+            controller = AdaptedGroupController(kube.client, caches, events, empty, tasks)
+            for each in (pods, groups, controller):
+                tasks.create_task(each.run())
+
+    def conditions(kind):
+        return [(c["type"], c["status"]) for c in kube.get(kind, key)["status"]["conditions"]]
+
+    running = kube.begin(run_controller())
+    try:
+        tenant.create(kinds.POD, objects.pod("a"))
+        for minimum, kind, condition in (
+            (2, native.POD_GROUPS[-1], "PodGroupScheduled"),
+            (3, native.POD_GROUPS[0], "PodGroupInitiallyScheduled"),
+        ):
+            tenant.install(kind)
+            tenant.create(kind, native_group("g", minimum, kind=kind))
+            wait_for_value(tenant.minimums, [minimum])
+            name = tenant.groups()[0]["metadata"]["name"]
+            status = {"conditions": [{"type": "Scheduled", "status": "True"}]}
+            tenant.patch(kinds.POD_GROUP, name, {"status": status})
+            wait_for_value(partial(conditions, kind), [(condition, "True")])
+            assert tenant.pods()[0]["metadata"]["annotations"][keys.GROUP_NAME] == name
+            kube.delete(kinds.CRD, crd := tenant.installed.pop())
+            wait_for_value(partial(kube.get, kinds.CRD, crd), None)
+    finally:
+        running.cancel()
