@@ -45,7 +45,7 @@ def explain(
         typer.Argument(
             metavar="KIND/NAME",
             autocompletion=_references,
-            help="job/NAME, podgroup/NAME or pod/NAME.",
+            help="job/NAME, podgroup/NAME, pod/NAME, jobset/NAME or lws/NAME.",
         ),
     ],
     namespace: connection.Namespace = "",
@@ -55,15 +55,25 @@ def explain(
     context: connection.Context = "",
 ) -> None:
     """Say why a job waits, and which changes would start it now. It changes nothing."""
-    kind, name = _parsed(reference)
+    from maar.explain.adapted import adapted_kind, group_of
+
+    own, name = _parsed(reference)
+    kind = own or adapted_kind(reference.rpartition("/")[0])
     if kind is None or not name:
-        connection.fail(f'cannot explain "{reference}": write job/NAME, podgroup/NAME or pod/NAME')
+        connection.fail(
+            f'cannot explain "{reference}": write job/NAME, podgroup/NAME or pod/NAME,'
+            " or else jobset/NAME or lws/NAME"
+        )
 
     async def act(client: "Client", namespace: str) -> "Explanation":
-        body = await connection.require(client, kind, object_key(namespace, name))
+        if own:
+            body = await connection.require(client, own, object_key(namespace, name))
+        else:
+            body = await group_of(client, kind, namespace, name)
         from maar.explain.reading import read_and_explain
 
-        return await read_and_explain(client, kind, body, scheduler_names or [keys.SCHEDULER_NAME])
+        names = scheduler_names or [keys.SCHEDULER_NAME]
+        return await read_and_explain(client, own or kinds.POD_GROUP, body, names)
 
     # A cluster is many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)

@@ -39,7 +39,9 @@ def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation
         return answer
     if not subject.gang_key:
         return noted(
-            answer, "It has no PodGroup yet. If the operator makes none, run `maar doctor`."
+            answer,
+            "It has no PodGroup yet. If one was refused, its Events say why."
+            " If the operator makes none, run `maar doctor`.",
         )
     left_out = (*of_cluster(snapshot), *of_settings(snapshot, {}, unloaded={}))
     if GROUP_SIZES in left_out:

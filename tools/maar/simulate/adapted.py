@@ -28,8 +28,8 @@ class _Source:
     gangs: dict[Membership, dict[str, PodView]] = field(default_factory=dict)
     made: set[str] = field(default_factory=set)
     """The names of its pods so far."""
-    is_planned: bool = False
-    """A snapshot has a gang's PodGroup and not its source, and that group stays as it is."""
+    groupless: set[Membership] = field(default_factory=set)
+    """A snapshot has PodGroups and not their source. Only these gangs are planned without it."""
     is_under_way: bool = False
     """Its pods came from a cluster, under names of their own."""
 
@@ -48,13 +48,13 @@ class AdaptedGangs:
         adapter = BY_KIND[kind]
         source = self._sources[adapter, key_of(body)]
         source.found, source.body = Found(kind, msgspec.convert(body, adapter.view)), body
-        source.is_planned = True
         self.due[source] = None
 
-    def join(self, pod: Object, gang: Membership) -> Object:
+    def join(self, pod: Object, gang: Membership, *, has_group: bool) -> Object:
         """The pod, with the annotations that the operator would give it."""
         source, view = self._sources[gang.adapter, gang.source_key], parse(kinds.POD, pod)
-        source.is_planned = True
+        if not has_group:
+            source.groupless.add(gang)
         added = adapted.missing_annotations(gang, _found(source, gang), view)
         return pod | {
             "metadata": pod["metadata"] | {"annotations": view.metadata.annotations | added}
@@ -70,7 +70,7 @@ class AdaptedGangs:
             pods.pop(pod.key, None)
         else:
             pods[pod.key] = pod.view
-        if source.is_planned:
+        if source.found or gang in source.groupless:
             self.due[source] = None
 
     def reconcile(self) -> None:
@@ -80,7 +80,7 @@ class AdaptedGangs:
                 self._make_pods(source)
             for gang, pods in source.gangs.items():
                 own = list(filter(adapted.gang_of, pods.values()))
-                if any(map(is_live, own)):
+                if any(map(is_live, own)) and (source.found or gang in source.groupless):
                     members = Members(gang.reference, own)
                     group = adapted.wanted_group(gang, _found(source, gang), members).group
                     if group != self._groups.get(gang):

@@ -15,6 +15,8 @@ from maar.operator.podgroup.annotations import pick
 
 _JOB_KEY = "jobset.sigs.k8s.io/job-key"
 _GROUP_KEY = "leaderworkerset.sigs.k8s.io/group-key"
+_SUBGROUP_KEY = "leaderworkerset.sigs.k8s.io/subgroup-key"
+_SUBGROUP_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
 
 
 def job_counts(source: JobSet, pods: Sequence[PodView]) -> tuple[JobCounts, ...]:
@@ -71,6 +73,7 @@ def lws_pods(
 ) -> Iterator[Object]:
     """Those that are due, and not `made` yet."""
     templates, size = body["spec"]["leaderWorkerTemplate"], source.spec.leader_worker_template.size
+    of_worker = templates["workerTemplate"]
     bound = {pod.metadata.name for pod in pods if pod.spec.node_name}
     topology = source.metadata.annotations.get(lws.EXCLUSIVE)
     is_ordered = topology or source.spec.startup_policy == "LeaderReady"
@@ -81,13 +84,28 @@ def lws_pods(
                 continue
             labels = {lws.NAME: source.metadata.name, lws.GROUP_INDEX: index}
             labels |= {lws.WORKER_INDEX: str(place), _GROUP_KEY: leader}
-            template = (not place and templates.get("leaderTemplate")) or templates[
-                "workerTemplate"
-            ]
+            template = of_worker if place else templates.get("leaderTemplate") or of_worker
             pod = _pod(template, body, name, labels, (kinds.STATEFUL_SET, leader))
             if topology:
                 _keep_exclusive(pod, _GROUP_KEY, topology)
+            _put_in_subgroup(pod, source, place)
             yield pod
+
+
+def _put_in_subgroup(pod: Object, source: LeaderWorkerSet, place: int) -> None:
+    given, metadata = source.spec.leader_worker_template, pod["metadata"]
+    if not (policy := given.sub_group_policy) or (each := policy.sub_group_size) < 1:
+        return
+    kind = policy.sub_group_policy_type
+    metadata["annotations"] |= {lws.SUBGROUP_SIZE: str(each), lws.SUBGROUP_TYPE: kind}
+    if not place and kind == "LeaderExcluded":
+        return
+    # Where only the workers divide evenly, the leader is an extra pod in the first subgroup.
+    index = str(max(place - bool(given.size % each), 0) // each)
+    key = f"{metadata['labels'][_GROUP_KEY]}.{index}"
+    metadata["labels"] |= {lws.SUBGROUP_INDEX: index, _SUBGROUP_KEY: key}
+    if topology := source.metadata.annotations.get(_SUBGROUP_EXCLUSIVE):
+        _keep_exclusive(pod, _SUBGROUP_KEY, topology)
 
 
 def _job_of(pod: PodView) -> tuple[str, str]:

@@ -217,7 +217,8 @@ class SimulatedWorkload:
         if work is None and view.spec.scheduler_name in self._snapshot.scheduler_names:
             name = metadata.annotations.get(keys.GROUP_NAME)
             if not name and (gang := membership_of(view)):
-                body, name = self._adapted.join(body, gang), gang.group_name
+                has_group = gang.group_key in self._snapshot.of(kinds.POD_GROUP)
+                body, name = self._adapted.join(body, gang, has_group=has_group), gang.group_name
             key = object_key(metadata.namespace, name) if name else own_group_key(view)
             shared = None if name else self._cache.gangs.get(key)
             if shared and shared.group and has_unknown_controller(view):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from maar.api import keys
 from maar.api.kinds import Kind, Object
-from maar.api.podgroup import PodGroup
+from maar.api.podgroup import UNSCHEDULABLE, PodGroup
 from maar.api.views import PodView
 from maar.operator.podgroup import plan
 from maar.operator.podgroup.adapters.base import (
@@ -27,7 +27,8 @@ from maar.operator.podgroup.annotations import (
     pick,
 )
 
-_MANAGED = (keys.POD_SETS, keys.MISSING_SOURCE, keys.UNSUPPORTED, *keys.PLACEMENT)
+_OBSTACLES = (keys.MISSING_SOURCE, keys.UNSUPPORTED)
+_MANAGED = (keys.POD_SETS, *_OBSTACLES, *COPIED_ANNOTATIONS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,10 @@ class Found:
 class Wanted:
     group: Object
     is_stopped: bool
+
+    @property
+    def missing_source(self) -> str:
+        return str(self.group["metadata"]["annotations"].get(keys.MISSING_SOURCE, ""))
 
 
 def gang_of(pod: PodView) -> Membership | None:
@@ -108,7 +113,12 @@ def wanted_group(membership: Membership, found: Found, members: Members) -> Want
 
 def changes(group: PodGroup, wanted: Object) -> Object:
     """The merge patch that brings the group up to date."""
-    patch, metadata = plan.changes(group, wanted), wanted["metadata"]
+    metadata = wanted["metadata"]
+    if why := pick(metadata["annotations"], _OBSTACLES):
+        # Pods that run keep their queue, priority and minimum, which only the source could tell.
+        old = pick(group.metadata.annotations, _OBSTACLES)
+        return {} if old == why else {"metadata": {"annotations": dict.fromkeys(old) | why}}
+    patch = plan.changes(group, wanted)
     stale = (group.metadata.annotations.keys() & _MANAGED) - metadata["annotations"].keys()
     if stale:
         patch.setdefault("metadata", {}).setdefault("annotations", {}).update(dict.fromkeys(stale))
@@ -116,6 +126,12 @@ def changes(group: PodGroup, wanted: Object) -> Object:
     if [each.uid for each in group.metadata.owner_references] != [each["uid"] for each in owners]:
         patch.setdefault("metadata", {})["ownerReferences"] = owners
     return patch
+
+
+def refused_group(wanted: Object, why: str) -> PodGroup:
+    """It stands in for a group that admission refused, so that the source is told why."""
+    condition = {"type": UNSCHEDULABLE, "status": "True", "message": why}
+    return PodGroup.model_validate(wanted | {"status": {"conditions": [condition]}})
 
 
 def missing_annotations(membership: Membership, found: Found, pod: PodView) -> dict[str, str]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from maar.api import kinds
-from maar.api.kinds import Object, object_key
+from maar.api.kinds import object_key
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import PodView
@@ -23,9 +23,10 @@ from maar.kube.workqueue import WorkQueue
 from maar.operator.caches import Caches
 from maar.operator.fanout import try_each
 from maar.operator.podgroup import adapted
-from maar.operator.podgroup.adapted import Found
+from maar.operator.podgroup.adapted import Found, Wanted
 from maar.operator.podgroup.adapters.base import Adapter, Members, is_live
-from maar.operator.podgroup.adapters.registry import Membership
+from maar.operator.podgroup.adapters.jobset import JOB_SET
+from maar.operator.podgroup.adapters.registry import BY_KIND, Membership
 from maar.operator.podgroup.controller import admission_rules
 from maar.operator.podgroup.sources import Sources
 from maar.operator.podgroup.workloads import Workload
@@ -34,7 +35,7 @@ log = Logger(__name__)
 
 _WORKERS = 8
 _PATCHES_IN_FLIGHT = 16
-# For what no watch tells of: an API that is installed, or a quota that lets the group in.
+# A change to a Queue retries at once. This is for other causes, such as a ResourceQuota.
 _RETRY_SECONDS = 10.0
 
 
@@ -52,7 +53,7 @@ class AdaptedGroupController:
         self._events = events
         self._batch_jobs = batch_jobs
         self._work = WorkQueue("adapted podgroups")
-        self._sources = Sources(client, tasks, self._on_source)
+        self._sources = Sources(client, tasks, on_change=self._on_source, on_version=self._on_api)
         self._gangs: dict[str, tuple[Membership, dict[str, PodView]]] = {}
         """By the group's key, with its pods. It outlives the last of them by one pass."""
         self._by_source: dict[tuple[Adapter[Any], str], set[str]] = {}
@@ -62,6 +63,7 @@ class AdaptedGroupController:
         caches.pods.subscribe(self._on_pod)
         caches.groups.subscribe(self._on_group)
         caches.queues.subscribe(self._on_queue)
+        batch_jobs.subscribe(self._on_batch_job)
 
     async def run(self) -> None:
         await self._batch_jobs.synced.wait()
@@ -87,6 +89,15 @@ class AdaptedGroupController:
     def _on_source(self, adapter: Adapter[Any], source_key: str) -> None:
         for key in self._by_source.get((adapter, source_key), ()):
             self._work.add(key)
+
+    def _on_api(self, adapter: Adapter[Any]) -> None:
+        for key, (gang, _) in self._gangs.items():
+            if gang.adapter is adapter:
+                self._work.add(key)
+
+    def _on_batch_job(self, old: Workload | None, new: Workload | None) -> None:
+        if old and new and old.status != new.status and (owner := new.metadata.controller):
+            self._on_source(BY_KIND[JOB_SET], object_key(new.metadata.namespace, owner.name))
 
     def _on_queue(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and admission_rules(old) == admission_rules(new)):
@@ -118,15 +129,23 @@ class AdaptedGroupController:
         members, group = self._members(gang, list(pods.values())), self._caches.groups.get(key)
         own = [pod for pod in members.pods if not adapted.has_automatic_group(pod)]
         live = list(filter(is_live, own))
-        if live and found.kind is None:
-            self._work.add_after(key, _RETRY_SECONDS)
         wanted = adapted.wanted_group(gang, found, members) if own else None
         if wanted is None or (wanted.is_stopped and all(pod.finished for pod in own)):
             await self._report(gang, found, members, group)
             await self._delete(key)
             return
-        # The minimum is written first, or the pods of a new stage would start one by one.
-        if live and await self._provide(key, group, wanted.group, live):
+        # The group went with its source. A new one would know nothing of the pods that still run.
+        if wanted.missing_source and not group and all(pod.spec.node_name for pod in live):
+            return
+        try:
+            # The minimum is written first, or the pods of a new stage would start one by one.
+            is_provided = bool(live) and await self._provide(key, group, wanted)
+        except RefusedError as error:
+            why = "; also, ".join(filter(None, (wanted.missing_source, str(error))))
+            self._warn(live, f"The pod waits for its PodGroup: {why}")
+            self._work.add_after(key, _RETRY_SECONDS)
+            is_provided, group = False, group or adapted.refused_group(wanted.group, why)
+        if is_provided:
             lacks = ((pod, adapted.missing_annotations(gang, found, pod)) for pod in live)
             joining = [each for each in lacks if each[1]]
             await try_each(joining, lambda each: self._annotate(*each), lanes=_PATCHES_IN_FLIGHT)
@@ -135,28 +154,22 @@ class AdaptedGroupController:
     def _members(self, gang: Membership, pods: list[PodView]) -> Members:
         names = {owner.name for pod in pods if (owner := pod.metadata.controller)}
         jobs = (self._batch_jobs.get(object_key(gang.namespace, name)) for name in names)
-        succeeded = {job.metadata.uid: job.status.succeeded for job in jobs if job}
-        return Members(gang.reference, pods, succeeded)
+        ended = {job.metadata.uid: job.status.ended for job in jobs if job}
+        return Members(gang.reference, pods, ended)
 
-    async def _provide(
-        self, key: str, group: PodGroup | None, wanted: Object, live: Sequence[PodView]
-    ) -> bool:
-        """Whether the group is there for its pods to join."""
+    async def _provide(self, key: str, group: PodGroup | None, wanted: Wanted) -> bool:
+        """Whether the group is there for its pods to join. Raises RefusedError."""
         # Listed before the write, so that a Queue that changes during it is not missed.
         self._refused.add(key)
         try:
             if group is None:
-                await self._client.create(kinds.POD_GROUP, wanted)
+                await self._client.create(kinds.POD_GROUP, wanted.group)
                 log.detail(3, "Created a PodGroup for another API's gang", group=key)
-            elif adapted.is_adapted(group) and (patch := adapted.changes(group, wanted)):
+            elif adapted.is_adapted(group) and (patch := adapted.changes(group, wanted.group)):
                 await self._client.patch(kinds.POD_GROUP, key, patch)
         except (ConflictError, NotFoundError):
             # The cache trails, and the change that it has yet to show brings us back here.
             self._refused.discard(key)
-            return False
-        except RefusedError as error:
-            self._warn(live, f"The pod waits for its PodGroup: {error}")
-            self._work.add_after(key, _RETRY_SECONDS)
             return False
         self._refused.discard(key)
         return True

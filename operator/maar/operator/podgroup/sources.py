@@ -10,7 +10,7 @@ import msgspec
 
 from maar.api.kinds import Kind, Object
 from maar.kube.client import Client, decode_reply
-from maar.kube.errors import NotFoundError
+from maar.kube.errors import ApiError, NotFoundError
 from maar.kube.informer import Informer
 from maar.kube.logs import Logger
 from maar.kube.store import Store
@@ -19,6 +19,8 @@ from maar.operator.podgroup.adapters.base import Adapter, Source
 from maar.operator.podgroup.adapters.registry import Membership
 
 log = Logger(__name__)
+
+_DISCOVERY_SECONDS = 10.0
 
 
 class _Watch(NamedTuple):
@@ -32,13 +34,20 @@ class Sources:
         self,
         client: Client,
         tasks: asyncio.TaskGroup,
+        *,
         on_change: Callable[[Adapter[Any], str], None],
+        on_version: Callable[[Adapter[Any]], None],
     ) -> None:
-        """`on_change` gets the key of an object that came, changed or went."""
+        """`on_change` gets the key of an object that came, changed or went.
+
+        `on_version` gets an API that was installed, removed or replaced by another version.
+        """
         self._client = client
         self._tasks = tasks
         self._on_change = on_change
+        self._on_version = on_version
         self._watches: dict[Adapter[Any], _Watch] = {}
+        self._polled: set[Adapter[Any]] = set()
 
     async def find(self, membership: Membership) -> Found:
         """A pod can be seen before its source, so only the API server says that one is missing."""
@@ -46,6 +55,9 @@ class Sources:
         watch = self._watches.get(adapter)
         if watch and (cached := watch.store.get(key)) and _is_meant(membership, cached[1]):
             return cached[1]
+        if adapter not in self._polled:
+            self._polled.add(adapter)
+            self._tasks.create_task(self._poll(adapter))
         kind = await self._discover(adapter)
         self._follow(adapter, kind)
         if kind and (body := await self._client.get(kind, key)):
@@ -53,6 +65,15 @@ class Sources:
             if _is_meant(membership, found):
                 return found
         return Found(kind)
+
+    async def _poll(self, adapter: Adapter[Any]) -> None:
+        """No watch tells which versions are served."""
+        while True:
+            await asyncio.sleep(_DISCOVERY_SECONDS)
+            try:
+                self._follow(adapter, await self._discover(adapter))
+            except ApiError as error:
+                log.warning("Cannot look for a gang API", resource=adapter.resource, error=error)
 
     async def _discover(self, adapter: Adapter[Any]) -> Kind | None:
         for kind in adapter.kinds:
@@ -65,9 +86,13 @@ class Sources:
 
     def _follow(self, adapter: Adapter[Any], kind: Kind | None) -> None:
         """An upgrade of Kubernetes can replace the version that is served."""
-        if (old := self._watches.get(adapter)) and old.kind != kind:
+        old = self._watches.get(adapter)
+        if (old and old.kind) == kind:
+            return
+        self._on_version(adapter)
+        if old:
             self._watches.pop(adapter).task.cancel()
-        if kind is None or adapter in self._watches:
+        if kind is None:
             return
 
         def notify(old: tuple[str, Found] | None, new: tuple[str, Found] | None) -> None:

@@ -1,5 +1,7 @@
 """The built-in controllers of pods, as far as they bear on an automatic group."""
 
+import re
+
 import msgspec
 
 from maar.api import keys, kinds
@@ -24,6 +26,13 @@ class WorkloadSpec(View):
 
 class WorkloadStatus(View):
     succeeded: int = 0
+    failed_indexes: str = ""
+
+    @property
+    def ended(self) -> int:
+        """How many of a batch Job's completions get no further pod."""
+        ranges = re.findall(r"([0-9]+)(?:-([0-9]+))?", self.failed_indexes)
+        return self.succeeded + sum(int(last or first) - int(first) + 1 for first, last in ranges)
 
 
 class Workload(View):

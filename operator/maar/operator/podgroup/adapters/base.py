@@ -41,8 +41,8 @@ class Members:
     reference: Reference
     pods: Sequence[PodView]
     """Some may have finished, or be on their way out. Only `status` may be given none."""
-    succeeded: Mapping[str, int] = field(default_factory=dict)
-    """By the UID of a pod's batch Job, the successes that it has counted."""
+    ended: Mapping[str, int] = field(default_factory=dict)
+    """By the UID of a pod's batch Job, its completions that succeeded, or failed for good."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
 """A JobSet: each attempt is a gang, with a task for each replicated job."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from msgspec import field
+from msgspec import field, structs
 
 from maar.api import keys
 from maar.api.kinds import Kind, Object
@@ -18,6 +18,7 @@ from maar.operator.podgroup.adapters.base import (
     Reference,
     Source,
     Template,
+    UnsupportedError,
     has_succeeded,
     is_live,
 )
@@ -28,7 +29,7 @@ from maar.operator.podgroup.adapters.tasks import (
     total_cost,
     will_join,
 )
-from maar.operator.podgroup.annotations import network_topology
+from maar.operator.podgroup.annotations import COPIED_ANNOTATIONS, network_topology, pick, whole_number
 
 JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
 
@@ -47,6 +48,8 @@ class _JobSpec(View):
     template: Template
     parallelism: int = 1
     completions: int | None = None
+    scheduling: Object | None = None
+    """From it, the Job controller of Kubernetes 1.37 makes a PodGroup for each Job."""
 
 
 class _JobTemplate(View):
@@ -76,8 +79,18 @@ class ReplicatedJob(View):
         return max(min(self.template.spec.parallelism, self.completions), 0)
 
     @property
+    def minimum(self) -> int:
+        """How many of those must start together."""
+        asked = whole_number(self.template.metadata.annotations.get(keys.GROUP_MIN_MEMBER, ""))
+        return self.size if asked is None else min(max(asked, 1), self.size)
+
+    @property
     def pod(self) -> Template:
-        return self.template.spec.template
+        """With what the Job's own annotations say of its gang."""
+        pod = self.template.spec.template
+        said = pick(self.template.metadata.annotations, (*COPIED_ANNOTATIONS, keys.QUEUE_NAME))
+        metadata = structs.replace(pod.metadata, annotations=said | pod.metadata.annotations)
+        return Template(metadata, pod.spec)
 
 
 class _StartupPolicy(View):
@@ -166,18 +179,25 @@ class JobSets(Adapter[JobSet]):
             pods[pod.metadata.labels[REPLICATED_JOB]].append(pod)
         jobs = source.spec.replicated_jobs
         schedulers = scheduler_names(members.pods, (job.pod for job in jobs if pods[job.name]))
+        ours = {
+            job.name: job
+            for job in jobs
+            if job.size and job.replicas > 0
+            if pods[job.name] or (will_join(job.pod, schedulers) and not job.template.spec.scheduling)
+        }
+        _check(source, ours.values())
 
         tasks: dict[str, list[Task]] = {}
         policies: list[Object] = []
         later: list[tuple[ReplicatedJob, set[str]]] = []
         for job, is_due, before in source.stages(counts):
             own = pods[job.name]
-            if not (job.size and job.replicas > 0 and (own or will_join(job.pod, schedulers))):
+            if job.name not in ours:
                 continue
             if before and not own:
                 later.append((job, before))
                 continue
-            gone = _succeeded_and_gone(job, own, counts.get(job.name), members.succeeded)
+            gone = _gone(job, own, counts.get(job.name), members.ended)
             is_exclusive = bool(source.exclusive_topology(job))
             tasks[job.name] = _tasks(job, own, gone, is_exclusive=is_exclusive)
             if not (is_due or own):
@@ -197,8 +217,23 @@ class JobSets(Adapter[JobSet]):
         if len(jobs) == 1 == jobs[0].replicas and (label := source.exclusive_topology(jobs[0])):
             annotations[keys.REQUIRED_TOPOLOGY] = label
         is_stopped = source.spec.suspend or bool(source.status.terminal_state) or not is_current
-        templates = [job.pod for job in jobs if will_join(job.pod, schedulers)]
-        return Needs(spec, annotations, templates, is_stopped)
+        return Needs(spec, annotations, [job.pod for job in ours.values()], is_stopped)
+
+
+def _check(source: JobSet, jobs: Collection[ReplicatedJob]) -> None:
+    """For what each Job could ask for as a gang of its own, and cannot as a part of one."""
+    queues = sorted({job.pod.metadata.annotations.get(keys.QUEUE_NAME, "") for job in jobs} - {""})
+    if len(queues) > 1 and not source.metadata.annotations.get(keys.QUEUE_NAME):
+        raise UnsupportedError(
+            f'its templates name the queues "{queues[0]}" and "{queues[1]}", and a gang has one:'
+            f" put the annotation {keys.QUEUE_NAME} on the JobSet"
+        )
+    confined = (job for job in jobs if keys.REQUIRED_TOPOLOGY in job.template.metadata.annotations)
+    if sum(job.replicas for job in jobs) > 1 and (job := next(confined, None)):
+        raise UnsupportedError(
+            f'{keys.REQUIRED_TOPOLOGY} cannot confine each Job of "{job.name}" by itself: put it'
+            " on the JobSet, or give the Job template volcano.sh/network-topology-highest-tier"
+        )
 
 
 def _task_of(pod: PodView) -> str:
@@ -210,7 +245,7 @@ def _task_of(pod: PodView) -> str:
 def _tasks(
     job: ReplicatedJob, pods: Sequence[PodView], gone: int, *, is_exclusive: bool
 ) -> list[Task]:
-    spec, count = job.pod.spec, job.replicas * job.size - gone
+    spec, count = job.pod.spec, job.replicas * job.minimum - gone
     if not is_exclusive:
         return [Task(job.name, spec, count, count)]
     present = [pod for pod in pods if is_live(pod) or has_succeeded(pod)]
@@ -219,27 +254,32 @@ def _tasks(
     leading = job.replicas - absent
     following = count - leading
     unbound = leading - sum(bool(pod.spec.node_name) for pod in leaders)
-    due = min(max(following - unbound * (job.size - 1), 0), following)
+    due = min(max(following - unbound * (job.minimum - 1), 0), following)
     return [
         Task(f"{job.name}.leader", spec, leading, leading),
         Task(job.name, spec, following, due),
     ]
 
 
-def _succeeded_and_gone(
+def _gone(
     job: ReplicatedJob,
     pods: Sequence[PodView],
     counts: JobCounts | None,
     by_owner: Mapping[str, int],
 ) -> int:
-    """Such pods are not made again, so a replacement must not wait for them."""
-    states = Counter((is_live(pod), has_succeeded(pod)) for pod in pods)
-    live, succeeded = states[True, False], states[False, True]
+    """Members that are not made again, and have no Succeeded pod. Nothing must wait for them."""
+
+    def members(pods: Iterable[PodView]) -> int:
+        by_job = Counter(pod.metadata.labels.get(JOB_INDEX) for pod in pods)
+        return sum(min(count, job.minimum) for count in by_job.values())
+
     owners = {owner.uid for pod in pods if (owner := pod.metadata.controller)}
-    reported = max(
-        (counts.succeeded if counts else 0) * job.size, sum(by_owner.get(uid, 0) for uid in owners)
-    )
-    return max(min(reported, job.replicas * job.size - live) - succeeded, 0)
+    ended = [by_owner.get(uid, 0) for uid in owners]
+    under_way = [min(count, job.minimum) for count in ended if count < job.completions]
+    complete = max(counts.succeeded if counts else 0, len(ended) - len(under_way))
+    absent = job.replicas * job.minimum - members(filter(is_live, pods))
+    reported = min(complete * job.minimum + sum(under_way), absent)
+    return max(reported - members(filter(has_succeeded, pods)), 0)
 
 
 def _subgroups(job: ReplicatedJob) -> list[Object]:
@@ -249,7 +289,7 @@ def _subgroups(job: ReplicatedJob) -> list[Object]:
         return []
     policy = {
         "name": job.name,
-        "subGroupSize": job.size,
+        "subGroupSize": job.minimum,
         "minSubGroups": job.replicas,
         "labelSelector": {"matchLabels": {REPLICATED_JOB: job.name}},
         "matchLabelKeys": [JOB_INDEX],
@@ -265,9 +305,12 @@ def _room_for(
     If all that runs ends before them, the set holds nothing while they wait, and cannot deadlock.
     """
     room: Amounts = {}
+    stages: defaultdict[frozenset[str], list[Task]] = defaultdict(list)
     for job, before in later:
+        stages[frozenset(before)].append(Task(job.name, job.pod.spec, job.replicas * job.minimum, 0))
+    for before, tasks in stages.items():
         if unfinished.keys() - before:
-            need = total_cost([Task(job.name, job.pod.spec, job.replicas * job.size, 0)])
+            need = total_cost(tasks)
             add_to(need, total_cost(t for name in before for t in unfinished.get(name, ())), -1)
             raise_to(room, need)
     return {name: amount for name, amount in room.items() if amount > 0}

@@ -1,8 +1,10 @@
 """A LeaderWorkerSet: each replica, of each revision, is a gang."""
 
+from msgspec.structs import replace
+
 from maar.api import keys
 from maar.api.kinds import Kind
-from maar.api.views import PodView, View
+from maar.api.views import PodSpec, PodView, View
 from maar.operator.podgroup.adapters.base import (
     Adapter,
     Members,
@@ -24,15 +26,21 @@ WORKER_INDEX = _PREFIX + "worker-index"
 REVISION = _PREFIX + "template-revision-hash"
 SIZE = _PREFIX + "size"
 EXCLUSIVE = _PREFIX + "exclusive-topology"
-_SUBGROUP_INDEX = _PREFIX + "subgroup-index"
-_SUBGROUP_SIZE = _PREFIX + "subgroup-size"
-_SUBGROUP_TYPE = _PREFIX + "subgroup-policy-type"
+SUBGROUP_INDEX = _PREFIX + "subgroup-index"
+SUBGROUP_SIZE = _PREFIX + "subgroup-size"
+SUBGROUP_TYPE = _PREFIX + "subgroup-policy-type"
+
+
+class _SubGroupPolicy(View):
+    sub_group_size: int = 0
+    sub_group_policy_type: str = "LeaderWorker"
 
 
 class _Templates(View):
     worker_template: Template
     leader_template: Template | None = None
     size: int = 1
+    sub_group_policy: _SubGroupPolicy | None = None
 
 
 class _Spec(View):
@@ -74,23 +82,34 @@ class LeaderWorkerSets(Adapter[LeaderWorkerSet]):
 
         tasks = []
         if leader or will_join(of_leader, schedulers):
-            tasks.append(Task("leader", (leader or of_leader).spec, 1, 1))
-        are_due = bool(worker) or bool(leader and has_released_workers(source, leader))
+            tasks.append(Task("leader", _unbound(leader or of_leader), 1, 1))
+        are_due = bool(worker) or bool(leader and _has_released_workers(source, leader))
         if size > 1 and (worker or will_join(of_worker, schedulers)):
-            tasks.append(Task("worker", (worker or of_worker).spec, size - 1, (size - 1) * are_due))
+            count = size - 1
+            tasks.append(Task("worker", _unbound(worker or of_worker), count, count * are_due))
         spec, annotations = declare(tasks)
         if exclusive:
             annotations[keys.REQUIRED_TOPOLOGY] = exclusive
-        each = whole_number(told.get(_SUBGROUP_SIZE, "")) or 0
+        each = whole_number(told.get(SUBGROUP_SIZE, "")) or 0
         if spec["minMember"] == size and 1 < each < size:
-            count = (size - (told.get(_SUBGROUP_TYPE) == "LeaderExcluded")) // each
+            count = (size - (told.get(SUBGROUP_TYPE) == "LeaderExcluded")) // each
             policy = {"name": "subgroup", "subGroupSize": each, "minSubGroups": count}
-            spec["subGroupPolicy"] = [policy | {"matchLabelKeys": [_SUBGROUP_INDEX]}]
-        return Needs(spec, annotations, (of_leader, of_worker))
+            spec["subGroupPolicy"] = [policy | {"matchLabelKeys": [SUBGROUP_INDEX]}]
+        # Nor may a new revision's queue, priority or topology reach a replica that has its pods.
+        awaits_workers = size > 1 and not worker and will_join(of_worker, schedulers)
+        return Needs(spec, annotations, [of_worker] if awaits_workers else [])
 
 
-def has_released_workers(source: LeaderWorkerSet, leader: PodView) -> bool:
+def _unbound(described: PodView | Template) -> PodSpec:
+    """One pod stands for its task, and its node is not the others'."""
+    spec = described.spec
+    return replace(spec, node_name="") if isinstance(described, PodView) else spec
+
+
+def _has_released_workers(source: LeaderWorkerSet, leader: PodView) -> bool:
     """Whether the set's controller would now make this leader's workers."""
+    if source.spec.leader_worker_template.size == 1:
+        return False
     if source.spec.startup_policy == "LeaderReady":
         ready = leader.status.condition("Ready")
         return ready is not None and ready.status == "True"
