@@ -37,7 +37,7 @@ from tests.support.gang_apis import (
     template,
 )
 from tests.support.queues import Queues
-from tests.support.simulating import simulate
+from tests.support.simulating import maar, simulate
 from tests.support.waiting import once_accepted, wait_for_value, wait_until
 
 
@@ -72,6 +72,11 @@ class Tenant:
         conditions = (each for pod in self.pods() for each in pod["status"].get("conditions", ()))
         return " ".join(f"{c['reason']}: {c['message']}" for c in conditions if "message" in c)
 
+    def explain(self, reference):
+        return maar(
+            "explain", reference, "-n", self.namespace, f"--kubeconfig={self.kube.kubeconfig}"
+        )
+
     def make_jobs(self, owner, name, attempt=0):
         (job,) = (each for each in owner["spec"]["replicatedJobs"] if each["name"] == name)
         spec, metadata = job["template"]["spec"], owner["metadata"]
@@ -83,7 +88,10 @@ class Tenant:
                 jobset.REPLICATED_JOB: name,
                 jobset.JOB_INDEX: str(index),
             }
+            reference = {"apiVersion": owner["apiVersion"], "kind": "JobSet", "controller": True}
+            reference |= {"name": metadata["name"], "uid": metadata["uid"]}
             body = {"metadata": {"name": f"{metadata['name']}-{name}-{index}"}}
+            body["metadata"]["ownerReferences"] = [reference]
             self.create(kinds.BATCH_JOB, body | {"spec": spec | {"completionMode": "Indexed"}})
 
     def make_stateful_set(self, name, replicas, labels, *, size, start=0):
@@ -125,6 +133,87 @@ def test_a_jobset_starts_in_stages_and_again_after_a_restart(tenant):
     tenant.make_jobs(owner, "head", attempt=1)
     wait_for_value(tenant.running, 1)
     assert tenant.minimums() == [1]
+    wait_until(lambda: "is running" in tenant.explain("jobset/s").stdout)
+    assert 'JobSet "t" has no PodGroup' in tenant.explain("jobset.jobset.x-k8s.io/t").stderr
+
+
+@pytest.mark.extended
+def test_a_replacement_does_not_wait_for_an_index_that_failed_for_good(tenant):
+    tenant.install(jobset.JOB_SET)
+    workers = replicated("w", size=3)
+    workers["template"]["spec"]["backoffLimitPerIndex"] = 0
+    ignore = {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [7]}}
+    workers["template"]["spec"]["podFailurePolicy"] = {"rules": [ignore]}
+    tenant.make_jobs(tenant.create(jobset.JOB_SET, job_set("s", workers)), "w")
+    wait_for_value(tenant.running, 3)
+    first, second, _ = map(kinds.key_of, tenant.pods())
+    end_pod(tenant.kube, first, exit_code=1)
+    wait_for_value(tenant.minimums, [2])
+    end_pod(tenant.kube, second, exit_code=7)
+    wait_until(lambda: len(tenant.pods()) == 4 and tenant.running() == 2)
+
+
+@pytest.mark.extended
+def test_a_gang_runs_on_when_its_api_is_removed(tenant):
+    def add_pod(name, **options):
+        tenant.create(kinds.POD, objects.pod(name, cpu=1, **options))
+
+    member = {"labels": {keys.COSCHEDULING_GROUP: "g"}}
+    tenant.install(coscheduling.POD_GROUP)
+    tenant.create(coscheduling.POD_GROUP, coscheduled_group("g", 2))
+    for name in "ab":
+        add_pod(name, **member)
+    wait_for_value(tenant.running, 2)
+    tenant.kube.delete(kinds.CRD, crd := tenant.installed.pop())
+    wait_for_value(partial(tenant.kube.get, kinds.CRD, crd), None)
+    wait_until(lambda: all(keys.MISSING_SOURCE in str(each) for each in tenant.groups()))
+    add_pod("c", **member)
+    add_pod("other")
+    wait_until(lambda: "does not serve that API" in tenant.said())
+    wait_for_value(tenant.running, 3)
+
+    tenant.install(coscheduling.POD_GROUP)
+    tenant.create(coscheduling.POD_GROUP, coscheduled_group("g", 3))
+    wait_for_value(tenant.running, 4)
+
+
+@pytest.mark.extended
+def test_a_replica_is_a_gang_through_a_rolling_update_and_a_scale_down(tenant):
+    def make_replica(index, revision, size, *, with_workers=True):
+        labels = {lws.NAME: "s", lws.GROUP_INDEX: str(index), lws.REVISION: revision}
+        name = f"{revision}-{index}"
+        tenant.make_stateful_set(name, 1, labels | {lws.WORKER_INDEX: "0"}, size=size)
+        if with_workers:
+            make_workers(index, revision, size)
+
+    def make_workers(index, revision, size):
+        labels = {lws.NAME: "s", lws.GROUP_INDEX: str(index), lws.REVISION: revision}
+        labels[lws.WORKER_INDEX] = "1"
+        tenant.make_stateful_set(f"{revision}-{index}-w", size - 1, labels, size=size, start=1)
+
+    def remove_replica(index, revision):
+        for name in (f"{revision}-{index}", f"{revision}-{index}-w"):
+            key = f"{tenant.namespace}/{name}"
+            tenant.kube.delete(kinds.STATEFUL_SET, key, propagationPolicy="Background")
+
+    tenant.install(lws.LEADER_WORKER_SET)
+    tenant.create(lws.LEADER_WORKER_SET, leader_worker_set("s", 2, 2))
+    for index in range(2):
+        make_replica(index, "old", 2)
+    wait_for_value(tenant.running, 4)
+
+    tenant.patch(lws.LEADER_WORKER_SET, "s", {"spec": {"leaderWorkerTemplate": {"size": 3}}})
+    remove_replica(1, "old")
+    make_replica(1, "new", 3, with_workers=False)
+    wait_for_value(tenant.minimums, [2, 3])
+    wait_until(lambda: '2 of task "worker"' in tenant.explain("lws/s").stdout)
+    assert tenant.running() == 2
+    make_workers(1, "new", 3)
+    wait_for_value(tenant.running, 5)
+
+    tenant.patch(lws.LEADER_WORKER_SET, "s", {"spec": {"replicas": 1}})
+    remove_replica(1, "new")
+    wait_for_value(tenant.minimums, [2])
 
 
 @pytest.mark.extended

@@ -15,14 +15,20 @@ def source(kind, name, spec, *, namespace="default", annotations=None):
     return typed(kind, {"metadata": metadata, "spec": spec})
 
 
-def replicated(name, replicas=1, size=1, *, after=None, completions=None, **options):
-    """`after` maps each job that it depends on to the status that it awaits."""
+def replicated(name, replicas=1, size=1, *, after=None, completions=None, of_job=None, **options):
+    """`after` maps each job that it depends on to the status that it awaits.
+
+    `of_job` has the annotations of its Job template.
+    """
     spec = {"parallelism": size, "completions": completions or size}
     return {
         "name": name,
         "replicas": replicas,
         "dependsOn": [{"name": job, "status": status} for job, status in (after or {}).items()],
-        "template": {"spec": spec | {"template": template(**options)}},
+        "template": {
+            "metadata": {"annotations": of_job or {}},
+            "spec": spec | {"template": template(**options)},
+        },
     }
 
 

@@ -50,6 +50,9 @@ POD_SETS = "maar.dev/pod-sets"
 ADAPTED_FROM = "maar.dev/adapted-from"
 """A label: the resource, such as `jobsets.jobset.x-k8s.io`, whose gang the group stands for."""
 
+SUBGROUP_TOPOLOGY = "maar.dev/subgroup-topology"
+"""By subGroupPolicy, the node labels for each of its subgroups: `{"w": {"required": "rack"}}`."""
+
 MISSING_SOURCE = "maar.dev/missing-source"
 UNSUPPORTED = "maar.dev/unsupported"
 """Why such a group must wait: its object is missing, or asks for what Maar cannot do."""

@@ -15,6 +15,7 @@ from maar.operator.podgroup.adapted import Found
 from maar.operator.podgroup.adapters import jobset, lws, native
 from maar.operator.podgroup.adapters.base import Members
 from maar.operator.podgroup.adapters.registry import BY_KIND, membership_of
+from maar.operator.podgroup.workloads import WorkloadStatus
 from maar.pods.evictions import Eviction, EvictionReason
 from tests.support import objects
 from tests.support.gang_apis import (
@@ -23,6 +24,7 @@ from tests.support.gang_apis import (
     leader_worker_set,
     native_group,
     replicated,
+    template,
 )
 
 NOW = 1e9
@@ -54,9 +56,9 @@ def found(body):
     return Found(kind, msgspec.convert(body, BY_KIND[kind].view))
 
 
-def wanted(body, *pods, succeeded=None):
+def wanted(body, *pods, ended=None):
     gang = membership_of(pods[0])
-    return adapted.wanted_group(gang, found(body), Members(gang.reference, pods, succeeded or {}))
+    return adapted.wanted_group(gang, found(body), Members(gang.reference, pods, ended or {}))
 
 
 def spec(body, *pods, **options):
@@ -147,7 +149,55 @@ def test_a_jobsets_minimum_is_what_can_exist_now(body, pods, minimums):
 
 def test_a_replacement_does_not_wait_for_successes_that_were_deleted():
     body = job_set("s", replicated("w", size=4))
-    assert spec(body, of_jobset("w"), succeeded={"job": 3})["minMember"] == 1
+    assert spec(body, of_jobset("w"), ended={"job": 3})["minMember"] == 1
+
+
+def test_the_successes_of_a_complete_job_and_of_one_under_way_add_up():
+    body = with_status(job_set("s", replicated("w", 2, 4)), w={"succeeded": 1})
+    assert spec(body, of_jobset("w"), ended={"job": 3})["minMember"] == 1
+
+
+def test_an_index_that_failed_for_good_has_ended():
+    assert WorkloadStatus(succeeded=2, failed_indexes="1,3-5,10").ended == 7
+
+
+def test_a_job_keeps_its_topology_once_members_are_gone():
+    marks = {"volcano.sh/network-topology-highest-tier": "1"}
+    body = job_set("s", replicated("w", 2, 4, of_job=marks))
+    (policy,) = spec(body, of_jobset("w"), ended={"job": 3})["subGroupPolicy"]
+    assert (policy["minSubGroups"], policy["networkTopology"]["highestTierAllowed"]) == (0, 1)
+
+
+def test_a_job_template_may_lower_the_minimum_of_each_job():
+    body = job_set("s", replicated("w", 2, 4, of_job={keys.GROUP_MIN_MEMBER: "3"}))
+    new = spec(body, of_jobset("w"))
+    assert (new["minMember"], new["subGroupPolicy"][0]["subGroupSize"]) == (6, 3)
+
+
+def test_a_job_that_gets_a_native_group_is_left_out():
+    body = job_set("s", replicated("head"), workers := replicated("w", size=2))
+    workers["template"]["spec"]["scheduling"] = {"policy": {"gang": {}}}
+    assert spec(body, of_jobset("head"))["minTaskMember"] == {"head": 1}
+
+
+def test_templates_that_name_two_queues_are_refused_unless_the_set_names_one():
+    jobs = [replicated(name, annotations={keys.QUEUE_NAME: name}) for name in "ab"]
+    marks = wanted(job_set("s", *jobs), of_jobset("a")).group["metadata"]["annotations"]
+    assert 'the queues "a" and "b"' in marks[keys.UNSUPPORTED]
+    decided = wanted(job_set("s", *jobs, annotations={keys.QUEUE_NAME: "c"}), of_jobset("a")).group
+    assert keys.UNSUPPORTED not in decided["metadata"]["annotations"]
+
+
+def test_a_group_keeps_its_spec_when_its_source_goes():
+    member = pod(labels=COSCHEDULED)
+    body = coscheduled_group("g", 4, annotations={keys.QUEUE_NAME: "q"})
+    group, gang = PodGroup.model_validate(wanted(body, member).group), membership_of(member)
+    lost = adapted.wanted_group(gang, Found(found(body).kind), Members(gang.reference, [member]))
+    patch = adapted.changes(group, lost.group)
+    assert (list(patch), list(patch["metadata"]["annotations"])) == (
+        ["metadata"],
+        [keys.MISSING_SOURCE],
+    )
 
 
 def test_a_replacement_does_not_wait_for_pods_in_automatic_groups():
@@ -181,6 +231,25 @@ def test_an_old_revision_keeps_its_size_and_its_subgroups():
     marks = {lws.SIZE: "4", "leaderworkerset.sigs.k8s.io/subgroup-size": "2"}
     old = spec(leader_worker_set("s", 1, 8), of_lws(annotations=marks))
     assert (old["minMember"], old["subGroupPolicy"][0]["minSubGroups"]) == (4, 2)
+
+
+def test_a_rolling_update_changes_nothing_of_an_old_replica():
+    marks = {keys.QUEUE_NAME: "new", keys.REQUIRED_TOPOLOGY: "rack"}
+    new = template(cpu=8, annotations=marks, priorityClassName="high")
+    old = [of_lws(index, annotations={lws.SIZE: "2"}) for index in range(2)]
+    before = wanted(leader_worker_set("s", 1, 2), *old)
+    assert wanted(leader_worker_set("s", 3, 4, pod=new), *old) == before
+
+
+def test_an_old_leader_awaits_no_workers_in_a_set_whose_size_became_one():
+    leader = of_lws(annotations={lws.SIZE: "4"})
+    assert spec(leader_worker_set("s", 1, 1), leader)["minMember"] == 1
+
+
+def test_a_replicas_group_is_not_rewritten_as_its_pods_get_nodes():
+    body = leader_worker_set("s", 1, 2)
+    bound = (of_lws(index, nodeName=f"n{index}") for index in range(2))
+    assert wanted(body, *bound) == wanted(body, of_lws(0), of_lws(1))
 
 
 def test_two_required_topologies_are_refused():
@@ -230,6 +299,14 @@ def test_the_scheduled_condition_of_each_version(kind, type, in_the_end):
     body, steps = native_group("g", 1, kind=kind), ("Unschedulable", "Scheduled", "Unschedulable")
     seen = [states(report(body, [pod()], each))[type] for each in steps]
     assert seen == ["False", "True", in_the_end]
+
+
+def test_a_refusal_becomes_the_native_groups_condition():
+    source, members = found(body := native_group("g", 1)), Members(None, [pod(**NATIVE)])
+    group = adapted.refused_group(wanted(body, *members.pods).group, "the queue is closed")
+    status = BY_KIND[source.kind].status(source.kind, source.source, members, group, NOW)
+    (condition,) = status["conditions"]
+    assert (condition["status"], condition["message"]) == ("False", "the queue is closed")
 
 
 def test_a_preemption_is_reported_once():

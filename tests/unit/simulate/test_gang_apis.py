@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -166,6 +167,89 @@ def test_a_set_that_runs_on_between_its_stages_keeps_room_for_the_next():
 
     jobs = run(node(), staged("a"), staged("b"))
     assert sorted(map(times, jobs.values())) == [(0, 40), (40, 80)]
+
+
+def test_room_is_kept_for_all_jobs_of_the_next_stage():
+    def staged(name):
+        later = (
+            replicated(each, size=2, after={"first": "Complete"}, run_time="20s") for each in "xy"
+        )
+        service, first = replicated("service", run_time="40s"), replicated("first", run_time="20s")
+        return job_set(name, service, first, *later)
+
+    jobs = run(node(cpu=6), staged("a"), staged("b"))
+    assert sorted(map(times, jobs.values())) == [(0, 40), (40, 80)]
+
+
+def random_set(rng, name):
+    """At most 8 pods of 1 CPU in each gang."""
+    marks = {keys.SIMULATED_ARRIVAL: f"{rng.randrange(60)}s"}
+    shared = {"priorityClassName": "high"} if rng.random() < 0.3 else {}
+    if rng.random() < 0.3:
+        policy = rng.choice(["LeaderReady", "LeaderCreated"])
+        pod, size = template(run_time="50s", **shared), rng.randint(1, 8)
+        return leader_worker_set(
+            name, rng.randint(1, 2), size, policy=policy, pod=pod, annotations=marks
+        )
+    jobs, in_order = [], rng.random() < 0.3
+    for replicas, size in rng.sample([(1, 1), (1, 1), (1, 2), (2, 2)], rng.randint(1, 4)):
+        earlier = [] if in_order else rng.sample(jobs, rng.randint(0, len(jobs)))
+        after = {each["name"]: rng.choice(["Ready", "Complete"]) for each in earlier}
+        options = shared | {"after": after, "run_time": f"{rng.choice([20, 50])}s"}
+        jobs.append(replicated(f"j{len(jobs)}", replicas, size, **options))
+    return job_set(name, *jobs, in_order=in_order, annotations=marks)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MAAR_HISTORIES", 12))))
+def test_any_mix_of_sets_completes_under_caps_and_preemption(seed):
+    rng = random.Random(seed)
+    cap = typed(kinds.QUEUE, objects.queue("default", capability={"cpu": str(rng.choice([8, 99]))}))
+    settings = typed(kinds.SCHEDULER_CONFIG, {"spec": {"preemption": rng.random() < 0.5}})
+    nodes = [node(f"n{n}") for n in range(rng.randint(2, 3))]
+    sets = [random_set(rng, name) for name in "abcdef"]
+    jobs = run(settings, cap, priority_class("high", 9), *nodes, *sets)
+    assert len(jobs) == sum(each["spec"].get("replicas", 1) for each in sets)
+    assert {name: each["state"] for name, each in jobs.items()} == dict.fromkeys(jobs, "Completed")
+
+
+def racks(*sizes):
+    return [
+        node(f"r{rack}n{n}", cpu=1, labels={RACK: f"r{rack}"})
+        for rack, size in enumerate(sizes)
+        for n in range(size)
+    ]
+
+
+@pytest.mark.parametrize("where", ["of_job", "annotations"])
+@pytest.mark.parametrize(("sizes", "started"), [((1, 2, 2), 0), ((1, 3), None)])
+def test_a_templates_required_topology_is_for_each_job(where, sizes, started):
+    workers = replicated("w", 2, 2, run_time="100s", **{where: {keys.REQUIRED_TOPOLOGY: RACK}})
+    assert run(*racks(*sizes), job_set("s", workers))["s-0"]["started"] == started
+
+
+@pytest.mark.parametrize(("sizes", "started"), [((2, 2), None), ((1, 4), 0)])
+def test_the_sets_required_topology_is_for_all_of_it(sizes, started):
+    marks = {keys.REQUIRED_TOPOLOGY: RACK}
+    body = job_set("s", replicated("w", 2, 2, run_time="100s"), annotations=marks)
+    assert run(*racks(*sizes), body)["s-0"]["started"] == started
+
+
+@pytest.mark.parametrize(
+    ("size", "kind", "sizes", "started"),
+    [
+        (4, "LeaderWorker", (1, 2, 2), 0),
+        (4, "LeaderWorker", (4,), None),
+        (5, "LeaderWorker", (2, 1, 3), 0),
+        (5, "LeaderWorker", (2, 1, 2), None),
+        (5, "LeaderExcluded", (2, 1, 2), 0),
+    ],
+)
+def test_each_exclusive_subgroup_of_a_replica_gets_a_rack(size, kind, sizes, started):
+    marks = {lws.SUBGROUP_EXCLUSIVE: RACK}
+    body = leader_worker_set("s", 1, size, pod=template(run_time="100s"), annotations=marks)
+    policy = {"subGroupSize": 2, "subGroupPolicyType": kind}
+    body["spec"]["leaderWorkerTemplate"]["subGroupPolicy"] = policy
+    assert run(*racks(*sizes), body)["s-0"]["started"] == started
 
 
 def test_a_job_with_more_completions_than_pods_goes_on():

@@ -16,7 +16,6 @@ from maar.operator.podgroup.annotations import pick
 _JOB_KEY = "jobset.sigs.k8s.io/job-key"
 _GROUP_KEY = "leaderworkerset.sigs.k8s.io/group-key"
 _SUBGROUP_KEY = "leaderworkerset.sigs.k8s.io/subgroup-key"
-_SUBGROUP_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
 
 
 def job_counts(source: JobSet, pods: Sequence[PodView]) -> tuple[JobCounts, ...]:
@@ -104,7 +103,8 @@ def _put_in_subgroup(pod: Object, source: LeaderWorkerSet, place: int) -> None:
     index = str(max(place - bool(given.size % each), 0) // each)
     key = f"{metadata['labels'][_GROUP_KEY]}.{index}"
     metadata["labels"] |= {lws.SUBGROUP_INDEX: index, _SUBGROUP_KEY: key}
-    if topology := source.metadata.annotations.get(_SUBGROUP_EXCLUSIVE):
+    if topology := source.metadata.annotations.get(lws.SUBGROUP_EXCLUSIVE):
+        metadata["annotations"][lws.SUBGROUP_EXCLUSIVE] = topology
         _keep_exclusive(pod, _SUBGROUP_KEY, topology)
 
 

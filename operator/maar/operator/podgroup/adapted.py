@@ -22,13 +22,14 @@ from maar.operator.podgroup.adapters.registry import Membership, is_group_name, 
 from maar.operator.podgroup.annotations import (
     COPIED_ANNOTATIONS,
     COPIED_LABELS,
+    TOPOLOGY,
     is_inherited,
     network_topology,
     pick,
 )
 
 _OBSTACLES = (keys.MISSING_SOURCE, keys.UNSUPPORTED)
-_MANAGED = (keys.POD_SETS, *_OBSTACLES, *COPIED_ANNOTATIONS)
+_MANAGED = (keys.POD_SETS, keys.SUBGROUP_TOPOLOGY, *_OBSTACLES, *COPIED_ANNOTATIONS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,8 @@ def wanted_group(membership: Membership, found: Found, members: Members) -> Want
     for each in reversed(speakers):
         said |= each.metadata.annotations
         labels |= pick(each.metadata.labels, COPIED_LABELS)
+    if needs.has_topology_by_subgroup:
+        said = pick(said, said.keys() - TOPOLOGY)
     queue = owners.get(keys.QUEUE_NAME) or said.get(keys.QUEUE_NAME) or keys.DEFAULT_QUEUE
     annotations = pick(said, COPIED_ANNOTATIONS)
     annotations |= {key: value for key, value in owners.items() if is_inherited(key)}
@@ -117,11 +120,14 @@ def changes(group: PodGroup, wanted: Object) -> Object:
     if why := pick(metadata["annotations"], _OBSTACLES):
         # Pods that run keep their queue, priority and minimum, which only the source could tell.
         old = pick(group.metadata.annotations, _OBSTACLES)
-        return {} if old == why else {"metadata": {"annotations": dict.fromkeys(old) | why}}
-    patch = plan.changes(group, wanted)
-    stale = (group.metadata.annotations.keys() & _MANAGED) - metadata["annotations"].keys()
-    if stale:
-        patch.setdefault("metadata", {}).setdefault("annotations", {}).update(dict.fromkeys(stale))
+        patch: Object = (
+            {"metadata": {"annotations": dict.fromkeys(old) | why}} if old != why else {}
+        )
+    else:
+        patch = plan.changes(group, wanted)
+        if stale := (group.metadata.annotations.keys() & _MANAGED) - metadata["annotations"].keys():
+            marks = patch.setdefault("metadata", {}).setdefault("annotations", {})
+            marks.update(dict.fromkeys(stale))
     owners = metadata["ownerReferences"]
     if [each.uid for each in group.metadata.owner_references] != [each["uid"] for each in owners]:
         patch.setdefault("metadata", {})["ownerReferences"] = owners

@@ -17,6 +17,7 @@ COPIED_ANNOTATIONS = (
 
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 _TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
+TOPOLOGY = (keys.REQUIRED_TOPOLOGY, keys.PREFERRED_TOPOLOGY, _TOPOLOGY_MODE, _TOPOLOGY_TIER)
 _COUNT = re.compile(r"\+?[0-9]{1,10}")
 
 

@@ -28,6 +28,11 @@ _LONGEST_REASON = 600
 _decode_counts = msgspec.json.Decoder(dict[str, Annotated[int, msgspec.Meta(ge=0)]]).decode
 
 
+class _Labels(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    required: str = ""
+    preferred: str = ""
+
+
 class SubGroup(NamedTuple):
     """Pods of which `minimum` must run together, with the minimum of each child among them."""
 
@@ -103,7 +108,7 @@ def spec_of(group: PodGroup) -> GangSpec:
         preferred=annotations.get(keys.PREFERRED_TOPOLOGY, "").strip(),
         network=_rule(spec.network_topology),
     )
-    policies, unsupported = _policies(spec.sub_group_policy)
+    policies, unsupported = _policies(spec.sub_group_policy, annotations)
     # So a running gang whose minSubGroups rises is growing, as when its minMember does.
     minimum = max(spec.min_member, 1, sum(each.size * each.minimum for each in policies))
     anti_affinity, faults, bad_terms = group_terms(spec.topology_affinity)
@@ -161,17 +166,30 @@ def _rule(topology: NetworkTopology | None) -> NetworkRule | None:
     return NetworkRule(is_hard, topology.highest_tier_allowed, topology.highest_tier_name)
 
 
-def _policies(given: list[api.SubGroupPolicy]) -> tuple[tuple[SubGroupPolicy, ...], str]:
+def _policies(
+    given: list[api.SubGroupPolicy], annotations: Mapping[str, str]
+) -> tuple[tuple[SubGroupPolicy, ...], str]:
     """Or else none, and what is wrong."""
     if len(given) > api.MOST_SUB_GROUP_POLICIES:
         return (), f"subGroupPolicy has over {api.MOST_SUB_GROUP_POLICIES} entries; merge some"
+    try:
+        text = annotations.get(keys.SUBGROUP_TOPOLOGY, "{}")
+        by_name = msgspec.json.decode(text, type=dict[str, _Labels])
+    except msgspec.DecodeError:
+        example = '{"workers": {"required": "example.com/rack"}}'
+        return (), f"annotation {keys.SUBGROUP_TOPOLOGY}: write it like {example}"
     policies = []
     for place, each in enumerate(given):
         try:
             hash(selector := selector_of(each.label_selector or {}))
         except (AttributeError, KeyError, TypeError):
             return (), f"subGroupPolicy[{place}].labelSelector is no label selector; correct it"
-        size, topology = max(each.sub_group_size, 1), Topology(network=_rule(each.network_topology))
+        size, labels = max(each.sub_group_size, 1), by_name.get(each.name, _Labels())
+        topology = Topology(
+            required=labels.required,
+            preferred=labels.preferred,
+            network=_rule(each.network_topology),
+        )
         label_keys = tuple(each.match_label_keys)
         policies.append(
             SubGroupPolicy(each.name, size, each.min_sub_groups, selector, label_keys, topology)

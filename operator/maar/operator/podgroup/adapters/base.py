@@ -55,6 +55,8 @@ class Needs:
     """They may name the queue or the priority before any of their pods exists."""
     is_stopped: bool = False
     """No more pods are to come, as after a suspension."""
+    has_topology_by_subgroup: bool = False
+    """What the pods say of topology is then not for the whole gang."""
 
 
 class UnsupportedError(Exception):

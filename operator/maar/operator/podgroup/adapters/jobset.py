@@ -1,7 +1,7 @@
 """A JobSet: each attempt is a gang, with a task for each replicated job."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from msgspec import field, structs
@@ -26,10 +26,17 @@ from maar.operator.podgroup.adapters.tasks import (
     Task,
     declare,
     scheduler_names,
+    subgroup_topology,
     total_cost,
     will_join,
 )
-from maar.operator.podgroup.annotations import COPIED_ANNOTATIONS, network_topology, pick, whole_number
+from maar.operator.podgroup.annotations import (
+    COPIED_ANNOTATIONS,
+    TOPOLOGY,
+    network_topology,
+    pick,
+    whole_number,
+)
 
 JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
 
@@ -42,6 +49,7 @@ JOB_INDEX = _PREFIX + "job-index"
 EXCLUSIVE = f"alpha.{_PREFIX}exclusive-topology"
 NODE_SELECTOR = f"alpha.{_PREFIX}node-selector"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+_OF_ITS_GANG = (*COPIED_ANNOTATIONS, *TOPOLOGY, keys.QUEUE_NAME)
 
 
 class _JobSpec(View):
@@ -88,7 +96,7 @@ class ReplicatedJob(View):
     def pod(self) -> Template:
         """With what the Job's own annotations say of its gang."""
         pod = self.template.spec.template
-        said = pick(self.template.metadata.annotations, (*COPIED_ANNOTATIONS, keys.QUEUE_NAME))
+        said = pick(self.template.metadata.annotations, _OF_ITS_GANG)
         metadata = structs.replace(pod.metadata, annotations=said | pod.metadata.annotations)
         return Template(metadata, pod.spec)
 
@@ -183,9 +191,11 @@ class JobSets(Adapter[JobSet]):
             job.name: job
             for job in jobs
             if job.size and job.replicas > 0
-            if pods[job.name] or (will_join(job.pod, schedulers) and not job.template.spec.scheduling)
+            if pods[job.name]
+            or (will_join(job.pod, schedulers) and not job.template.spec.scheduling)
         }
-        _check(source, ours.values())
+        _check_queues(source, ours.values())
+        has_parts = sum(job.replicas for job in ours.values()) > 1
 
         tasks: dict[str, list[Task]] = {}
         policies: list[Object] = []
@@ -202,8 +212,8 @@ class JobSets(Adapter[JobSet]):
             tasks[job.name] = _tasks(job, own, gone, is_exclusive=is_exclusive)
             if not (is_due or own):
                 tasks[job.name] = [replace(task, due=0) for task in tasks[job.name]]
-            elif not (gone or is_exclusive):
-                policies += _subgroups(job)
+            elif has_parts:
+                policies += _subgroups(job, are_whole=not (gone or is_exclusive))
 
         unfinished = {
             job.name: tasks[job.name]
@@ -212,27 +222,24 @@ class JobSets(Adapter[JobSet]):
         }
         every = [task for each in tasks.values() for task in each]
         spec, annotations = declare(every, _room_for(later, unfinished))
-        if 0 < len(policies) <= MOST_SUB_GROUP_POLICIES:
+        said = {name: pick(job.pod.metadata.annotations, TOPOLOGY) for name, job in ours.items()}
+        if len(policies) > MOST_SUB_GROUP_POLICIES:
+            policies = [each for each in policies if said[each["name"]]]
+        if policies:
             spec["subGroupPolicy"] = policies
+            annotations |= subgroup_topology(said)
         if len(jobs) == 1 == jobs[0].replicas and (label := source.exclusive_topology(jobs[0])):
             annotations[keys.REQUIRED_TOPOLOGY] = label
         is_stopped = source.spec.suspend or bool(source.status.terminal_state) or not is_current
-        return Needs(spec, annotations, [job.pod for job in ours.values()], is_stopped)
+        return Needs(spec, annotations, [job.pod for job in ours.values()], is_stopped, has_parts)
 
 
-def _check(source: JobSet, jobs: Collection[ReplicatedJob]) -> None:
-    """For what each Job could ask for as a gang of its own, and cannot as a part of one."""
+def _check_queues(source: JobSet, jobs: Iterable[ReplicatedJob]) -> None:
     queues = sorted({job.pod.metadata.annotations.get(keys.QUEUE_NAME, "") for job in jobs} - {""})
     if len(queues) > 1 and not source.metadata.annotations.get(keys.QUEUE_NAME):
         raise UnsupportedError(
             f'its templates name the queues "{queues[0]}" and "{queues[1]}", and a gang has one:'
             f" put the annotation {keys.QUEUE_NAME} on the JobSet"
-        )
-    confined = (job for job in jobs if keys.REQUIRED_TOPOLOGY in job.template.metadata.annotations)
-    if sum(job.replicas for job in jobs) > 1 and (job := next(confined, None)):
-        raise UnsupportedError(
-            f'{keys.REQUIRED_TOPOLOGY} cannot confine each Job of "{job.name}" by itself: put it'
-            " on the JobSet, or give the Job template volcano.sh/network-topology-highest-tier"
         )
 
 
@@ -282,18 +289,22 @@ def _gone(
     return max(reported - members(filter(has_succeeded, pods)), 0)
 
 
-def _subgroups(job: ReplicatedJob) -> list[Object]:
-    """One for each Job, where that says more than the task's minimum does."""
-    topology = network_topology(job.template.metadata.annotations)
-    if not topology and 1 in (job.replicas, job.size):
+def _subgroups(job: ReplicatedJob, *, are_whole: bool) -> list[Object]:
+    """One for each Job, where that says more than the task's minimum does.
+
+    Jobs that cannot have all their pods now keep their topology, and have no minimum.
+    """
+    said = pick(job.pod.metadata.annotations, TOPOLOGY)
+    if not said and (not are_whole or 1 in (job.replicas, job.size)):
         return []
-    policy = {
+    policy: Object = {
         "name": job.name,
-        "subGroupSize": job.minimum,
-        "minSubGroups": job.replicas,
+        "subGroupSize": job.minimum if are_whole else 1,
+        "minSubGroups": job.replicas if are_whole else 0,
         "labelSelector": {"matchLabels": {REPLICATED_JOB: job.name}},
         "matchLabelKeys": [JOB_INDEX],
     }
+    topology = network_topology(said)
     return [policy | ({"networkTopology": topology} if topology else {})]
 
 
@@ -307,7 +318,9 @@ def _room_for(
     room: Amounts = {}
     stages: defaultdict[frozenset[str], list[Task]] = defaultdict(list)
     for job, before in later:
-        stages[frozenset(before)].append(Task(job.name, job.pod.spec, job.replicas * job.minimum, 0))
+        stages[frozenset(before)].append(
+            Task(job.name, job.pod.spec, job.replicas * job.minimum, 0)
+        )
     for before, tasks in stages.items():
         if unfinished.keys() - before:
             need = total_cost(tasks)

@@ -14,7 +14,13 @@ from maar.operator.podgroup.adapters.base import (
     Template,
     is_live,
 )
-from maar.operator.podgroup.adapters.tasks import Task, declare, scheduler_names, will_join
+from maar.operator.podgroup.adapters.tasks import (
+    Task,
+    declare,
+    scheduler_names,
+    subgroup_topology,
+    will_join,
+)
 from maar.operator.podgroup.annotations import whole_number
 
 LEADER_WORKER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets")
@@ -27,6 +33,7 @@ REVISION = _PREFIX + "template-revision-hash"
 SIZE = _PREFIX + "size"
 EXCLUSIVE = _PREFIX + "exclusive-topology"
 SUBGROUP_INDEX = _PREFIX + "subgroup-index"
+SUBGROUP_EXCLUSIVE = _PREFIX + "subgroup-exclusive-topology"
 SUBGROUP_SIZE = _PREFIX + "subgroup-size"
 SUBGROUP_TYPE = _PREFIX + "subgroup-policy-type"
 
@@ -95,6 +102,8 @@ class LeaderWorkerSets(Adapter[LeaderWorkerSet]):
             count = (size - (told.get(SUBGROUP_TYPE) == "LeaderExcluded")) // each
             policy = {"name": "subgroup", "subGroupSize": each, "minSubGroups": count}
             spec["subGroupPolicy"] = [policy | {"matchLabelKeys": [SUBGROUP_INDEX]}]
+            within = {keys.REQUIRED_TOPOLOGY: told.get(SUBGROUP_EXCLUSIVE, "")}
+            annotations |= subgroup_topology({"subgroup": within})
         # Nor may a new revision's queue, priority or topology reach a replica that has its pods.
         awaits_workers = size > 1 and not worker and will_join(of_worker, schedulers)
         return Needs(spec, annotations, [of_worker] if awaits_workers else [])

@@ -1,7 +1,9 @@
 """A PodGroup's minimums and resources, for a gang whose pods come in stages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+import msgspec
 
 from maar.api import keys
 from maar.api.kinds import Object
@@ -43,6 +45,17 @@ def declare(tasks: Sequence[Task], more: Amounts | None = None) -> tuple[Object,
         {task.name for task in tasks if task.due < task.count},
     )
     return spec, {keys.POD_SETS: pod_sets} if pod_sets else {}
+
+
+def subgroup_topology(asked: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """The group's annotation, from the placement annotations of each subGroupPolicy."""
+    fields = {"required": keys.REQUIRED_TOPOLOGY, "preferred": keys.PREFERRED_TOPOLOGY}
+    labels = {
+        name: own
+        for name, said in asked.items()
+        if (own := {field: said[key].strip() for field, key in fields.items() if said.get(key)})
+    }
+    return {keys.SUBGROUP_TOPOLOGY: msgspec.json.encode(labels).decode()} if labels else {}
 
 
 def scheduler_names(pods: Iterable[PodView], templates: Iterable[Template]) -> set[str]:
