@@ -40,6 +40,10 @@ def pods(count, prefix="p", **options):
     return [typed(kinds.POD, objects.pod(f"{prefix}{n}", **options)) for n in range(count)]
 
 
+def config(**spec):
+    return typed(kinds.SCHEDULER_CONFIG, {"metadata": {"name": "default"}, "spec": spec})
+
+
 def times(each):
     return each["started"], each["ended"]
 
@@ -125,7 +129,7 @@ def test_a_native_group_has_its_priority_and_its_topology():
 def test_the_disruption_mode_decides_how_many_are_preempted(mode, victims):
     group = native_group("g", 1, disruptionMode={mode: {}})
     urgent = job("urgent", cpu=2, at=10, spec={"priorityClassName": "high"})
-    settings = typed(kinds.SCHEDULER_CONFIG, {"spec": {"preemption": True}})
+    settings = config(preemption=True)
     bodies = settings, node(), priority_class("high", 9), group, *pods(2, **IN_NATIVE), urgent
     assert [len(each["pods"]) for each in simulate(*bodies)["evictions"]] == [victims]
 
@@ -204,7 +208,7 @@ def random_set(rng, name):
 def test_any_mix_of_sets_completes_under_caps_and_preemption(seed):
     rng = random.Random(seed)
     cap = typed(kinds.QUEUE, objects.queue("default", capability={"cpu": str(rng.choice([8, 99]))}))
-    settings = typed(kinds.SCHEDULER_CONFIG, {"spec": {"preemption": rng.random() < 0.5}})
+    settings = config(preemption=rng.random() < 0.5)
     nodes = [node(f"n{n}") for n in range(rng.randint(2, 3))]
     sets = [random_set(rng, name) for name in "abcdef"]
     jobs = run(settings, cap, priority_class("high", 9), *nodes, *sets)

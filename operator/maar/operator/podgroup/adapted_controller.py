@@ -70,7 +70,7 @@ class AdaptedGroupController:
         await self._work.run(self._reconcile, workers=_WORKERS)
 
     def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
-        left, joined = old and adapted.gang_of(old), new and adapted.gang_of(new)
+        left, joined = (adapted.gang_of(pod) if pod else None for pod in (old, new))
         if old and left:
             self._patched.pop(old.metadata.uid, None)
             del self._gangs[left.group_key][1][old.metadata.key]

@@ -318,12 +318,11 @@ def _room_for(
     room: Amounts = {}
     stages: defaultdict[frozenset[str], list[Task]] = defaultdict(list)
     for job, before in later:
-        stages[frozenset(before)].append(
-            Task(job.name, job.pod.spec, job.replicas * job.minimum, 0)
-        )
-    for before, tasks in stages.items():
-        if unfinished.keys() - before:
+        count = job.replicas * job.minimum
+        stages[frozenset(before)].append(Task(job.name, job.pod.spec, count, 0))
+    for ending, tasks in stages.items():
+        if unfinished.keys() - ending:
             need = total_cost(tasks)
-            add_to(need, total_cost(t for name in before for t in unfinished.get(name, ())), -1)
+            add_to(need, total_cost(t for name in ending for t in unfinished.get(name, ())), -1)
             raise_to(room, need)
     return {name: amount for name, amount in room.items() if amount > 0}
