@@ -13,6 +13,7 @@ import msgspec
 import pytest
 
 from maar.api import keys, kinds
+from maar.api.kinds import Kind
 from maar.api.podgroup import PodGroup
 from maar.api.views import PodView, SchedulingGroup
 from maar.explain.answer import explain
@@ -134,7 +135,7 @@ def test_a_jobset_starts_in_stages_and_again_after_a_restart(tenant):
     wait_for_value(tenant.running, 1)
     assert tenant.minimums() == [1]
     wait_until(lambda: "is running" in tenant.explain("jobset/s").stdout)
-    assert 'JobSet "t" has no PodGroup' in tenant.explain("jobset.jobset.x-k8s.io/t").stderr
+    assert 'no gang for JobSet "t"' in tenant.explain("jobset.jobset.x-k8s.io/t").stderr
 
 
 @pytest.mark.extended
@@ -292,8 +293,32 @@ def test_a_leader_goes_first_and_its_queue_is_checked_like_any_other(tenant):
 
 
 @pytest.mark.extended
-def test_a_native_group_is_followed_from_one_version_to_the_next(control_plane):
-    """This API server drops `schedulingGroup`, so the controller's own pod informer adds it."""
+def test_a_queues_priority_classes_hold_for_a_coscheduled_gang(tenant):
+    tenant.install(coscheduling.POD_GROUP)
+    queue, urgent = f"{tenant.namespace}-own", "system-cluster-critical"
+    with Queues(tenant.kube, prefix=f"{tenant.namespace}-") as queues:
+        queues.add("own")
+        marks = {keys.QUEUE_NAME: queue}
+        tenant.create(coscheduling.POD_GROUP, coscheduled_group("g", 1, annotations=marks))
+        labels = {keys.COSCHEDULING_GROUP: "g"}
+        tenant.create(kinds.POD, objects.pod("a", cpu=1, labels=labels, priorityClassName=urgent))
+        refusal = f'PriorityClass "{urgent}" is not allowed'
+        events = partial(tenant.kube.list, kinds.EVENT, tenant.namespace)
+        wait_until(lambda: any(refusal in each["message"] for each in events()))
+        assert not (tenant.groups() or tenant.running())
+
+
+@pytest.mark.extended
+def test_a_native_group_is_followed_from_one_version_to_the_next(control_plane, monkeypatch):
+    """This API server drops `schedulingGroup`, so the controller's own pod informer adds it.
+
+    It serves no CRD in a group of its own either, so the kinds are in another.
+    """
+    newest, _, oldest = versions = tuple(
+        Kind(f"scheduling.example.com/{each.version}", each.name, each.plural)
+        for each in native.POD_GROUPS
+    )
+    monkeypatch.setattr(native.NativePodGroup, "kinds", versions)
     kube = control_plane.kube
     tenant, key = Tenant(kube, "default"), "default/g"
 
@@ -321,8 +346,8 @@ def test_a_native_group_is_followed_from_one_version_to_the_next(control_plane):
     try:
         tenant.create(kinds.POD, objects.pod("a"))
         for minimum, kind, condition in (
-            (2, native.POD_GROUPS[-1], "PodGroupScheduled"),
-            (3, native.POD_GROUPS[0], "PodGroupInitiallyScheduled"),
+            (2, oldest, "PodGroupScheduled"),
+            (3, newest, "PodGroupInitiallyScheduled"),
         ):
             tenant.install(kind)
             tenant.create(kind, native_group("g", minimum, kind=kind))

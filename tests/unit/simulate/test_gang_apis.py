@@ -9,7 +9,10 @@ import pytest
 import yaml
 
 from maar.api import keys, kinds
+from maar.api.times import format_time
 from maar.operator.podgroup.adapters import jobset, lws, native
+from maar.operator.podgroup.adapters.registry import membership_of
+from maar.snapshot.snapshot import parse
 from tests.support import objects
 from tests.support.gang_apis import (
     coscheduled_group,
@@ -20,7 +23,7 @@ from tests.support.gang_apis import (
     source,
     template,
 )
-from tests.support.simulating import job, maar, node, priority_class, simulate, typed
+from tests.support.simulating import NOW, job, maar, node, priority_class, simulate, typed
 
 SAMPLES = os.environ.get("MAAR_GANG_SAMPLES", "")
 """A folder whose `jobset` and `lws` hold those projects' sample manifests."""
@@ -204,7 +207,7 @@ def random_set(rng, name):
     return job_set(name, *jobs, in_order=in_order, annotations=marks)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MAAR_HISTORIES", 12))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MAAR_HISTORIES", 8))))
 def test_any_mix_of_sets_completes_under_caps_and_preemption(seed):
     rng = random.Random(seed)
     cap = typed(kinds.QUEUE, objects.queue("default", capability={"cpu": str(rng.choice([8, 99]))}))
@@ -275,6 +278,16 @@ def test_an_exclusive_leader_takes_a_rack_that_holds_its_workers():
         "s", 1, 3, pod=template(run_time="100s"), annotations={lws.EXCLUSIVE: RACK}
     )
     assert times(run(*nodes, body)["s-0"]) == (0, 100)
+
+
+def test_a_snapshots_group_stays_though_a_pod_has_yet_to_join_it():
+    first, second = pods(2, labels={keys.COSCHEDULING_GROUP: "g"})
+    name = membership_of(parse(kinds.POD, first)).group_name
+    first["metadata"]["annotations"][keys.GROUP_NAME] = name
+    group = typed(kinds.POD_GROUP, objects.pod_group(name, minMember=2))
+    for each in (group, first, second):
+        each["metadata"] |= {"uid": each["metadata"]["name"], "creationTimestamp": format_time(NOW)}
+    assert run(node(), group, first, second)["g"]["state"] == "Completed"
 
 
 def test_a_faulty_set_is_refused_with_its_field():

@@ -27,8 +27,8 @@ async def group_of(client: Client, kind: Kind, namespace: str, name: str) -> Obj
     ]
     if not groups:
         raise NotFoundError(
-            f'{kind.name} "{name}" has no PodGroup in namespace "{namespace}". It gets one while it'
-            " has pods for Maar, and if one is refused, the pods' Events say why",
+            f'Maar has no gang for {kind.name} "{name}" in namespace "{namespace}": it does not'
+            " exist, has no pods for Maar, or was refused, which its pods' Events would say",
             code=404,
         )
     return next(filter(unschedulable, groups), groups[-1])
