@@ -47,7 +47,16 @@ class Tenant:
         self.kube, self.namespace, self.installed = kube, namespace, []
 
     def install(self, kind):
-        self.installed.append(kinds.key_of(self.kube.create(kinds.CRD, stand_in_crd(kind))))
+        self.kube.create(kinds.CRD, stand_in_crd(kind))
+        self.installed.append(kind)
+
+    def uninstall(self):
+        """Discovery trails the CRD, and the next test may walk through it."""
+        kind = self.installed.pop()
+        self.kube.delete(kinds.CRD, name := f"{kind.plural}.{kind.group}")
+        wait_for_value(partial(self.kube.get, kinds.CRD, name), None)
+        served = partial(self.kube.client.send, "GET", "/apis")
+        wait_until(lambda: kind.api_version.encode() not in self.kube.run(served()))
 
     def create(self, kind, body):
         body["metadata"]["namespace"] = self.namespace
@@ -107,9 +116,8 @@ class Tenant:
 def tenant(cluster, namespace):
     tenant = Tenant(cluster.kube, namespace)
     yield tenant
-    for name in tenant.installed:
-        cluster.kube.delete(kinds.CRD, name)
-    wait_until(lambda: not any(cluster.kube.get(kinds.CRD, name) for name in tenant.installed))
+    while tenant.installed:
+        tenant.uninstall()
 
 
 def test_a_jobset_starts_in_stages_and_again_after_a_restart(tenant):
@@ -165,8 +173,7 @@ def test_a_gang_runs_on_when_its_api_is_removed(tenant):
     for name in "ab":
         add_pod(name, **member)
     wait_for_value(tenant.running, 2)
-    tenant.kube.delete(kinds.CRD, crd := tenant.installed.pop())
-    wait_for_value(partial(tenant.kube.get, kinds.CRD, crd), None)
+    tenant.uninstall()
     wait_until(lambda: all(keys.MISSING_SOURCE in str(each) for each in tenant.groups()))
     add_pod("c", **member)
     add_pod("other")
@@ -357,7 +364,6 @@ def test_a_native_group_is_followed_from_one_version_to_the_next(control_plane, 
             tenant.patch(kinds.POD_GROUP, name, {"status": status})
             wait_for_value(partial(conditions, kind), [(condition, "True")])
             assert tenant.pods()[0]["metadata"]["annotations"][keys.GROUP_NAME] == name
-            kube.delete(kinds.CRD, crd := tenant.installed.pop())
-            wait_for_value(partial(kube.get, kinds.CRD, crd), None)
+            tenant.uninstall()
     finally:
         running.cancel()
