@@ -76,6 +76,8 @@ def test_aggregation_can_be_turned_off(cluster):
                 "create pods/binding",
                 "update leases.coordination.k8s.io maar-operator",
                 "update resourceclaims.resource.k8s.io/binding",
+                "watch workloads.scheduling.k8s.io",
+                "patch podgroups.scheduling.k8s.io/status",
             ],
             [
                 "list secrets",
@@ -83,6 +85,8 @@ def test_aggregation_can_be_turned_off(cluster):
                 "create pods/exec",
                 "create serviceaccounts/token",
                 "patch nodes",
+                "patch podgroups.scheduling.k8s.io",
+                "patch jobsets.jobset.x-k8s.io",
                 "update resourceslices.resource.k8s.io",
                 "create resourceclaimtemplates.resource.k8s.io",
                 "arbitrary-node:update resourceclaims.resource.k8s.io/driver",

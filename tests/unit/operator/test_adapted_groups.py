@@ -17,6 +17,7 @@ from maar.operator.podgroup.adapters.base import Members
 from maar.operator.podgroup.adapters.registry import BY_KIND, membership_of
 from maar.operator.podgroup.workloads import WorkloadStatus
 from maar.pods.evictions import Eviction, EvictionReason
+from maar.scheduler.cache.gang_spec import spec_of
 from tests.support import objects
 from tests.support.gang_apis import (
     coscheduled_group,
@@ -166,6 +167,13 @@ def test_a_job_keeps_its_topology_once_members_are_gone():
     body = job_set("s", replicated("w", 2, 4, of_job=marks))
     (policy,) = spec(body, of_jobset("w"), ended={"job": 3})["subGroupPolicy"]
     assert (policy["minSubGroups"], policy["networkTopology"]["highestTierAllowed"]) == (0, 1)
+
+
+@pytest.mark.parametrize("text", ["rack", '{"w": "rack"}', '{"w": {"requried": "rack"}}'])
+def test_a_subgroup_topology_that_cannot_be_read_stops_the_gang(text):
+    metadata = {"name": "g", "annotations": {keys.SUBGROUP_TOPOLOGY: text}}
+    group = PodGroup.model_validate({"metadata": metadata})
+    assert keys.SUBGROUP_TOPOLOGY in spec_of(group).unsupported
 
 
 def test_a_job_template_may_lower_the_minimum_of_each_job():
