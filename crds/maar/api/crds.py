@@ -22,9 +22,9 @@ RESOURCES: tuple[type[Resource], ...] = (
     PodGroup,
     Command,
     HyperNode,
-    NodeReservation,
     Numatopology,
     SchedulerConfig,
+    NodeReservation,
 )
 
 REVISION = 3
