@@ -72,10 +72,10 @@ def test_the_socket_overrides_the_level_until_it_expires(cluster):
 
 
 def test_the_webhook_refuses_a_misspelling_with_a_suggestion(cluster):
-    plugins = [{"name": "gang", "enablePreemptible": False}, {"name": "tdm"}]
+    plugins = [{"name": "gang", "enablePreemptible": False}, {"name": "binpak"}]
     with pytest.raises(LocalClusterError) as refusal:
         patch(cluster, actions="alocate", tiers=[{"plugins": plugins}], verbosty=3)
-    for advice in ('"allocate"?', '"enablePreemptable"?', '"verbosity"?', '"tdm" is unsupported'):
+    for advice in ('"allocate"?', '"enablePreemptable"?', '"verbosity"?', '"binpack"?'):
         assert advice in str(refusal.value)
 
 

@@ -69,7 +69,7 @@ def seed(kube):
         volcano.create_account(kube, volcano.NAMESPACE, name, rights)
     kube.create_all(kinds.DEPLOYMENT, PARTS)
     wait_until(lambda: len(kube.list(kinds.POD, volcano.NAMESPACE)) == len(PARTS))
-    settings = {"volcano-scheduler.conf": "actions: allocate\ntiers: [{plugins: [{name: tdm}]}]"}
+    settings = {"volcano-scheduler.conf": "actions: allocate\ntiers: [{plugins: [{name: rdma}]}]"}
     metadata = {"name": "volcano-scheduler-configmap", "namespace": volcano.NAMESPACE}
     kube.create(kinds.CONFIG_MAP, {"metadata": metadata, "data": settings})
     kube.create(kinds.NODE, objects.node("old", cpu=16, simulated=True))
@@ -186,7 +186,7 @@ def test_before_the_move_doctor_names_what_runs_and_what_maar_lacks(moving):
         doctor(moving.kubeconfig),
         ("PROBLEM components", "stands by", "volcano-system/volcano-controllers"),
         ("PROBLEM features", "Job team/racked", "networkTopology"),
-        ("PROBLEM features", "volcano-scheduler-configmap", "tdm"),
+        ("PROBLEM features", "volcano-scheduler-configmap", "rdma"),
         ("ok CRDs",),
     )
 

@@ -1,6 +1,6 @@
 """What the arguments of all actions and plugins are made of."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -11,6 +11,13 @@ def _seconds(given: object) -> float:
     if not isinstance(given, str):
         raise ValueError("write a duration with its unit, like 90s, 5m or 1h30m")
     return parse_duration(given)
+
+
+def gathered(given: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The keys with the prefix become one mapping."""
+    named = {key[len(prefix) :]: given[key] for key in given if key.startswith(prefix)}
+    rest = {key: value for key, value in given.items() if not key.startswith(prefix)}
+    return {**rest, f"{prefix}<name>": named}
 
 
 Weight = Annotated[int, Field(ge=0, le=1_000_000)]

@@ -5,21 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from maar.config.argument_types import Arguments, Seconds, Weight
+from maar.config.argument_types import Arguments, Seconds, Weight, gathered
 from maar.config.deviceshare import DeviceShareArguments
+from maar.config.extender import ExtenderArguments
 from maar.config.rescheduling import ReschedulingArguments
+from maar.config.tdm import TdmArguments
 from maar.config.usage import UsageArguments
 
 
 def _listed(names: str) -> list[str]:
     return names.replace(",", " ").split()
-
-
-def _gathered(given: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """The keys with the prefix become one mapping."""
-    weights = {key[len(prefix) :]: given[key] for key in given if key.startswith(prefix)}
-    rest = {key: value for key, value in given.items() if not key.startswith(prefix)}
-    return {**rest, f"{prefix}<name>": weights}
 
 
 class ActionArguments(Arguments):
@@ -110,7 +105,7 @@ class BinpackArguments(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return _gathered(given, "binpack.resources.")
+        return gathered(given, "binpack.resources.")
 
     @property
     def weights(self) -> dict[str, int]:
@@ -137,7 +132,7 @@ class NetworkTopologyArguments(Arguments):
     def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
         # As in Volcano, a negative value stands for the default.
         kept = {k: v for k, v in given.items() if not (isinstance(v, int | float) and v < 0)}
-        return _gathered(kept, "hypernode.binpack.resources.")
+        return gathered(kept, "hypernode.binpack.resources.")
 
     @property
     def weights(self) -> dict[str, int]:
@@ -245,6 +240,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "capacity": CapacityArguments,
     "cdp": Arguments,
     "deviceshare": DeviceShareArguments,
+    "extender": ExtenderArguments,
     "gpupack": GpuPackArguments,
     "group-topology-affinity": GroupAffinityArguments,
     "hwameistor": Arguments,
@@ -257,5 +253,6 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "resourcequota": Arguments,
     "sla": SlaArguments,
     "task-topology": TaskTopologyArguments,
+    "tdm": TdmArguments,
     "usage": UsageArguments,
 }

@@ -26,6 +26,7 @@ from maar.api.times import parse_time
 from maar.api.unchecked import MAX_NESTING, is_too_deep
 from maar.config.argument_types import Arguments
 from maar.config.arguments import ACTIONS, PLUGINS
+from maar.config.extender import EXTENDER_PLUGIN, UNSUPPORTED_VERBS
 from maar.config.usage import MetricsSource
 from maar.config.user_plugins import NAME, PREFIX, UserArguments
 from maar.topology.labels import label_faults
@@ -34,11 +35,6 @@ from maar.topology.labels import label_faults
 LARGEST_SETTINGS_BYTES = 64 * 1024
 MOST_FAULTS = 20
 
-# Volcano's plugins that Maar lacks, with what to do about each.
-_UNSUPPORTED_PLUGINS = {
-    "tdm": "remove it",
-    "extender": "remove it, or list a kube-scheduler extender under extenders",
-}
 _SWITCHES = (*SWITCHES_ON, *SWITCHES_OFF)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
@@ -117,6 +113,11 @@ def _tiers_faults(tiers: list[Tier], path: str) -> Iterator[FieldError]:
             yield from _plugin_faults(plugin, here)
     if {"proportion", "capacity"} <= seen:
         yield FieldError(path, "proportion and capacity each decide the queues' shares; keep one")
+    drf = (each for tier in tiers for each in tier.plugins if each.name == "drf")
+    if any(each.is_on("enableHierarchy") for each in drf):
+        for rival in sorted({"proportion", "capacity"} & seen):
+            why = f"drf with enableHierarchy and {rival} each decide the queues' shares; keep one"
+            yield FieldError(path, why)
 
 
 def _plugin_faults(plugin: PluginOption, path: str) -> Iterator[FieldError]:
@@ -131,10 +132,12 @@ def _plugin_faults(plugin: PluginOption, path: str) -> Iterator[FieldError]:
             yield _unknown(f"{path}.{key}", "switch", key, (*_SWITCHES, "arguments"))
         elif not isinstance(value, bool):
             yield FieldError(f"{path}.{key}", "write true or false, without quotes")
-        elif value and (plugin.name, key) == ("drf", "enableHierarchy"):
-            why = "is unsupported for drf; use the capacity plugin, with spec.parent on the Queues"
-            yield FieldError(f"{path}.{key}", why)
-    yield from _arguments_faults(model, plugin.arguments or {}, f"{path}.arguments")
+    arguments = dict(plugin.arguments or {})
+    for key, advice in UNSUPPORTED_VERBS.items() if plugin.name == EXTENDER_PLUGIN else ():
+        if key in arguments:
+            del arguments[key]
+            yield FieldError(f"{path}.arguments.{key}", f"is unsupported: {advice}; remove it")
+    yield from _arguments_faults(model, arguments, f"{path}.arguments")
 
 
 def _configurations_faults(options: list[ActionOption], path: str) -> Iterator[FieldError]:
@@ -185,8 +188,6 @@ def _explained(error: ValidationError, model: type[BaseModel], path: str) -> lis
 
 
 def _why_no_plugin(name: str) -> str:
-    if advice := _UNSUPPORTED_PLUGINS.get(name):
-        return f'Volcano\'s plugin "{name}" is unsupported in Maar; {advice}'
     own = f"a plugin of your own is named {PREFIX}NAME"
     return f"unknown plugin {_quoted(name)} ({own}); {suggestion(name, PLUGINS)}"
 

@@ -16,10 +16,10 @@ REDACTED = "REDACTED"
 
 _MOST_EXTENDERS = 32
 _DEFAULT_TIMEOUT_SECONDS = 5
-_LONGEST_TIMEOUT_SECONDS = 300
+LONGEST_TIMEOUT_SECONDS = 300
 _EXTENDED_RESOURCE = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9][-\w.]{0,62}", re.ASCII)
-_URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?")
-_VERB = re.compile(r"[^\s?#]*")
+URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?")
+VERB = re.compile(r"[^\s?#]*")
 
 
 class TlsConfig(OpenModel):
@@ -131,16 +131,16 @@ def extenders_faults(extenders: list[Extender], path: str) -> Iterator[FieldErro
 
 
 def _extender_faults(extender: Extender, path: str) -> Iterator[FieldError]:
-    if not _URL.fullmatch(extender.url_prefix):
+    if not URL.fullmatch(extender.url_prefix):
         why = "write it like https://host:port/path, with no user, password or query"
         yield FieldError(f"{path}.urlPrefix", why)
     for key, verb in extender.verbs.items():
-        if not _VERB.fullmatch(verb):
+        if not VERB.fullmatch(verb):
             yield FieldError(f"{path}.{key}", "write a path with no space or query, like filter")
     if extender.prioritize_verb and not extender.weight:
         yield FieldError(f"{path}.weight", "must be 1 or more with a prioritizeVerb")
     try:
-        if not 0 < extender.timeout_seconds <= _LONGEST_TIMEOUT_SECONDS:
+        if not 0 < extender.timeout_seconds <= LONGEST_TIMEOUT_SECONDS:
             yield FieldError(f"{path}.httpTimeout", "must be above 0, and 5m at most")
     except ValueError as error:
         yield FieldError(f"{path}.httpTimeout", str(error))

@@ -22,6 +22,7 @@ from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.queue.precheck import PreCheck
 from maar.scheduler.queue.scheduling_queue import SchedulingQueue
+from maar.scheduler.votes import EnqueueVotes
 
 _NO_ALLOCATE = Diagnosis(Reason.TURN, "the scheduler's actions do not include allocate")
 
@@ -37,6 +38,8 @@ class Cycle:
         self.extenders: ExtenderRunner | None = None
         if framework.extenders:
             self.extenders = ExtenderRunner(cache, framework.extenders, allocator.placer, decisions)
+        voter = framework.extenders and framework.extenders.voter
+        self.votes = EnqueueVotes(cache, voter, decisions) if voter else None
         self._preemptor = Preemptor(cache, framework, allocator, decisions, self.extenders)
         self.reserver = Reserver(cache, framework, allocator)
         self._enqueue = Enqueue(cache, framework, self._preemptor, self.reserver, decisions)
@@ -55,6 +58,8 @@ class Cycle:
         # 2. Turn away a gang that no amount of room would help.
         if diagnosis := obstacle(gang) or self._framework.pre_filter(gang):
             lifecycle.unreserve(self._cache, gang)
+            return diagnosis
+        if self.votes and (diagnosis := self.votes.obstacle(gang)):
             return diagnosis
         # 3. If an equivalent gang ahead of it does not fit, neither does this one.
         if diagnosis := self._queue.diagnosis_ahead(gang, self._allocator.placer):

@@ -40,6 +40,14 @@ class ExtenderRequest:
 
 
 @dataclass(frozen=True, slots=True)
+class VoteRequest:
+    """The gang is not admitted until `Scheduler.voted` has the extender's word on it."""
+
+    gang: Gang
+    token: object
+
+
+@dataclass(frozen=True, slots=True)
 class Evicted:
     """The victims leave, so that `gang` can take these placements."""
 
@@ -56,6 +64,11 @@ class Moved(Evicted):
     """The victims' replacements have places. Without placements, no gang waits for their room."""
 
     destinations: list[Assignment]
+
+
+@dataclass(frozen=True, slots=True)
+class Revoked(Evicted):
+    """The victims are `gang`'s own, and leave a revocable zone that has closed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,4 +110,4 @@ class Faulted:
 
 
 Notice: TypeAlias = Waiting | WouldMove | StuckChanged | Warned | Faulted
-Decision: TypeAlias = Admitted | Placed | Evicted | Released | ExtenderRequest | Notice
+Decision: TypeAlias = Admitted | Placed | Evicted | Released | ExtenderRequest | VoteRequest | Notice

@@ -22,12 +22,12 @@ class Effects(ABC):
 
     @abstractmethod
     def evict(self, decision: decisions.Evicted) -> None:
-        """It may be a `Moved`."""
+        """It may be a `Moved` or a `Revoked`."""
 
     @abstractmethod
     def release(self, decision: decisions.Released) -> None: ...
 
-    def ask_extenders(self, decision: decisions.ExtenderRequest) -> None:
+    def ask_extenders(self, decision: decisions.ExtenderRequest | decisions.VoteRequest) -> None:
         raise NotImplementedError("a cache that reaches extenders needs Effects that ask them")
 
     def announce(self, decision: decisions.Notice) -> None:  # noqa: B027
@@ -43,7 +43,7 @@ class Effects(ABC):
                 self.evict(decision)
             case decisions.Released():
                 self.release(decision)
-            case decisions.ExtenderRequest():
+            case decisions.ExtenderRequest() | decisions.VoteRequest():
                 self.ask_extenders(decision)
             case _:
                 self.announce(decision)

@@ -238,5 +238,9 @@ class ExtenderRunner:
 def _expiry(answers: Answers) -> float:
     if not answers.by_pod:
         return math.inf
-    backoff: int = _FIRST_REFUSAL_SECONDS * 2 ** min(answers.rounds, 16)
-    return answers.last_at + min(backoff, _LONGEST_REFUSAL_SECONDS)
+    return answers.last_at + refusal_seconds(answers.rounds)
+
+
+def refusal_seconds(rounds: int) -> int:
+    """How long a refusal stands, after so many others in a row."""
+    return min(_FIRST_REFUSAL_SECONDS << min(rounds, 16), _LONGEST_REFUSAL_SECONDS)

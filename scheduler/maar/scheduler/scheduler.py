@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from maar.api.policy import Policy, default_policy
 from maar.scheduler.actions import repair
+from maar.scheduler.actions.shuffle.revoke import Revoker
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
@@ -13,7 +14,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.states import Degraded
 from maar.scheduler.cycle import Cycle
-from maar.scheduler.decisions import Decision, ExtenderRequest, Faulted, Placed
+from maar.scheduler.decisions import Decision, ExtenderRequest, Faulted, Placed, VoteRequest
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import CycleHook, HookError, ReservePlugin
 from maar.scheduler.framework.registry import REFERENCE_KINDS, device_managers
@@ -49,6 +50,7 @@ class Scheduler:
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
         timers += [each.meter.next_timer for each in self.framework.gauges]
+        timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
         return min(*timers, self._shuffler.next_timer if self._shuffler else math.inf)
 
     def configure(self, policy: Policy, plugins: Mapping[str, Hosted] | None = None) -> None:
@@ -62,6 +64,8 @@ class Scheduler:
         self._sync = Sync(cache, framework, self.queue, decisions)
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
+        zones = framework.time_division if framework.revokes else None
+        self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
@@ -73,6 +77,8 @@ class Scheduler:
         self.framework.begin_step()
         if self._reserve_runner:
             self._reserve_runner.settle()
+        if self._revoker:
+            self._decisions += self._revoker.run()
         # 1. Bring each gang that has changed up to date, and queue it if it has pods to place.
         self._sync.run(self.dry_run)
         # 2. Take the next gang. Running pods are moved only while there is none.
@@ -136,6 +142,10 @@ class Scheduler:
         if self._cycle.extenders:
             self._cycle.extenders.hear(question, by_uid, now)
             self.cache.mark_dirty(question.gang)
+
+    def voted(self, request: VoteRequest, refusal: str, now: float) -> None:
+        if self._cycle.votes:
+            self._cycle.votes.hear(request, refusal, now)
 
     def bound(self, gang: Gang) -> None:
         lifecycle.bound(gang)

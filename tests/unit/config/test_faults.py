@@ -46,7 +46,6 @@ BAD = {
     "no action": ({"actions": " , "}, "actions", "names no action"),
     "actions as a list": ({"actions": ["allocate"]}, "actions", "one string"),
     "misspelt plugin": (plugins({"name": "gnag"}), f"{PLUGIN}.name", 'did you mean "gang"?'),
-    "Volcano's plugin": (plugins({"name": "tdm"}), f"{PLUGIN}.name", '"tdm" is unsupported'),
     "plugin as a bare name": (plugins("gang"), PLUGIN, "should be a mapping"),
     "plugin listed twice": (
         plugins({"name": "gang"}, {"name": "gang"}),
@@ -63,10 +62,10 @@ BAD = {
         f"{PLUGIN}.enablePreemptable",
         "without quotes",
     ),
-    "hierarchical drf": (
-        plugins({"name": "drf", "enableHierarchy": True}),
-        f"{PLUGIN}.enableHierarchy",
-        "use the capacity plugin",
+    "hierarchical drf beside proportion": (
+        plugins({"name": "drf", "enableHierarchy": True}, {"name": "proportion"}),
+        "tiers",
+        "drf with enableHierarchy and proportion each decide",
     ),
     "two ways to share": (
         plugins({"name": "proportion"}, {"name": "capacity"}),
@@ -149,7 +148,7 @@ def test_a_fault_names_the_field_and_the_fix(spec, path, advice):
 
 
 def test_a_resource_has_all_its_faults_listed_under_spec():
-    spec = {"actions": "alocate", **plugins({"name": "tdm"})}
+    spec = {"actions": "alocate", **plugins({"name": "gnag"})}
     faults = config_faults({"metadata": {"name": "mine"}, "spec": spec})
     paths = ["metadata.name", "spec.actions", f"spec.{PLUGIN}.name"]
     assert [fault.path for fault in faults] == paths

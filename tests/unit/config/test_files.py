@@ -77,8 +77,8 @@ REFUSED = {
     "another kind": (config_map(CONF).replace("ConfigMap", "configmap"), "found 'configmap'"),
     "a ConfigMap without its bar": (config_map(CONF).replace(" |", ""), "should be text"),
     "a fault inside a ConfigMap": (
-        config_map(CONF.replace("binpack\n", "tdm\n")),
-        'data[volcano-scheduler.conf].tiers[0].plugins[1].name: Volcano\'s plugin "tdm"',
+        config_map(CONF.replace("binpack\n", "gnag\n")),
+        'data[volcano-scheduler.conf].tiers[0].plugins[1].name: unknown plugin "gnag"',
     ),
     "settings beside spec": (yaml.safe_dump(RESOURCE | {"verbosity": 3}), "go under spec"),
     "a Python tag": ("actions: !!python/name:os.getpid\n", "line 1, column 10"),

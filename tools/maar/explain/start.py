@@ -40,6 +40,28 @@ def _without_wait(findings: Findings) -> Diagnosis | None:
         gang.spec = spec
 
 
+def _opening(findings: Findings) -> Start | None:
+    """Of the first revocable zone with which the gang has hope."""
+    cache, now, zones = findings.cache, findings.cache.now, findings.framework.time_division
+    if zones is None or findings.diagnosis.reason is not Reason.NODES:
+        return None
+    for moment, zone in sorted((s.until, name) for name, s in zones.spans.items() if not s.is_open):
+        when = f'{_when(findings, moment)}, when revocable zone "{zone}" opens'
+        try:
+            cache.now = moment
+            zones.begin_step()
+            with Statement(cache) as statement:
+                obstacle = findings.allocator.start(findings.gang, statement)
+        finally:
+            cache.now = now
+            zones.begin_step()
+        if obstacle is None:
+            return Start(f"{when}, unless others take the room", format_time(moment))
+        if not obstacle.unresolvable:
+            return Start(f"unknown, but not before {when}")
+    return None
+
+
 def _when(findings: Findings, moment: float) -> str:
     return f"{format_time(moment)} (in {format_duration(round(moment - findings.cache.now))})"
 
@@ -49,6 +71,8 @@ def _forecast(findings: Findings) -> Start:
     cache, framework, allocator = findings.cache, findings.framework, findings.allocator
     if lack := excess_of(cache, framework, gang, allocator.pod_sets(gang)).why:
         return Start(f"never, unless something changes: {lack}")
+    if diagnosis.unresolvable and (opening := _opening(findings)):
+        return opening
     if diagnosis.unresolvable:
         return Start("never, unless something changes: it would not start if all others ended")
     if diagnosis.reason is Reason.EVICTIONS:

@@ -150,10 +150,12 @@ class World(Effects):
     def evict(self, decision: decisions.Evicted) -> None:
         for pod, node, *_ in decision.placements:
             self._pods.nominate(self._pods.by_key[pod.key], node.name)
-        self._evict(decision.victims, self._workload.by_group[decision.gang.key])
+        is_revoked = isinstance(decision, decisions.Revoked)
+        beneficiary = None if is_revoked else self._workload.by_group[decision.gang.key]
+        self._evict(decision.victims, beneficiary, is_release=False)
 
     def release(self, decision: decisions.Released) -> None:
-        self._evict(dict.fromkeys(decision.pods, decision.why), None)
+        self._evict(dict.fromkeys(decision.pods, decision.why), None, is_release=True)
 
     def announce(self, decision: decisions.Notice) -> None:
         match decision:
@@ -164,7 +166,7 @@ class World(Effects):
             case decisions.Warned(kind, resource, message):
                 self._history.notes.append(f"{kind.name} {resource.key}: {message}")
 
-    def _evict(self, victims: dict[Pod, str], beneficiary: Work | None) -> None:
+    def _evict(self, victims: dict[Pod, str], beneficiary: Work | None, *, is_release: bool) -> None:
         now = self._history.end = self._calendar.now
         by_work: defaultdict[Work, list[LivePod]] = defaultdict(list)
         messages: dict[Work, str] = {}
@@ -180,7 +182,7 @@ class World(Effects):
                 Eviction(now, work, names, lost, beneficiary, messages[work])
             )
             mark = evictions.Eviction(now, evictions.EvictionReason.PREEMPTED, messages[work])
-            marks = {keys.EVICTED: mark.encode()} if beneficiary else {keys.RELEASED: "true"}
+            marks = {keys.RELEASED: "true"} if is_release else {keys.EVICTED: mark.encode()}
             for pod in pods:
                 pod.was_evicted = True
                 self._pods.delete(pod, marks=marks)

@@ -6,11 +6,12 @@ from typing import Any
 
 from maar.api import kinds
 from maar.api.kinds import Object
+from maar.api.policy import PluginOption, Tier
 from maar.config.user_plugins import PREFIX
 from maar.scheduler.framework.interfaces import HookError
 from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.scheduler import Scheduler
-from maar.snapshot.omissions import AUTOSCALER, MOVING_ACTION, Omission, of_settings
+from maar.snapshot.omissions import AUTOSCALER, MOVING_PLUGIN, Omission, of_settings
 from maar.snapshot.snapshot import Snapshot, with_known_plugins
 
 
@@ -23,13 +24,13 @@ def configure(
 ) -> list[Omission]:
     """With the users' plugins that are here. `on_failure` gets their errors that stop no gang."""
     policy = with_known_plugins(snapshot.policy)
-    actions = ", ".join(name for name in policy.action_names if name != MOVING_ACTION)
+    tiers = [Tier(plugins=list(map(_without_moves, tier.plugins))) for tier in policy.tiers]
     loader = PluginLoader(plugins_dir)
     with loader.forgiving():
         hosted = loader.load(policy)
     for each in hosted.values():
         each.report = on_failure
-    scheduler.configure(policy.model_copy(update={"actions": actions}), hosted)
+    scheduler.configure(policy.model_copy(update={"tiers": tiers}), hosted)
     names = (each.name for tier in policy.tiers for each in tier.plugins)
     missing = (name for name in names if name.startswith(PREFIX) and name not in hosted)
     unloaded = {
@@ -40,6 +41,11 @@ def configure(
     if policy.node_groups or policy.autoscaler.provisioning_class or snapshot.of(kinds.CONFIG_MAP):
         left_out.append(AUTOSCALER)
     return left_out
+
+
+def _without_moves(option: PluginOption) -> PluginOption:
+    is_moving = option.name == MOVING_PLUGIN
+    return option.model_copy(update={"enabledVictim": False}) if is_moving else option
 
 
 def without_credentials(settings: Object) -> Object:

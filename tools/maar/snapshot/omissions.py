@@ -7,12 +7,14 @@ from msgspec import Struct, to_builtins
 
 from maar.api import kinds
 from maar.api.kinds import Object
+from maar.config.extender import extenders_of
 from maar.config.user_plugins import PREFIX
 from maar.plugin import Plugin
 from maar.scheduler.plugins.python.hosted import Hosted
 from maar.snapshot.snapshot import Snapshot, is_known_plugin
 
 MOVING_ACTION = "shuffle"
+MOVING_PLUGIN = "rescheduling"
 IF_NO_DIFFERENCE = "if what is left out makes no difference"
 
 _WARNING = "This answer may be wrong. It leaves out parts of the real scheduler"
@@ -62,9 +64,11 @@ def of_settings(
             yield Omission(part, "only the scheduler has the measured load")
         elif not is_known_plugin(name):
             yield Omission(part, "this version of maar does not have it")
-    if any(each.verbs for each in policy.extenders):
+    if any(each.verbs for each in extenders_of(policy)):
         yield Omission("the extenders", "they are not asked, so they refuse and prefer no node")
-    if MOVING_ACTION in policy.action_names:
+    names = {each.name for tier in policy.tiers for each in tier.plugins}
+    # Revocable zones are cleared here too.
+    if MOVING_ACTION in policy.action_names and (MOVING_PLUGIN in names or "tdm" not in names):
         yield Omission(f'the action "{MOVING_ACTION}"', "no pod is moved")
 
 

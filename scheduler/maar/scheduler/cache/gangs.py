@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Any
 
+from maar.api import keys
 from maar.api.kinds import object_key, split_key
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import PODS, Amounts, add_to
+from maar.api.revocable import ANY_ZONE, is_revocable
 from maar.pods.outcomes import ended_at
 from maar.pods.stuck import Stuck
 from maar.scheduler.cache.admission import Admission, annotations_for
@@ -132,6 +134,18 @@ class Gang:
     @property
     def has_bound_pods(self) -> bool:
         return bool(self.placed or self.spent.get(PODS))
+
+    @property
+    def is_revocable(self) -> bool:
+        """Whether all its pods may use a revocable zone. Until it has any, its PodGroup tells."""
+        if self.shapes or self.group is None:
+            return bool(self.shapes) and all(each.is_revocable for each in self.shapes)
+        return is_revocable(self.group.metadata.annotations)
+
+    @property
+    def stand_in_annotations(self) -> dict[str, str]:
+        """For a pod that stands for one to come."""
+        return {keys.REVOCABLE_ZONE: ANY_ZONE} if self.is_revocable else {}
 
     @property
     def namespace(self) -> str:

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from maar.api.quantity import PODS, Amounts, add_to
+from maar.api.revocable import is_revocable
 from maar.api.views import PodSpec, PodView
 from maar.pods.node_features import needed_features
 from maar.pods.requests import pod_requests
@@ -48,6 +49,8 @@ class Shape:
     """Of its devices. See `DeviceRequest`."""
     plain: "Shape | None" = None
     """If it has devices: the shape that its spec alone makes."""
+    is_revocable: bool = False
+    """Its pods may use the nodes of a revocable zone."""
 
     @cached_property
     def extended_resources(self) -> tuple[str, ...]:
@@ -97,12 +100,14 @@ class Shapes:
         spec, status = pod.spec, pod.status
         containers = spec.init_containers + spec.containers
         affinity = spec.affinity or {}
+        revocable = is_revocable(pod.metadata.annotations)
         rules = msgspec.json.encode(
             (
                 spec.node_selector,
                 affinity.get("nodeAffinity"),
                 spec.tolerations,
                 sorted(needed_features(spec)),
+                revocable,
             )
         )
         node_terms = rules + msgspec.json.encode([container.image for container in containers])
@@ -127,7 +132,7 @@ class Shapes:
             names = sorted(bounded)
             pool = self._known.setdefault(
                 (rules, *map(str.encode, names)),
-                Shape(dict.fromkeys([*names, PODS], 1), spec, node_terms, b"", ()),
+                Shape(dict.fromkeys([*names, PODS], 1), spec, node_terms, b"", (), is_revocable=revocable),
             )
             shape = self._known[key] = Shape(
                 bounded | {PODS: 1},
@@ -137,6 +142,7 @@ class Shapes:
                 _host_ports(spec),
                 is_service,
                 pool,
+                is_revocable=revocable,
             )
         return shape
 

@@ -11,6 +11,7 @@ from maar.config.arguments import (
     GangEvictionArguments,
     NetworkTopologyArguments,
 )
+from maar.config.extender import extenders_of
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
@@ -31,6 +32,7 @@ from maar.scheduler.plugins.proportion import Proportion
 from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.plugins.rescheduling import Rescheduling
 from maar.scheduler.plugins.resourcequota.plugin import NamespaceQuota
+from maar.scheduler.plugins.tdm import TimeDivision
 from maar.scheduler.plugins.usage.gauge import Gauge
 
 T = TypeVar("T")
@@ -118,6 +120,8 @@ class Framework:
         self.rescheduling = (
             self._first(Rescheduling, "enabledVictim") if "shuffle" in self.actions else None
         )
+        self.time_division = self._first(TimeDivision, "")
+        self.revokes = "shuffle" in self.actions and self._is_on("tdm", "enabledVictim")
         self.queue_groups = self._first(QueueNodeGroups, "enablePredicate")
         for plugin in self._all(QueueNodeGroups, "enableHierarchy"):
             plugin.inherits = True
@@ -129,8 +133,8 @@ class Framework:
         for proportion in self._all(Proportion):
             proportion.pools = self.pools
         self.extenders: Extenders | None = None
-        if policy.extenders and cache.reaches_extenders:
-            self.extenders = Extenders(cache, policy.extenders)
+        if cache.reaches_extenders and (configs := extenders_of(policy)):
+            self.extenders = Extenders(cache, configs)
             self._plugins[points.FilterPlugin].append(self.extenders)
             self._plugins[points.ScorePlugin].append(self.extenders)
 
@@ -143,6 +147,8 @@ class Framework:
         return [each for each in self.hosted if each.has(hook)]
 
     def begin_step(self) -> None:
+        if self.time_division:
+            self.time_division.begin_step()
         for gauge in self.gauges:
             gauge.begin_cycle()
         for each in self.hosted:

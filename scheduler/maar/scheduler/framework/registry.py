@@ -23,6 +23,7 @@ from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
+from maar.scheduler.plugins.hdrf import HierarchicalShares
 from maar.scheduler.plugins.hwameistor.rules import HwameiStor
 from maar.scheduler.plugins.interpodaffinity import PodAffinity
 from maar.scheduler.plugins.network_topology import DomainPack
@@ -43,6 +44,7 @@ from maar.scheduler.plugins.rescheduling import rescheduling
 from maar.scheduler.plugins.sla import Sla
 from maar.scheduler.plugins.strategy_fit import strategy_fit
 from maar.scheduler.plugins.task_topology import TaskTopology
+from maar.scheduler.plugins.tdm import TimeDivision
 from maar.scheduler.plugins.usage import usage
 from maar.scheduler.plugins.volumes.rules import VolumeRules
 
@@ -79,6 +81,8 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "conformance": lambda *_: [Conformance()],
     "deviceshare": lambda cache, given: [DeviceShare(cache.nodes, given)] if given.policy else [],
     "drf": lambda cache, _: [DominantShare(cache)],
+    # The Framework joins it to the extenders of kube-scheduler's protocol.
+    "extender": lambda *_: [],
     "gang": lambda *_: [MinimumFirst()],
     "group-topology-affinity": lambda cache, given: [PreferredGroupAntiAffinity(cache, given)],
     "gpupack": lambda cache, arguments: [GpuPack(cache, arguments)],
@@ -101,6 +105,7 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "resourcequota": lambda *_: [],
     "sla": lambda cache, arguments: [Sla(cache, arguments)],
     "task-topology": lambda cache, arguments: [TaskTopology(cache, arguments)],
+    "tdm": lambda cache, arguments: [TimeDivision(cache, arguments)],
     "usage": usage,
 }
 
@@ -110,4 +115,7 @@ def build(option: PluginOption, cache: Cache, hosted: Mapping[str, Hosted]) -> I
     if option.name.startswith(PREFIX):
         return adapters(hosted[option.name], option, cache) if option.name in hosted else ()
     arguments = PLUGINS[option.name].model_validate(option.arguments or {})
-    return _FACTORIES[option.name](cache, arguments)
+    plugins = _FACTORIES[option.name](cache, arguments)
+    if option.name == "drf" and option.is_on("enableHierarchy"):
+        return [*plugins, HierarchicalShares(cache)]
+    return plugins

@@ -206,5 +206,5 @@ class Rest:
         return ordered
 
     def _stand_in(self, gang: Gang, task: str, spec: PodSpec) -> Pod:
-        view = PodView(Meta(namespace=gang.namespace), spec)
+        view = PodView(Meta(namespace=gang.namespace, annotations=gang.stand_in_annotations), spec)
         return Pod(view.metadata.key, view, self._cache.shapes.of(view), gang, task)

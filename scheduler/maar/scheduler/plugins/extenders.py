@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from maar.api.extenders import Extender
+from maar.config.extender import VolcanoExtender
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
@@ -72,6 +73,10 @@ class Extenders(FilterPlugin, ScorePlugin):
     def __init__(self, cache: Cache, configs: list[Extender]) -> None:
         self.configs = sorted(configs, key=lambda each: each.ignorable)
         """In the order of their calls: kube-scheduler asks the ignorable ones last."""
+        self.voter = next(
+            (e for e in configs if isinstance(e, VolcanoExtender) and e.enqueueable_verb), None
+        )
+        """The one that has a say before a gang is admitted."""
         self.answers: WeakKeyDictionary[Gang, Answers] = WeakKeyDictionary()
         self.hoping_for: Gang | None = None
         """For this gang alone, a node that nobody was asked about counts as allowed."""

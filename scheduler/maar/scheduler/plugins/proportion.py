@@ -23,7 +23,7 @@ class _Contender(NamedTuple):
     ceiling: int
 
 
-class _Division(NamedTuple):
+class Division(NamedTuple):
     shares: dict[Queue, Amounts]
     own: dict[Queue, Amounts]
     nothing: Amounts
@@ -53,11 +53,11 @@ class Proportion(Shares):
         division = self._division()
         return division.own.get(queue, division.nothing)
 
-    def _divide(self, partition: int | None = None) -> _Division:
+    def _divide(self, partition: int | None = None) -> Division:
         pools, root = self.pools.contested(partition), self._cache.queues.root
         offered = self._cache.capacity.items()
         nothing = {name: 0 for name, amount in offered if amount and name != PODS}
-        division = _Division(defaultdict(nothing.copy), defaultdict(nothing.copy), nothing)
+        division = Division(defaultdict(nothing.copy), defaultdict(nothing.copy), nothing)
         for name in nothing:
             demand = _attainable(root, pools, name)
             tree = _Tree(root, name, demand, keeps_guarantees=partition is None)
@@ -90,7 +90,7 @@ class _Partition(Shares):
     by_weight = True
 
     def __init__(
-        self, division: _Division, use: _UseByPool, is_within: Callable[[Queue, Shape], bool]
+        self, division: Division, use: _UseByPool, is_within: Callable[[Queue, Shape], bool]
     ) -> None:
         self._division = division
         self._use = use

@@ -83,6 +83,8 @@ class ApiEffects(Effects):
     def evict(self, decision: decisions.Evicted) -> None:
         if isinstance(decision, decisions.Moved):
             self._tasks.create_task(self._evictor.move(decision))
+        elif isinstance(decision, decisions.Revoked):
+            self._tasks.create_task(self._evictor.revoke(decision))
         else:
             nodes, victims = _names(decision.placements), [pod.key for pod in decision.victims]
             self._record("Nominated", decision.gang, nodes=nodes, victims=victims)
@@ -93,7 +95,11 @@ class ApiEffects(Effects):
         self._record("Released", decision.gang, pods=pods, reason=decision.why)
         self._tasks.create_task(self._evictor.release(decision))
 
-    def ask_extenders(self, decision: decisions.ExtenderRequest) -> None:
+    def ask_extenders(self, decision: decisions.ExtenderRequest | decisions.VoteRequest) -> None:
+        if isinstance(decision, decisions.VoteRequest):
+            self._record("Asked", decision.gang, pods=[])
+            self._extenders.ask_vote(decision)
+            return
         pods = [pod.key for pods, _ in decision.parts for pod in pods]
         self._record("Asked", decision.gang, pods=pods)
         self._extenders.ask(decision)

@@ -23,7 +23,7 @@ from maar.scheduler.actions.shuffle.rebind import call_off
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.decisions import Evicted, Moved, Released
+from maar.scheduler.decisions import Evicted, Moved, Released, Revoked
 from maar.scheduler.runtime.context import Context
 
 log = Logger(__name__)
@@ -69,6 +69,19 @@ class Evictor:
             self._announce(pod, "MoveRefused", f"A move is called off: {error}")
         if remaining:
             call_off(self._context.scheduler.cache, gang, remaining)
+        self._context.wake()
+
+    async def revoke(self, decision: Revoked) -> None:
+        """What is refused is tried again in the next round."""
+        gang, remaining = decision.gang, dict(decision.victims)
+        guarded = [pod for pod in remaining if pod not in decision.forced]
+        failure = await self._for_each(guarded, partial(self._evict, dryRun="All"))
+        if not failure:
+            failure = await self._take_victims(decision, remaining, EvictionReason.PREEMPTED)
+        if failure:
+            pod, error = failure
+            log.warning("Cannot clear a revocable zone", gang=gang.key, pod=pod.key, error=error)
+        self._context.scheduler.unplace(gang, remaining)
         self._context.wake()
 
     async def _take_victims(

@@ -19,17 +19,18 @@ def _each(names: str, advice: str, *, prefix: str = "") -> dict[str, str]:
 
 
 ANNOTATIONS = {
-    keys.REVOCABLE_ZONE: "has no effect, as there is no tdm plugin: use taints and tolerations",
+    keys.REVOCABLE_ZONE: "has no effect unless the scheduler has the plugin tdm",
     **dict.fromkeys(
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
-        "has no effect: use a PodDisruptionBudget with a whole number as minAvailable",
+        "has no effect but on the evictions of the plugin tdm: for others, use a "
+        "PodDisruptionBudget with a whole number as minAvailable",
     ),
     "volcano.sh/resource-group": "has no effect, as no hook sees pods: use a nodeSelector",
 }
 """On a Job, a PodGroup, a pod or a pod's template."""
 
 QUEUE_ANNOTATIONS = dict.fromkeys(
-    (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS), "has no effect: use spec.parent and spec.weight"
+    (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS), "has no effect unless the scheduler's plugin drf has enableHierarchy"
 )
 
 SWITCHES = _each(
@@ -120,6 +121,8 @@ def ignored_in_settings(spec: Object, *, under: str = "") -> Iterator[str]:
             switches = [key for key in plugin if (_name(plugin), key) not in _SWITCHES_IN_USE]
             yield from _found(path + ".{}", switches, SWITCHES)
             yield from _arguments(path, plugin)
+            if _name(plugin) == "tdm" and "shuffle" not in str(spec.get("actions")):
+                yield f"{path}: evicts nothing when a window closes: add shuffle to the actions"
     for position, action in enumerate(objects_in(spec, "configurations")):
         yield from _arguments(f"{under}configurations[{position}]", action)
 

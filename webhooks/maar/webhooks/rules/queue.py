@@ -8,6 +8,7 @@ from itertools import pairwise
 from maar.api import keys
 from maar.api.dns_names import is_dns_label, is_object_name
 from maar.api.field_errors import FieldError
+from maar.api.hierarchy import MOST_STEPS, is_weight
 from maar.api.quantity import Quantity, parse_quantity
 from maar.api.queue import Queue
 from maar.webhooks.rules.fields import quantity_faults
@@ -136,15 +137,10 @@ def _hierarchy_faults(path: str, weights: str) -> Iterator[FieldError]:
             f'"{weights}" does not match {keys.HIERARCHY}, "{path}": '
             "give one weight for each step, such as 1/2/3 for root/eng/dev",
         )
-    elif not all(map(_is_positive, weights.split("/"))):
+    elif path.count("/") >= MOST_STEPS:
+        yield FieldError(annotation_path(keys.HIERARCHY), f"has over {MOST_STEPS} steps: merge some")
+    elif not all(map(is_weight, weights.split("/"))):
         yield FieldError(where, f'"{weights}": make every weight a positive number')
-
-
-def _is_positive(text: str) -> bool:
-    try:
-        return 0 < float(text) < math.inf
-    except ValueError:
-        return False
 
 
 def _priority_class_faults(classes: Collection[str]) -> Iterator[FieldError]:

@@ -24,6 +24,7 @@ from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.decisions import Decision, Evicted
 from maar.scheduler.extenders import ExtenderRunner
 from maar.scheduler.framework.framework import Framework
+from maar.scheduler.framework.interfaces import Preemptable
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members, topology
 from maar.scheduler.placement.allocator import Allocator
@@ -257,7 +258,7 @@ class Preemptor:
         )
         # Whole gangs last: if the API refuses midway, fewer of them are left broken.
         bundles.sort(key=lambda bundle: bundle.is_whole)
-        victims = {pod: _why(gang, bundle) for bundle in bundles for pod in bundle.pods}
+        victims = {pod: _why(self._framework, gang, each) for each in bundles for pod in each.pods}
         for pod in victims:
             statement.evict(pod)
         cache.dirty.update((bundle.gang, None) for bundle in bundles)
@@ -291,12 +292,14 @@ def _behind(victims: Victims) -> str:
     return f"It waits behind pods that it could evict, if they were not protected by {protections}"
 
 
-def _why(gang: Gang, bundle: Bundle) -> str:
+def _why(framework: Framework, gang: Gang, bundle: Bundle) -> str:
     victim, who = bundle.gang, gang.job or gang.key
     if victim.queue is not gang.queue:
         ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
     elif gang.priority > victim.priority:
         ground = f"its priority {gang.priority} is above {victim.priority}"
+    elif framework.time_division in framework.plugins(Preemptable):
+        ground = "this gang is marked as preemptable, and that one is not"
     else:
         ground = "it has a smaller share of the cluster"
     part = "The whole gang leaves" if bundle.is_whole else "The pod was above its gang's minimum"

@@ -12,6 +12,7 @@ from typing import Any
 from maar.api import keys
 from maar.api.quantity import PODS, Amounts, add_to, amounts_of
 from maar.api.queue_access import allows_unpreemptable_borrowing
+from maar.api.revocable import TRUE
 from maar.pods.stuck import StuckReason
 from maar.scheduler.actions.preemption.disruption import DisruptionBudgets
 from maar.scheduler.actions.preemption.owners import Owners
@@ -26,8 +27,6 @@ from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import Preemptable, VictimOrder
 from maar.scheduler.plugins.priority import task_priority
 
-# The spellings of true that Go accepts. Volcano reads any other value as false.
-_TRUE = ("1", "t", "T", "true", "TRUE", "True")
 _BIND_SECONDS = 1
 
 
@@ -344,7 +343,7 @@ class Victims:
         return until <= now
 
     def _is_preemptable(self, pod: Pod, gang: Gang) -> bool:
-        if _preemptable_mark(pod, gang) in _TRUE:
+        if _preemptable_mark(pod, gang) in TRUE:
             return True
         self.protections.add(f'{keys.PREEMPTABLE}: "false"')
         return False

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Coroutine
 
 from maar.kube.allowlist import AllowListClient, ExternalCallError
 from maar.kube.logs import Logger
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.decisions import ExtenderRequest
+from maar.scheduler.decisions import ExtenderRequest, VoteRequest
 from maar.scheduler.framework.interfaces import HookError
 from maar.scheduler.plugins.extenders import Answer, Extenders
 from maar.scheduler.runtime.context import Context
@@ -15,6 +16,7 @@ from maar.scheduler.runtime.extenders import protocol
 from maar.scheduler.runtime.extenders.endpoint import Endpoint
 from maar.scheduler.runtime.extenders.exchange import Exchange
 from maar.scheduler.runtime.extenders.objects import WholeObjects
+from maar.scheduler.runtime.extenders.volcano_calls import enqueue_refusal
 
 log = Logger(__name__)
 
@@ -30,6 +32,7 @@ class ExtenderCaller:
         self._extenders: Extenders | None = None
         self._endpoints: list[Endpoint] = []
         self._exchanges: set[asyncio.Task[None]] = set()
+        self._last_vote: asyncio.Task[None] | None = None
         self.follow_policy()
 
     def __str__(self) -> str:
@@ -47,10 +50,34 @@ class ExtenderCaller:
 
     def ask(self, question: ExtenderRequest) -> None:
         assert self._extenders
-        exchange = Exchange(self._extenders, self._endpoints, self._objects)
-        task = self._tasks.create_task(self._answer(exchange, question))
+        nodes = self._context.scheduler.cache.nodes
+        exchange = Exchange(self._extenders, self._endpoints, self._objects, nodes)
+        self._start(self._answer(exchange, question))
+
+    def ask_vote(self, request: VoteRequest) -> None:
+        assert self._extenders
+        endpoint = next(each for each in self._endpoints if each.config is self._extenders.voter)
+        self._last_vote = self._start(self._vote(endpoint, request, after=self._last_vote))
+
+    def _start(self, call: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = self._tasks.create_task(call)
         self._exchanges.add(task)
         task.add_done_callback(self._exchanges.discard)
+        return task
+
+    async def _vote(
+        self, endpoint: Endpoint, request: VoteRequest, *, after: asyncio.Task[None] | None
+    ) -> None:
+        try:
+            refusal = await enqueue_refusal(endpoint, request.gang)
+        except Exception:
+            log.exception("Failed to ask the extenders", gang=request.gang.key)
+            refusal = "was not asked, as the scheduler failed to"
+        # Gangs ask in their order, and a quicker answer must not let one pass another.
+        if after:
+            await asyncio.wait([after])
+        self._context.scheduler.voted(request, refusal, time.time())
+        self._context.wake()
 
     async def _answer(self, exchange: Exchange, question: ExtenderRequest) -> None:
         try:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from maar.api.extenders import REDACTED, Extender, TlsConfig, decoded
 from maar.api.field_errors import FieldError
 from maar.api.kinds import Object
+from maar.api.policy import Tier
+from maar.config.extender import EXTENDER_PLUGIN, VolcanoExtender
 from maar.kube.allowlist import LARGEST_REPLY_BYTES, AllowListClient, ExternalCallError, Reply
 
 _CALLS_AT_ONCE = 16
@@ -20,6 +22,8 @@ class Endpoint:
         self.config = config
         # One that binds keeps accounts, and kube-scheduler never has it filter two pods at once.
         self.slots = asyncio.Semaphore(1 if config.bind_verb else _CALLS_AT_ONCE)
+        self.vote_slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+        """Apart, so that a backlog of gangs to admit does not hold up those that could start."""
         self._external = external
         self._tls: ssl.SSLContext | bool = True
         self._pems: dict[str, bytes] | None = None
@@ -55,17 +59,26 @@ def access_faults(
     spec: Object, external: AllowListClient, *, under: str = ""
 ) -> Iterator[FieldError]:
     """What only the scheduler can know about a spec that has no other faults."""
+    for tier_index, tier in enumerate(spec.get("tiers") or ()):
+        for index, option in enumerate(Tier.model_validate(tier).plugins):
+            if option.name == EXTENDER_PLUGIN:
+                path = f"{under}tiers[{tier_index}].plugins[{index}].arguments.extender"
+                yield from _url_faults(VolcanoExtender.of(option), external, path)
     for index, given in enumerate(spec.get("extenders") or ()):
         config, path = Extender.model_validate(given), f"{under}extenders[{index}]"
-        try:
-            for url in map(config.url_of, config.verbs.values()):
-                external.check(url)
-        except ExternalCallError as error:
-            yield FieldError(f"{path}.urlPrefix", str(error))
+        yield from _url_faults(config, external, path)
         try:
             _context(config, _pems(config, external))
         except ExternalCallError as error:
             yield FieldError(f"{path}.tlsConfig", str(error))
+
+
+def _url_faults(config: Extender, external: AllowListClient, path: str) -> Iterator[FieldError]:
+    try:
+        for url in map(config.url_of, config.verbs.values()):
+            external.check(url)
+    except ExternalCallError as error:
+        yield FieldError(f"{path}.urlPrefix", str(error))
 
 
 def _pems(config: Extender, external: AllowListClient) -> dict[str, bytes]:

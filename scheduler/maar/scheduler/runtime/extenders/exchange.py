@@ -8,9 +8,11 @@ from typing import TypeVar
 import numpy as np
 from msgspec import Raw
 
+from maar.config.extender import VolcanoExtender
 from maar.kube.allowlist import ExternalCallError
 from maar.kube.errors import ApiError
 from maar.kube.logs import Logger
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.decisions import ExtenderRequest
 from maar.scheduler.framework.interfaces import MAX_SCORE, one_line
@@ -18,6 +20,7 @@ from maar.scheduler.plugins.extenders import Answer, Candidates, Extenders
 from maar.scheduler.runtime.extenders import protocol
 from maar.scheduler.runtime.extenders.endpoint import Endpoint
 from maar.scheduler.runtime.extenders.objects import WholeObjects
+from maar.scheduler.runtime.extenders.volcano_calls import VolcanoCalls
 
 log = Logger(__name__)
 
@@ -34,11 +37,16 @@ class Exchange:
     """Each pod is asked about by itself, since an extender may read, or write, any part of it."""
 
     def __init__(
-        self, extenders: Extenders, endpoints: list[Endpoint], objects: WholeObjects
+        self, extenders: Extenders, endpoints: list[Endpoint], objects: WholeObjects, nodes: Nodes
     ) -> None:
         self._extenders = extenders
         self._endpoints = endpoints
         self._objects = objects
+        self._volcano = {
+            each: VolcanoCalls(each, objects, nodes)
+            for each in endpoints
+            if isinstance(each.config, VolcanoExtender)
+        }
         self._silent: dict[tuple[Endpoint, str], str] = {}
         """A verb that gave no reply is not waited for again, for each further pod."""
         self._warned: set[Endpoint] = set()
@@ -90,7 +98,10 @@ class Exchange:
                 continue
             read = partial(protocol.read_filtered, asked=names, by_name=config.node_cache_capable)
             try:
-                filtered = await self._call(endpoint, config.filter_verb, body, names, read)
+                if volcano := self._volcano.get(endpoint):
+                    filtered = await volcano.filter(pod, body, names)
+                else:
+                    filtered = await self._call(endpoint, config.filter_verb, body, names, read)
             except ExternalCallError as error:
                 self._warn(endpoint, config.filter_verb, pod, error)
                 if config.ignorable:
@@ -102,20 +113,29 @@ class Exchange:
 
     async def _prioritize(
         self, endpoints: list[Endpoint], pod: Pod, body: Raw, names: list[str]
-    ) -> dict[str, int]:
+    ) -> dict[str, float]:
         """As in kube-scheduler, a lone node needs no score, and a failure only gives none."""
-        points: dict[str, int] = {}
+        points: dict[str, float] = {}
         for endpoint in endpoints if len(names) > 1 else ():
             if verb := endpoint.config.prioritize_verb:
                 try:
-                    scores = await self._call(endpoint, verb, body, names, protocol.read_scores)
+                    scores = await self._points(endpoint, pod, body, names)
                 except ExternalCallError as error:
                     self._warn(endpoint, verb, pod, error)
                     continue
-                scale = endpoint.config.weight * _POINTS_PER_SCORE
                 for name, score in scores:
-                    points[name] = points.get(name, 0) + score * scale
+                    points[name] = points.get(name, 0) + score
         return points
+
+    async def _points(
+        self, endpoint: Endpoint, pod: Pod, body: Raw, names: list[str]
+    ) -> list[tuple[str, float]]:
+        """Volcano's scores are points as they are."""
+        if volcano := self._volcano.get(endpoint):
+            return await volcano.scores(pod, body, names)
+        config = endpoint.config
+        scores = await self._call(endpoint, config.prioritize_verb, body, names, protocol.read_scores)
+        return [(name, score * config.weight * _POINTS_PER_SCORE) for name, score in scores]
 
     async def _call(
         self, endpoint: Endpoint, verb: str, pod: Raw, names: list[str], read: Callable[[bytes], T]

@@ -61,52 +61,52 @@ def body_of(reply: Reply) -> bytes:
 
 def read_filtered(reply: bytes, asked: Sequence[str], *, by_name: bool) -> Filtered:
     """A node passes only if it is listed. Names count only from an extender that got names."""
-    with _reading():
+    with reading():
         fields = _checked_fields(reply)
-        names = _decode(fields.get("nodenames"), list[str]) if by_name else None
+        names = decode(fields.get("nodenames"), list[str]) if by_name else None
         if names is None:
-            nodes = _decode(fields.get("nodes"), _NodeList) or _NodeList()
+            nodes = decode(fields.get("nodes"), _NodeList) or _NodeList()
             names = [node.metadata.name for node in nodes.items or ()]
         elif strangers := set(names).difference(asked):
             raise ExternalCallError(
                 f'it passed "{one_line(min(strangers))}", which was not offered'
             )
-        reasons = _decode(fields.get("failednodes"), dict[str, str]) or {}
-        reasons |= _decode(fields.get("failedandunresolvablenodes"), dict[str, str]) or {}
+        reasons = decode(fields.get("failednodes"), dict[str, str]) or {}
+        reasons |= decode(fields.get("failedandunresolvablenodes"), dict[str, str]) or {}
         return Filtered(set(names), reasons)
 
 
 def read_scores(reply: bytes) -> list[tuple[str, int]]:
-    with _reading():
-        entries = [_folded(each) for each in _decode(reply, list[dict[str, object]]) or ()]
+    with reading():
+        entries = [folded(each) for each in decode(reply, list[dict[str, object]]) or ()]
         pairs = [(each.get("host") or "", each.get("score") or 0) for each in entries]
         return msgspec.convert(pairs, list[tuple[str, int]])
 
 
 def read_bound(reply: bytes) -> None:
-    with _reading():
+    with reading():
         _checked_fields(reply)
 
 
 def _checked_fields(reply: bytes) -> dict[str, Raw]:
-    fields = _folded(_decode(reply, dict[str, Raw]) or {})
-    if error := _decode(fields.get("error"), str):
+    fields = folded(decode(reply, dict[str, Raw]) or {})
+    if error := decode(fields.get("error"), str):
         raise ExternalCallError(one_line(error))
     return fields
 
 
-def _folded(fields: dict[str, T]) -> dict[str, T]:
+def folded(fields: dict[str, T]) -> dict[str, T]:
     """Go matches keys in any case, and extenders that write `nodenames` rely on it."""
     return {key.lower(): value for key, value in fields.items()}
 
 
-def _decode(value: Raw | bytes | None, type: type[T]) -> T | None:
+def decode(value: Raw | bytes | None, type: type[T]) -> T | None:
     decoded: T | None = msgspec.json.decode(_NULL if value is None else value, type=type | None)
     return decoded
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def reading() -> Iterator[None]:
     try:
         yield
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
