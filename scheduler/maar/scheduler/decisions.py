@@ -110,4 +110,6 @@ class Faulted:
 
 
 Notice: TypeAlias = Waiting | WouldMove | StuckChanged | Warned | Faulted
-Decision: TypeAlias = Admitted | Placed | Evicted | Released | ExtenderRequest | VoteRequest | Notice
+Decision: TypeAlias = (
+    Admitted | Placed | Evicted | Released | ExtenderRequest | VoteRequest | Notice
+)

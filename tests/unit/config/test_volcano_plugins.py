@@ -67,7 +67,9 @@ def test_an_extender_needs_an_address_and_a_verb():
 def test_the_example_in_the_docs_applies_without_a_warning(page, word):
     spec = yaml.safe_load(yaml_example(page, containing=word))["spec"]
     assert (spec_faults(spec), list(ignored_in_settings(spec))) == ([], [])
-    Scheduler([keys.SCHEDULER_NAME]).configure(Policy.model_validate({"actions": "allocate"} | spec))
+    Scheduler([keys.SCHEDULER_NAME]).configure(
+        Policy.model_validate({"actions": "allocate"} | spec)
+    )
 
 
 def test_tdm_without_shuffle_gets_a_warning():

@@ -15,7 +15,7 @@ from tests.support.evicting import HIGH, LOW, WHOLE, budget
 from tests.support.eviction_histories import ReplacingWorld
 from tests.support.explaining import ExplainedWorld
 from tests.support.objects import node
-from tests.support.world import World, policy
+from tests.support.world import World
 from tests.support.zones import ACTIONS, HOUR, MIDNIGHT, REVOCABLE, advance_to, lent, zoned
 
 PARIS = "Europe/Paris"
@@ -120,7 +120,7 @@ def sizes_by_round(world, rounds=4):
 
 def trusting(world):
     body = objects.queue("default")
-    body["metadata"]["annotations"] = {keys.ALLOW_UNPREEMPTABLE_BORROWING: "true"}
+    body["metadata"]["annotations"] = {keys.UNPREEMPTABLE_BORROWING: "true"}
     world.put(kinds.QUEUE, body)
 
 
@@ -243,7 +243,7 @@ def test_explain_tells_when_the_zone_opens():
     world.submit("huge", 9, annotations={keys.PREEMPTABLE: "true"})
     start = world.explain("job/x").start
     assert start.time == format_time(MIDNIGHT + 3 * HOUR)
-    assert world.explain("job/huge").start.time is None
+    assert world.explain("job/huge").start.time == ""
 
 
 def test_a_simulated_job_is_evicted_pays_no_retry_and_runs_in_the_next_window():
@@ -265,7 +265,7 @@ def test_a_simulated_job_is_evicted_pays_no_retry_and_runs_in_the_next_window():
     [eviction] = report["evictions"]
     assert "leftOut" not in report
     assert (eviction["at"], eviction["for"]) == (HOUR, None)
-    assert report["jobs"]["late"]["phase"] == "Completed"
+    assert report["jobs"]["late"]["state"] == "Completed"
     assert report["jobs"]["late"]["ended"] == 24 * HOUR + 2400
 
 

@@ -166,7 +166,9 @@ class World(Effects):
             case decisions.Warned(kind, resource, message):
                 self._history.notes.append(f"{kind.name} {resource.key}: {message}")
 
-    def _evict(self, victims: dict[Pod, str], beneficiary: Work | None, *, is_release: bool) -> None:
+    def _evict(
+        self, victims: dict[Pod, str], beneficiary: Work | None, *, is_release: bool
+    ) -> None:
         now = self._history.end = self._calendar.now
         by_work: defaultdict[Work, list[LivePod]] = defaultdict(list)
         messages: dict[Work, str] = {}

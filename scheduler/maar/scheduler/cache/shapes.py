@@ -132,7 +132,14 @@ class Shapes:
             names = sorted(bounded)
             pool = self._known.setdefault(
                 (rules, *map(str.encode, names)),
-                Shape(dict.fromkeys([*names, PODS], 1), spec, node_terms, b"", (), is_revocable=revocable),
+                Shape(
+                    dict.fromkeys([*names, PODS], 1),
+                    spec,
+                    node_terms,
+                    b"",
+                    (),
+                    is_revocable=revocable,
+                ),
             )
             shape = self._known[key] = Shape(
                 bounded | {PODS: 1},

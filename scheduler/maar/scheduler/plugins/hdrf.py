@@ -121,7 +121,9 @@ def _limits(
         yield _Limit(name, amount - sum(kept.values()), [x for x in leaves if x.queue not in kept])
         yield from (_Limit(name, n, below.get(queue, [])) for queue, n in kept.items())
         for pool in pools[:-1]:
-            yield _Limit(name, pool.capacity[name], [x for x in leaves if not x.nodes & ~pool.nodes])
+            yield _Limit(
+                name, pool.capacity[name], [x for x in leaves if not x.nodes & ~pool.nodes]
+            )
     for queue, own in below.items():
         yield from (_Limit(name, cap, own) for name, cap in queue.capability.items())
 

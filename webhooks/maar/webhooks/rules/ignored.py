@@ -30,7 +30,8 @@ ANNOTATIONS = {
 """On a Job, a PodGroup, a pod or a pod's template."""
 
 QUEUE_ANNOTATIONS = dict.fromkeys(
-    (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS), "has no effect unless the scheduler's plugin drf has enableHierarchy"
+    (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS),
+    "has no effect unless the scheduler's plugin drf has enableHierarchy",
 )
 
 SWITCHES = _each(

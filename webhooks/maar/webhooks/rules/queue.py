@@ -1,6 +1,5 @@
 """The rules that a Queue can be held to without looking at the others."""
 
-import math
 from collections.abc import Collection, Iterator
 from fractions import Fraction
 from itertools import pairwise
@@ -138,7 +137,9 @@ def _hierarchy_faults(path: str, weights: str) -> Iterator[FieldError]:
             "give one weight for each step, such as 1/2/3 for root/eng/dev",
         )
     elif path.count("/") >= MOST_STEPS:
-        yield FieldError(annotation_path(keys.HIERARCHY), f"has over {MOST_STEPS} steps: merge some")
+        yield FieldError(
+            annotation_path(keys.HIERARCHY), f"has over {MOST_STEPS} steps: merge some"
+        )
     elif not all(map(is_weight, weights.split("/"))):
         yield FieldError(where, f'"{weights}": make every weight a positive number')
 

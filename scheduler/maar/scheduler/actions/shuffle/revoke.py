@@ -73,7 +73,9 @@ class Revoker:
         if span.is_open:
             return span.until
         # The margin keeps a rounding error from naming the present round again.
-        return span.since + period * (math.floor((self._cache.now - span.since) / period + 1e-6) + 1)
+        return span.since + period * (
+            math.floor((self._cache.now - span.since) / period + 1e-6) + 1
+        )
 
     def _pods_in(self, zones: list[str]) -> dict[Gang, dict[Pod, str]]:
         found: dict[Gang, dict[Pod, str]] = {}

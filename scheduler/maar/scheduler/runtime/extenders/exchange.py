@@ -134,7 +134,9 @@ class Exchange:
         if volcano := self._volcano.get(endpoint):
             return await volcano.scores(pod, body, names)
         config = endpoint.config
-        scores = await self._call(endpoint, config.prioritize_verb, body, names, protocol.read_scores)
+        scores = await self._call(
+            endpoint, config.prioritize_verb, body, names, protocol.read_scores
+        )
         return [(name, score * config.weight * _POINTS_PER_SCORE) for name, score in scores]
 
     async def _call(
