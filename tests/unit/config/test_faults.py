@@ -154,12 +154,21 @@ def test_a_resource_has_all_its_faults_listed_under_spec():
     assert [fault.path for fault in faults] == paths
 
 
+REQUIRED = {
+    "extender": {
+        "extender.urlPrefix": "http://judge",
+        "extender.predicateVerb": "predicate",
+        "extender.prioritizeVerb": "prioritize",
+    }
+}
+
+
 @pytest.mark.parametrize("name", [*ACTIONS, *PLUGINS])
 def test_any_value_of_an_argument_is_either_refused_by_name_or_applied(name):
     values = (None, True, -1, 0, 0.5, 10**30, "", "-1s", "0s", "5m", "nan", "x", [1], {"a": 1})
     for field, value in product((ACTIONS | PLUGINS)[name].model_fields.values(), values):
         key = field.alias.replace("<name>", "example.com/fpga")
-        option = {"name": name, "arguments": {key: value}}
+        option = {"name": name, "arguments": REQUIRED.get(name, {}) | {key: value}}
         spec = plugins(option) if name in PLUGINS else {"configurations": [option]}
         if faults := spec_faults(spec):
             assert key in faults[0].path

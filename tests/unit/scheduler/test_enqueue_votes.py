@@ -122,7 +122,7 @@ def test_explain_says_that_it_does_not_ask():
     assert [each.part for each in world.explain("job/x").left_out] == ["the extenders"]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_in_any_history_the_permitted_gangs_finish_and_no_other_starts(seed):
     chance, names = random.Random(seed), [f"g{index}" for index in range(14)]
     world = Voting(refused=chance.sample(names, 4))

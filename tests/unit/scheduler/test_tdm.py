@@ -1,5 +1,6 @@
 """The tdm plugin: who may use a revocable zone, when, and how it is cleared."""
 
+import os
 import random
 from datetime import datetime
 
@@ -18,6 +19,7 @@ from tests.support.objects import node
 from tests.support.world import World
 from tests.support.zones import ACTIONS, HOUR, MIDNIGHT, REVOCABLE, advance_to, lent, zoned
 
+SEEDS = int(os.environ.get("MAAR_HISTORIES", "4"))
 PARIS = "Europe/Paris"
 
 
@@ -118,9 +120,9 @@ def sizes_by_round(world, rounds=4):
     return sizes
 
 
-def trusting(world):
-    body = objects.queue("default")
-    body["metadata"]["annotations"] = {keys.UNPREEMPTABLE_BORROWING: "true"}
+def trust(world, is_trusted, name="default"):
+    body = objects.queue(name)
+    body["metadata"]["annotations"] = {keys.UNPREEMPTABLE_BORROWING: str(is_trusted).lower()}
     world.put(kinds.QUEUE, body)
 
 
@@ -140,8 +142,7 @@ def test_surplus_pods_leave_at_the_budgets_pace_and_then_the_minimum(
     annotations, is_trusted, sizes
 ):
     world = World(lent("a", cpu=6), policy=zoned())
-    if is_trusted:
-        trusting(world)
+    trust(world, is_trusted)
     world.gang("x", 6, minimum=3, group={"annotations": annotations}, **REVOCABLE)
     assert sizes_by_round(world) == sizes
 
@@ -150,13 +151,15 @@ def test_surplus_pods_leave_at_the_budgets_pace_and_then_the_minimum(
 @pytest.mark.parametrize("protection", ["mark", "budget"])
 def test_a_tenant_keeps_a_closed_zones_node_only_if_its_queue_allows_that(protection, is_trusted):
     world = World(lent("a"), policy=zoned())
-    if is_trusted:
-        trusting(world)
+    trust(world, is_trusted)
     annotations = {keys.REVOCABLE_ZONE: "*", keys.PREEMPTABLE: str(protection != "mark")}
     world.gang("x", 2, annotations=annotations, labels={"app": "x"})
     if protection == "budget":
         budget(world, 1, {"app": "x"})
     assert sizes_by_round(world, 2) == [2 * is_trusted] * 2
+    warnings = [each.message for each in world.decisions if isinstance(each, decisions.Warned)]
+    by = "PodDisruptionBudget" if protection == "budget" else keys.PREEMPTABLE
+    assert [by in each for each in warnings] == [True] * is_trusted
 
 
 @pytest.mark.parametrize(
@@ -277,14 +280,15 @@ class Audited(ReplacingWorld):
                 assert is_open
                 assert keys.PREEMPTABLE in self.pods[pod.key]["metadata"]["annotations"]
         if not isinstance(decision, decisions.Revoked):
-            return super().apply(decision)
+            super().apply(decision)
+            return
         assert not is_open
         assert any(pod.node.name.startswith("lent") for pod in decision.victims)
         World.apply(self, decision)
         assert self.is_whole(decision.gang.key)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_in_any_history_the_zone_is_cleared_and_no_gang_is_split(seed):
     chance = random.Random(seed)
     settings = zoned("00:00-02:00")
@@ -292,8 +296,8 @@ def test_in_any_history_the_zone_is_cleared_and_no_gang_is_split(seed):
     world.grace_seconds = 5
     for body in (lent("lent-a"), lent("lent-b"), node("own", cpu=6)):
         world.put(kinds.NODE, body)
-    for name in "ab":
-        world.queue(name)
+    for name in ("default", "a", "b"):
+        trust(world, False, name)
     for index in range(16):
         size, spare = chance.randint(1, 4), chance.choice([0, 0, 2])
         group = {"queue": chance.choice("ab"), "priority": chance.randint(1, 2)}

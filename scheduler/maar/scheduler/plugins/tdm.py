@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from maar.api import keys
 from maar.api.quantity import Amounts
 from maar.api.revocable import TRUE
@@ -67,8 +69,10 @@ class TimeDivision(NodeFilter, NodeScorer, JobOrder, Preemptable):
             yield Verdict(~self.nodes_of(zone), f'in revocable zone "{zone}", {fault}')
 
     def score_nodes(self, shape: Shape, allowed: Mask) -> Score:
-        zones = self._zones() if shape.is_revocable else ()
-        return sum((MAX_SCORE * self.nodes_of(zone) for zone in zones), 0.0)
+        scores = np.zeros(len(allowed))
+        for zone in self._zones() if shape.is_revocable else ():
+            scores[self.nodes_of(zone)] = MAX_SCORE
+        return scores
 
     def job_order(self, gang: Gang) -> float:
         return offers_itself(gang)

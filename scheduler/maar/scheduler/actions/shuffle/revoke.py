@@ -6,16 +6,17 @@ The rounds are counted from when the window closed, so a restart neither adds on
 import math
 import re
 from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from maar.api import keys
+from maar.api import keys, kinds
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.queues import Queue
-from maar.scheduler.decisions import Decision, Faulted, Revoked
+from maar.scheduler.decisions import Decision, Faulted, Revoked, Warned
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.plugins.tdm import TimeDivision
 
@@ -45,6 +46,8 @@ class Revoker:
         self._plugin = plugin
         self._rounds: dict[str, float] = {}
         """When each zone's next one is."""
+        self._warned: WeakKeyDictionary[Gang, float] = WeakKeyDictionary()
+        """With the closing that each was told of."""
 
     @property
     def next_timer(self) -> float:
@@ -59,6 +62,7 @@ class Revoker:
         victims = _Revocable(self._cache, self._framework, list(overdue))
         decisions: list[Decision] = []
         for gang in sorted(overdue, key=attrgetter("key")):
+            victims.protections.clear()
             try:
                 bundles = self._choose(gang, overdue[gang], victims)
             except Exception as error:
@@ -66,6 +70,8 @@ class Revoker:
                 continue
             if bundles:
                 decisions.append(self._revoke(gang, bundles, overdue[gang], victims))
+            else:
+                decisions += self._warn(gang, overdue[gang], victims)
         return decisions
 
     def _next_round(self, zone: str) -> float:
@@ -73,9 +79,8 @@ class Revoker:
         if span.is_open:
             return span.until
         # The margin keeps a rounding error from naming the present round again.
-        return span.since + period * (
-            math.floor((self._cache.now - span.since) / period + 1e-6) + 1
-        )
+        rounds = math.floor((self._cache.now - span.since + 1e-3) / period)
+        return span.since + period * (rounds + 1)
 
     def _pods_in(self, zones: list[str]) -> dict[Gang, dict[Pod, str]]:
         found: dict[Gang, dict[Pod, str]] = {}
@@ -99,10 +104,22 @@ class Revoker:
             if not (bundle := victims.bundle(pod, bundles)):
                 continue
             if len(going) + len(bundle.pods) > most and (bundles or is_firm):
+                victims.protections.add("its jdb- annotation")
                 break
             bundles.append(bundle)
             going.update(bundle.pods)
         return bundles
+
+    def _warn(self, gang: Gang, zones: dict[Pod, str], victims: Victims) -> list[Warned]:
+        zone = min(zones.values())
+        closed_at = self._plugin.spans[zone].since
+        is_binding = not all(pod.is_bound for pod in gang.placed.values())
+        if gang.group is None or is_binding or self._warned.get(gang) == closed_at:
+            return []
+        self._warned[gang] = closed_at
+        by = " or ".join(sorted(victims.protections)) or "the scheduler's settings"
+        message = f'revocable zone "{zone}" has closed, but the gang stays: it is protected by {by}'
+        return [Warned(kinds.POD_GROUP, gang.group, message)]
 
     def _revoke(
         self, gang: Gang, bundles: list[Bundle], zones: dict[Pod, str], victims: Victims
