@@ -205,3 +205,24 @@ def test_in_any_history_evictions_are_sound_and_come_to_an_end(seed):
     world.restart()
     world.advance(600)
     assert world.evicted() == evicted
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_with_one_resource_the_shares_are_those_of_proportion_on_the_same_tree(seed):
+    chance = random.Random(seed)
+    places = {"q0": {}}
+    for index in range(1, 12):
+        parent = chance.choice(["root", *places])
+        places[f"q{index}"] = {"parent": parent, "weight": chance.randint(1, 9)}
+    asks = {name: chance.randint(0, 40) for name in places}
+
+    def shares(settings):
+        world = world_of(places, settings, cpu=100)
+        for name, cpu in asks.items():
+            world.job(name, group={"queue": name, "minResources": {"cpu": str(cpu)}})
+        world.scheduler._sync.run(None)
+        deserved = world.scheduler.framework.order_shares.deserved_by_own_gangs
+        return [deserved(world.cache.queues.named(name))["cpu"] for name in places]
+
+    # Each level of `proportion` rounds down to a thousandth.
+    assert shares(ORDERING) == pytest.approx(shares(policy()), abs=12)

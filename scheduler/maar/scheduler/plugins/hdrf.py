@@ -8,10 +8,14 @@ go on. Order and reclaim then go by these shares, as under `proportion`.
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from maar.api.hierarchy import steps_of
 from maar.api.quantity import PODS, Amounts, add_to
+from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.plugins.pools import Pool
 from maar.scheduler.plugins.proportion import Division, Proportion
@@ -60,8 +64,9 @@ class HierarchicalShares(Proportion):
         guarantees = {(q, r): n for q in queues if not q.guarded for r, n in q.guarantee.items()}
         # A guarantee above the queue's share is set aside, and the rest is divided again.
         aside: dict[tuple[Queue, str], int] = {}
+        root = self._tree(leaves)
         while True:
-            _fill(self._tree(leaves), leaves, list(_limits(leaves, pools, total, aside)), total)
+            _fill(root, leaves, list(_limits(leaves, pools, total, aside)), total)
             got = _by_queue(leaves, only_used=True)
             short = {(q, r): n for (q, r), n in guarantees.items() if got[q].get(r, 0) < n}
             if short.keys() <= aside.keys():
@@ -130,52 +135,87 @@ def _limits(
 
 def _fill(root: _Branch, leaves: list[_Leaf], limits: list[_Limit], total: Amounts) -> None:
     """Each pass goes on until some leaf has to stop."""
-    left: list[tuple[_Limit, float]] = []
-    for limit in limits:
-        users = [each for each in limit.leaves if limit.resource in each.demand]
-        if sum(each.demand[limit.resource] for each in users) > limit.amount:
-            left.append((limit._replace(leaves=users), max(limit.amount, 0)))
-    limited = {each for limit, _ in left for each in limit.leaves}
-    for leaf in leaves:
-        leaf.part, leaf.scarce = float(leaf not in limited), set()
-    growing = limited
-    while growing:
-        rates = _rates(root, growing, total)[0]
-        speeds = [
-            sum(rates[each] * each.demand[limit.resource] for each in limit.leaves if each in rates)
-            for limit, _ in left
-        ]
-        ends = (room / speed for (_, room), speed in zip(left, speeds, strict=True) if speed)
-        time = min([*((1 - leaf.part) / rate for leaf, rate in rates.items()), *ends])
-        for leaf, rate in rates.items():
-            leaf.part += rate * time
-        left = [(each, room - v * time) for (each, room), v in zip(left, speeds, strict=True)]
-        for limit, room in left:
-            for leaf in limit.leaves if room <= limit.amount * _ROUNDING else ():
-                leaf.scarce.add(limit.resource)
-        growing = {each for each in growing if each.part < 1 - _ROUNDING and not each.scarce}
+    place = {leaf: index for index, leaf in enumerate(leaves)}
+    tight = [
+        limit
+        for limit in limits
+        if sum(each.demand.get(limit.resource, 0) for each in limit.leaves) > max(limit.amount, 0)
+    ]
+    asked = np.zeros((len(tight), len(leaves)))
+    for row, limit in zip(asked, tight, strict=True):
+        for leaf in limit.leaves:
+            row[place[leaf]] = leaf.demand.get(limit.resource, 0)
+    room = np.array([max(limit.amount, 0) for limit in tight], np.float64)
+    nearly_none = room * _ROUNDING
+    growing = np.asarray(asked.any(axis=0))
+    parts, tree = 1.0 - growing, _Tree(root, leaves, total)
+    while growing.any():
+        rates = tree.rates(growing)
+        speeds = np.einsum("ij,j->i", asked, rates)
+        is_used = speeds > 0
+        time = min(
+            ((1 - parts[growing]) / rates[growing]).min(),
+            (room[is_used] / speeds[is_used]).min(initial=np.inf),
+        )
+        parts += rates * time
+        room -= speeds * time
+        growing &= (parts < 1 - _ROUNDING) & ~asked[is_used & (room <= nearly_none)].any(axis=0)
+    for leaf, part in zip(leaves, parts.tolist(), strict=True):
+        leaf.part, leaf.scarce = part, set()
+    for limit in compress(tight, room <= nearly_none):
+        for leaf in limit.leaves:
+            leaf.scarce.add(limit.resource)
 
 
-def _rates(
-    branch: _Branch, growing: set[_Leaf], total: Amounts
-) -> tuple[dict[_Leaf, float], dict[str, float]]:
-    """The parts that its leaves gain, and the shares that it gains, with one of dominant share."""
-    rates: dict[_Leaf, float] = {}
-    shares: dict[str, float] = defaultdict(float)
-    if (leaf := branch.leaf) and leaf in growing:
-        rates[leaf], shares = 1.0, {name: n / total[name] for name, n in leaf.demand.items()}
-    for step, child in list(branch.children.items()):
-        below, gained = _rates(child, growing, total)
-        if not below:
-            del branch.children[step]
-        rates.update((each, rate * child.weight) for each, rate in below.items())
-        for name, share in gained.items():
-            shares[name] += share * child.weight
-    dominant = max(shares.values(), default=1.0)
-    return (
-        {each: rate / dominant for each, rate in rates.items()},
-        {name: share / dominant for name, share in shares.items()},
-    )
+class _Level(NamedTuple):
+    """The branches at one depth. Siblings are side by side."""
+
+    rows: slice
+    weights: Floats
+    parents: Ints
+    first_siblings: Ints
+
+
+class _Tree:
+    """As arrays, with a row for each branch, since it is walked once for each leaf that stops."""
+
+    def __init__(self, root: _Branch, leaves: list[_Leaf], total: Amounts) -> None:
+        self._levels: list[_Level] = []
+        branches, start = [root], 0
+        while below := [
+            (row, child)
+            for row in range(start, len(branches))
+            for child in branches[row].children.values()
+        ]:
+            start, parents = len(branches), np.array([row for row, _ in below])
+            weights = np.array([child.weight for _, child in below], np.float64)
+            firsts = np.unique(parents, return_index=True)[1]
+            self._levels.append(_Level(slice(start, start + len(below)), weights, parents, firsts))
+            branches += [_past_only_children(child) for _, child in below]
+        rows = {branch.leaf: row for row, branch in enumerate(branches)}
+        self._size = len(branches)
+        self._rows = np.array([rows[leaf] for leaf in leaves], np.int64)
+        self._shares = np.array(
+            [[leaf.demand.get(name, 0) / n for name, n in total.items()] for leaf in leaves]
+        )
+
+    def rates(self, growing: Mask) -> Floats:
+        """How fast each leaf's part grows, if siblings gain dominant share by their weights."""
+        gains, scales = np.zeros((self._size, self._shares.shape[1])), np.ones(self._size)
+        gains[self._rows] = self._shares * growing[:, None]
+        for rows, weights, parents, firsts in reversed(self._levels):
+            dominant = gains[rows].max(axis=1)
+            scales[rows] = weights / np.where(dominant > 0, dominant, np.inf)
+            gains[parents[firsts]] = np.add.reduceat(gains[rows] * scales[rows, None], firsts)
+        for rows, _, parents, _ in self._levels:
+            scales[rows] *= scales[parents]
+        return scales[self._rows]
+
+
+def _past_only_children(branch: _Branch) -> _Branch:
+    while len(branch.children) == 1:
+        [branch] = branch.children.values()
+    return branch
 
 
 def _by_queue(leaves: list[_Leaf], *, only_used: bool) -> dict[Queue, Amounts]:
