@@ -11,6 +11,8 @@ from maar.explain.answer import explain
 from maar.explain.text import lines_of
 from maar.simulate.export import manifests_of
 from maar.simulate.preview import preview
+from maar.snapshot import offline
+from maar.snapshot.snapshot import Snapshot
 from tests.support import objects, plugins
 from tests.support.explaining import ExplainedWorld
 from tests.support.simulating import (
@@ -201,3 +203,12 @@ def test_a_damaged_list_in_a_snapshot_is_an_input_error():
     saved[0]["metadata"]["annotations"][keys.SNAPSHOT_LEFT_OUT] = "[7]"
     result = maar("simulate", "-", stdin=json.dumps(saved))
     assert (result.exit_code, keys.SNAPSHOT_LEFT_OUT in result.stderr) == (1, True)
+
+
+def test_the_plugin_rescheduling_moves_nothing_here():
+    plugins = [{"name": "rescheduling"}, {"name": "tdm"}]
+    snapshot = Snapshot({}, {"actions": "allocate, shuffle", "tiers": [{"plugins": plugins}]})
+    scheduler = snapshot.scheduler(now=0)
+    [left_out] = offline.configure(scheduler, snapshot, None, on_failure=pytest.fail)
+    assert left_out.part == 'the action "shuffle"'
+    assert (scheduler.framework.rescheduling, scheduler.framework.revokes) == (None, True)
