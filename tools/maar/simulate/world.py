@@ -157,13 +157,15 @@ class World(Effects):
     def evict(self, decision: decisions.Evicted) -> None:
         for pod, node, *_ in decision.placements:
             self._pods.nominate(self._pods.by_key[pod.key], node.name)
-        self._evict(decision.victims, self._workload.by_group[decision.gang.key])
+        is_revoked = isinstance(decision, decisions.Revoked)
+        beneficiary = None if is_revoked else self._workload.by_group[decision.gang.key]
+        self._evict(decision.victims, beneficiary, is_release=False)
 
     def release(self, decision: decisions.Released) -> None:
         if isinstance(decision, decisions.Stopped):
             self._stop(decision)
         else:
-            self._evict(dict.fromkeys(decision.pods, decision.why), None)
+            self._evict(dict.fromkeys(decision.pods, decision.why), None, is_release=True)
 
     def _stop(self, decision: decisions.Stopped) -> None:
         """A gang that reaches its limit is not run again, as it would only reach it again."""
@@ -199,7 +201,9 @@ class World(Effects):
             case decisions.Warned(kind, resource, message):
                 self._history.notes.append(f"{kind.name} {resource.key}: {message}")
 
-    def _evict(self, victims: dict[Pod, str], beneficiary: Work | None) -> None:
+    def _evict(
+        self, victims: dict[Pod, str], beneficiary: Work | None, *, is_release: bool
+    ) -> None:
         now = self._history.end = self._calendar.now
         by_work: defaultdict[Work, list[LivePod]] = defaultdict(list)
         messages: dict[Work, str] = {}
@@ -211,7 +215,7 @@ class World(Effects):
         for work, pods in by_work.items():
             self._note_eviction(work, pods, beneficiary, messages[work])
             mark = evictions.Eviction(now, evictions.EvictionReason.PREEMPTED, messages[work])
-            marks = {keys.EVICTED: mark.encode()} if beneficiary else {keys.RELEASED: "true"}
+            marks = {keys.RELEASED: "true"} if is_release else {keys.EVICTED: mark.encode()}
             for pod in pods:
                 pod.was_evicted = True
                 self._pods.delete(pod, marks=marks)
