@@ -205,7 +205,7 @@ class History:
             for gang in gangs
         }
         assert indexed == {(gang.queue, gang.priority, gang) for gang in running}
-        timed = {gang for gang in running if gang.placed and gang.spec.estimate_seconds < math.inf}
+        timed = {gang for gang in running if gang.expected_end < math.inf}
         assert {gang for _, _, gang in running.by_end} == timed
         for name, node in nodes.by_name.items():
             used = {each: column[node.index] for each, column in nodes.used.items()}

@@ -23,6 +23,8 @@ def template(
     exit_code=None,
     labels=None,
     annotations=None,
+    image="busybox",
+    command=None,
     **spec,
 ):
     resources = {"requests": _resources(cpu, memory, gpu), "limits": _resources(None, None, gpu)}
@@ -31,7 +33,10 @@ def template(
     return {
         "metadata": {"labels": dict(labels or {}), "annotations": simulation | (annotations or {})},
         "spec": {
-            "containers": [{"name": "main", "image": "busybox", "resources": resources}],
+            "containers": [
+                {"name": "main", "image": image, "resources": resources}
+                | ({"command": command.split()} if command else {})
+            ],
             "restartPolicy": "Never",
             **spec,
         },

@@ -16,6 +16,7 @@ from maar.api.times import format_time
 from maar.api.views import NodeView, PodView
 from maar.pods.requests import pod_requests, template_spec
 from maar.scheduler import decisions
+from maar.scheduler.actions.starts.predictor import predict_starts
 from maar.scheduler.effects import Effects
 from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.runtime.status import group_update, pod_patch
@@ -73,13 +74,18 @@ class World(Effects):
     def write_status(self):
         """As the StatusUpdater does in the end. Returns the keys of what it changed."""
         self.settle(most_stale=math.inf)
-        written = []
+        written, starts = [], predict_starts(self.cache, self.scheduler.framework)
         for key, gang in list(self.cache.gangs.items()):
             if gang.group:
                 amounts = gang.diagnosis, gang.missing, len(gang.pods)
                 is_new, self._told[key] = self._told.get(key, amounts) != amounts, amounts
                 status, annotations = group_update(
-                    self.cache, gang, gang.diagnosis, self.now, has_new_amounts=is_new
+                    self.cache,
+                    gang,
+                    gang.diagnosis,
+                    self.now,
+                    has_new_amounts=is_new,
+                    starts=starts,
                 )
                 if annotations or status != gang.group.status:
                     patch = {
@@ -99,6 +105,7 @@ class World(Effects):
         self._told = {}
         self.scheduler = Scheduler([keys.SCHEDULER_NAME])
         self.cache = self.scheduler.cache
+        self.cache.run_times.on_learned = self._store_history
         self.scheduler.configure(self._policy, self.plugins.load(self._policy))
         for (kind, key), body in self._others.items():
             self._tell(kind, key, body)
@@ -294,6 +301,13 @@ class World(Effects):
     def release(self, decision):
         self._log("release", *sorted(pod.key for pod in decision.pods))
         self._terminate(decision.pods)
+
+    def _store_history(self, namespace):
+        spec = self.cache.run_times.histories[namespace].spec.model_dump()
+        self._others[kinds.RUN_TIME_HISTORY, namespace] = {
+            "metadata": {"name": namespace},
+            "spec": spec,
+        }
 
     def _log(self, *words):
         self.log.append(" ".join([f"{self.now - START:.1f}", *words]))

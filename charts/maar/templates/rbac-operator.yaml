@@ -12,6 +12,7 @@ rules:
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh
+      - runtimehistories.maar.dev
       - schedulerconfigs.maar.dev
   - apiGroups: [bus.volcano.sh]
     resources: [commands]

@@ -38,6 +38,10 @@ rules:
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs/status]
     verbs: [patch]
+  # Setting an owner takes the right to delete, where OwnerReferencesPermissionEnforcement is on.
+  - apiGroups: [maar.dev]
+    resources: [runtimehistories]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [list, watch]

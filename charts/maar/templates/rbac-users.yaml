@@ -20,7 +20,7 @@ rules:
     resources: [hypernodes]
     verbs: [get, list, watch]
   - apiGroups: [maar.dev]
-    resources: [schedulerconfigs]
+    resources: [runtimehistories, schedulerconfigs]
     verbs: [get, list, watch]
 ---
 {{ include "maar.role" (list . "ClusterRole" "edit") }}
@@ -44,6 +44,9 @@ rules:
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [maar.dev]
+    resources: [runtimehistories]
+    verbs: [get, list, watch, delete]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [get, list, watch, create, update, patch, delete]

@@ -34,6 +34,7 @@ class AllocateArguments(ActionArguments):
     reservation_wait_seconds: Seconds = Field(60, alias="reservation.wait")
     reservation_seconds: Seconds = Field(1800, gt=0, alias="reservation.timeout")
     reservations: int = Field(4, ge=1, le=100, alias="reservation.gangs")
+    learn: bool = Field(True, alias="runTimes.learn")
     volume_seconds: Seconds = Field(600, gt=0, alias="volumes.timeout")
 
 

@@ -13,6 +13,7 @@ from maar.api.model import Resource
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
@@ -22,6 +23,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     Command,
     HyperNode,
     Numatopology,
+    RunTimeHistory,
     SchedulerConfig,
 )
 

@@ -49,6 +49,16 @@ POD_SETS = "maar.dev/pod-sets"
 RUNNING_ESTIMATE = "maar.dev/running-estimate"
 """How long the gang expects to run, as a Go duration: a Job's `runningEstimate`."""
 
+PROGRAM = "maar.dev/program"
+"""Hashes of a Job's images, commands and size, as in `maar.pods.programs`."""
+
+PREDICTED_START = "maar.dev/predicted-start"
+"""When a waiting gang is predicted to start, in RFC 3339. It is no promise."""
+
+PREDICTED_START_BASIS = "maar.dev/predicted-start-basis"
+BY_ESTIMATES, BY_GUESS = "Estimates", "Guess"
+"""Whether declared or learned run times decide the predicted start."""
+
 SUCCEEDED_MEMBERS = "maar.dev/succeeded"
 """A JSON map from task to the number of its members that succeeded and whose pods are gone.
 They still count toward the gang's minimum."""
@@ -65,7 +75,14 @@ ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
 DOMAINS = "maar.dev/domains"
 """The domains that the gang spans at each tier, as the JSON of `maar.api.spans`."""
 
-SCHEDULERS_OWN = (SCHEDULING_STATE, DIAGNOSIS, ALLOCATED_HYPERNODE, DOMAINS)
+SCHEDULERS_OWN = (
+    SCHEDULING_STATE,
+    DIAGNOSIS,
+    ALLOCATED_HYPERNODE,
+    DOMAINS,
+    PREDICTED_START,
+    PREDICTED_START_BASIS,
+)
 """The scheduler writes these with the status. Nobody else sets, copies or removes them."""
 
 SLA_WAITING_TIME = "volcano.sh/sla-waiting-time"
@@ -124,6 +141,9 @@ SIMULATED_FAILURE = "maar.dev/simulated-failure"
 
 SIMULATED_ARRIVAL = "maar.dev/simulated-arrival"
 """How long after the start of a simulation the object is created, as a Go duration."""
+
+COMMAND_DIGEST = "maar.dev/command-digest"
+"""On a pod or template that `maar snapshot` writes: a hash of the commands that it leaves out."""
 
 SNAPSHOT_TIME = "maar.dev/snapshot-time"
 """On the SchedulerConfig that `maar snapshot` writes: when the cluster was read."""

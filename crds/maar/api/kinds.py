@@ -31,6 +31,7 @@ HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", nam
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )
+RUN_TIME_HISTORY = Kind("maar.dev/v1alpha1", "RunTimeHistory", "runtimehistories", namespaced=False)
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")

@@ -1,5 +1,7 @@
 """Slim, read-only views of Pods and Nodes: only the fields that Maar reads."""
 
+from hashlib import blake2b
+
 from msgspec import Struct, field
 
 from maar.api.kinds import Object, object_key
@@ -8,6 +10,11 @@ from maar.api.quantity import Quantity
 
 class View(Struct, rename="camel", gc=False):
     """Views hold no reference cycles, so the garbage collector may skip them."""
+
+
+def digest_of(value: object) -> str:
+    """32 bits: enough to tell one namespace's programs apart, and too few to hold a secret."""
+    return blake2b(ascii(value).encode(), digest_size=4).hexdigest()
 
 
 class Owner(View):
@@ -76,6 +83,15 @@ class Container(View):
     ports: tuple[Port, ...] = ()
     restart_policy_rules: tuple[RestartRule, ...] = ()
     volume_mounts: tuple[VolumeMount, ...] = ()
+    command: object = None
+    args: object = None
+    command_digest: str = ""
+    """It replaces those two at once, since they can be long and can hold a secret."""
+
+    def __post_init__(self) -> None:
+        if self.command or self.args:
+            self.command_digest = digest_of((self.command or [], self.args or []))
+        self.command = self.args = None
 
 
 class Toleration(Struct, frozen=True, gc=False):

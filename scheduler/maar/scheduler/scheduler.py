@@ -63,6 +63,7 @@ class Scheduler:
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
         cache.groups.apply_minimums(framework.minimums_apply)
+        cache.run_times.is_enabled = framework.timing.learn
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
         cache.dirty.update(dict.fromkeys(cache.gangs.values()))
@@ -125,6 +126,7 @@ class Scheduler:
         cache = self.cache
         cache.settle_devices()
         cache.losses.clear()
+        cache.run_times.discard_unseen()
         cache.stuck.changed.clear()
         cache.stuck.deadlines.prune()
         cache.events = {each._replace(node=None, queue=None) for each in cache.events}

@@ -53,6 +53,7 @@ class Sync:
 
     def after_cycle(self, gang: Gang, diagnosis: Diagnosis | None) -> None:
         goes_on = diagnosis is None or _has_new_standing(gang, diagnosis)
+        self._cache.run_times.expect(gang)
         self._conclude(gang, diagnosis)
         if goes_on and gang.waiting:
             self._queue.activate(gang)
@@ -65,6 +66,7 @@ class Sync:
             lifecycle.recover(cache, gang)
         lifecycle.observe(gang, cache.now, claim_seconds=timing.claim_seconds)
         lifecycle.follow_claim(gang, cache.now, timing)
+        cache.run_times.follow(gang)
         for lost in cache.losses.pop(gang, ()):
             repair.reserve_for_replacement(cache, lost)
         if (reservation := cache.reservations.by_gang.get(gang)) and is_obsolete(
@@ -113,6 +115,7 @@ class Sync:
             reservation.expires_at if reservation else math.inf,
             gang.pods_due if gang.pods_due and not gang.has_members else math.inf,
             scale_up_deadline(gang),
+            gang.expected_end,
             lifecycle.claim_deadline(gang, self._cache.now, self._framework.timing),
         )
         soonest = min((each for each in moments if each > self._cache.now), default=math.inf)

@@ -98,8 +98,8 @@ def test_under_a_cap_the_holders_are_those_below_it():
     ("estimate", "size", "rival", "says", "time"),
     [
         (100, 4, False, "(in 1m30s), by the running gangs' estimates", START + 100),
-        (100, 4, True, "at the earliest: it has no reservation", START + 100),
-        (None, 4, False, "unknown: 1 of 1 running gang gave no runningEstimate", None),
+        (100, 4, True, "predicted by the estimates of the gangs that run", START + 100),
+        (None, 4, False, "a rough prediction: nothing tells", START + 3600),
         (5, 4, False, "or overran it", None),
         (100, 5, False, "never, unless something changes", None),
     ],

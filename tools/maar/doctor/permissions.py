@@ -35,6 +35,7 @@ _OPERATOR = (
     _Need("create", "pods/binding pods/eviction events schedulerconfigs.maar.dev"),
     _Need("patch", "pods/status queues.scheduling.volcano.sh/status"),
     _Need("patch", "schedulerconfigs.maar.dev/status"),
+    _Need(f"{_READ} create patch delete", "runtimehistories.maar.dev"),
     _Need("watch", "nodes"),
     _Need(_READ, "namespaces resourcequotas poddisruptionbudgets.policy"),
     _Need(_READ, "limitranges runtimeclasses.node.k8s.io numatopologies.nodeinfo.volcano.sh"),

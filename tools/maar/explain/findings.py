@@ -93,7 +93,7 @@ class Findings:
         return holders + [self._holder(who, _amounts(amounts)) for who, amounts in taken.items()]
 
     def end_of(self, gang: Gang) -> str:
-        end = gang.started_at + gang.spec.estimate_seconds
+        end = gang.expected_end
         return format_time(end) if self.cache.now < end < math.inf else ""
 
     def lasting_verdicts(self, pod: Pod) -> list[Verdict]:

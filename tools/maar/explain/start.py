@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from maar.api import keys
 from maar.api.times import format_duration, format_time
-from maar.explain.findings import FOR_ROOM, Findings
+from maar.explain.findings import Findings
 from maar.explain.report import Start
-from maar.scheduler.actions.forecast import Forecaster
+from maar.scheduler.actions.starts.model import waits_for_room
+from maar.scheduler.actions.starts.predictor import predict_starts
 from maar.scheduler.autoscaling.maximum import excess_of
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.framework.statement import Statement
@@ -53,26 +54,20 @@ def _forecast(findings: Findings) -> Start:
         return Start("never, unless something changes: it would not start if all others ended")
     if diagnosis.reason is Reason.EVICTIONS:
         return Start("once the pods that were evicted for it have ended")
+    if predicted := predict_starts(cache, framework).get(gang):
+        own = cache.reservations.by_gang.get(gang)
+        if predicted.is_guess:
+            basis = "a rough prediction: nothing tells how long some gangs will run"
+        elif own:
+            basis = "by the running gangs' estimates"
+        else:
+            basis = "predicted by the estimates of the gangs that run or go first"
+        reserved = ". Room is reserved for it" if own else ""
+        return Start(
+            f"{_when(findings, predicted.at)}, {basis}{reserved}", format_time(predicted.at)
+        )
     if diagnosis.reason is Reason.TURN and (place := findings.place()) and place.ahead:
         return Start(f"after the {counted(place.position - 1, 'gang')} ahead of it")
-    if diagnosis.reason not in FOR_ROOM or not gang.missing:
+    if not waits_for_room(gang):
         return Start("unknown: only a minimum that waits for room has a forecast")
-    own = cache.reservations.by_gang.get(gang)
-    forecaster = Forecaster(cache, framework, allocator)
-    reservation = own or forecaster.plan(gang, None)
-    if reservation is None and cache.reservations.in_force:
-        return Start("unknown: the gangs for which room is held go first")
-    if reservation is None:
-        return Start("unknown: it needs more than the ends of the running gangs would free")
-    if reservation.needed_at == math.inf:
-        running = [each for each in cache.running if each is not gang]
-        if unknown := sum(not findings.end_of(each) for each in running):
-            return Start(
-                f"unknown: {unknown} of {counted(len(running), 'running gang')} gave no"
-                " runningEstimate, or overran it"
-            )
-        return Start("unknown: no running gang's end decides it")
-    time, when = format_time(reservation.needed_at), _when(findings, reservation.needed_at)
-    if own:
-        return Start(f"{when}, by the running gangs' estimates. Room is reserved for it", time)
-    return Start(f"{when} at the earliest: it has no reservation, so others may go first", time)
+    return Start("unknown: it needs more than the ends of the running gangs would free")

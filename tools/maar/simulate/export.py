@@ -1,6 +1,7 @@
 """A snapshot as manifests. Only the fields that are listed here leave the cluster."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,11 +15,14 @@ from maar.api.queue import QueueSpec
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.times import format_time
 from maar.pods.outcomes import gist_of
+from maar.pods.programs import command_digest
+from maar.pods.requests import template_spec
 from maar.scheduler.cache import references
 from maar.scheduler.devices.claims import TAINT_RULES
 from maar.scheduler.devices.claims.objects import EXTENDED_RESOURCE_CLAIM
 from maar.scheduler.plugins import hwameistor
 from maar.simulate.jobs import OVER
+from maar.snapshot.bodies import merged
 from maar.snapshot.offline import own_arguments, without_credentials, without_own_arguments
 from maar.snapshot.omissions import of_cluster
 from maar.snapshot.snapshot import Snapshot
@@ -55,6 +59,18 @@ def _volumes(given: list[Object]) -> list[Object]:
 
 def _mounts(given: list[Object]) -> list[Object]:
     return [kept for each in given if (kept := _pruned(each, _keep("bindMountOptions")))]
+
+
+def _template(given: Object) -> Any:
+    return _pruned(_with_command_digest(given), _keep(metadata=_METADATA, spec=_POD_SPEC))
+
+
+def _with_command_digest(pod: Object) -> Object:
+    """Its commands stay behind, and what was learned of them must still apply."""
+    with suppress(ValueError):
+        if digest := command_digest(template_spec(pod), {}):
+            return dict(merged(pod, {"metadata": {"annotations": {keys.COMMAND_DIGEST: digest}}}))
+    return pod
 
 
 _METADATA = _keep(
@@ -145,6 +161,7 @@ _FIELDS: dict[Kind, Object] = {
     ),
     kinds.NUMA_TOPOLOGY: _keep("spec"),
     kinds.HYPER_NODE: _keep("spec"),
+    kinds.RUN_TIME_HISTORY: _keep("spec"),
     kinds.NODE: _keep(
         spec=_keep("unschedulable taints"),
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),
@@ -155,7 +172,7 @@ _FIELDS: dict[Kind, Object] = {
         spec=_fields(
             JobSpec,
             less="plugins",
-            tasks=_fields(Task, template=_keep(metadata=_METADATA, spec=_POD_SPEC)),
+            tasks=_fields(Task, template=_template),
         ),
         status=_fields(JobStatus, state=_keep("phase reason lastTransitionTime")),
     ),
@@ -191,7 +208,8 @@ def manifests_of(snapshot: Snapshot, *, now: float) -> Iterator[Object]:
     for kind, fields in _FIELDS.items():
         for body in snapshot.of(kind).values():
             if not _plays_no_part(kind, body, snapshot):
-                yield _typed(kind, _pruned(body, {"metadata": _METADATA} | fields))
+                kept = _with_command_digest(body) if kind is kinds.POD else body
+                yield _typed(kind, _pruned(kept, {"metadata": _METADATA} | fields))
 
 
 def _plays_no_part(kind: Kind, body: Object, snapshot: Snapshot) -> bool:

@@ -75,10 +75,8 @@ class Reserver:
                 moments.append(self._cache.running.next_end(now))
             elif each.purpose is Purpose.BLOCKED_GANG:
                 moments.append(self._overdue_at(each.gang))
-                if max(each.needed_at, gang.spec.estimate_seconds) < math.inf:
-                    moments.append(
-                        math.nextafter(each.needed_at - gang.spec.estimate_seconds, math.inf)
-                    )
+                if max(each.needed_at, gang.expected_seconds) < math.inf:
+                    moments.append(math.nextafter(each.needed_at - gang.expected_seconds, math.inf))
         return min((each for each in moments if each > now), default=math.inf)
 
     def is_entitled(self, gang: Gang) -> bool:
@@ -117,6 +115,8 @@ class Reserver:
         if new is None:
             cache.unreserve(gang)
             return diagnosis
+        if old:
+            self._note_delay(old, new, blocked.since)
         for rival in rivals or ():
             statement.save(rival)
             cache.unreserve(rival)
@@ -145,8 +145,8 @@ class Reserver:
         scope = reservation.scope
         if (scope and scope not in gang.queue.path) or _needs_more_to_end(gang):
             return False
-        ends_at = self._cache.now + gang.spec.estimate_seconds
-        if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
+        ends_at = self._cache.now + gang.expected_seconds
+        if ends_at <= reservation.needed_at < math.inf and self._lends(reservation):
             return False
         own = self._cache.reservations.by_gang.get(gang)
         # A strict order, or two reservations could wait for each other.
@@ -154,6 +154,26 @@ class Reserver:
         if is_holder and seniority(gang) < seniority(reservation.gang):
             return False
         return self._outranks(reservation.gang, gang, is_entitled)
+
+    def _lends(self, reservation: Reservation) -> bool:
+        """Not once overruns have doubled the holder's wait, or one after another could starve it."""
+        blocked = reservation.gang.blocked
+        if blocked and blocked.delayed_seconds > self._framework.timing.reservation_seconds:
+            if 2 * blocked.delayed_seconds > reservation.needed_at - blocked.since:
+                return False
+        return "backfill" in self._framework.actions
+
+    def _note_delay(self, old: Reservation, new: Reservation, since: float) -> None:
+        """Only gangs that started while it waited count: the others come to an end."""
+        now = self._cache.now
+        gangs = (pod.gang for node in old.by_node for pod in node.pods.values())
+        later = (each for each in gangs if each and each.started_at >= since)
+        if old.needed_at < new.needed_at and any(
+            each.expected and each.expected.is_outlived for each in later
+        ):
+            # While its start is unknown nothing is lent, which must not wipe the slate.
+            until = new.needed_at if new.needed_at < math.inf else now
+            lifecycle.delay(new.gang, now, max(until - old.needed_at, 0))
 
     def _borrows(self, gang: Gang) -> bool:
         shares, queue = self._framework.reclaim_shares, gang.queue

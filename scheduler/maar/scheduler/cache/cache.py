@@ -26,6 +26,7 @@ from maar.scheduler.cache.pods import Pod, PodState, reported_state
 from maar.scheduler.cache.queues import NO_USAGE, Queue, Queues, Usage
 from maar.scheduler.cache.references import Watch
 from maar.scheduler.cache.reservations import Reservation, Reservations
+from maar.scheduler.cache.run_times import RunTimes
 from maar.scheduler.cache.running import Running
 from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
@@ -75,6 +76,7 @@ class Cache:
         """Whether anybody answers an ExtenderRequest. If not, extenders have no say."""
         self.shapes = Shapes()
         self.groups = PodGroups(self)
+        self.run_times = RunTimes(self)
         # What happened since the scheduler last looked.
         self.events: set[ClusterEvent] = set()
         self.dirty: dict[Gang, None] = {}
@@ -172,6 +174,8 @@ class Cache:
         self.notify(self._watches[kind].event)
         if kind is kinds.HYPER_NODE and self.network.put(key, body):
             self.notify(EventType.NODES)
+        if kind is kinds.RUN_TIME_HISTORY or (kind is kinds.NAMESPACE and body is None):
+            self.run_times.put(key, body)
         for tracker in self._trackers.values():
             tracker.observe(kind, old, body)
         self.groups.observe(kind, key, old, body)
@@ -304,6 +308,8 @@ class Cache:
                 return
         same_size = shape.requests == pod.shape.requests and devices == known
         self._note_change(pod, state, node, same_size=same_size)
+        if pod.node and not node:
+            self.run_times.left_node(pod, view, state)
         old_node, counted = pod.node, pod.counted_shape
         if pod.gang:
             pod.gang.count_shape(pod, -1)
@@ -362,7 +368,8 @@ class Cache:
             manager.follow_pod(pod, None)
         self.stuck.forget(pod)
         self._note_change(pod, PodState.GONE, None, same_size=True)
-        node = pod.node
+        if node := pod.node:
+            self.run_times.left_node(pod, None, PodState.GONE)
         self._recount(pod.counted_shape, None)
         if pod.gang:
             pod.gang.count_shape(pod, -1)

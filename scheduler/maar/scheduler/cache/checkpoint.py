@@ -30,6 +30,7 @@ from maar.scheduler.cache.states import (
     Claim,
     Degraded,
     Diagnosed,
+    Expected,
     Finished,
     Inqueue,
     Pending,
@@ -76,6 +77,7 @@ class Checkpoint(Stored, frozen=True):
     """When the oldest of the pods that keep it broken was made, or got stuck."""
     claim: Claim | None = None
     """None when its pods have taken all of minResources."""
+    expected: Expected | None = None
 
 
 def text_of(cache: Cache, gang: Gang) -> str | None:
@@ -95,6 +97,7 @@ def text_of(cache: Cache, gang: Gang) -> str | None:
         _stored(reservation) if reservation else None,
         _oldest_cause(gang) if gang.is_broken else 0,
         gang.claim if gang.admitted and gang.to_come else None,
+        gang.expected,
     )
     return msgspec.json.encode(stored).decode()
 

@@ -1,6 +1,8 @@
 """A gang: a PodGroup and the pods that name it."""
 
+import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Any
@@ -9,10 +11,12 @@ from maar.api.kinds import object_key, split_key
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.pods.outcomes import ended_at
+from maar.pods.programs import Program
 from maar.pods.stuck import Stuck
 from maar.scheduler.cache.admission import Admission, annotations_for
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gang_spec import GangSpec, SubGroup
+from maar.scheduler.cache.history import History
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
@@ -22,6 +26,7 @@ from maar.scheduler.cache.states import (
     Claim,
     Degraded,
     Diagnosed,
+    Expected,
     Inqueue,
     Nominated,
     Pending,
@@ -83,6 +88,11 @@ class Gang:
     may_evict_at: float = 0.0
     """A long search for victims that found none is not repeated before then."""
 
+    # `run_times.py` keeps these.
+    program: Program | None = None
+    histories: Mapping[str, History] | None = None
+    expected: Expected | None = None
+
     # Only `lifecycle.py` assigns these, but that the cache asks for a new PodGroup's recovery.
     is_recovered: bool = False
     state: State = field(default_factory=Pending)
@@ -92,6 +102,27 @@ class Gang:
     diagnosed: Diagnosed | None = None
     diagnosis: Diagnosis | None = None
     """Why its last cycle failed. None until this scheduler has tried it."""
+
+    @property
+    def history(self) -> History | None:
+        return self.histories.get(self.namespace) if self.histories else None
+
+    @property
+    def expected_seconds(self) -> float:
+        """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
+        if (expected := self.expected) and expected.started_at == self.started_at:
+            return expected.seconds
+        declared = self.spec.estimate_seconds
+        if not (history := self.history):
+            return declared
+        if declared < math.inf:
+            return declared * history.overrun_factor
+        return history.predict(self.program) if self.program else math.inf
+
+    @property
+    def expected_end(self) -> float:
+        """Infinite, or past, if it is unknown."""
+        return self.started_at + self.expected_seconds if self.placed else math.inf
 
     @property
     def progress(self) -> Progress:

@@ -45,6 +45,7 @@ class PodGroups:
             return
         if not is_same:
             gang.is_recovered = False
+            self._cache.run_times.renew(gang)
             gang.created = parse_time(group.metadata.creation_timestamp or "1970-01-01T00:00:00Z")
         if not gang.admitted and group.status.phase not in (None, GroupPhase.PENDING):
             self._cache.dirty[gang] = None

@@ -142,7 +142,15 @@ def block(gang: Gang, now: float) -> Blocked:
 
 def expire_reservation(gang: Gang, now: float, *, pause_seconds: float) -> None:
     blocked = block(gang, now)
-    gang.blocked = Blocked(blocked.since, blocked.expiries + 1, now + pause_seconds)
+    gang.blocked = replace(
+        blocked, expiries=blocked.expiries + 1, may_reserve_at=now + pause_seconds
+    )
+
+
+def delay(gang: Gang, now: float, seconds: float) -> None:
+    """Gangs that overran have put off its predicted start."""
+    blocked = block(gang, now)
+    gang.blocked = replace(blocked, delayed_seconds=blocked.delayed_seconds + seconds)
 
 
 def back_off(gang: Gang, reason: Reason, message: str, now: float) -> Backoff:
@@ -164,11 +172,11 @@ def diagnose(gang: Gang, diagnosis: Diagnosis | None, now: float) -> None:
 def saved(gang: Gang) -> Callable[[], None]:
     """Returns what takes back every transition from now on."""
     before = gang.state, gang.claim, gang.blocked, gang.backoff, gang.started_at
-    diagnosed = gang.diagnosed, gang.diagnosis
+    diagnosed, expected = (gang.diagnosed, gang.diagnosis), gang.expected
 
     def restore() -> None:
         gang.state, gang.claim, gang.blocked, gang.backoff, gang.started_at = before
-        gang.diagnosed, gang.diagnosis = diagnosed
+        (gang.diagnosed, gang.diagnosis), gang.expected = diagnosed, expected
 
     return restore
 
@@ -182,6 +190,7 @@ def recover(cache: Cache, gang: Gang) -> None:
     gang.diagnosed, gang.diagnosis = stored.diagnosed, None
     gang.claim = stored.claim or Claim(gang.queue.name, _taken(gang))
     gang.started_at = stored.started_at or gang.started_at
+    gang.expected = stored.expected
     if stored.reservation:
         cache.reserve(checkpoint.reservation_of(cache, gang, stored.reservation))
     gang.is_recovered = True

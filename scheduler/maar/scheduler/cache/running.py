@@ -14,7 +14,7 @@ class Running:
         self.by_queue: dict[Queue, dict[int, dict[Gang, None]]] = {}
         """Then by priority."""
         self.by_end: list[tuple[float, str, Gang]] = []
-        """Those with an estimate, in order, as of their last `note_end`."""
+        """Those with an expected end, in order, as of their last `note_end`."""
         self._places: dict[Gang, tuple[Queue, int]] = {}
         self._ends: dict[Gang, float] = {}
 
@@ -49,7 +49,7 @@ class Running:
 
     def note_end(self, gang: Gang) -> None:
         """Not for changes that a Statement may undo."""
-        new = gang.started_at + gang.spec.estimate_seconds if gang.placed else math.inf
+        new = gang.expected_end
         if new == self._ends.get(gang, math.inf):
             return
         if gang in self._ends:

@@ -115,6 +115,8 @@ class Shapes:
         # Only a pod that has started can be in the middle of a resize.
         has_started = status.container_statuses or status.resources
         actual = pod_requests(spec, status) if has_started else None
+        if any(each.command_digest for each in containers):
+            containers = tuple(msgspec.structs.replace(c, command_digest="") for c in containers)
         size = (containers, len(spec.containers), spec.resources, spec.overhead, actual)
         is_service = (
             owner := pod.metadata.controller

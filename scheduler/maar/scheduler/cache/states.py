@@ -71,6 +71,21 @@ class Blocked(Stored, frozen=True):
     expiries: int = 0
     """Its reservations that ran out."""
     may_reserve_at: float = 0
+    delayed_seconds: float = 0
+    """By how much the overruns of gangs that started since have put off its predicted start."""
+
+
+class Expected(Stored, frozen=True):
+    """How long a running gang is expected to run."""
+
+    started_at: float
+    seconds: float
+    declared: float | None = None
+    """Its own estimate. A change of that or of its start calls for a new prediction."""
+    is_outlived: bool = False
+    """It has run for longer than was first expected."""
+    is_final: bool = False
+    """It has outlived `seconds` too, and nothing tells when it will end."""
 
 
 class Claim(Stored, frozen=True):

@@ -104,7 +104,7 @@ class SchedulingQueue:
         if alike.first is not gang:
             # A gang that backfills can wait for more than the first does: an extender, say.
             alike.hints |= diagnosis.hints
-            if gang.spec.estimate_seconds > self._backfill_window():
+            if gang.expected_seconds > self._backfill_window():
                 alike.is_mixed |= alike.diagnosis.substance != diagnosis.substance
             return []
         self._stale.pop(alike, None)
@@ -129,7 +129,7 @@ class SchedulingQueue:
         """
         if not self._unschedulable.classes or self._is_individual(gang):
             return None
-        if gang.spec.estimate_seconds <= self._backfill_window():
+        if gang.expected_seconds <= self._backfill_window():
             return None
         alike = self._unschedulable.classes.get(equivalence_key(gang, admitted=True))
         if not (alike and alike.gangs[0][0] < gang.rank and alike.diagnosis.reason is Reason.NODES):
@@ -196,7 +196,7 @@ class SchedulingQueue:
 
     def _leave_class(self, gang: Gang) -> None:
         if alike := self._unschedulable.class_of(gang):
-            led = alike.first is gang or gang.spec.estimate_seconds <= self._backfill_window()
+            led = alike.first is gang or gang.expected_seconds <= self._backfill_window()
             self._unschedulable.remove(gang)
             if not alike.gangs:
                 self._stale.pop(alike, None)
@@ -237,7 +237,7 @@ def _leaders(alike: EquivalenceClass, backfill_window: float) -> list[Gang]:
     """The first gang, and the first that is short enough to backfill."""
     if backfill_window <= 0:
         return [alike.first]
-    short = (gang for _, gang in alike.gangs if gang.spec.estimate_seconds <= backfill_window)
+    short = (gang for _, gang in alike.gangs if gang.expected_seconds <= backfill_window)
     return [alike.first, *islice(short, 1)]
 
 

@@ -17,6 +17,7 @@ from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.event_handlers import EventHandlers
 from maar.scheduler.runtime.evictor import Evictor
 from maar.scheduler.runtime.extenders.caller import ExtenderCaller
+from maar.scheduler.runtime.history_writer import HistoryWriter
 from maar.scheduler.runtime.status_updater import StatusUpdater
 
 log = Logger(__name__)
@@ -43,6 +44,7 @@ class ApiEffects(Effects):
         self.binder.hooks.append(self._extenders)
         self.status_updater = StatusUpdater(context, reasons, lull=self.binder.traffic.lull)
         tasks.create_task(self.status_updater.run())
+        tasks.create_task(HistoryWriter(context).run())
         tasks.create_task(reasons.run())
         tasks.create_task(context.events.run())
         for _ in range(_EVENTS_IN_FLIGHT):

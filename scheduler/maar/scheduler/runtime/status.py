@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 
 from maar.api import keys
 from maar.api.kinds import Object
@@ -15,7 +17,9 @@ from maar.api.podgroup import (
     PodGroupStatus,
 )
 from maar.api.quantity import amounts_of, format_amounts
-from maar.api.times import format_time
+from maar.api.times import format_time, parse_time
+from maar.scheduler.actions.starts.model import waits_for_room
+from maar.scheduler.actions.starts.predictor import PredictedStart
 from maar.scheduler.cache import checkpoint
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis
@@ -28,10 +32,19 @@ from maar.scheduler.runtime.spans import span_annotations
 # Volcano's words, which clients and dashboards match.
 _UNSCHEDULABLE = (UNSCHEDULABLE, "NotEnoughResources")
 _SCHEDULED = (SCHEDULED, "tasks in gang are ready to be scheduled")
+# A predicted start is written again when it is off by a minute, and by this part of the wait.
+_DRIFT, _LEAST_DRIFT_SECONDS = 0.2, 60
+_PREDICTION = ". Its predicted start is "
 
 
 def group_update(
-    cache: Cache, gang: Gang, diagnosis: Diagnosis | None, now: float, *, has_new_amounts: bool
+    cache: Cache,
+    gang: Gang,
+    diagnosis: Diagnosis | None,
+    now: float,
+    *,
+    has_new_amounts: bool,
+    starts: Mapping[Gang, PredictedStart | None] = {},
 ) -> tuple[PodGroupStatus, dict[str, str | None]]:
     """The status, and the annotations that must change with it."""
     assert gang.group
@@ -40,12 +53,36 @@ def group_update(
     said, says = old.true_condition(UNSCHEDULABLE), status.true_condition(UNSCHEDULABLE)
     fingerprint = diagnosis.fingerprint if diagnosis and says else None
     if said and says and stored.get(keys.DIAGNOSIS, "") == fingerprint and not has_new_amounts:
-        says.message = said.message
+        says.message = said.message.partition(_PREDICTION)[0]
+    predicted = start_annotations(gang, starts, now)
+    own = cache.reservations.by_gang.get(gang)
+    is_told = own and own.needed_at < math.inf
+    if says and predicted[keys.PREDICTED_START_BASIS] == keys.BY_ESTIMATES and not is_told:
+        says.message += f"{_PREDICTION}{predicted[keys.PREDICTED_START]}"
     wanted = {keys.DIAGNOSIS: fingerprint, keys.SCHEDULING_STATE: checkpoint.text_of(cache, gang)}
+    wanted |= predicted
     # Where the gang is, is worth no write of its own.
     if status != old or any(stored.get(key) != text for key, text in wanted.items()):
         wanted |= span_annotations(cache, gang)
     return status, {key: text for key, text in wanted.items() if stored.get(key) != text}
+
+
+def start_annotations(
+    gang: Gang, starts: Mapping[Gang, PredictedStart | None], now: float
+) -> dict[str, str | None]:
+    names = keys.PREDICTED_START, keys.PREDICTED_START_BASIS
+    if not (gang.group and waits_for_room(gang)):
+        return dict.fromkeys(names)
+    stored = {name: gang.group.metadata.annotations.get(name) for name in names}
+    if not (start := starts.get(gang)):
+        return dict.fromkeys(names) if gang in starts else stored
+    basis = keys.BY_GUESS if start.is_guess else keys.BY_ESTIMATES
+    with suppress(ValueError):
+        drift = abs(parse_time(stored[keys.PREDICTED_START] or "") - start.at)
+        is_near = drift <= max(_DRIFT * (start.at - now), _LEAST_DRIFT_SECONDS)
+        if is_near and basis == stored[keys.PREDICTED_START_BASIS]:
+            return stored
+    return dict(zip(names, (format_time(start.at), basis), strict=True))
 
 
 def pod_patch(pod: Pod, gang: Gang, diagnosis: Diagnosis, now: float) -> Object | None:

@@ -19,6 +19,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.runtime.autoscalers.reasons import Reasons
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.predicted_starts import PredictedStarts
 from maar.scheduler.runtime.status import allocation_patch, group_update, pod_patch
 
 _GATHER_SECONDS = 0.25
@@ -45,6 +46,7 @@ class StatusUpdater:
         self._group_reasons = WorkQueue("PodGroup reasons")
         self._pods = WorkQueue("pod conditions")
         self._queues = WorkQueue("Queue status")
+        self._starts = PredictedStarts(context.scheduler, self._groups.add)
         self._reason_rate = RateLimit(per_second=100, burst=200)
         self._pod_rate = RateLimit(per_second=100, burst=200)
         self._stale: dict[str, None] = dict.fromkeys(self._cache.gangs)
@@ -74,12 +76,14 @@ class StatusUpdater:
             tasks.create_task(self._group_reasons.run(self._write_reason, workers=4))
             tasks.create_task(self._pods.run(self._write_pods, workers=4))
             tasks.create_task(self._queues.run(self._write_queue, workers=2))
+            tasks.create_task(self._starts.run())
             while True:
                 await self._news.wait()
                 await asyncio.sleep(_GATHER_SECONDS)
                 await self._lull()
                 self._news.clear()
                 stale, self._stale = self._stale, {}
+                await self._starts.refresh()
                 for key in self._reasons.refresh(stale):
                     self._groups.add(key)
                     self._pods.add(key)
@@ -132,7 +136,12 @@ class StatusUpdater:
         amounts = diagnosis, gang.missing, len(gang.pods)
         told, told_at = self._told_groups.setdefault(gang, (amounts, now))
         status, annotations = group_update(
-            self._cache, gang, diagnosis, now, has_new_amounts=told != amounts
+            self._cache,
+            gang,
+            diagnosis,
+            now,
+            has_new_amounts=told != amounts,
+            starts=self._starts.by_gang,
         )
         if status == group.status and not annotations:
             return

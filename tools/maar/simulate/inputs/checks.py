@@ -19,6 +19,7 @@ from maar.api.quantity import Quantity
 from maar.api.queue import Queue
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
 from maar.simulate.inputs import devices, schemas
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
@@ -110,6 +111,11 @@ def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
                 yield from quantity_faults(f"spec.limits[{position}]", amounts)
     elif kind is kinds.RUNTIME_CLASS:
         yield from _runtime_faults(_convert("", body, schemas.RuntimeClass))
+    elif kind is kinds.RUN_TIME_HISTORY:
+        try:
+            RunTimeHistory.model_validate(body, by_name=False)
+        except ValidationError as error:
+            yield from field_errors_of(error)
     elif kind in devices.SHAPES:
         _convert("", body, devices.SHAPES[kind])
 

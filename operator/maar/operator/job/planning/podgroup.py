@@ -23,6 +23,7 @@ _NOT_INHERITED = (
     "kubectl.kubernetes.io/last-applied-configuration",
     keys.SUCCEEDED_MEMBERS,
     keys.POD_SETS,
+    keys.PROGRAM,
     keys.EVICTED,
     *keys.SCHEDULERS_OWN,
 )
@@ -116,6 +117,7 @@ def group_write(
         resources, pod_sets = _declared(job, census, checked)
         if pod_sets:
             annotations[keys.POD_SETS] = pod_sets
+        annotations[keys.PROGRAM] = checked.program
         return CreateGroup(_body(job, annotations, minimums, resources))
     spec = group.spec
     patch: Object = {
@@ -138,6 +140,8 @@ def group_write(
         resources, pod_sets = _declared(job, census, checked)
         if pod_sets != group.metadata.annotations.get(keys.POD_SETS):
             patch["metadata"].setdefault("annotations", {})[keys.POD_SETS] = pod_sets
+        if checked.program != group.metadata.annotations.get(keys.PROGRAM):
+            patch["metadata"].setdefault("annotations", {})[keys.PROGRAM] = checked.program
         if changes := _changes(spec.min_resources, resources):
             patch["spec"]["minResources"] = changes
     if not any(patch.values()):

@@ -13,6 +13,7 @@ from maar.api.times import parse_duration
 from maar.jobs.partitions import partition_faults
 from maar.jobs.plugins import plugin_faults, plugin_names
 from maar.operator.job.planning.pod_sets import slim_spec
+from maar.pods.programs import command_digest, program_of
 from maar.pods.requests import quota_cost, template_spec
 
 
@@ -25,22 +26,32 @@ class CheckedSpec:
     plugins: tuple[str, ...] = ()
     pod_specs: dict[str, Object] = field(default_factory=dict)
     """By task, what its pod set says of a pod."""
+    program: str = ""
 
     @classmethod
     def of(cls, job: Job) -> Self:
         if fault := next(_faults(job.spec), None):
             return cls(fault)
-        costs, specs = {}, {}
+        costs, specs, pods = {}, {}, []
         for position, task in enumerate(job.spec.tasks):
             try:
                 spec = template_spec(task.template)
                 costs[task.name] = quota_cost(spec)
                 specs[task.name] = slim_spec(spec, job.spec.priority_class_name)
+                pods.append(
+                    (spec, command_digest(spec, _annotations(task.template)), task.replicas)
+                )
             except ValueError as error:
                 return cls(FieldError(f"spec.tasks[{position}].template", str(error)))
         if faults := plugin_faults(job):
             return cls(faults[0])
-        return cls(None, costs, tuple(plugin_names(job)), specs)
+        return cls(None, costs, tuple(plugin_names(job)), specs, str(program_of(pods)))
+
+
+def _annotations(template: Object) -> dict[str, str]:
+    metadata = template.get("metadata")
+    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
+    return annotations if isinstance(annotations, dict) else {}
 
 
 def _faults(spec: JobSpec) -> Iterator[FieldError]:

@@ -108,7 +108,7 @@ class Shuffler:
     def _may_move(self, gang: Gang) -> bool:
         now, arguments = self._cache.now, self._arguments
         is_rested = now >= self._history.moved_at.get(gang, -math.inf) + arguments.cooldown_seconds
-        ends_in = gang.started_at + gang.spec.estimate_seconds - now
+        ends_in = gang.expected_end - now
         ends_soon = 0 < ends_in <= arguments.interval_seconds
         is_done = gang in self._reported or gang in self._passed_over
         return is_rested and not (ends_soon or is_done)

@@ -1,0 +1,1 @@
+"""A predicted start for each waiting gang. It is only told: no decision rests on it."""

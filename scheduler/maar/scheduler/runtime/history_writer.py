@@ -1,0 +1,47 @@
+"""Stores what is learned of each namespace's run times."""
+
+from maar.api import kinds
+from maar.kube.errors import ForbiddenError, NotFoundError
+from maar.kube.logs import Logger
+from maar.kube.workqueue import WorkQueue
+from maar.scheduler.runtime.context import Context
+
+log = Logger(__name__)
+
+_GATHER_SECONDS = 2
+
+
+class HistoryWriter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._cache = context.scheduler.cache
+        self._namespaces = WorkQueue("RunTimeHistories")
+        self._has_warned = False
+        self._cache.run_times.on_learned = self._learned
+
+    async def run(self) -> None:
+        await self._namespaces.run(self._write, workers=1)
+
+    def _learned(self, namespace: str) -> None:
+        self._namespaces.add_after(namespace, _GATHER_SECONDS)
+
+    async def _write(self, name: str) -> None:
+        await self._context.while_leading()
+        histories = self._cache.run_times.histories
+        if not (namespace := self._cache.objects[kinds.NAMESPACE].get(name)):
+            histories.pop(name, None)
+        if not (namespace and (history := histories.get(name))):
+            return
+        # So it goes with its namespace, and the next one of that name starts afresh.
+        owner = {"apiVersion": "v1", "kind": "Namespace", "name": name}
+        metadata = {
+            "name": name,
+            "ownerReferences": [owner | {"uid": namespace["metadata"]["uid"]}],
+        }
+        try:
+            body = {"metadata": metadata, "spec": history.spec.model_dump()}
+            await self._context.client.apply(kinds.RUN_TIME_HISTORY, body)
+        except (ForbiddenError, NotFoundError) as error:
+            if not self._has_warned:
+                log.warning("Cannot store learned run times: run `maar doctor`", error=error)
+            self._has_warned = True
