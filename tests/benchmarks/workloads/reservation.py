@@ -67,6 +67,10 @@ class TimedWorld(World):
         nodes = (node(f"n{index}", cpu=64, gpu=GPUS_PER_NODE) for index in range(NODES))
         super().__init__(*nodes, policy=settings)
 
+    def settle(self):
+        """Renewing the reasons of gangs that no event woke would take most of the time."""
+        return super().settle(most_stale=0)
+
     def apply(self, decision):
         super().apply(decision)
         if isinstance(decision, decisions.Placed):
@@ -75,13 +79,17 @@ class TimedWorld(World):
 
 class Result(NamedTuple):
     utilisation: float
+    once_full: float
+    """The same, without the time in which the empty cluster fills."""
     large_worst_minutes: float
     small_mean_minutes: float
     errors: list[tuple[float, float]]
     """Of the starts that were predicted on arrival: the minutes off, and the minutes waited."""
 
     def __str__(self):
-        text = f"{self.utilisation:11.1%}  {self.large_worst_minutes:13.0f} min"
+        text = (
+            f"{self.utilisation:11.1%}  {self.once_full:9.1%}  {self.large_worst_minutes:13.0f} min"
+        )
         text += f"  {self.small_mean_minutes:12.0f} min"
         if len(self.errors) > 1:
             off, waited = zip(*self.errors, strict=True)
@@ -108,14 +116,13 @@ def play(jobs, seconds, *, reserve=True, estimates=False, learn=True, predict=Tr
             predicted[number] = start.at - START
     while len(world.starts) < len(jobs):
         world.advance(HOUR)
-    used, waits = 0, {True: [], False: []}
-    for number, job in enumerate(jobs):
-        start = world.starts[number]
-        # Utilisation is taken while jobs still arrive; afterwards every schedule drains.
-        used += job.pods * job.gpus_each * max(min(job.seconds, seconds - start), 0)
+    starts, waits = [world.starts[number] for number in range(len(jobs))], {True: [], False: []}
+    for job, start in zip(jobs, starts, strict=True):
         waits[job.is_large].append((start - job.at) / 60)
     return Result(
-        used / (NODES * GPUS_PER_NODE * seconds),
+        # Utilisation is taken while jobs still arrive; afterwards every schedule drains.
+        _utilisation(jobs, starts, 0, seconds),
+        _utilisation(jobs, starts, min(2 * HOUR, seconds / 2), seconds),
         max(waits[True]),
         statistics.mean(waits[False]),
         [
@@ -123,6 +130,14 @@ def play(jobs, seconds, *, reserve=True, estimates=False, learn=True, predict=Tr
             for number, at in predicted.items()
         ],
     )
+
+
+def _utilisation(jobs, starts, since, until):
+    used = sum(
+        job.pods * job.gpus_each * max(min(start + job.seconds, until) - max(start, since), 0)
+        for job, start in zip(jobs, starts, strict=True)
+    )
+    return used / (NODES * GPUS_PER_NODE * (until - since))
 
 
 @dataclass(frozen=True)
@@ -143,7 +158,7 @@ class Mix:
                 f" {len(jobs) - large:,} small jobs, {large} large"
             )
             print(
-                f"  {'':20}  utilisation  large: worst wait  small: mean wait"
+                f"  {'':20}  utilisation  once full  large: worst wait  small: mean wait"
                 "  predicted start off by: median, 90%"
             )
             for name, how in (

@@ -98,9 +98,9 @@ def test_under_a_cap_the_holders_are_those_below_it():
     ("estimate", "size", "rival", "says", "time"),
     [
         (100, 4, False, "(in 1m30s), by the running gangs' estimates", START + 100),
-        (100, 4, True, "predicted by the estimates of the gangs that run", START + 100),
+        (100, 4, True, "a rough prediction", START + 3700),
         (None, 4, False, "a rough prediction: nothing tells", START + 3600),
-        (5, 4, False, "or overran it", None),
+        (5, 4, False, "a rough prediction", START + 20),
         (100, 5, False, "never, unless something changes", None),
     ],
 )

@@ -56,12 +56,12 @@ def world():
     [
         pytest.param([100], math.inf, id="one run is no pattern"),
         pytest.param([80, 100], 115, id="a few runs give the longest and a margin"),
-        pytest.param([*[100] * 19, 9000], 102, id="an outlier among many is left out"),
-        pytest.param([*[9000] * 20, *[100] * 20], 102, id="old runs are forgotten"),
+        pytest.param([*[100] * 19, 9000], 101, id="an outlier among many is left out"),
+        pytest.param([*[9000] * 20, *[100] * 20], 101, id="old runs are forgotten"),
     ],
 )
 def test_prediction(runs, seconds):
-    assert history_of(*runs).predict(PROGRAM) == pytest.approx(seconds, abs=0.5)
+    assert history_of(*runs).predict(PROGRAM) == seconds
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_borrowers_that_keep_overrunning_cannot_starve_the_holder(world):
 
 
 def test_lending_stops_once_overruns_have_doubled_the_holders_wait():
-    world = World(node("n", cpu=4), policy=policy(allocate={"reservation.timeout": 60}))
+    world = World(node("n", cpu=4), policy=policy(allocate={"reservation.timeout": "1m"}))
     teach(world, 900, command="borrow")
     teach(world, 10, command="brief")
     block(world)
@@ -226,3 +226,13 @@ def test_a_late_watch_loses_nothing_and_a_deletion_forgets(world):
 def test_a_malformed_program_annotation_leaves_it_to_the_pods(world):
     teach(world, 100)
     assert expected(world, group={"annotations": {keys.PROGRAM: "x" * 1000}}) == 110
+
+
+def test_in_a_long_line_the_longest_gang_that_ends_in_time_borrows_first(world):
+    world.gang("brief", 2, group={"runs": 10})
+    block(world)
+    for number in range(20):
+        world.gang(f"g{number:02}", 2, group={"estimate": 100 * (number + 1)})
+    world.gang("a-first", 2)
+    world.advance(10)
+    assert world.counts() == {"running": 2, "g08": 2}

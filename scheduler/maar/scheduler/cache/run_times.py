@@ -114,7 +114,7 @@ class RunTimes:
             corrected = history.correct(gang.program, elapsed) if history else math.inf
             is_outlived, is_final = True, corrected == math.inf
             seconds = seconds if is_final else corrected
-        gang.expected = Expected(gang.started_at, seconds, declared, is_outlived, is_final)
+        gang.expected = Expected(gang.started_at, float(seconds), declared, is_outlived, is_final)
         if elapsed > 0:
             self._plan_again()
 

@@ -3,8 +3,9 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from heapq import nlargest
 from itertools import islice
-from operator import or_
+from operator import attrgetter, or_
 
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
@@ -23,6 +24,7 @@ from maar.scheduler.queue.unschedulable import EquivalenceClass, UnschedulableGa
 _URGENT = CAPACITY_EVENTS | EventType.LOAD
 # After this many failed cycles, urgent events wait too, so that the gangs at the back are reached.
 _MOST_FAILED_CYCLES = 256
+_LONG_LINE, _BACKFILL_DEPTH = 16, 100
 # A gang with these hints depends on its own labels or claims, and is a class by itself.
 _INDIVIDUAL = EventType.PODS | EventType.STORAGE
 _FREEING = ~(_INDIVIDUAL | EventType.VICTIMS | EventType.RESERVED)
@@ -234,11 +236,15 @@ def _helped(
 
 
 def _leaders(alike: EquivalenceClass, backfill_window: float) -> list[Gang]:
-    """The first gang, and the first that is short enough to backfill."""
+    """The first gang, and the first that may backfill or, in a long line, the best fit."""
     if backfill_window <= 0:
         return [alike.first]
     short = (gang for _, gang in alike.gangs if gang.expected_seconds <= backfill_window)
-    return [alike.first, *islice(short, 1)]
+    if len(alike.gangs) < _LONG_LINE:
+        return [alike.first, *islice(short, 1)]
+    # The shortest are kept for last, when nothing else would end in time.
+    longest = nlargest(1, islice(short, _BACKFILL_DEPTH), key=attrgetter("expected_seconds"))
+    return [alike.first, *longest]
 
 
 def _may_evict(alike: EquivalenceClass, check: PreCheck) -> bool:
