@@ -167,7 +167,7 @@ def test_lending_stops_once_overruns_have_doubled_the_holders_wait():
     world.gang("early", command="brief", group={"runs": 10})
     assert "early" in world.counts()
     world.advance(700)
-    assert world.cache.reservations.by_gang[world.cache.gangs["default/large"]].needed_at < math.inf
+    assert world.now + 100 < world.cache.gangs["default/borrower"].expected_end < math.inf
     world.gang("late", command="brief")
     assert world.counts() == {"borrower": 1}
 

@@ -46,9 +46,11 @@ class Forecaster:
         self._framework = framework
         self._allocator = allocator
 
-    def plan(self, gang: Gang, old: Reservation | None) -> Reservation | None:
+    def plan(
+        self, gang: Gang, old: Reservation | None, *, lends: bool = True
+    ) -> Reservation | None:
         """The earliest placement that the estimates promise, or else one for when work ends."""
-        if earliest := self._earliest(gang, old):
+        if lends and (earliest := self._earliest(gang, old)):
             return earliest
         with Statement(self._cache) as statement:
             self._free_all_quota(gang, statement)

@@ -14,6 +14,7 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.reservations import Purpose, Reservation
+from maar.scheduler.cache.states import Blocked
 from maar.scheduler.cache.usage import usage_of
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
@@ -106,7 +107,7 @@ class Reserver:
         if cache.now < blocked.may_reserve_at:
             return diagnosis.retrying(at=blocked.may_reserve_at)
         rivals = self._rivals(gang) if self._framework.timing.reserve else None
-        new = None if rivals is None or diagnosis.unresolvable else self._forecaster.plan(gang, old)
+        new = None if rivals is None or diagnosis.unresolvable else self._plan(gang, old, blocked)
         # It doubles with each expiry, so that a gang outlasts running jobs of any length.
         patience = self._framework.timing.reservation_seconds * 2 ** min(blocked.expiries, 20)
         if new and not self._set_expiry(new, old, patience):
@@ -115,8 +116,6 @@ class Reserver:
         if new is None:
             cache.unreserve(gang)
             return diagnosis
-        if old:
-            self._note_delay(old, new, blocked.since)
         for rival in rivals or ():
             statement.save(rival)
             cache.unreserve(rival)
@@ -146,7 +145,7 @@ class Reserver:
         if (scope and scope not in gang.queue.path) or _needs_more_to_end(gang):
             return False
         ends_at = self._cache.now + gang.expected_seconds
-        if ends_at <= reservation.needed_at < math.inf and self._lends(reservation):
+        if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
             return False
         own = self._cache.reservations.by_gang.get(gang)
         # A strict order, or two reservations could wait for each other.
@@ -155,25 +154,19 @@ class Reserver:
             return False
         return self._outranks(reservation.gang, gang, is_entitled)
 
-    def _lends(self, reservation: Reservation) -> bool:
-        """Not once overruns have doubled the holder's wait, or one after another could starve it."""
-        blocked = reservation.gang.blocked
-        if blocked and blocked.delayed_seconds > self._framework.timing.reservation_seconds:
-            if 2 * blocked.delayed_seconds > reservation.needed_at - blocked.since:
-                return False
-        return "backfill" in self._framework.actions
-
-    def _note_delay(self, old: Reservation, new: Reservation, since: float) -> None:
-        """Only gangs that started while it waited count: the others come to an end."""
-        now = self._cache.now
-        gangs = (pod.gang for node in old.by_node for pod in node.pods.values())
-        later = (each for each in gangs if each and each.started_at >= since)
-        if old.needed_at < new.needed_at and any(
-            each.expected and each.expected.is_outlived for each in later
-        ):
-            # While its start is unknown nothing is lent, which must not wipe the slate.
-            until = new.needed_at if new.needed_at < math.inf else now
-            lifecycle.delay(new.gang, now, max(until - old.needed_at, 0))
+    def _plan(self, gang: Gang, old: Reservation | None, blocked: Blocked) -> Reservation | None:
+        """Once overruns have doubled its wait, it stops lending: a series could starve it."""
+        now, new = self._cache.now, self._forecaster.plan(gang, old, lends=blocked.lends)
+        if not (old and new and old.needed_at != new.needed_at < math.inf):
+            return new
+        delay = new.needed_at - (old.needed_at if old.needed_at < math.inf else now)
+        if delay <= 0 or not _has_overrun(old, blocked.since):
+            return new
+        waits = new.needed_at - blocked.since
+        limit = max(waits / 2, self._framework.timing.reservation_seconds)
+        if lifecycle.delay(gang, now, delay, limit_seconds=limit).lends:
+            return new
+        return self._forecaster.plan(gang, old, lends=False)
 
     def _borrows(self, gang: Gang) -> bool:
         shares, queue = self._framework.reclaim_shares, gang.queue
@@ -240,6 +233,12 @@ class Reserver:
         reservation.shortage = round(shortage + sum(over), 9)
         full = {limit.queue for limit in headroom.exceeded_by(reservation.quota)}
         reservation.scope = next(filter(full.__contains__, reservation.gang.queue.path[:-1]), None)
+
+
+def _has_overrun(reservation: Reservation, since: float) -> bool:
+    """Whether a gang on its nodes has. Those from before its holder waited come to an end."""
+    gangs = (pod.gang for node in reservation.by_node for pod in node.pods.values())
+    return any(g and g.expected and g.expected.is_outlived and g.started_at >= since for g in gangs)
 
 
 def _needs_more_to_end(gang: Gang) -> bool:

@@ -147,10 +147,12 @@ def expire_reservation(gang: Gang, now: float, *, pause_seconds: float) -> None:
     )
 
 
-def delay(gang: Gang, now: float, seconds: float) -> None:
+def delay(gang: Gang, now: float, seconds: float, *, limit_seconds: float) -> Blocked:
     """Gangs that overran have put off its predicted start."""
     blocked = block(gang, now)
-    gang.blocked = replace(blocked, delayed_seconds=blocked.delayed_seconds + seconds)
+    seconds += blocked.delayed_seconds
+    gang.blocked = replace(blocked, delayed_seconds=seconds, lends=seconds <= limit_seconds)
+    return gang.blocked
 
 
 def back_off(gang: Gang, reason: Reason, message: str, now: float) -> Backoff:

@@ -105,6 +105,9 @@ class RunTimes:
         seconds, is_outlived, is_final = gang.expected_seconds, bool(stands), False
         if old and stands:
             seconds = old.seconds
+        elif old and old.started_at == gang.started_at:
+            # Raising an estimate delays a reservation as an overrun does.
+            is_outlived = old.is_outlived or seconds > old.seconds
         if seconds == math.inf:
             if gang.program:
                 self._unknown.setdefault((gang.namespace, gang.program.images), {})[gang] = None

@@ -73,6 +73,8 @@ class Blocked(Stored, frozen=True):
     may_reserve_at: float = 0
     delayed_seconds: float = 0
     """By how much the overruns of gangs that started since have put off its predicted start."""
+    lends: bool = True
+    """If not, its reservations go by no estimate."""
 
 
 class Expected(Stored, frozen=True):
