@@ -54,7 +54,7 @@ def world():
 @pytest.mark.parametrize(
     ("runs", "seconds"),
     [
-        pytest.param([100], math.inf, id="one run is no pattern"),
+        pytest.param([100], 130, id="one run gets a wide margin"),
         pytest.param([80, 100], 115, id="a few runs give the longest and a margin"),
         pytest.param([*[100] * 19, 9000], 101, id="an outlier among many is left out"),
         pytest.param([*[9000] * 20, *[100] * 20], 101, id="old runs are forgotten"),
@@ -108,9 +108,7 @@ def test_with_learning_off_nothing_is_predicted(world):
 def test_a_gang_that_runs_already_gets_a_prediction_once_there_is_one(world):
     assert expected(world, "first") == math.inf
     teach(world, 100, times=1)
-    world.gang("second", group={"runs": 10})
-    world.advance(10)
-    assert world.cache.running.next_end(world.now) == world.now + 5
+    assert world.cache.running.next_end(world.now) == world.now + 30
 
 
 def test_crashes_and_cancellations_do_not_shorten_a_prediction(world):

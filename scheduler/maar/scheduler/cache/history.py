@@ -12,7 +12,6 @@ from maar.pods.programs import Program
 _QUANTILE = 0.9
 # The longest of a few runs is often exceeded, so this part, divided by their number, is added.
 _MARGIN = 0.3
-_LEAST_RUNS = 2
 # An image such as pytorch runs anything. It counts only once so many programs took about as long.
 _LEAST_PROGRAMS = 8
 # A run that is this many times as long as others is not like them.
@@ -65,11 +64,10 @@ class History:
         """The runs that are like enough to lend reserved room on."""
         if program is None:
             return ()
-        own = self._programs.get(program.exact, [])
-        if len(own) >= _LEAST_RUNS:
+        if own := self._programs.get(program.exact):
             return own
         others = self._images.get(program.images, [])
-        agree = len(others) >= _LEAST_PROGRAMS and max(others + own) <= _UNLIKE * median(others)
+        agree = len(others) >= _LEAST_PROGRAMS and max(others) <= _UNLIKE * median(others)
         return others if agree else ()
 
     def predict(self, program: Program) -> float:
@@ -95,7 +93,7 @@ class History:
         if declared < math.inf:
             enough = len(self._percents) >= _LEAST_SHORT_ESTIMATES
             return declared * median(self._percents) / 100 if enough else declared
-        like = program and (self._programs.get(program.exact) or self._images.get(program.images))
+        like = program and self._images.get(program.images)
         latest = (each[-1] for each in islice(reversed(self._programs.values()), MOST_SAMPLES))
         return median(self.samples(program) or like or list(latest) or [math.inf])
 
