@@ -1,18 +1,20 @@
 """The built-in controllers of pods, as far as they bear on an automatic group."""
 
+import re
+
 import msgspec
 
 from maar.api import keys, kinds
 from maar.api.kinds import Kind
 from maar.api.views import Meta, Owner, View
+from maar.operator.podgroup.annotations import is_inherited
 
 WORKLOAD_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 
-INHERITED_PREFIX = "volcano.sh/"
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 """On a ReplicaSet: the replicas of its Deployment."""
 
-_KEPT_ANNOTATIONS = (keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME, DESIRED_REPLICAS, *keys.PLACEMENT)
+_KEPT_ANNOTATIONS = (keys.GROUP_MIN_MEMBER, keys.QUEUE_NAME, DESIRED_REPLICAS)
 
 
 class WorkloadSpec(View):
@@ -24,6 +26,13 @@ class WorkloadSpec(View):
 
 class WorkloadStatus(View):
     succeeded: int = 0
+    failed_indexes: str = ""
+
+    @property
+    def ended(self) -> int:
+        """How many of a batch Job's completions get no further pod."""
+        ranges = re.findall(r"([0-9]+)(?:-([0-9]+))?", self.failed_indexes)
+        return self.succeeded + sum(int(last or first) - int(first) + 1 for first, last in ranges)
 
 
 class Workload(View):
@@ -50,7 +59,7 @@ def decode_workload(raw: bytes) -> Workload:
     workload.metadata.annotations = {
         key: value
         for key, value in workload.metadata.annotations.items()
-        if key.startswith(INHERITED_PREFIX) or key in _KEPT_ANNOTATIONS
+        if is_inherited(key) or key in _KEPT_ANNOTATIONS
     }
     return workload
 
