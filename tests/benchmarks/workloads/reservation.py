@@ -154,7 +154,7 @@ class Mix:
             jobs = arrivals(seed, load, self.seconds, recur=recur)
             large = sum(job.is_large for job in jobs)
             print(
-                f"  Seed {seed}, load {load:.0%}, {'programs recur' if recur else 'nothing recurs'}:"
+                f"  Seed {seed}, load {load:.0%}, {'recurring' if recur else 'all new'}:"
                 f" {len(jobs) - large:,} small jobs, {large} large"
             )
             print(

@@ -17,9 +17,9 @@ from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
 from maar.api.queue import Queue
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
-from maar.api.run_time_history import RunTimeHistory
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
 from maar.operator.podgroup.adapters.registry import BY_KIND
 from maar.simulate.inputs import devices, schemas
@@ -54,8 +54,12 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
             faults += _resource_faults(_MODELS[kind], body, is_stored=is_stored)
         elif kind in BY_KIND:
             faults += _adapted_faults(kind, body)
+        elif kind is kinds.RUN_TIME_HISTORY:
+            RunTimeHistory.model_validate(body, by_name=False)
         else:
             faults += _builtin_faults(kind, body)
+    except ValidationError as error:
+        faults += field_errors_of(error)
     except _RefusedError as error:
         faults += error.args
     return faults
@@ -123,11 +127,6 @@ def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
                 yield from quantity_faults(f"spec.limits[{position}]", amounts)
     elif kind is kinds.RUNTIME_CLASS:
         yield from _runtime_faults(_convert("", body, schemas.RuntimeClass))
-    elif kind is kinds.RUN_TIME_HISTORY:
-        try:
-            RunTimeHistory.model_validate(body, by_name=False)
-        except ValidationError as error:
-            yield from field_errors_of(error)
     elif kind in devices.SHAPES:
         _convert("", body, devices.SHAPES[kind])
 
