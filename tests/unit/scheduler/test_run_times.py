@@ -231,6 +231,6 @@ def test_in_a_long_line_the_longest_gang_that_ends_in_time_borrows_first(world):
     block(world)
     for number in range(20):
         world.gang(f"g{number:02}", 2, group={"estimate": 100 * (number + 1)})
-    world.gang("a-first", 2)
+    world.gang("a-first", 2, command="new")
     world.advance(10)
     assert world.counts() == {"running": 2, "g08": 2}
