@@ -17,6 +17,8 @@ from maar.kube.process import FatalError
 log = Logger(__name__)
 
 _KINDS = tuple(resource.KIND for resource in RESOURCES)
+# The scheduler works without these, and finds them whenever they come.
+_OPTIONAL = (kinds.NODE_RESERVATION, kinds.RUN_TIME_HISTORY)
 _FIRST_BACKOFF_SECONDS = 0.05
 _QUIET_BACKOFF_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -26,15 +28,14 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
-    # The scheduler finds this one whenever it comes.
-    only = [kind for kind in only if apply or kind is not kinds.NODE_RESERVATION]
     backoff = _FIRST_BACKOFF_SECONDS
+    needed = [kind for kind in only if apply or kind not in _OPTIONAL]
     while True:
         try:
             if apply:
                 await _apply(client, only)
                 apply = False
-            if not (missing := await _undiscoverable(client, only)):
+            if not (missing := await _undiscoverable(client, needed)):
                 return
             if backoff > _QUIET_BACKOFF_SECONDS:
                 log.warning("Waiting for CRDs: `maar crds` prints them", missing=missing)

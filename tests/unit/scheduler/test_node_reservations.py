@@ -5,6 +5,7 @@ import pytest
 from maar.api import kinds
 from maar.api.times import format_time
 from maar.scheduler import decisions
+from maar.scheduler.actions.starts.predictor import predict_starts
 from maar.scheduler.runtime.node_reservations import status_of
 from tests.support.objects import node
 from tests.support.time_world import HOUR, limit, reserve
@@ -183,3 +184,36 @@ def test_its_status_lists_what_will_still_be_running():
     ]
     assert (status.phase, status.node_count, status.other_pods) == ("Draining", 1, 1)
     assert status.message == 'queue "typo" does not exist'
+
+
+def test_a_learned_run_time_is_no_known_end():
+    world = World(node("a"))
+    for index in range(5):
+        world.gang(f"earlier{index}", group={"runs": 60})
+        world.advance(100)
+    reserve(world, HOUR, 2 * HOUR)
+    world.gang("g")
+    assert not world.running("g")
+    assert world.cache.gangs["default/g"].expected_seconds < 600
+
+
+def test_an_estimate_of_a_tenant_whose_estimates_proved_short_is_stretched():
+    world = World(node("a"))
+    for index in range(10):
+        world.gang(f"earlier{index}", group={"runs": 600, "estimate": 60})
+        world.advance(700)
+    reserve(world, HOUR, 2 * HOUR)
+    for name in ("default/g", "honest/g"):
+        world.gang(name, group={"estimate": HOUR / 2})
+    assert (world.running("default/g"), world.running("honest/g")) == ([], ["a"])
+
+
+def test_predicted_starts_keep_out_of_it():
+    world = World(node("a", cpu=1))
+    reserve(world, 2 * HOUR, 5 * HOUR)
+    for name, hours in (("running", 1), ("long", 3), ("short", 0.5)):
+        world.gang(name, group={"estimate": hours * HOUR})
+        world.settle()
+    starts = predict_starts(world.cache, world.scheduler.framework)
+    hours = {gang.key: (start.at - START) / HOUR for gang, start in starts.items()}
+    assert hours == {"default/short": 1, "default/long": 5}

@@ -208,6 +208,13 @@ def test_a_limit_is_also_an_estimate(group, backfills):
     assert bool(world.running("small")) is backfills
 
 
+def test_a_gang_that_outlives_its_estimate_is_expected_to_end_at_its_limit():
+    world = World(node("n"))
+    world.gang("g", group=limit("1h", estimate=60))
+    world.advance(600)
+    assert world.cache.gangs["default/g"].expected_end == START + HOUR
+
+
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_in_a_history_no_pod_outlives_its_deadline_or_starts_on_a_node_reserved_against_it(seed):
     outcome = TimedHistory(seed).play()

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Any
@@ -12,10 +13,12 @@ from maar.api.podgroup import PodGroup
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.revocable import ANY_ZONE, is_revocable
 from maar.pods.outcomes import ended_at
+from maar.pods.programs import Program
 from maar.pods.stuck import Stuck
 from maar.scheduler.cache.admission import Admission, annotations_for
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gang_spec import GangSpec, SubGroup
+from maar.scheduler.cache.history import History
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
@@ -25,6 +28,7 @@ from maar.scheduler.cache.states import (
     Claim,
     Degraded,
     Diagnosed,
+    Expected,
     Inqueue,
     Nominated,
     Pending,
@@ -96,6 +100,11 @@ class Gang:
     may_evict_at: float = 0.0
     """A long search for victims that found none is not repeated before then."""
 
+    # `run_times.py` keeps these.
+    program: Program | None = None
+    histories: Mapping[str, History] | None = None
+    expected: Expected | None = None
+
     # Only `lifecycle.py` assigns these, but that the cache asks for a new PodGroup's recovery.
     is_recovered: bool = False
     state: State = field(default_factory=Pending)
@@ -107,9 +116,29 @@ class Gang:
     """Why its last cycle failed. None until this scheduler has tried it."""
 
     @property
+    def history(self) -> History | None:
+        return self.histories.get(self.namespace) if self.histories else None
+
+    @property
+    def believed_seconds(self) -> float:
+        """Its declared estimate, stretched if its namespace's have proved short."""
+        return self.spec.estimate_seconds * (self.history.overrun_factor if self.history else 1)
+
+    @property
+    def predicted_seconds(self) -> float:
+        """By its estimate or by gangs like it, whatever its time limit."""
+        if (expected := self.expected) and expected.started_at == self.started_at:
+            return expected.seconds
+        if self.spec.estimate_seconds < math.inf or not (self.history and self.program):
+            return self.believed_seconds
+        return self.history.predict(self.program)
+
+    @property
     def expected_seconds(self) -> float:
         """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
-        return min(self.spec.estimate_seconds, self.limit_seconds)
+        if self.time_limit and self.expected and self.expected.is_final:
+            return self.time_limit.seconds
+        return min(self.predicted_seconds, self.limit_seconds)
 
     @property
     def expected_end(self) -> float:

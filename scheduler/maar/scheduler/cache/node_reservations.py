@@ -111,13 +111,18 @@ class NodeReservations:
             self.revision += 1
             cache.usage_generation += 1
             cache.notify(EventType.NODES)
-            self.follow_queues()
+            self.reconsider()
 
-    def follow_queues(self) -> None:
-        """A booking covers the queues below those that it names."""
+    def reconsider(self) -> None:
+        """The phases, the tree of queues or the trust in some estimates have changed."""
         for gang in self._cache.gangs.values():
             if gang.waiting and (self.current or gang.kept_off):
                 self._cache.mark_dirty(gang)
+
+    def closed_to(self, gang: Gang, grace: float) -> list[tuple[float, Window]]:
+        """Those that do not admit it, each with the time from which a new attempt may not start."""
+        seconds = _longest_run(gang, grace, self._cache.now, anew=True)
+        return [(w.closes_at(seconds), w) for w in self.current if not w.admits(gang.queue)]
 
     def follow_gang(self, gang: Gang) -> None:
         closings = self._closings(gang)
@@ -230,4 +235,4 @@ def _longest_run(gang: Gang, grace: float, at: float, *, anew: bool) -> float:
     limit = gang.granted_seconds
     if gang.time_limit and not anew:
         limit = max(gang.time_limit.deadline - at, 0)
-    return min(limit + grace, gang.spec.estimate_seconds)
+    return min(limit + grace, gang.believed_seconds)
