@@ -64,4 +64,5 @@ spec:
             - uid
             type: object
             description: A Job in the Command's namespace, or a Queue.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

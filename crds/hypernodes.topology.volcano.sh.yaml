@@ -82,6 +82,7 @@ spec:
                           - name
                           type: object
                           description: One node or HyperNode, by name.
+                          x-kubernetes-preserve-unknown-fields: true
                         regexMatch:
                           properties:
                             pattern:
@@ -92,20 +93,24 @@ spec:
                           - pattern
                           type: object
                           description: Nodes, by a pattern of their names.
+                          x-kubernetes-preserve-unknown-fields: true
                         labelMatch:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           description: Nodes, by a label selector. An empty one selects none.
                       type: object
                       description: It has exactly one of its three fields.
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             required:
             - tier
             type: object
             description: Its tier and members.
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               nodeCount:
@@ -147,9 +152,11 @@ spec:
                   - message
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
             description: What Maar makes of it.
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         type: object

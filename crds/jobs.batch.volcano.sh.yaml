@@ -96,7 +96,8 @@ spec:
                   items:
                     type: string
                   type: array
-                description: 'Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray.'
+                description: 'Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray,
+                  hcclrank.'
                 type: object
               volumes:
                 description: Volumes for every pod.
@@ -115,6 +116,7 @@ spec:
                   required:
                   - mountPath
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               policies:
                 description: Reactions to events, such as a restart when a pod fails.
@@ -140,6 +142,7 @@ spec:
                       description: 'Act only if the event still holds after this long: 5m.'
                       type: string
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               networkTopology:
                 properties:
@@ -160,6 +163,7 @@ spec:
                     type: string
                 type: object
                 description: How close the pods must be.
+                x-kubernetes-preserve-unknown-fields: true
               tasks:
                 description: The roles, each a set of pods.
                 items:
@@ -205,6 +209,7 @@ spec:
                             description: 'Act only if the event still holds after this long: 5m.'
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                     maxRetry:
                       description: Container restarts, summed over the task, that raise TaskFailed (3).
@@ -224,6 +229,7 @@ spec:
                           type: string
                       type: object
                       description: Tasks whose pods must start first.
+                      x-kubernetes-preserve-unknown-fields: true
                     topologyPolicy:
                       enum:
                       - none
@@ -267,14 +273,18 @@ spec:
                               type: string
                           type: object
                           description: How close each partition's pods must be.
+                          x-kubernetes-preserve-unknown-fields: true
                       required:
                       - totalPartitions
                       - partitionSize
                       type: object
                       description: Splits the task into gangs of consecutive pods.
+                      x-kubernetes-preserve-unknown-fields: true
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               state:
@@ -305,6 +315,7 @@ spec:
                     description: When the phase last changed.
                 type: object
                 description: The phase and its reason.
+                x-kubernetes-preserve-unknown-fields: true
               minAvailable:
                 description: The size of the gang.
                 maximum: 2147483647
@@ -362,6 +373,7 @@ spec:
                       description: Pods in each pod phase.
                       type: object
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 description: Pod counts for each task.
                 type: object
               controlledResources:
@@ -383,7 +395,9 @@ spec:
                   required:
                   - status
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
             description: How it is going.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

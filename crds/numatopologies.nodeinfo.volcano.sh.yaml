@@ -52,6 +52,7 @@ spec:
                       description: How many there are in all.
                       type: integer
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 description: What is free, by resource. Maar reads only cpu.
                 type: object
               cpuDetail:
@@ -70,6 +71,7 @@ spec:
                       minimum: 0
                       type: integer
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 description: Where each CPU is, by its number.
                 type: object
               podAllocations:
@@ -98,9 +100,12 @@ spec:
                             description: What it has, by resource. For cpu, a list like 0,2-4.
                             type: object
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
             description: What the node's exporter found.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

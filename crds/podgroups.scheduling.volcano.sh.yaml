@@ -97,6 +97,7 @@ spec:
                     type: string
                 type: object
                 description: How close the pods must be.
+                x-kubernetes-preserve-unknown-fields: true
               subGroupPolicy:
                 description: Gangs within the gang.
                 items:
@@ -142,7 +143,9 @@ spec:
                           type: string
                       type: object
                       description: How close each subgroup's pods must be.
+                      x-kubernetes-preserve-unknown-fields: true
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               topologyAffinity:
                 properties:
@@ -175,6 +178,7 @@ spec:
                               type: integer
                               description: From 1 to 100, for a preferred term only.
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       preferred:
                         description: These hold where there is room.
@@ -203,13 +207,17 @@ spec:
                               type: integer
                               description: From 1 to 100, for a preferred term only.
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                     type: object
                     description: The PodGroups whose network domains this one keeps out of.
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: Where the pods may be, in relation to other PodGroups.
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             description: What the gang needs.
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               phase:
@@ -260,7 +268,9 @@ spec:
                       description: The cause, in full.
                       type: string
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
             description: Where it stands. The scheduler writes this.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

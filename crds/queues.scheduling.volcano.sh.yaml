@@ -107,6 +107,7 @@ spec:
                     type: object
                 type: object
                 description: What no other queue may use, even when it is idle.
+                x-kubernetes-preserve-unknown-fields: true
               reclaimable:
                 description: Whether other queues may evict what it uses beyond its share.
                 type: boolean
@@ -148,6 +149,7 @@ spec:
                       description: What it offers.
                       type: object
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               affinity:
                 properties:
@@ -165,6 +167,7 @@ spec:
                         type: array
                     type: object
                     description: Node groups to run on.
+                    x-kubernetes-preserve-unknown-fields: true
                   nodeGroupAntiAffinity:
                     properties:
                       requiredDuringSchedulingIgnoredDuringExecution:
@@ -179,10 +182,13 @@ spec:
                         type: array
                     type: object
                     description: Node groups to avoid.
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: Node groups for the queue's pods, for Volcano's nodegroup plugin.
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             description: The queue's share and limits.
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               state:
@@ -220,6 +226,7 @@ spec:
                     type: object
                 type: object
                 description: Maar does not write this.
+                x-kubernetes-preserve-unknown-fields: true
               pending:
                 description: PodGroups that wait to be admitted.
                 maximum: 2147483647
@@ -247,4 +254,5 @@ spec:
                 type: integer
             type: object
             description: Its state and use.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

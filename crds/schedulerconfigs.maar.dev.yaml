@@ -364,6 +364,7 @@ spec:
                   - observedGeneration
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               effective:
                 additionalProperties:
@@ -405,12 +406,14 @@ spec:
                         - value
                         - source
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                       description: The sources of lower precedence that ask for another value.
                   required:
                   - value
                   - source
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 description: Each setting in effect in the scheduler, by name.
                 type: object
               nodeGroups:
@@ -448,6 +451,7 @@ spec:
                   - nodes
                   - source
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
                 description: The node groups, as the nodes, the settings and the autoscaler tell.
               loadProblems:
@@ -479,8 +483,10 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: What a component falls back on when it starts and finds bad settings.
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             description: The settings in effect.
+            x-kubernetes-preserve-unknown-fields: true
         type: object
         x-kubernetes-validations:
         - message: Maar reads only the SchedulerConfig named "default"

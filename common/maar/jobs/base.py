@@ -62,7 +62,7 @@ class JobPlugin(ABC, Generic[FlagsT]):
         self.job = job
         self.path = f"spec.plugins.{self.NAME}"
         arguments = job.spec.plugins.get(self.NAME) or ()
-        self.flags, self.flag_faults = self.flags_type.parse(arguments, path=self.path)
+        self.flags, self.remarks = self.flags_type.parse(arguments, path=self.path)
 
     @abstractmethod
     def change(self, pod: PodDraft) -> None: ...
@@ -72,6 +72,10 @@ class JobPlugin(ABC, Generic[FlagsT]):
 
     def faults(self) -> list[FieldError]:
         """Why the plugin cannot serve this Job. Takes no longer for a Job with more pods."""
+        return []
+
+    def warnings(self) -> list[FieldError]:
+        """The flags that it knows, and that have no effect in this Job."""
         return []
 
     def hosts(self, task_name: str) -> Hosts | None:

@@ -23,6 +23,8 @@ class PodDraft:
     task: Task
     index: int
     spec: Object
+    annotations: object
+    """The pod's own mapping, unless the template's has the wrong type."""
 
     @property
     def containers(self) -> list[Object]:
@@ -45,6 +47,10 @@ class PodDraft:
     def set_default(self, field: str, value: str) -> None:
         if value and self.spec.get(field) in (None, ""):
             self.spec[field] = value
+
+    def add_default_annotation(self, name: str, value: str) -> None:
+        if isinstance(self.annotations, dict) and self.annotations.get(name) in (None, ""):
+            self.annotations[name] = value
 
     def add_init_container(self, container: Object) -> None:
         if container["name"] not in _values(self.all_containers, "name"):

@@ -12,13 +12,15 @@ def pod_name(job: Job, task: Task, index: int) -> str:
     return f"{job.metadata.name}-{task.name}-{index}"
 
 
-def pod_name_faults(job: Job) -> list[FieldError]:
+def pod_name_faults(job: Job, *, as_hostnames: bool = True) -> list[FieldError]:
+    """Unless the names are hostnames, only a task's first must be that short, as in Volcano."""
+    which = "last" if as_hostnames else "first"
     faults = []
     for position, task in enumerate(job.spec.tasks):
-        last = pod_name(job, task, max(task.replicas - 1, 0))
-        if (excess := len(last) - LONGEST_LABEL) > 0:
+        name = pod_name(job, task, max(task.replicas - 1, 0) if as_hostnames else 0)
+        if (excess := len(name) - LONGEST_LABEL) > 0:
             message = (
-                f'its last pod would be named "{last[:200]}", which is {len(last)} characters'
+                f'its {which} pod would be named "{name[:200]}", which is {len(name)} characters'
                 f" and the limit is {LONGEST_LABEL}: shorten the Job's or the task's name"
                 f" by {excess}"
             )

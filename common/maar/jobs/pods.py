@@ -50,9 +50,10 @@ class PodBuilder:
         # A deep copy, ten times as fast as copy.deepcopy.
         template = msgspec.json.decode(msgspec.json.encode(task.template))
         spec = _merged(template.get("spec"), {})
-        if isinstance(spec, dict):
-            self._complete(PodDraft(self._job.metadata.name, task, index, spec))
         metadata = self._metadata(task, index, template.get("metadata"))
+        if isinstance(spec, dict):
+            name = self._job.metadata.name
+            self._complete(PodDraft(name, task, index, spec, metadata["annotations"]))
         return {"apiVersion": POD.api_version, "kind": POD.name, "metadata": metadata, "spec": spec}
 
     def _metadata(self, task: Task, index: int, given: object) -> Object:

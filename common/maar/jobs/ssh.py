@@ -7,8 +7,9 @@ every running container. So no entry is ever changed, and none depends on the re
 
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import ClassVar
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -36,6 +37,10 @@ _ROOM_FOR_KEYS = 3 * _LONGEST_KEY
 
 
 class SshFlags(PluginFlags):
+    RETIRED: ClassVar[Mapping[str, str]] = {
+        "no-root": "for another user than root, set --ssh-key-file-path to .ssh in their home"
+    }
+
     ssh_key_file_path: Name = _ROOT_PATH
     ssh_private_key: str = Field("", max_length=_LONGEST_KEY, repr=False)
     ssh_public_key: str = Field("", max_length=_LONGEST_KEY)
@@ -82,17 +87,20 @@ class Ssh(JobPlugin[SshFlags]):
             faults.append(FieldError(self.path, message))
         return faults
 
-    def _key_faults(self) -> list[FieldError]:
-        private, public = self.flags.ssh_private_key, self.flags.ssh_public_key
-        if public and not private:
-            message = "--ssh-public-key needs --ssh-private-key: give both, or neither for new keys"
-        elif private and not (public or _public_half(private)):
-            message = (
-                "--ssh-private-key is not a PEM or OpenSSH key without a passphrase:"
-                " give the key's whole text, with its line breaks"
-            )
-        else:
+    def warnings(self) -> list[FieldError]:
+        if self.flags.ssh_private_key or not self.flags.ssh_public_key:
             return []
+        message = "--ssh-public-key has no effect without --ssh-private-key: give both, or neither"
+        return [FieldError(self.path, message)]
+
+    def _key_faults(self) -> list[FieldError]:
+        private = self.flags.ssh_private_key
+        if not private or self.flags.ssh_public_key or _public_half(private):
+            return []
+        message = (
+            "--ssh-private-key is not a PEM or OpenSSH key without a passphrase:"
+            " give the key's whole text, with its line breaks"
+        )
         return [FieldError(self.path, message)]
 
     @cached_property

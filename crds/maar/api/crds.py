@@ -28,10 +28,23 @@ RESOURCES: tuple[type[Resource], ...] = (
 REVISION = 3
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
+_KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 
 
 def definitions() -> list[Object]:
     return [_definition(resource) for resource in RESOURCES]
+
+
+def schema_of(resource: type[Resource]) -> Object:
+    """Every part keeps unknown fields: without that, the API server would drop from each stored
+    object what a newer Volcano or Maar wrote."""
+    generated = resource.model_json_schema()
+    schema = _structural(generated, generated.get("$defs", {}))
+    # No hook is called for a change beside the spec, so nothing would bound a field there.
+    del schema[_KEEPS_UNKNOWN]
+    header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
+    schema["properties"] = header | schema["properties"]
+    return schema
 
 
 def revision_of(definition: Object) -> int:
@@ -79,11 +92,7 @@ def _version(resource: type[Resource]) -> Object:
             {"name": name, "type": type, "jsonPath": path, **({"priority": 1} if wide else {})}
             for name, type, path, wide in resource.COLUMNS
         ]
-    generated = resource.model_json_schema()
-    schema = _structural(generated, generated.get("$defs", {}))
-    header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
-    schema["properties"] = header | schema["properties"]
-    version["schema"] = {"openAPIV3Schema": schema}
+    version["schema"] = {"openAPIV3Schema": schema_of(resource)}
     return version
 
 
@@ -99,7 +108,9 @@ def _structural(schema: Object, models: Object) -> Object:
         rest.pop("default", None)
     if rest.get("additionalProperties") is True:
         del rest["additionalProperties"]
-        rest["x-kubernetes-preserve-unknown-fields"] = True
+        rest[_KEEPS_UNKNOWN] = True
+    if "properties" in rest:
+        rest[_KEEPS_UNKNOWN] = True
     return {key: _nested(key, value, models) for key, value in rest.items()}
 
 

@@ -167,7 +167,8 @@ class JobSpec(Model):
     running_estimate: str = Field("", description="How long the Job expects to run: 1h30m.")
     plugins: dict[str, list[str]] = Field(
         default_factory=dict,
-        description="Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray.",
+        description="Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray, "
+        "hcclrank.",
     )
     volumes: list[JobVolume] = Field(default_factory=list, description="Volumes for every pod.")
     policies: list[LifecyclePolicy] = Field(

@@ -1,7 +1,7 @@
 """The base of every resource model, and the field types that they share."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic.alias_generators import to_camel
@@ -61,16 +61,14 @@ class OpenModel(Model):
 
 
 class StatusModel(Model):
-    """A part of a status that is written whole. It keeps the fields of a newer Maar, whose CRD
-    outlasts a rollback. Its own schema allows no others."""
+    """A part of a status that is written whole. It keeps what a newer Volcano or Maar wrote."""
 
-    model_config = ConfigDict(
-        extra="allow", json_schema_extra=lambda schema: schema.pop("additionalProperties")
-    )
+    model_config = ConfigDict(extra="allow")
 
     @property
     def newer_fields(self) -> Object:
-        return self.model_extra or {}
+        own = type(self).model_fields
+        return {key: value for key, value in (self.model_extra or {}).items() if key not in own}
 
 
 def unknown_keys(part: object, path: str = "") -> Iterator[FieldError]:
@@ -137,6 +135,15 @@ class Resource(Model):
     metadata: Annotated[Metadata, WithJsonSchema({"type": "object"})] = Field(
         default_factory=Metadata
     )
+
+    # The API server keeps a key like `min_available`, unchecked. It is not `minAvailable`.
+    @classmethod
+    def model_validate(cls, obj: Any, **options: Any) -> Self:
+        return super().model_validate(obj, **options | {"by_name": False})
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        return super().model_validate_json(json_data, **options | {"by_name": False})
 
     @property
     def key(self) -> str:

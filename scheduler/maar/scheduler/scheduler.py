@@ -22,6 +22,8 @@ from maar.scheduler.framework.statement import Statement
 from maar.scheduler.plugins.extenders import Answer, ignored_resources
 from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.queue.scheduling_queue import SchedulingQueue
+from maar.config.deviceshare import exclusive_rules
+from maar.scheduler.devices.cards.manager import Cards
 from maar.scheduler.sync import Sync
 
 
@@ -65,6 +67,7 @@ class Scheduler:
         cache.groups.apply_minimums(framework.minimums_apply)
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
+        cache.tracker(Cards).set_exclusive_rules(exclusive_rules(policy))
         cache.dirty.update(dict.fromkeys(cache.gangs.values()))
 
     def step(self, now: float) -> list[Decision] | None:

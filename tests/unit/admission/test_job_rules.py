@@ -75,7 +75,6 @@ FAULTY = {
         "lower it to 2",
     ),
     "the Job's minimum": ({"minAvailable": 2}, "spec.minAvailable", "lower it to 1"),
-    "too many successes": ({"minSuccess": 2}, "spec.minSuccess", "never complete"),
     "a queue too long for a label": ({"queue": "q" * 64}, "spec.queue", "63"),
     "a priority class": ({"priorityClassName": "High"}, "spec.priorityClassName", "lower-case"),
     "a scheduler": ({"schedulerName": "my scheduler"}, "spec.schedulerName", "lower-case"),
@@ -106,11 +105,6 @@ FAULTY = {
         {"tasks": [after("a", "b"), after("b", "c"), after("c", "a")]},
         "spec.tasks[0].dependsOn",
         "a -> b -> c -> a",
-    ),
-    "an iteration": (
-        {"tasks": [task("a"), after("b", "a", iteration="some")]},
-        "spec.tasks[1].dependsOn.iteration",
-        "all or any",
     ),
     "no mount path": (
         {"volumes": [{"mountPath": "", "volumeClaimName": "a"}]},
@@ -265,3 +259,18 @@ def test_a_policy_that_can_never_act_draws_a_warning(policy, on_job, on_task):
     body = job("train", policies=[policy], tasks=[task(policies=[policy])])
     paths = [each.partition(":")[0] for each in job_warnings(Job.model_validate(body).spec)]
     assert paths == ["spec.policies[0]"] * on_job + ["spec.tasks[0].policies[0]"] * on_task
+
+
+@pytest.mark.parametrize(
+    ("spec", "path"),
+    [
+        ({"minSuccess": 2}, "spec.minSuccess"),
+        ({"tasks": [task("a"), after("b", "a", iteration="some")]}, "spec.tasks[1].dependsOn.iteration"),
+        ({"policies": [{"event": "PodFailed", "action": "RestartPartition"}]}, "spec.policies[0].action"),
+    ],
+    ids=["too many successes", "an iteration", "no partitions to restart"],
+)
+def test_what_volcano_accepts_and_can_run_draws_only_a_warning(spec, path):
+    given = Job.model_validate(job("a", **spec))
+    assert list(job_faults(given)) == []
+    assert [each.partition(":")[0] for each in job_warnings(given.spec)] == [path]

@@ -11,6 +11,7 @@ from maar.webhooks.rules.hypernode import member_faults, tree_verdict
 from maar.webhooks.rules.job import job_faults
 from maar.webhooks.rules.job_update import update_faults
 from tests.support.admission import assert_faults
+from maar.webhooks.rules.policies import partition_action_warnings
 from tests.support.networks import hypernode
 from tests.support.objects import job, task
 
@@ -106,7 +107,7 @@ def job_of(*tasks, **spec):
     ],
 )
 def test_partitions(given, expected):
-    assert_faults(job_faults(given), expected)
+    assert_faults([*job_faults(given), *partition_action_warnings(given.spec)], expected)
 
 
 def test_the_number_of_partitions_can_change_and_their_size_cannot():

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maar.jobs.names import Hosts
+from maar.jobs.plugins import plugin_warnings
 from maar.jobs.pytorch import PyTorchFlags
 from tests.support.rendering import container_of, env_of, faults_in, job_of, objects_of
 
@@ -24,34 +25,24 @@ from tests.support.rendering import container_of, env_of, faults_in, job_of, obj
     ],
 )
 def test_flags_are_read_as_go_reads_them(arguments, expected):
-    flags, faults = PyTorchFlags.parse(arguments, path="flags")
-    assert (flags.model_dump(exclude_unset=True), faults) == (expected, [])
+    flags, remarks = PyTorchFlags.parse(arguments, path="flags")
+    assert (flags.model_dump(exclude_unset=True), remarks) == (expected, ([], []))
 
 
 @pytest.mark.parametrize(
     ("plugin", "arguments", "fault"),
     [
         ("pytorh", [], 'pytorh: there is no such plugin: did you mean "pytorch"?'),
-        ("hcclrank", [], "hcclrank: the hcclrank plugin is not supported"),
-        ("env", ["--x"], "env[0]: there is no flag --x: remove it"),
-        ("mpi", ["--prot=1"], 'mpi[0]: there is no flag --prot: did you mean "--port"?'),
-        ("mpi", ["--port"], 'mpi[0]: --port needs a value: write "--port=value"'),
-        ("mpi", ["--port 22"], "mpi[0]: this is not a flag"),
-        ("mpi", ["\N{EN DASH}port=22"], "mpi[0]: this is not a flag"),
         ("mpi", ["", "--port=ssh"], "mpi[1]: --port should be a valid integer"),
         ("mpi", ["--port=65536"], "mpi[0]: --port should be less than or equal to 65535"),
         ("mpi", ["--port=1"] * 101, "mpi: give at most 100 arguments"),
         ("mpi", ["--master=mastr"], 'mpi: the master task "mastr" does not exist'),
-        ("svc", ["--inject-hosts-env", "false"], "svc[1]: this is not a flag"),
         ("svc", ["--inject-hosts-env=maybe"], "svc[0]: --inject-hosts-env should be a valid bool"),
         ("ray", [], 'ray: the head task "head" does not exist'),
         ("ray", ["--head=master", "--port=8265"], "ray: give --port, --dashboardPort and"),
         ("pytorch", ["--master=master --port=1"], "pytorch[0]: --master has a space in its value"),
-        ("ssh", ["--ssh-public-key=x"], "ssh: --ssh-public-key needs --ssh-private-key"),
         ("ssh", ["--ssh-private-key=hush"], "ssh: --ssh-private-key is not a PEM or OpenSSH key"),
         ("ssh", ["--ssh-private-key=" + "hush" * 5000], "ssh[0]: --ssh-private-key should have"),
-        ("ssh", ["--ssh-privatekey=hush"], "ssh[0]: there is no flag --ssh-privatekey"),
-        ("ssh", ["-----BEGIN hush"], "ssh[0]: this is not a flag"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -62,10 +53,42 @@ def test_a_fault_names_its_place_and_quotes_no_key(plugin, arguments, fault):
 
 
 @pytest.mark.parametrize(
+    ("plugin", "arguments", "warning"),
+    [
+        ("ssh", ["--no-root"], "ssh[0]: --no-root is retired, and has no effect: for another user"),
+        ("env", ["--x"], "env[0]: --x is unknown, and has no effect: remove it"),
+        ("mpi", ["--prot=1"], 'mpi[0]: --prot is unknown, and has no effect: did you mean "--po'),
+        ("mpi", ["--port"], "mpi[0]: --port has no effect without a value"),
+        ("mpi", ["--port 22"], "mpi[0]: is no flag"),
+        ("mpi", ["\N{EN DASH}port=22"], "mpi[0]: is no flag"),
+        ("svc", ["--inject-hosts-env", "false"], "svc[1]: is no flag"),
+        ("ssh", ["--ssh-public-key=hush"], "ssh: --ssh-public-key has no effect without"),
+        ("ssh", ["--ssh-privatekey=hush"], "ssh[0]: --ssh-privatekey is unknown"),
+        ("ssh", ["-----BEGIN hush"], "ssh[0]: is no flag"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_argument_that_volcano_passes_over_draws_only_a_warning(plugin, arguments, warning):
+    job = job_of({plugin: arguments}, master=1)
+    (found,) = map(str, plugin_warnings(job))
+    assert found.startswith(f"spec.plugins.{warning}")
+    assert "hush" not in found
+    assert faults_in(job) == []
+    assert container_of(job, "master") == container_of(job_of({plugin: []}, master=1), "master")
+
+
+def test_the_flags_after_an_unknown_one_count():
+    flags, _ = PyTorchFlags.parse(["--retired", "--port=1"], path="flags")
+    assert flags.port == 1
+
+
+@pytest.mark.parametrize(
     ("name", "plugin", "replicas", "fault"),
     [
-        ("n" * 59, "ssh", 10, None),
-        ("n" * 59, "ssh", 11, "spec.tasks[0].name: its last pod would be named"),
+        ("n" * 59, "ssh", 11, None),
+        ("n" * 60, "ssh", 1, "spec.tasks[0].name: its first pod would be named"),
+        ("n" * 59, "svc", 10, None),
+        ("n" * 59, "svc", 11, "spec.tasks[0].name: its last pod would be named"),
         ("a.b", "ssh", 1, None),
         ("a.b", "svc", 1, "metadata.name: the svc plugin names a Service"),
         ("7b", "pytorch", 1, "metadata.name: the svc plugin names a Service"),

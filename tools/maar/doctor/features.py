@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from itertools import islice
 
 import msgspec
 from pydantic import ValidationError
@@ -13,12 +14,14 @@ from maar.api.kinds import Kind, Object, key_of, object_key
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import CONFIG_NAME
+from maar.api.unknown_fields import unknown_fields
 from maar.config.file import SettingsError, read_settings
 from maar.doctor.findings import UNFINISHED, Finding, Install
 from maar.operator.job.planning.phases import FINAL
 from maar.operator.job.planning.spec import CheckedSpec
 from maar.webhooks.rules.disruption_budgets import ScaledBudget, budget_warnings
 from maar.webhooks.rules.ignored import (
+    ignored_in_config_map,
     ignored_in_group,
     ignored_in_job,
     ignored_in_pod,
@@ -32,6 +35,9 @@ _ABSENT_KINDS = (
     Kind("flow.volcano.sh/v1alpha1", "JobFlow", "jobflows"),
 )
 _KUBE_SCHEDULER = "default-scheduler"
+_MOST_FIELDS = 20
+_VOLCANOS_NAMESPACE = "volcano-system"
+_SHARDING = "volcano-sharding-configmap"
 
 
 async def check_features(install: Install) -> AsyncIterator[Finding]:
@@ -42,6 +48,11 @@ async def check_features(install: Install) -> AsyncIterator[Finding]:
     for kind in _ABSENT_KINDS:
         for body in await install.all(kind):
             yield Finding(f"{kind.name} {key_of(body)}: Maar does not act on this kind")
+    for namespace in sorted({_VOLCANOS_NAMESPACE, *(each.namespace for each in install.volcano)}):
+        key = object_key(namespace, _SHARDING)
+        config_map = await install.client.get(kinds.CONFIG_MAP, key) or {}
+        for finding in _warnings(ignored_in_config_map(config_map), f"ConfigMap {key}: "):
+            yield finding
     budgets: dict[str, list[ScaledBudget]] = defaultdict(list)
     for budget in filter(None, map(ScaledBudget.of, await install.all(kinds.DISRUPTION_BUDGET))):
         budgets[budget.namespace].append(budget)
@@ -76,6 +87,7 @@ def _warnings(texts: Iterable[str], about: str = "") -> Iterator[Finding]:
 def _resource_findings(
     kind: Kind, body: Object, scheduler_names: set[str], budgets: Mapping[str, list[ScaledBudget]]
 ) -> Iterator[Finding]:
+    yield from _warnings(map(str, islice(unknown_fields(kind.name, body), _MOST_FIELDS)))
     try:
         if kind is kinds.JOB:
             job = Job.model_validate(body)

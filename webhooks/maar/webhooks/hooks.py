@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from maar.api import keys, kinds
 from maar.api.command import Command
+from maar.api.crds import RESOURCES
 from maar.api.field_errors import FieldError
 from maar.api.job import Job
 from maar.api.podgroup import GroupPhase, PodGroup
@@ -27,6 +28,7 @@ from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, 
 from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.network import NetworkStore
+from maar.webhooks.newer_fields import naming_unknown_fields
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
@@ -106,6 +108,10 @@ class Hooks:
         )
 
     def _standing_by(self, hooks: Mapping[str, Hook]) -> dict[str, Hook]:
+        hooks = dict(hooks)
+        for kind in (each.KIND for each in RESOURCES):
+            if hook := hooks.get(path := f"/{kind.plural}/validate"):
+                hooks[path] = partial(naming_unknown_fields, kind, hook)
         return {path: partial(self._unless_volcano_runs, hook) for path, hook in hooks.items()}
 
     async def _unless_volcano_runs(self, hook: Hook, request: Request) -> AdmissionResult:

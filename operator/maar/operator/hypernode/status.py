@@ -32,6 +32,7 @@ def plan(
         conditions = {condition.type: condition for condition in each.status.conditions}
         old = conditions.get(VALID)
         new = conditions[VALID] = HyperNodeCondition(
+            **(old.newer_fields if old else {}),
             type=VALID,
             status="False" if fault else "True",
             reason=reason,

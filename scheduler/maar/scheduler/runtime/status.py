@@ -143,6 +143,7 @@ def _set(
         conditions[type] = old.model_copy(update={"reason": reason, "message": message or ""})
     elif old or message is not None:
         conditions[type] = GroupCondition(
+            **(old.newer_fields if old else {}),
             type=type,
             status=status,
             transitionID=format_time(now, micros=True),

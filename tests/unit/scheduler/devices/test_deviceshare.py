@@ -50,6 +50,7 @@ def test_a_switch_changes_nothing(switch):
     [
         ({"VGPUEnable": True, "GPUNumberEnable": True}, "keep one"),
         ({"SchedulePolicy": "pack"}, "'binpack'"),
+        ({"AscendHAMiVNPUEnable": True}, "Ascend vNPU is not supported"),
         ({"ScheduleWeight": -1}, "greater than or equal to 0"),
     ],
     ids=str,
@@ -60,6 +61,40 @@ def test_what_is_refused(given, advice):
 
 
 def test_arguments_without_an_effect_draw_a_warning():
-    given = settings(NodeLockEnable=True, KnownGeometriesCMName="a", GPUExclusiveRules=[{"a": "b"}])
+    given = settings(NodeLockEnable=True, KnownGeometriesCMName="a")
     assert spec_faults(given) == []
-    assert ["has no effect" in each for each in ignored_in_settings(given)] == [True] * 3
+    assert ["has no effect" in each for each in ignored_in_settings(given)] == [True] * 2
+
+
+def exclusive(*rules):
+    return policy(add=["deviceshare"], deviceshare=arguments(GPUExclusiveRules=list(rules)))
+
+
+def start(world, name, size=1, **labels):
+    world.gang(name, size, labels=labels, **limits(vgpu(memory=1)))
+    world.settle()
+    return sorted(each.partition(",")[0] for each in world.cards(name) if each)
+
+
+def test_pods_of_one_exclusive_rule_share_no_card():
+    rules = exclusive({"type": "training"}, {"type": "batch", "priority": "high"}, {})
+    world = DeviceWorld(vgpu_node("n"), policy=rules)
+    assert start(world, "pair", 2, type="training") == ["n-0", "n-1"]
+    assert start(world, "third", type="training") == []
+    assert start(world, "of-another-rule", 2, type="batch", priority="high") == ["n-0", "n-1"]
+    assert len(start(world, "of-half-a-rule", 3, type="batch")) == 3
+    world.restart()
+    world.settle()
+    assert "third" not in world.counts()
+    world.end("pair")
+    assert world.counts()["third"] == 1
+
+
+def test_a_new_exclusive_rule_counts_the_pods_that_run():
+    world = DeviceWorld(vgpu_node("n", 1))
+    assert start(world, "first", type="training") == ["n-0"]
+    world.configure(exclusive({"type": "training"}))
+    assert start(world, "second", type="training") == []
+    world.configure(exclusive())
+    world.settle()
+    assert world.counts() == {"first": 1, "second": 1}

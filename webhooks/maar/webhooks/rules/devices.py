@@ -1,5 +1,6 @@
 """What goes wrong with a pod's shared cards or its NUMA policy. Nothing has checked the pod."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from maar.api.views import Container, PodSpec
 from maar.pods.cpus import may_have_exclusive_cpus, whole_cpus
 from maar.pods.requests import container_requests, template_spec
 
+_PART_OF_AN_NPU = re.compile(r"huawei\.com/(Ascend.*-(memory|core)|npu-core)")
 _NOT_GUARANTEED = (
     "has no effect unless the pod is Guaranteed: give each container limits for cpu and memory "
     "that equal its requests, and the pod itself no resources"
@@ -56,7 +58,17 @@ def device_warnings(pod: Object, under: str) -> Iterator[str]:
                     "asks for vGPU waits: remove it"
                 )
     with suppress(ValueError):
-        yield from (under + each for each in _vgpu_warnings(template_spec(pod)))
+        spec = template_spec(pod)
+        yield from (under + each for each in (*_vgpu_warnings(spec), *_vnpu_warnings(spec)))
+
+
+def _vnpu_warnings(spec: PodSpec) -> Iterator[str]:
+    for path, container in _containers(spec):
+        for name in filter(_PART_OF_AN_NPU.fullmatch, container_requests(container)):
+            yield (
+                f"{path}.resources.limits[{name}]: Ascend vNPU is not supported, so no part of an "
+                "NPU is picked for the pod: remove it, and ask for whole NPUs"
+            )
 
 
 def _vgpu_warnings(spec: PodSpec) -> Iterator[str]:

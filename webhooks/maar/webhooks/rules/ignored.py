@@ -11,6 +11,7 @@ from maar.api.kinds import Object
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.unchecked import objects_in
+from maar.jobs.plugins import plugin_warnings
 from maar.webhooks.rules.devices import device_warnings, numa_warnings
 
 
@@ -44,6 +45,12 @@ _SWITCHES_IN_USE = {
     ("group-topology-affinity", "enabledHyperNodeOrder"),
 }
 
+_ALWAYS_ON = _each(
+    "predicate.DynamicResourceAllocationEnable capacity.DynamicResourceAllocationEnable "
+    "capacity.DRAConsumableCapacityEnable",
+    "has no effect, as claims are always allocated, and count in quotas: remove it",
+)
+
 ARGUMENTS = {
     **_each(
         "predicateErrorCacheEnable predicate.CacheEnable",
@@ -54,23 +61,11 @@ ARGUMENTS = {
         "minCandidateNodesAbsolute maxCandidateNodesAbsolute",
         "has no effect, as every node is considered, under every placement rule: remove it",
     ),
-    **_each(
-        "predicate.DynamicResourceAllocationEnable capacity.DynamicResourceAllocationEnable "
-        "capacity.DRAConsumableCapacityEnable",
-        "has no effect, as claims are always allocated, and count in quotas: remove it",
-    ),
+    **_ALWAYS_ON,
     "deviceshare.NodeLockEnable": "has no effect, as no node is ever locked: remove it",
     **_each(
         "KnownGeometriesCMName KnownGeometriesCMNamespace",
         "has no effect, as the vGPU mode mig is not supported: remove it",
-        prefix="deviceshare.",
-    ),
-    "deviceshare.GPUExclusiveRules": (
-        "has no effect: a pod has a card to itself if it asks for 100 of volcano.sh/vgpu-cores"
-    ),
-    **_each(
-        "AscendMindClusterVNPUEnable AscendHAMiVNPUEnable",
-        "has no effect, as Ascend NPUs are only counted, and none is picked for a pod: remove it",
         prefix="deviceshare.",
     ),
 }
@@ -88,6 +83,7 @@ _EXTEND_CLUSTERS = (
 
 def ignored_in_job(job: Job) -> Iterator[str]:
     yield from _annotations("metadata", job.metadata.annotations)
+    yield from map(str, plugin_warnings(job))
     for position, task in enumerate(job.spec.tasks):
         path = f"spec.tasks[{position}]"
         yield from numa_warnings(task.template, f"{path}.topologyPolicy", task.topology_policy)
@@ -112,6 +108,11 @@ def ignored_in_queue(queue: Queue) -> Iterator[str]:
         yield f"spec.extendClusters: {_EXTEND_CLUSTERS}"
 
 
+def ignored_in_config_map(config_map: Object) -> Iterator[str]:
+    if "sharding.yaml" in (config_map.get("data") or {}):
+        yield "data[sharding.yaml]: node shards are not supported: Maar schedules on every node"
+
+
 def ignored_in_settings(spec: Object, *, under: str = "") -> Iterator[str]:
     """`spec` is a SchedulerConfig's, or a volcano-scheduler.conf."""
     for tier_position, tier in enumerate(objects_in(spec, "tiers")):
@@ -132,7 +133,8 @@ def _arguments(path: str, option: Object) -> Iterator[str]:
     arguments = option.get("arguments")
     # A plugin of the user's own gives its arguments their meaning.
     if isinstance(arguments, dict) and "/" not in _name(option):
-        yield from _found(path + ".arguments.{}", arguments, ARGUMENTS)
+        idle = (key for key, value in arguments.items() if key not in _ALWAYS_ON or value is not True)
+        yield from _found(path + ".arguments.{}", idle, ARGUMENTS)
         for position, strategy in enumerate(objects_in(arguments, "strategies")):
             if isinstance(params := strategy.get("params"), dict):
                 here = f"{path}.arguments.strategies[{position}].params"

@@ -11,7 +11,7 @@ from maar.jobs.plugins import plugin_faults
 from maar.webhooks.rules.budgets import budget_faults
 from maar.webhooks.rules.devices import topology_policy_faults
 from maar.webhooks.rules.fields import duration_faults, object_name_faults
-from maar.webhooks.rules.policies import partition_action_faults, policy_faults, policy_warnings
+from maar.webhooks.rules.policies import partition_action_warnings, policy_faults, policy_warnings
 from maar.webhooks.rules.topology import (
     no_limit_faults,
     topologies_of,
@@ -28,12 +28,6 @@ def job_faults(job: Job) -> Iterator[FieldError]:
         yield FieldError("spec.tasks", "is empty: add at least one task")
     yield from _task_name_faults(spec.tasks)
     yield from mutable_faults(job)
-    if (spec.min_success or 0) > spec.replicas > 0:
-        yield FieldError(
-            "spec.minSuccess",
-            f"{spec.min_success} is more than the Job's {spec.replicas} replicas, so it could "
-            f"never complete: lower it to {spec.replicas} or less",
-        )
     if len(spec.queue) > LONGEST_LABEL:
         yield FieldError(
             "spec.queue",
@@ -49,7 +43,6 @@ def job_faults(job: Job) -> Iterator[FieldError]:
     yield from _volume_faults(spec.volumes)
     yield from budget_faults(job)
     yield from topology_policy_faults(spec)
-    yield from partition_action_faults(spec)
     topologies = topologies_of(spec)
     yield from two_limit_faults(topologies)
     yield from no_limit_faults(topologies)
@@ -82,7 +75,15 @@ def job_warnings(spec: JobSpec) -> list[str]:
     warnings = list(policy_warnings("spec.policies", spec.policies, of_task=False))
     for position, task in enumerate(spec.tasks):
         warnings += policy_warnings(f"spec.tasks[{position}].policies", task.policies, of_task=True)
-    return warnings
+        if task.depends_on and task.depends_on.iteration not in ("", "all", "any"):
+            why = f'"{task.depends_on.iteration}" is read as all: write all or any'
+            warnings.append(f"spec.tasks[{position}].dependsOn.iteration: {why}")
+    if (spec.min_success or 0) > spec.replicas > 0:
+        warnings.append(
+            f"spec.minSuccess: {spec.min_success} is more than the Job's {spec.replicas} replicas, "
+            f"so it fails unless it is scaled up: lower it to {spec.replicas} or less"
+        )
+    return warnings + list(map(str, partition_action_warnings(spec)))
 
 
 def _task_name_faults(tasks: list[Task]) -> Iterator[FieldError]:
@@ -108,8 +109,6 @@ def _dependency_faults(tasks: list[Task]) -> Iterator[FieldError]:
         if not task.depends_on:
             continue
         path = f"spec.tasks[{position}].dependsOn"
-        if task.depends_on.iteration not in ("", "all", "any"):
-            yield FieldError(f"{path}.iteration", f'"{task.depends_on.iteration}": use all or any')
         for index, name in enumerate(task.depends_on.name):
             if name not in positions:
                 few = len(tasks) <= _MOST_TASKS_TO_SUGGEST

@@ -37,13 +37,13 @@ def policy_faults(path: str, policies: list[LifecyclePolicy]) -> Iterator[FieldE
         )
 
 
-def partition_action_faults(spec: JobSpec) -> Iterator[FieldError]:
-    """RestartPartition must not be the answer to anything in a task without partitions."""
+def partition_action_warnings(spec: JobSpec) -> Iterator[FieldError]:
+    """Where RestartPartition answers something in a task without partitions."""
     shared = dict(_partition_restarts(spec.policies))
     for place, task in enumerate(spec.tasks):
         if task.partition_policy:
             continue
-        lacks = f'task "{task.name}" has no partitionPolicy'
+        lacks = f'task "{task.name}" has no partitionPolicy, so only the pod restarts'
         for position, _ in _partition_restarts(task.policies):
             path = f"spec.tasks[{place}].policies[{position}].action"
             yield FieldError(path, f"{lacks}: add one, or use RestartTask or RestartPod")

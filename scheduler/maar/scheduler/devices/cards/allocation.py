@@ -20,7 +20,7 @@ class CardAllocation(Allocation):
     plugin: Plugin
     node: str
     shares: Shares
-    spread: str = ""
+    spread: tuple[str, ...] = ()
     is_unknown: bool = False
     """The pod is bound, and does not tell which cards it has."""
 

@@ -1,6 +1,6 @@
 """What a pod's spec and annotations ask of cards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from maar.api import cards as api
@@ -15,6 +15,10 @@ RESOURCES = {
     Plugin.VGPU: frozenset(api.VGPU_RESOURCES),
     Plugin.GPU_SHARE: frozenset((api.GPU_NUMBER, api.GPU_MEMORY)),
 }
+
+
+Rules = Sequence[Mapping[str, str]]
+"""`deviceshare.GPUExclusiveRules`: two pods with all the labels of one rule share no card."""
 
 
 class Ask(NamedTuple):
@@ -52,8 +56,8 @@ class Asks(NamedTuple):
     by_container: tuple[Ask, ...]
     """gpu-share has one for the whole pod."""
     filter: Filter = Filter()
-    spread: str = ""
-    """The key of the group that is to have one member on a card."""
+    spread: tuple[str, ...] = ()
+    """Its sets of pods that are to have one member on a card: its group, and exclusive rules."""
     fault: str = ""
 
     def charge(self, memory_mib: int, cores: int) -> Amounts:
@@ -64,12 +68,12 @@ class Asks(NamedTuple):
         return {name: amount for name, amount in charge.items() if amount}
 
 
-def asks_of(view: PodView, requests: Amounts) -> Asks | None:
+def asks_of(view: PodView, requests: Amounts, rules: Rules) -> Asks | None:
     """`requests` are the pod's."""
     plugins = [each for each, names in RESOURCES.items() if not names.isdisjoint(requests)]
     if not plugins:
         return None
-    asks = _of_vgpu(view) if plugins[0] is Plugin.VGPU else _of_gpu_share(requests)
+    asks = _of_vgpu(view, rules) if plugins[0] is Plugin.VGPU else _of_gpu_share(requests)
     if len(plugins) > 1:
         return asks._replace(fault="it asks for both vGPU and gpu-share resources; keep one kind")
     names = RESOURCES[plugins[0]]
@@ -80,7 +84,7 @@ def asks_of(view: PodView, requests: Amounts) -> Asks | None:
     return asks
 
 
-def _of_vgpu(view: PodView) -> Asks:
+def _of_vgpu(view: PodView, rules: Rules) -> Asks:
     asks, annotations = tuple(map(_ask, view.spec.containers)), view.metadata.annotations
     cards = Filter(
         _listed(annotations.get(api.USE_TYPE, "").upper()),
@@ -96,7 +100,7 @@ def _of_vgpu(view: PodView) -> Asks:
         )
     elif cards.mode not in ("", api.HAMI_CORE):
         fault = f"the annotation {api.MODE} names an unsupported mode; set it to {api.HAMI_CORE}"
-    return Asks(Plugin.VGPU, asks, cards, _spread(view.metadata.namespace, annotations), fault)
+    return Asks(Plugin.VGPU, asks, cards, tuple(_spread(view, rules)), fault)
 
 
 def _ask(container: Container) -> Ask:
@@ -115,9 +119,13 @@ def _of_gpu_share(requests: Amounts) -> Asks:
     return Asks(Plugin.GPU_SHARE, (ask,), fault=fault if number and memory else "")
 
 
-def _spread(namespace: str, annotations: Mapping[str, str]) -> str:
-    is_asked = annotations.get(api.GROUP_POLICY) == "spread"
-    return object_key(namespace, annotations.get(keys.GROUP_NAME, "")) if is_asked else ""
+def _spread(view: PodView, rules: Rules) -> Iterator[str]:
+    metadata = view.metadata
+    if metadata.annotations.get(api.GROUP_POLICY) == "spread":
+        yield object_key(metadata.namespace, metadata.annotations.get(keys.GROUP_NAME, ""))
+    for position, rule in enumerate(rules):
+        if rule and rule.items() <= metadata.labels.items():
+            yield f"rule {position}"
 
 
 def _listed(text: str) -> tuple[str, ...]:

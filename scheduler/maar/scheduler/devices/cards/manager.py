@@ -13,7 +13,7 @@ from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.devices.cards.allocation import CardAllocation, allocation_of, stored_shares
-from maar.scheduler.devices.cards.asks import Asks, asks_of
+from maar.scheduler.devices.cards.asks import Asks, Rules, asks_of
 from maar.scheduler.devices.cards.cards import Plugin
 from maar.scheduler.devices.cards.registry import Registry
 from maar.scheduler.devices.cards.request import CardsRequest
@@ -27,9 +27,16 @@ class Cards(DeviceManager, Tracker):
         self._changed_nodes: dict[str, None] = {}
         self._labels_generation = -1
         self._unknown: dict[Pod, tuple[Plugin, str]] = {}
+        self._rules: Rules = []
+
+    def set_exclusive_rules(self, rules: Rules) -> None:
+        if rules != self._rules:
+            self._rules = rules
+            for pod in [each for each in self._cache.pods.values() if each.shape.devices]:
+                self._cache.refresh(pod)
 
     def request(self, view: PodView, plain: Shape, *, is_placed: bool) -> CardsRequest | None:
-        if not plain.extended_resources or (asks := asks_of(view, plain.requests)) is None:
+        if not plain.extended_resources or (asks := asks_of(view, plain.requests, self._rules)) is None:
             return None
         if (request := self._requests.get(asks)) is None:
             request = self._requests[asks] = CardsRequest(self.registry, asks)
@@ -51,14 +58,16 @@ class Cards(DeviceManager, Tracker):
 
     def track(self, pod: Pod, node: Node, sign: int) -> None:
         for each in pod.assignment.devices if pod.assignment else ():
-            if isinstance(each, CardAllocation) and each.spread:
-                members = self.registry.members.setdefault(each.spread, Counter())
+            if not isinstance(each, CardAllocation):
+                continue
+            for key in each.spread:
+                members = self.registry.members.setdefault(key, Counter())
                 for counter, _ in each.holds[0].amounts:
                     members[counter.index] += sign
                 members += Counter()
                 if not members:
-                    del self.registry.members[each.spread]
-            if isinstance(each, CardAllocation) and each.is_unknown:
+                    del self.registry.members[key]
+            if each.is_unknown:
                 if sign > 0:
                     self._unknown[pod] = each.plugin, node.name
                 else:

@@ -23,7 +23,7 @@ from maar.scheduler.devices.search import Alternative, Option, Request
 class CardsRequest(DeviceRequest):
     def __init__(self, registry: Registry, asks: Asks) -> None:
         self.asks = asks
-        self.node_terms = repr(asks._replace(spread="")).encode()
+        self.node_terms = repr(asks._replace(spread=())).encode()
         self.replaces = frozenset().union(*RESOURCES.values())
         self._registry = registry
         self._containers = [each for each in asks.by_container if each.number]
@@ -102,7 +102,7 @@ class CardsRequest(DeviceRequest):
         table, nodes = self.table, np.arange(self.table.nodes.size)
         roomy = self.slots(inventory, nodes) > 0
         most = inventory.spare(table.memory).max(where=self.usable & ~roomy[:, None], initial=0)
-        member = ", and no member of the group" if self.asks.spread else ""
+        member = ", and no pod that it must keep apart from" if self.asks.spread else ""
         cause = f"too few cards have the memory, cores and slot free{member}"
         yield Verdict(roomy, cause, amounts=f"{most} of memory at most")
 
@@ -124,7 +124,7 @@ class CardsRequest(DeviceRequest):
 
     def _open(self, at: Ints) -> Mask:
         usable: Mask = self.usable[at]
-        if members := self._registry.members.get(self.asks.spread):
+        for members in filter(None, map(self._registry.members.get, self.asks.spread)):
             usable = usable & ~np.isin(self.table.memory[at], list(members))
         return usable
 

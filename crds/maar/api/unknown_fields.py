@@ -1,0 +1,56 @@
+"""The fields of an object that this version of Maar does not know, and that its CRDs keep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+
+from maar.api.crds import RESOURCES, schema_of
+from maar.api.kinds import Object
+
+_ALIKE = 0.88
+"""It takes `capabilty` for `capability`, but not `maxPartitions` for `minPartitions`."""
+
+
+@dataclass(frozen=True, slots=True)
+class UnknownField:
+    path: str
+    key: str
+    siblings: tuple[str, ...]
+    """The fields that are known in its place."""
+
+    @property
+    def meant(self) -> str | None:
+        """The field that it is probably a misspelling of."""
+        key, known = self.key.lower()[:100], {each.lower(): each for each in self.siblings}
+        alike = get_close_matches(key, known, n=1, cutoff=_ALIKE)
+        alike += [each for each in known if sorted(each) == sorted(key)]
+        return known[alike[0]] if alike else None
+
+    def __str__(self) -> str:
+        advice = f'did you mean "{meant}"?' if (meant := self.meant) else "remove it, or upgrade"
+        return f"{self.path}: Maar keeps this field, but does not know it or act on it: {advice}"
+
+
+def unknown_fields(kind: str, body: Object) -> Iterator[UnknownField]:
+    """Pod templates and other parts that Kubernetes defines are not looked into."""
+    return _unknown("", body, _schema(kind))
+
+
+@cache
+def _schema(kind: str) -> Object:
+    return next(schema_of(each) for each in RESOURCES if kind == each.KIND.name)
+
+
+def _unknown(path: str, value: object, schema: Object) -> Iterator[UnknownField]:
+    if isinstance(value, list) and "items" in schema:
+        for position, each in enumerate(value):
+            yield from _unknown(f"{path}[{position}]", each, schema["items"])
+    elif isinstance(value, dict) and schema.keys() & {"properties", "additionalProperties"}:
+        known = schema.get("properties", {})
+        for key, each in value.items():
+            here = f"{path}.{key}" if path else key
+            if inner := known.get(key) or schema.get("additionalProperties"):
+                yield from _unknown(here, each, inner)
+            elif each is not None:
+                yield UnknownField(here, key, tuple(known))
