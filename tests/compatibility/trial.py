@@ -20,7 +20,7 @@ _WITH_PODS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet")
 _STARTS_A_GANG = (*_WITH_PODS, "Job", "JobFlow")
 _NEEDED_BY_OTHERS = ("JobTemplate", "ResourceClaim", "ResourceClaimTemplate")
 _SETTLED = ("Running", "Completed")
-_LACKS = ("Unschedulable", "DevicesUnavailable")
+_LACKS = ("Unschedulable", "WaitingForDevices")
 """The reasons of a pod that other hardware would start."""
 
 
@@ -117,18 +117,26 @@ class Trial:
         said = [each for pod in pods for each in pod["status"].get("conditions", ())]
         jobs = self._kube.list(kinds.JOB, self._namespace)
         said += [job.get("status", {}).get("state", {}) for job in jobs]
-        return sorted({(c["reason"], c["message"]) for c in said if {"reason", "message"} <= c.keys()})
+        return sorted(
+            {(c["reason"], c["message"]) for c in said if {"reason", "message"} <= c.keys()}
+        )
 
     def _supply(self, body):
         """What it names comes from its page or folder, or else is made up."""
-        for name in sorted({*_values(body, "queue"), *_values(body, keys.QUEUE_NAME), *_values(body, "parent")}):
+        for name in sorted(
+            {*_values(body, "queue"), *_values(body, keys.QUEUE_NAME), *_values(body, "parent")}
+        ):
             self._supply_queue(name)
         for name in sorted(set(_values(body, "priorityClassName"))):
             self._create(_PRIORITY_CLASS | {"metadata": {"name": name}})
         for name in _values(body, "serviceAccountName"):
             account = {"metadata": {"name": name, "namespace": self._namespace}}
             self._kube.apply(kinds.SERVICE_ACCOUNT, account)
-        named = {each for key in ("name", "resourceClaimName", "resourceClaimTemplateName") for each in _values(body.get("spec"), key)}
+        named = {
+            each
+            for key in ("name", "resourceClaimName", "resourceClaimTemplateName")
+            for each in _values(body.get("spec"), key)
+        }
         for each in self._neighbours:
             if each.kind in _NEEDED_BY_OTHERS and each.name in named and each is not self._sample:
                 self._create(each.body)

@@ -24,9 +24,7 @@ class Verdict(NamedTuple):
 UNSUPPORTED = re.compile("not supported|unsupported|no matches for kind")
 
 # A place, a part of Maar's message, and why the sample is faulty: from reading Volcano's source.
-_FAULTS = (
-    ("example/invalid_jobs/", "", "is meant to be refused"),
-)
+_FAULTS = (("example/invalid_jobs/", "", "is meant to be refused"),)
 
 
 def refusal(sample, message):

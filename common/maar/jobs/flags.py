@@ -44,7 +44,9 @@ class PluginFlags(BaseModel):
     def parse(cls, arguments: Sequence[str], *, path: str) -> tuple[Self, Remarks]:
         """A faulty flag keeps its default. No remark quotes a value: one may be a private key."""
         if len(arguments) > _MOST_ARGUMENTS:
-            return cls(), Remarks([FieldError(path, f"give at most {_MOST_ARGUMENTS} arguments")], [])
+            return cls(), Remarks(
+                [FieldError(path, f"give at most {_MOST_ARGUMENTS} arguments")], []
+            )
         values, paths, ignored = cls._split(arguments, path)
         remarks = Remarks([], ignored)
         try:
@@ -76,7 +78,11 @@ class PluginFlags(BaseModel):
             flag, value = match.groups()
             if flag not in types:
                 advice = suggestion(f"--{flag}", (f"--{known}" for known in types))
-                why = f"is retired, and has no effect: {cls.RETIRED[flag]}" if flag in cls.RETIRED else f"is unknown, and has no effect: {advice}"
+                why = (
+                    f"is retired, and has no effect: {cls.RETIRED[flag]}"
+                    if flag in cls.RETIRED
+                    else f"is unknown, and has no effect: {advice}"
+                )
                 ignored.append(FieldError(here, f"--{flag} {why}"))
                 continue
             if value is None:

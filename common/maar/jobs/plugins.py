@@ -15,7 +15,14 @@ from maar.jobs.ssh import Ssh
 from maar.jobs.svc import Svc
 from maar.jobs.tensorflow import TensorFlow
 
-__all__ = ["PluginObject", "plugin_faults", "plugin_names", "plugin_objects", "plugin_warnings", "plugins_of"]
+__all__ = [
+    "PluginObject",
+    "plugin_faults",
+    "plugin_names",
+    "plugin_objects",
+    "plugin_warnings",
+    "plugins_of",
+]
 
 # In the order in which they change a pod. PyTorch comes late, as the init container that it adds
 # needs no keys or host lists, and HcclRank reads the RANK that it sets.
@@ -51,7 +58,9 @@ def plugin_faults(job: Job) -> list[FieldError]:
 
 def plugin_warnings(job: Job) -> list[FieldError]:
     """The arguments that have no effect. Volcano passes over them too."""
-    return [each for plugin in plugins_of(job) for each in plugin.remarks.ignored + plugin.warnings()]
+    return [
+        each for plugin in plugins_of(job) for each in plugin.remarks.ignored + plugin.warnings()
+    ]
 
 
 def _unknown(name: str) -> FieldError:

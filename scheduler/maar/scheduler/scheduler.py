@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 
 from maar.api.policy import Policy, default_policy
+from maar.config.deviceshare import exclusive_rules
 from maar.scheduler.actions import repair
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
 from maar.scheduler.cache import lifecycle
@@ -14,6 +15,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.states import Degraded
 from maar.scheduler.cycle import Cycle
 from maar.scheduler.decisions import Decision, ExtenderRequest, Faulted, Placed
+from maar.scheduler.devices.cards.manager import Cards
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import CycleHook, HookError, ReservePlugin
 from maar.scheduler.framework.registry import REFERENCE_KINDS, device_managers
@@ -22,8 +24,6 @@ from maar.scheduler.framework.statement import Statement
 from maar.scheduler.plugins.extenders import Answer, ignored_resources
 from maar.scheduler.plugins.python.hosted import Hosted
 from maar.scheduler.queue.scheduling_queue import SchedulingQueue
-from maar.config.deviceshare import exclusive_rules
-from maar.scheduler.devices.cards.manager import Cards
 from maar.scheduler.sync import Sync
 
 

@@ -174,7 +174,7 @@ def test_updates(changes, expected):
 
 
 def test_scaling_checks_the_last_pods_name_again():
-    old = defaulted(job("j" * 54, tasks=[task(replicas=10)]))
+    old = defaulted(job("j" * 54, tasks=[task(replicas=10)], plugins={"svc": []}))
     faults = update_faults(changed(old, {"/tasks/0/replicas": 11}), Job.model_validate(old))
     assert_faults(faults, {"spec.tasks[0].name": "64 characters"})
 

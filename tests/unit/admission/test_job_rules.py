@@ -65,7 +65,7 @@ FAULTY = {
     "capitals in a name": ({"tasks": [task("Worker")]}, "spec.tasks[0].name", "lower-case"),
     "a newline after a name": ({"tasks": [task("a\n")]}, "spec.tasks[0].name", "lower-case"),
     "a name that only the last pod outgrows": (
-        {"name": "j" * 54, "tasks": [task(replicas=11)]},
+        {"name": "j" * 54, "tasks": [task(replicas=11)], "plugins": {"svc": []}},
         "spec.tasks[0].name",
         "-worker-10",
     ),
@@ -265,8 +265,14 @@ def test_a_policy_that_can_never_act_draws_a_warning(policy, on_job, on_task):
     ("spec", "path"),
     [
         ({"minSuccess": 2}, "spec.minSuccess"),
-        ({"tasks": [task("a"), after("b", "a", iteration="some")]}, "spec.tasks[1].dependsOn.iteration"),
-        ({"policies": [{"event": "PodFailed", "action": "RestartPartition"}]}, "spec.policies[0].action"),
+        (
+            {"tasks": [task("a"), after("b", "a", iteration="some")]},
+            "spec.tasks[1].dependsOn.iteration",
+        ),
+        (
+            {"policies": [{"event": "PodFailed", "action": "RestartPartition"}]},
+            "spec.policies[0].action",
+        ),
     ],
     ids=["too many successes", "an iteration", "no partitions to restart"],
 )

@@ -10,8 +10,8 @@ from maar.config.validation import spec_faults
 from maar.webhooks.rules.hypernode import member_faults, tree_verdict
 from maar.webhooks.rules.job import job_faults
 from maar.webhooks.rules.job_update import update_faults
-from tests.support.admission import assert_faults
 from maar.webhooks.rules.policies import partition_action_warnings
+from tests.support.admission import assert_faults
 from tests.support.networks import hypernode
 from tests.support.objects import job, task
 

@@ -133,7 +133,9 @@ def _arguments(path: str, option: Object) -> Iterator[str]:
     arguments = option.get("arguments")
     # A plugin of the user's own gives its arguments their meaning.
     if isinstance(arguments, dict) and "/" not in _name(option):
-        idle = (key for key, value in arguments.items() if key not in _ALWAYS_ON or value is not True)
+        idle = (
+            key for key, value in arguments.items() if key not in _ALWAYS_ON or value is not True
+        )
         yield from _found(path + ".arguments.{}", idle, ARGUMENTS)
         for position, strategy in enumerate(objects_in(arguments, "strategies")):
             if isinstance(params := strategy.get("params"), dict):

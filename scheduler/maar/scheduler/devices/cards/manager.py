@@ -36,7 +36,10 @@ class Cards(DeviceManager, Tracker):
                 self._cache.refresh(pod)
 
     def request(self, view: PodView, plain: Shape, *, is_placed: bool) -> CardsRequest | None:
-        if not plain.extended_resources or (asks := asks_of(view, plain.requests, self._rules)) is None:
+        if (
+            not plain.extended_resources
+            or (asks := asks_of(view, plain.requests, self._rules)) is None
+        ):
             return None
         if (request := self._requests.get(asks)) is None:
             request = self._requests[asks] = CardsRequest(self.registry, asks)
