@@ -5,18 +5,34 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from maar.api import kinds
 from maar.local.cluster import LocalCluster
 from maar.local.errors import LocalClusterError
+from maar.local.gpus import device_class, resource_slice
+from maar.local.hardware import GpuMode, Hardware
+from maar.local.nodes import simulated_node
 from maar.local.tools import install_tools
 from tests.compatibility.samples import SETTINGS, samples_in
 from tests.compatibility.trial import Trial
 from tests.compatibility.verdicts import Outcome
+from tests.support.networks import hypernode
 
 _COLUMNS = ("`example/`", "The guide's manifests", "The guide's configurations")
 
 
 def column_of(sample):
     return 0 if sample.place.startswith("example/") else 2 if sample.kind == SETTINGS else 1
+
+
+def equip(kube):
+    """Gives the four nodes a network, and adds a node for each other way to offer GPUs."""
+    for name, nodes in {"left": ["node-0", "node-1"], "right": ["node-2", "node-3"]}.items():
+        kube.create(kinds.HYPER_NODE, hypernode(name, 1, nodes=nodes))
+    kube.create(kinds.HYPER_NODE, hypernode("top", 2, children=["left", "right"], tier_name="zone"))
+    for index, mode in enumerate((GpuMode.VGPU, GpuMode.GPU_SHARE, GpuMode.DRA), start=4):
+        node = kube.create(kinds.NODE, simulated_node(index, Hardware(mode)))["metadata"]
+    kube.apply(kinds.DEVICE_CLASS, device_class())
+    kube.create(kinds.RESOURCE_SLICE, resource_slice(node["name"], 4, node_uid=node["uid"]))
 
 
 def main():
@@ -33,6 +49,7 @@ def main():
         tempfile.TemporaryDirectory(prefix="maar-compatibility-") as scratch,
         LocalCluster(Path(scratch), install_tools(print), nodes=4) as cluster,
     ):
+        equip(cluster.kube)
         for sample in (each for each in samples if options.only in each.place):
             neighbours = [each for each in samples if each.topic == sample.topic]
             outcome, detail = Trial(cluster, sample, neighbours).verdict()

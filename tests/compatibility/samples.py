@@ -50,7 +50,7 @@ def samples_in(checkout):
 
 def _samples(place, topic, text):
     try:
-        documents = list(yaml.safe_load_all(text))
+        documents = list(yaml.safe_load_all(_ARGO_VARIABLE.sub("x", text)))
     except yaml.YAMLError:
         if re.search(r"^(kind|tiers):", text, re.MULTILINE):
             yield Sample(place, topic, UNREADABLE, {})
@@ -65,7 +65,7 @@ def _samples(place, topic, text):
         if body.get("apiVersion", "").startswith("argoproj.io/"):
             for step in body["spec"]["templates"]:
                 if manifest := step.get("resource", {}).get("manifest"):
-                    yield from _samples(place, topic, _ARGO_VARIABLE.sub("x", manifest))
+                    yield from _samples(place, topic, manifest)
 
 
 def _completed(document, topic):

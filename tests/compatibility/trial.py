@@ -1,6 +1,7 @@
 """Puts one sample to a cluster, with what it needs, and takes it away again."""
 
 import json
+import re
 import subprocess
 from contextlib import ExitStack
 
@@ -19,6 +20,7 @@ _PRIORITY_CLASS = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"
 _WITH_PODS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet")
 _STARTS_A_GANG = (*_WITH_PODS, "Job", "JobFlow")
 _NEEDED_BY_OTHERS = ("JobTemplate", "ResourceClaim", "ResourceClaimTemplate")
+_LOG_LINE = re.compile(r"[IWE]\d{4} ")
 _SETTLED = ("Running", "Completed")
 _LACKS = ("Unschedulable", "WaitingForDevices")
 """The reasons of a pod that other hardware would start."""
@@ -94,10 +96,10 @@ class Trial:
         for warning in warnings:
             if UNSUPPORTED.search(warning):
                 return Verdict(Outcome.NAMED, warning)
-        for warning in warnings:
-            if "deprecated" not in warning:
-                return known_fault(self._sample, warning) or Verdict(Outcome.IGNORED, warning)
-        return None
+        own = [each for each in warnings if "deprecated" not in each]
+        if unexplained := [each for each in own if not known_fault(self._sample, each)]:
+            return Verdict(Outcome.IGNORED, "; ".join(unexplained))
+        return known_fault(self._sample, own[0]) if own else None
 
     def _fate_of_gang(self):
         groups = self._kube.list(kinds.POD_GROUP, self._namespace)
@@ -106,8 +108,6 @@ class Trial:
         for reason, message in self._reasons():
             if UNSUPPORTED.search(message):
                 return Verdict(Outcome.NAMED, message)
-            if verdict := known_fault(self._sample, message):
-                return verdict
             if reason in _LACKS:
                 return Verdict(Outcome.WAITS, message)
         return None
@@ -177,9 +177,10 @@ class Trial:
             capture_output=True,
             text=True,
         )
+        said = [each for each in result.stderr.splitlines() if not _LOG_LINE.match(each)]
         if result.returncode:
-            raise RefusedError(" ".join(result.stderr.split()))
-        return [each.removeprefix("Warning: ") for each in result.stderr.splitlines()]
+            raise RefusedError(" ".join(said))
+        return [each.removeprefix("Warning: ") for each in said]
 
 
 def _is_volcanos(sample):
@@ -196,7 +197,7 @@ def _judge_config_map(body):
         if found.faults:
             raise RefusedError("; ".join(map(str, found.faults)))
         if found.unsupported:
-            return Verdict(Outcome.NAMED, f"the sources {found.unsupported} are not supported")
+            return Verdict(Outcome.NAMED, f"not supported: {', '.join(found.unsupported)}")
         return Verdict(Outcome.WORKS)
     if warnings := list(ignored_in_config_map(body)):
         return Verdict(Outcome.NAMED, warnings[0])

@@ -24,7 +24,18 @@ class Verdict(NamedTuple):
 UNSUPPORTED = re.compile("not supported|unsupported|no matches for kind")
 
 # A place, a part of Maar's message, and why the sample is faulty: from reading Volcano's source.
-_FAULTS = (("example/invalid_jobs/", "", "is meant to be refused"),)
+_FAULTS = (
+    ("example/invalid_jobs/", "is invalid", "is meant to be refused"),
+    ("cdp_plugin", "needs exactly one of volumeClaimName", "Volcano's webhook has that rule too"),
+    ("job_policy", "events in body must be of type array", "Volcano's CRD has that rule too"),
+    ("resource_strategy_fit", "Limit must be set", "Kubernetes refuses such a pod"),
+    ("resource_strategy_fit", 'argument "logLevel"', "Volcano reads no such argument"),
+    ("dra_quota", "spec.guarantee.", "Volcano's CRD drops what is not under guarantee.resource"),
+    ("network_topology", "spec.tasks[0].replica:", "Volcano's CRD has no such field"),
+    ("nodegroup_plugin", 'unknown field "metadata.spec"', "its spec is indented too far"),
+    ("elastic-job", "spec.priorityClass: unknown field", "a pod has no such field"),
+    ("job_ttl", "spec.imagePullPolicy: unknown field", "a pod has no such field"),
+)
 
 
 def refusal(sample, message):

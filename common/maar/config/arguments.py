@@ -87,6 +87,9 @@ class PredicatesArguments(Arguments):
     # Accepted for compatibility: answers are always cached, and claims always allocated.
     cache: bool = Field(False, alias="predicate.CacheEnable")
     resource_claims: bool = Field(False, alias="predicate.DynamicResourceAllocationEnable")
+    # Where Volcano had deviceshare's switches up to v1.8.2. Cards are shared without them.
+    gpu_sharing: bool = Field(False, alias="predicate.GPUSharingEnable")
+    gpu_number: bool = Field(False, alias="predicate.GPUNumberEnable")
 
 
 class NodeOrderArguments(Arguments):

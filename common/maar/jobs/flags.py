@@ -77,12 +77,9 @@ class PluginFlags(BaseModel):
                 continue
             flag, value = match.groups()
             if flag not in types:
-                advice = suggestion(f"--{flag}", (f"--{known}" for known in types))
-                why = (
-                    f"is retired, and has no effect: {cls.RETIRED[flag]}"
-                    if flag in cls.RETIRED
-                    else f"is unknown, and has no effect: {advice}"
-                )
+                advice = cls.RETIRED.get(flag) or suggestion(f"--{flag}", (f"--{k}" for k in types))
+                state = "retired" if flag in cls.RETIRED else "unknown"
+                why = f"is {state}, and has no effect: {advice}"
                 ignored.append(FieldError(here, f"--{flag} {why}"))
                 continue
             if value is None:

@@ -139,11 +139,13 @@ class Resource(Model):
     # The API server keeps a key like `min_available`, unchecked. It is not `minAvailable`.
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
-        return super().model_validate(obj, **options | {"by_name": False})
+        options["by_name"] = False
+        return super().model_validate(obj, **options)
 
     @classmethod
     def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
-        return super().model_validate_json(json_data, **options | {"by_name": False})
+        options["by_name"] = False
+        return super().model_validate_json(json_data, **options)
 
     @property
     def key(self) -> str:

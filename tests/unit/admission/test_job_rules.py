@@ -4,7 +4,7 @@ from maar.api import keys
 from maar.api.job import MAX_PODS, Job
 from maar.webhooks.rules.job import job_faults, job_warnings
 from maar.webhooks.rules.limits import MAX_TASKS, limit_faults
-from tests.support.admission import assert_faults
+from tests.support.admission import assert_faults, with_container
 from tests.support.objects import job, task, template
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -75,6 +75,15 @@ FAULTY = {
         "lower it to 2",
     ),
     "the Job's minimum": ({"minAvailable": 2}, "spec.minAvailable", "lower it to 1"),
+    "a part of an Ascend NPU": (
+        {
+            "tasks": [
+                task(pod_template=with_container(resources={"limits": {"huawei.com/npu-core": 4}}))
+            ]
+        },
+        "spec.tasks[0].template.spec.containers[0].resources.limits[huawei.com/npu-core]",
+        "not supported",
+    ),
     "a queue too long for a label": ({"queue": "q" * 64}, "spec.queue", "63"),
     "a priority class": ({"priorityClassName": "High"}, "spec.priorityClassName", "lower-case"),
     "a scheduler": ({"schedulerName": "my scheduler"}, "spec.schedulerName", "lower-case"),

@@ -60,7 +60,7 @@ def _resource_faults(
     model: type[Job | Queue | PodGroup | HyperNode], body: Object, *, is_stored: bool
 ) -> Iterator[FieldError]:
     try:
-        resource = model.model_validate(body, by_name=False)
+        resource = model.model_validate(body)
     except ValidationError as error:
         raise _RefusedError(*field_errors_of(error)) from None
     if not is_stored:

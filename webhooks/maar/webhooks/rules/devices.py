@@ -54,20 +54,30 @@ def device_warnings(pod: Object, under: str) -> Iterator[str]:
             yield from numa_warnings(pod, f"{path}[{keys.NUMA_POLICY}]", policy)
             if annotations.get(cards.MODE) not in (None, "", cards.HAMI_CORE):
                 yield (
-                    f"{path}[{cards.MODE}]: only {cards.HAMI_CORE} is supported, so a pod that "
-                    "asks for vGPU waits: remove it"
+                    f"{path}[{cards.MODE}]: any mode but {cards.HAMI_CORE} is not supported, so a "
+                    "pod that asks for vGPU waits: remove it"
                 )
     with suppress(ValueError):
         spec = template_spec(pod)
-        yield from (under + each for each in (*_vgpu_warnings(spec), *_vnpu_warnings(spec)))
+        yield from (under + each for each in _vgpu_warnings(spec))
+        yield from map(str, _vnpu_faults(spec, under))
 
 
-def _vnpu_warnings(spec: PodSpec) -> Iterator[str]:
+def vnpu_faults(spec: JobSpec) -> Iterator[FieldError]:
+    for position, task in enumerate(spec.tasks):
+        with suppress(ValueError):
+            yield from _vnpu_faults(
+                template_spec(task.template), f"spec.tasks[{position}].template."
+            )
+
+
+def _vnpu_faults(spec: PodSpec, under: str) -> Iterator[FieldError]:
     for path, container in _containers(spec):
         for name in filter(_PART_OF_AN_NPU.fullmatch, container_requests(container)):
-            yield (
-                f"{path}.resources.limits[{name}]: Ascend vNPU is not supported, so no part of an "
-                "NPU is picked for the pod: remove it, and ask for whole NPUs"
+            yield FieldError(
+                f"{under}{path}.resources.limits[{name}]",
+                "Ascend vNPU is not supported, as Maar picks no NPU for a pod: remove it, and ask "
+                "for whole NPUs",
             )
 
 

@@ -9,7 +9,7 @@ from maar.api.job import Job, JobSpec, JobVolume, Task
 from maar.jobs.partitions import partition_faults
 from maar.jobs.plugins import plugin_faults
 from maar.webhooks.rules.budgets import budget_faults
-from maar.webhooks.rules.devices import topology_policy_faults
+from maar.webhooks.rules.devices import topology_policy_faults, vnpu_faults
 from maar.webhooks.rules.fields import duration_faults, object_name_faults
 from maar.webhooks.rules.policies import partition_action_warnings, policy_faults, policy_warnings
 from maar.webhooks.rules.topology import (
@@ -43,6 +43,7 @@ def job_faults(job: Job) -> Iterator[FieldError]:
     yield from _volume_faults(spec.volumes)
     yield from budget_faults(job)
     yield from topology_policy_faults(spec)
+    yield from vnpu_faults(spec)
     topologies = topologies_of(spec)
     yield from two_limit_faults(topologies)
     yield from no_limit_faults(topologies)
