@@ -15,6 +15,7 @@ UNREADABLE = "text that is not YAML"
 
 _FENCED = re.compile(r"^[ \t]*```[^\n]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
 _HERE_DOCUMENT = re.compile(r"<<\s*EOF[^\n]*\n(.*?)^EOF", re.DOTALL | re.MULTILINE)
+_ELISION = re.compile(r"^ *\.\.\. *$", re.MULTILINE)
 _ARGO_VARIABLE = re.compile(r"\{\{[^}]*\}\}")
 
 
@@ -50,7 +51,7 @@ def samples_in(checkout):
 
 def _samples(place, topic, text):
     try:
-        documents = list(yaml.safe_load_all(_ARGO_VARIABLE.sub("x", text)))
+        documents = list(yaml.safe_load_all(_ARGO_VARIABLE.sub("x", _ELISION.sub("", text))))
     except yaml.YAMLError:
         if re.search(r"^(kind|tiers):", text, re.MULTILINE):
             yield Sample(place, topic, UNREADABLE, {})

@@ -11,13 +11,14 @@ from tests.support.paths import ROOT
 _ACTING = ("common", "operator", "scheduler")
 """Not the webhook or the tools, which may read a key only in order to warn of it."""
 
-_NEVER_READ_BY_VOLCANO = {"volcano.sh/job-type"}
+_ONLY_SHOWN = {"volcano.sh/job-type"}
+"""Volcano acts on none of these either. `vcctl` prints them."""
 
 
 def unread_in(body):
     """Its `volcano.sh/` keys, and the fields of its spec if it is of one of Volcano's kinds."""
     texts, attributes = _read_by_maar()
-    found = {key for key in volcano_keys(body) if key not in texts} - _NEVER_READ_BY_VOLCANO
+    found = {key for key in volcano_keys(body) if key not in texts} - _ONLY_SHOWN
     for resource in RESOURCES:
         if (resource.KIND.api_version, resource.KIND.name) == (body["apiVersion"], body["kind"]):
             fields = _fields(body.get("spec"), schema_of(resource)["properties"].get("spec", {}))

@@ -11,7 +11,7 @@ class Outcome(Enum):
     REFUSED = "Refused, with a message that names the feature"
     NAMED = "Stored, as no hook refuses it, with a warning that names the feature"
     FOREIGN = "Not Volcano's own kind"
-    FAULTY = "Faulty for Volcano too"
+    FAULTY = "Faulty upstream"
     UNEXPLAINED = "Refused for another reason"
     IGNORED = "Accepted and ignored"
 

@@ -54,8 +54,8 @@ def device_warnings(pod: Object, under: str) -> Iterator[str]:
             yield from numa_warnings(pod, f"{path}[{keys.NUMA_POLICY}]", policy)
             if annotations.get(cards.MODE) not in (None, "", cards.HAMI_CORE):
                 yield (
-                    f"{path}[{cards.MODE}]: any mode but {cards.HAMI_CORE} is not supported, so a "
-                    "pod that asks for vGPU waits: remove it"
+                    f"{path}[{cards.MODE}]: this mode is not supported, so a pod that asks for "
+                    f"vGPU waits: remove it, or write {cards.HAMI_CORE}"
                 )
     with suppress(ValueError):
         spec = template_spec(pod)
@@ -65,10 +65,9 @@ def device_warnings(pod: Object, under: str) -> Iterator[str]:
 
 def vnpu_faults(spec: JobSpec) -> Iterator[FieldError]:
     for position, task in enumerate(spec.tasks):
+        under = f"spec.tasks[{position}].template."
         with suppress(ValueError):
-            yield from _vnpu_faults(
-                template_spec(task.template), f"spec.tasks[{position}].template."
-            )
+            yield from _vnpu_faults(template_spec(task.template), under)
 
 
 def _vnpu_faults(spec: PodSpec, under: str) -> Iterator[FieldError]:
