@@ -50,8 +50,9 @@ def samples_in(checkout):
 
 
 def _samples(place, topic, text):
+    text = _ARGO_VARIABLE.sub("x", _ELISION.sub("", text))
     try:
-        documents = list(yaml.safe_load_all(_ARGO_VARIABLE.sub("x", _ELISION.sub("", text))))
+        documents = list(yaml.load_all(text, yaml.CSafeLoader))
     except yaml.YAMLError:
         if re.search(r"^(kind|tiers):", text, re.MULTILINE):
             yield Sample(place, topic, UNREADABLE, {})

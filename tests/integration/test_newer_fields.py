@@ -4,6 +4,8 @@ import pytest
 
 from maar.api import kinds
 from maar.api.job import Job
+from maar.doctor.features import check_features
+from maar.doctor.findings import Install
 from maar.local.errors import LocalClusterError
 from tests.support import objects
 from tests.support.admission import manifest, warnings_of
@@ -89,3 +91,19 @@ def test_a_fields_name_in_python_is_an_unknown_field_like_any(cluster, namespace
     stored = cluster.kube.create(kinds.JOB, body, dryRun="All")
     assert stored["spec"]["minAvailable"] == 2
     assert Job.model_validate(stored).spec.priority_class_name == ""
+
+
+def test_doctor_names_a_stored_one_and_volcanos_node_shards(cluster, namespace):
+    kube = cluster.kube
+    kube.create(kinds.POD_GROUP, objects.pod_group("g", namespace, **NOVEL))
+    kube.apply(kinds.NAMESPACE, {"metadata": {"name": "volcano-system"}})
+    metadata = {"name": "volcano-sharding-configmap", "namespace": "volcano-system"}
+    shards = kube.create(kinds.CONFIG_MAP, {"metadata": metadata, "data": {"sharding.yaml": ""}})
+
+    async def findings():
+        return [each.text async for each in check_features(Install(kube.client, [], [], []))]
+
+    found = "\n".join(kube.run(findings()))
+    kube.delete(kinds.CONFIG_MAP, kinds.key_of(shards))
+    assert f"PodGroup {namespace}/g: spec.novel: Maar keeps this field" in found
+    assert "node shards are not supported" in found

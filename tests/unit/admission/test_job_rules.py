@@ -9,6 +9,8 @@ from tests.support.objects import job, task, template
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 
+NPU_CORES = {"huawei.com/npu-core": 4}
+
 
 def faults(name="train", **spec):
     return job_faults(Job.model_validate(job(name, **spec)))
@@ -76,11 +78,7 @@ FAULTY = {
     ),
     "the Job's minimum": ({"minAvailable": 2}, "spec.minAvailable", "lower it to 1"),
     "a part of an Ascend NPU": (
-        {
-            "tasks": [
-                task(pod_template=with_container(resources={"limits": {"huawei.com/npu-core": 4}}))
-            ]
-        },
+        {"tasks": [task(pod_template=with_container(resources={"limits": NPU_CORES}))]},
         "spec.tasks[0].template.spec.containers[0].resources.limits[huawei.com/npu-core]",
         "not supported",
     ),
