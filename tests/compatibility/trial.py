@@ -87,7 +87,7 @@ class Trial:
         if sample.kind not in _STARTS_A_GANG:
             return Verdict(Outcome.WORKS)
         try:
-            return wait_until(self._fate_of_gang, timeout=30)
+            return wait_until(self._fate_of_gang)
         except AssertionError:
             return Verdict(Outcome.IGNORED, f"its gang neither runs nor waits: {self._reasons()}")
 
