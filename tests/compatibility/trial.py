@@ -21,6 +21,8 @@ _WITH_PODS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet")
 _STARTS_A_GANG = (*_WITH_PODS, "Job", "JobFlow")
 _NEEDED_BY_OTHERS = ("JobTemplate", "ResourceClaim", "ResourceClaimTemplate")
 _LOG_LINE = re.compile(r"[IWE]\d{4} ")
+_HARMLESS = re.compile("deprecated|has no effect unless the scheduler")
+"""Kubernetes' own warnings, and those that only ask for a plugin, as Volcano needs one too."""
 _SETTLED = ("Running", "Completed")
 _LACKS = ("Unschedulable", "WaitingForDevices")
 """The reasons of a pod that other hardware would start."""
@@ -92,11 +94,10 @@ class Trial:
             return Verdict(Outcome.IGNORED, f"its gang neither runs nor waits: {self._reasons()}")
 
     def _of_warnings(self, warnings):
-        """Kubernetes' own, as for a deprecated label, say nothing of Maar."""
         for warning in warnings:
             if UNSUPPORTED.search(warning):
                 return Verdict(Outcome.NAMED, warning)
-        own = [each for each in warnings if "deprecated" not in each]
+        own = [each for each in warnings if not _HARMLESS.search(each)]
         if unexplained := [each for each in own if not known_fault(self._sample, each)]:
             return Verdict(Outcome.IGNORED, "; ".join(unexplained))
         return known_fault(self._sample, own[0]) if own else None
