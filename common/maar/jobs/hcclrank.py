@@ -1,4 +1,4 @@
-"""The hcclrank plugin annotates each pod with its rank, for Ascend's HCCL rank table."""
+"""The hcclrank plugin annotates each pod with its rank, for Ascend's HCCL library."""
 
 from maar.api.unchecked import objects_in
 from maar.jobs.base import JobPlugin
