@@ -30,3 +30,16 @@ def test_every_gang_that_evicts_starts_and_evictions_come_to_an_end(seed):
     evicted = world.evicted()
     world.advance(300)
     assert world.evicted() == evicted
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_evictions_come_to_an_end_when_gangs_arrive_amid_them(seed):
+    chance = random.Random(seed)
+    world = random_world(chance, POLICIES[seed % len(POLICIES)])
+    for index in range(12):
+        submit(world, chance, f"g{index}")
+        world.advance(chance.randint(0, 20))
+    world.advance(300)
+    evicted = world.evicted()
+    world.advance(100)
+    assert world.evicted() == evicted

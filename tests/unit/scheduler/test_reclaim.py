@@ -146,3 +146,23 @@ def test_only_victims_that_bring_a_queue_nearer_its_share_are_preempted_for_that
     world.settle()
     world.gang("high", 2, gpu=1, group=HIGH)
     assert world.evicted() == ["borrower-2", "own-0"]
+
+
+def test_a_gang_does_not_preempt_its_way_past_a_share_that_another_queue_waits_for():
+    world = World(node("n", cpu=6), policy=CAPACITY)
+    world.queue("a", deserved={"cpu": 3})
+    world.queue("b", deserved={"cpu": 4})
+    world.gang("small", cpu=3, group={"queue": "a", **LOW})
+    world.settle()
+    # Only a queue's first gang reserves room, and this one would borrow.
+    world.gang("first", cpu=5, group={"queue": "b", **MIDDLE})
+    world.gang("owed", cpu=4, group={"queue": "b", **LOW})
+    world.settle()
+    world.gang("large", cpu=5, group={"queue": "a", **HIGH})
+    world.advance(100)
+    assert not world.evicted()
+    assert 'past its share, while "b" waits' in world.diagnosis("large").message
+
+    world.remove("owed")
+    world.settle()
+    assert world.running("large") == ["n"]

@@ -8,11 +8,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from maar.api import kinds
-from maar.api.quantity import Amounts
+from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
 from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.plan import EvictionPlan
-from maar.scheduler.actions.preemption.prospects import most_to_reclaim
+from maar.scheduler.actions.preemption.prospects import may_reclaim, most_to_reclaim, shares_against
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
@@ -20,6 +20,7 @@ from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Mask
+from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.decisions import Decision, Evicted
 from maar.scheduler.extenders import ExtenderRunner
@@ -105,6 +106,11 @@ class Preemptor:
             return self._give_up(gang, diagnosis.retrying(on=_HINTS))
         else:
             found = for_surplus
+        if found.room and (owed := self._reclaimed_at_once_for(gang, found)):
+            diagnosis = diagnosis.noting(
+                f'Preempting would take its queue past its share, while "{owed.name}" waits'
+            )
+            return self._give_up(gang, diagnosis.retrying(on=_HINTS | EventType.SHARES))
         extenders = self._extenders if found.room and found.bundles else None
         if extenders and (pause := extenders.vet(gang, _of_waiting_pods(gang, found.room))):
             return pause
@@ -164,6 +170,31 @@ class Preemptor:
         counts = (most >> halvings for halvings in range(most.bit_length() - 1))
         larger = map(search, counts) if for_one.room else ()
         return next((each for each in larger if each.room), for_one)
+
+    def _reclaimed_at_once_for(self, gang: Gang, found: _Found) -> Queue | None:
+        """Its victims would be lost for nothing, and two queues could evict in turn for ever."""
+        framework, queue = self._framework, gang.queue
+        shares = shares_against(framework, gang)
+        reclaiming = _RECLAIMING.intersection(self._actions)
+        own = [each.amounts for each in found.bundles if each.gang.queue is queue]
+        if not (own and shares and queue.spec.reclaimable):
+            return None
+        if not any(map(framework.takes_whole_gangs, reclaiming)):
+            return None
+        growth = dict(found.need)
+        for amounts in own:
+            add_to(growth, amounts, -1)
+        newly_borrowed = {
+            name
+            for name, deserved in shares.deserved(queue).items()
+            if 0 <= deserved - queue.allocated.get(name, 0) < growth.get(name, 0) and name != PODS
+        }
+        others = (each for each in self._cache.queues.by_name.values() if each is not queue)
+        waiting = (each for other in others for each in other.usages if each.waiting)
+        for each in waiting if newly_borrowed else ():
+            if may_reclaim(framework, each, newly_borrowed) and self._may_evict(each):
+                return each.queue
+        return None
 
     def _pause(self, gang: Gang, victims: Victims) -> None:
         if (count := max(len(victims.gangs), len(victims.pods))) > _FEW_CANDIDATES:

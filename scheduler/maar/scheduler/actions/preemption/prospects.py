@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from maar.api.quantity import PODS
+from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
@@ -29,6 +30,15 @@ def borrowers(cache: Cache, shares: Shares | None) -> Iterator[Queue]:
             used = [(name, n) for name, n in queue.allocated.items() if n and name != PODS]
             if not used or any(n > deserved.get(name, 0) for name, n in used):
                 yield queue
+
+
+def may_reclaim(framework: Framework, gang: Gang, resources: set[str]) -> bool:
+    """Whether it waits for one of the resources, and its queue's share has room for it."""
+    if gang.diagnosis and gang.diagnosis.unresolvable:
+        return False
+    shares, need = shares_against(framework, gang), gang.next_need
+    wanted = any(need.get(name) for name in resources)
+    return bool(wanted and shares and is_within_share(shares, gang.queue, need, need))
 
 
 def most_to_reclaim(framework: Framework, gang: Gang) -> int:
