@@ -41,6 +41,8 @@ each hook has a token of its own, and a secret hook that tenants can trigger mus
 {{- $ := index . 0 -}}
 {{- $hook := index . 2 -}}
 {{- $versions := dict
+  "cronjobs" "batch.volcano.sh/v1alpha1"
+  "jobflows" "flow.volcano.sh/v1alpha1" "jobtemplates" "flow.volcano.sh/v1alpha1"
   "jobs" "batch.volcano.sh/v1alpha1" "commands" "bus.volcano.sh/v1alpha1"
   "queues" "scheduling.volcano.sh/v1beta1" "podgroups" "scheduling.volcano.sh/v1beta1"
   "hypernodes" "topology.volcano.sh/v1alpha1" "schedulerconfigs" "maar.dev/v1alpha1" -}}

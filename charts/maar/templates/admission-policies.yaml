@@ -109,7 +109,39 @@ spec:
       messageExpression: >-
         'user "' + request.userInfo.username + '" may not update queue "' + object.target.name +
         '", and so may not open or close it: ask for the update verb on that Queue'
-{{- range list "pods" "cards" "commands" }}
+---
+# The operator creates their Jobs with its own rights.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-workflows
+  labels: {{- include "maar.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [batch.volcano.sh]
+        apiVersions: [v1alpha1]
+        resources: [cronjobs]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [flow.volcano.sh]
+        apiVersions: [v1alpha1]
+        resources: [jobflows, jobtemplates]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: spec-or-retry-changed
+      expression: >-
+        request.operation != 'UPDATE' || object.?spec != oldObject.?spec ||
+        {{ include "maar.annotationChanged" "maar.dev/retry" }}
+  validations:
+    - expression: >-
+        authorizer.group('batch.volcano.sh').resource('jobs').namespace(request.namespace)
+        .check('create').allowed()
+      reason: Forbidden
+      message: >-
+        this makes Jobs on your behalf: ask for the create verb on jobs.batch.volcano.sh in this
+        namespace
+{{- range list "pods" "cards" "commands" "workflows" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

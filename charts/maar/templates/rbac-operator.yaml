@@ -7,8 +7,11 @@ rules:
     verbs: [get, create, patch]
     resourceNames:
       - commands.bus.volcano.sh
+      - cronjobs.batch.volcano.sh
       - hypernodes.topology.volcano.sh
+      - jobflows.flow.volcano.sh
       - jobs.batch.volcano.sh
+      - jobtemplates.flow.volcano.sh
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh
@@ -65,6 +68,30 @@ rules:
     resources: [configmaps]
     verbs: [list, watch]
     resourceNames: [{{ include "maar.controllerConfigMap" . | base | quote }}]
+
+  # --- The CronJob, JobFlow and JobTemplate controllers
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [create]
+  - apiGroups: [batch.volcano.sh]
+    resources: [cronjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [batch.volcano.sh]
+    resources: [cronjobs/status, cronjobs/finalizers]
+    verbs: [update]
+  # A patch removes the annotation that asks for a retry.
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobflows]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobflows/status, jobflows/finalizers]
+    verbs: [update]
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobtemplates]
+    verbs: [list, watch]
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobtemplates/status]
+    verbs: [patch]
 
   # --- The Job controller
   # A patch names a Job's claims, and a delete ends its time to live.

@@ -7,7 +7,10 @@
     {{- end }}
 rules:
   - apiGroups: [batch.volcano.sh]
-    resources: [jobs, jobs/status]
+    resources: [jobs, jobs/status, cronjobs, cronjobs/status]
+    verbs: [get, list, watch]
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobflows, jobflows/status, jobtemplates, jobtemplates/status]
     verbs: [get, list, watch]
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
@@ -29,6 +32,11 @@ rules:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
     {{- end }}
 rules:
+  {{- range $group, $resources := dict "batch" "cronjobs" "flow" "jobflows, jobtemplates" }}
+  - apiGroups: [{{ $group }}.volcano.sh]
+    resources: [{{ $resources }}]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  {{- end }}
   {{- range $group, $resource := dict "batch" "jobs" "bus" "commands" "scheduling" "podgroups" }}
   - apiGroups: [{{ $group }}.volcano.sh]
     resources: [{{ $resource }}]

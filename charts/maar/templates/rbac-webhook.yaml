@@ -7,6 +7,10 @@ rules:
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [list, watch]
+  # To check the Jobs that a JobFlow would make.
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobtemplates]
+    verbs: [get]
   # To warn of a guarantee that the cluster cannot keep.
   - apiGroups: [""]
     resources: [nodes]

@@ -81,6 +81,16 @@ webhooks:
       "verb" "validate" "resource" "commands"
       "conditions" (dict "action-or-target-changed" "request.operation != 'UPDATE' || object.?action != oldObject.?action || object.?target != oldObject.?target")
     )) | nindent 4 }}
+  {{- range list "cronjobs" "jobflows" "jobtemplates" }}
+  - {{- include "maar.hook" (list $ $seed (dict
+      "verb" "validate" "resource" . "conditions" (dict "spec-changed" $specChanged)
+    )) | nindent 4 }}
+  {{- end }}
+  # It reads the flow's templates. Each Job is checked again when it is made.
+  - {{- include "maar.hook" (list . $seed (dict
+      "verb" "namespace" "resource" "jobflows" "secret" true "policy" "Ignore" "seconds" 10
+      "conditions" (dict "spec-changed" $specChanged)
+    )) | nindent 4 }}
   # It fails open, as a faulty HyperNode is only left out. Discovery writes a whole tree in steps.
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "hypernodes" "secret" true "policy" "Ignore" "seconds" 10

@@ -6,8 +6,10 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.cronjob import CronJob
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.numatopology import Numatopology
@@ -17,6 +19,9 @@ from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
     Job,
+    CronJob,
+    JobFlow,
+    JobTemplate,
     Queue,
     PodGroup,
     Command,

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from maar.api import keys, kinds
+from maar.api.kinds import Object
 from maar.api.model import (
     AGE,
     STORED_DEFAULT,
@@ -192,6 +193,17 @@ class JobSpec(Model):
     @property
     def replicas(self) -> int:
         return sum(task.replicas for task in self.tasks)
+
+
+class JobSpecTemplate(JobSpec):
+    """The spec of Jobs to come. Defaults are left to them, as a patch may change what they are."""
+
+    @model_validator(mode="after")
+    def _fill_defaults(self) -> Self:
+        return self
+
+    def as_written(self) -> Object:
+        return self.model_dump(mode="json", exclude_unset=True)
 
 
 class JobState(StatusModel):

@@ -88,6 +88,15 @@ TASK_ORDER = "volcano.sh/task-topology-task-order"
 # On a pod's owner.
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 
+# On the Job of a CronJob or a JobFlow.
+SCHEDULED_TIME = "volcano.sh/cronjob-scheduled-timestamp"
+CREATED_BY_FLOW = "volcano.sh/createdByJobFlow"
+CREATED_BY_TEMPLATE = "volcano.sh/createdByJobTemplate"
+
+# On a JobFlow.
+RETRY = "maar.dev/retry"
+"""Asks for the failed steps to run again, whatever its value. The operator then removes it."""
+
 # On a HyperNode.
 TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 

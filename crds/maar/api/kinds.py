@@ -24,6 +24,9 @@ class Kind:
 
 
 JOB = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
+CRON_JOB = Kind("batch.volcano.sh/v1alpha1", "CronJob", "cronjobs")
+JOB_FLOW = Kind("flow.volcano.sh/v1alpha1", "JobFlow", "jobflows")
+JOB_TEMPLATE = Kind("flow.volcano.sh/v1alpha1", "JobTemplate", "jobtemplates")
 POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=False)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")

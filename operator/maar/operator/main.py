@@ -30,6 +30,7 @@ from maar.operator.podgroup import handlers as podgroup_handlers
 from maar.operator.queue import handlers as queue_handlers
 from maar.operator.supervisor import Supervisor
 from maar.operator.watching import Manager
+from maar.operator.workflow import handlers as workflow_handlers
 
 if TYPE_CHECKING:
     from maar.kube.metrics import Exporter
@@ -115,6 +116,7 @@ async def _lead(client: Client, flags: Flags, exporter: "Exporter | None") -> No
     async with AsyncExitStack() as term, asyncio.TaskGroup() as tasks:
         manager = Manager(client, pods.store, tasks)
         job_handlers.register(manager)
+        workflow_handlers.register(manager)
         queue_handlers.register(manager)
         podgroup_handlers.register(manager)
         hypernode_handlers.register(manager, config_map=flags.controller_config_map)

@@ -28,6 +28,7 @@ from maar.kube.store import Store
 from maar.operator import COMPONENT
 from maar.operator.caches import Cache, Caches
 from maar.operator.definitions import ensure_definitions
+from maar.operator.workflow.owners import Owners
 
 log = Logger(__name__)
 
@@ -48,6 +49,8 @@ class Manager:
         self._watched: list[Cache[Any]] = [Cache(model, self.events) for model in _MODELS]
         jobs, groups, queues, commands, self.configs, self.hypernodes = self._watched
         self.caches = Caches(jobs, groups, queues, commands, pods)
+        self.owners = Owners(self.events)
+        self._watched += [self.owners.cron_jobs, self.owners.flows, self.owners.templates]
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
         self._pause_seconds = 0.0
         kopf.on.login(registry=self.registry)(self._log_in)

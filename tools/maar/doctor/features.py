@@ -15,6 +15,7 @@ from maar.api.queue import Queue
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.config.file import SettingsError, read_settings
 from maar.doctor.findings import UNFINISHED, Finding, Install
+from maar.doctor.workflows import check_workflows
 from maar.operator.job.planning.phases import FINAL
 from maar.operator.job.planning.spec import CheckedSpec
 from maar.webhooks.rules.disruption_budgets import ScaledBudget, budget_warnings
@@ -27,10 +28,6 @@ from maar.webhooks.rules.ignored import (
 )
 from maar.webhooks.rules.topology import no_limit_faults, topologies_of
 
-_ABSENT_KINDS = (
-    Kind("batch.volcano.sh/v1alpha1", "CronJob", "cronjobs"),
-    Kind("flow.volcano.sh/v1alpha1", "JobFlow", "jobflows"),
-)
 _KUBE_SCHEDULER = "default-scheduler"
 
 
@@ -39,9 +36,8 @@ async def check_features(install: Install) -> AsyncIterator[Finding]:
     names = set(given or [keys.SCHEDULER_NAME])
     async for finding in _settings_findings(install):
         yield finding
-    for kind in _ABSENT_KINDS:
-        for body in await install.all(kind):
-            yield Finding(f"{kind.name} {key_of(body)}: Maar does not act on this kind")
+    async for finding in check_workflows(install):
+        yield finding
     budgets: dict[str, list[ScaledBudget]] = defaultdict(list)
     for budget in filter(None, map(ScaledBudget.of, await install.all(kinds.DISRUPTION_BUDGET))):
         budgets[budget.namespace].append(budget)

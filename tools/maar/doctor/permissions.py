@@ -51,6 +51,13 @@ _OPERATOR = (
     _Need(f"get {_READ}", "replicasets.apps statefulsets.apps daemonsets.apps jobs.batch"),
     _Need(f"get {_READ} patch delete", "jobs.batch.volcano.sh"),
     _Need("update", "jobs.batch.volcano.sh/status jobs.batch.volcano.sh/finalizers"),
+    _Need("create", "jobs.batch.volcano.sh"),
+    _Need(f"get {_READ}", "cronjobs.batch.volcano.sh"),
+    _Need("update", "cronjobs.batch.volcano.sh/status cronjobs.batch.volcano.sh/finalizers"),
+    _Need(f"get {_READ} patch", "jobflows.flow.volcano.sh"),
+    _Need("update", "jobflows.flow.volcano.sh/status jobflows.flow.volcano.sh/finalizers"),
+    _Need(_READ, "jobtemplates.flow.volcano.sh"),
+    _Need("patch", "jobtemplates.flow.volcano.sh/status"),
     _Need(f"get {_READ} create patch delete", "podgroups.scheduling.volcano.sh"),
     _Need("create patch", "queues.scheduling.volcano.sh"),
     _Need("create patch delete", "hypernodes.topology.volcano.sh"),
@@ -93,7 +100,7 @@ def _operator_needs(operator: Component) -> Iterator[_Need]:
 def _webhook_needs(webhook: Component) -> Iterator[_Need]:
     name = webhook.flag("--name")
     yield from _BOTH
-    yield _Need("get", "namespaces")
+    yield _Need("get", "namespaces jobtemplates.flow.volcano.sh")
     yield _Need(_READ, "poddisruptionbudgets.policy")
     yield _Need("create", "podtemplates", webhook.namespace)
     yield _Need("get create patch update", "secrets", webhook.namespace, name)

@@ -61,6 +61,7 @@ from maar.webhooks.rules.template_errors import UNKNOWN_FIELD
 from maar.webhooks.rules.topology import topologies_of
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
+from maar.webhooks.workflows import WorkflowHooks
 
 
 class Hooks:
@@ -79,12 +80,16 @@ class Hooks:
         self._network = network
         self._templates = templates
         self._volcano = volcano
+        self._workflows = WorkflowHooks(client, self._validate_job)
 
     def public(self) -> dict[str, Hook]:
         """By path."""
         of_volcanos_kinds = {
             "/jobs/mutate": self._mutate_job,
             "/jobs/validate": self._validate_job,
+            "/cronjobs/validate": self._workflows.validate_cron_job,
+            "/jobflows/validate": self._workflows.validate_flow,
+            "/jobtemplates/validate": self._workflows.validate_template,
             "/queues/mutate": self._mutate_queue,
             "/podgroups/mutate": self._mutate_group,
             "/podgroups/validate": self._validate_group,
@@ -98,6 +103,7 @@ class Hooks:
         return self._standing_by(
             {
                 "/jobs/namespace": self._check_job_namespace,
+                "/jobflows/namespace": self._workflows.check_flow_templates,
                 "/queues/validate": self._validate_queue,
                 "/hypernodes/validate": self._network.validate_hypernode,
                 "/podgroups/default-queue": self._default_group_queue,

@@ -27,6 +27,7 @@ from maar.operator.job.planning.podgroup import group_name, is_admitted, is_fore
 from maar.operator.job.planning.pods import EXPECTED_SECONDS, PENDING
 from maar.operator.job.planning.schedulers import mismatch
 from maar.operator.job.writer import Writer
+from maar.operator.workflow.owners import Owners
 
 log = Logger(__name__)
 
@@ -45,10 +46,13 @@ _REST_SECONDS_A_TASK = 200e-6
 
 
 class JobController:
-    def __init__(self, client: Client, caches: Caches, events: EventRecorder) -> None:
+    def __init__(
+        self, client: Client, caches: Caches, events: EventRecorder, owners: Owners
+    ) -> None:
         self.work = WorkQueue("jobs")
         self._client = client
         self._caches = caches
+        self._owners = owners
         self._events = events
         self._routine_events = EventRecorder(client, component=COMPONENT, per_second=200)
         """That Jobs wait. Thousands can, which must not delay or crowd out news of a failure."""
@@ -173,6 +177,8 @@ class JobController:
         self, job: Job, expected: Expectations, commands: list[Command]
     ) -> float | None:
         """Returns the seconds after which the Job needs another pass even if nothing changes."""
+        if job.status.state.phase is None and await self._waits_for_owner(job):
+            return None
         now = time.time()
         checked = expected.checked_spec(job)
         observed = Observed(
@@ -183,6 +189,8 @@ class JobController:
             obstacle=expected.obstacle,
         )
         writes = plan(job, checked, observed, now)
+        if writes.delete_job and await self._waits_for_owner(job):
+            writes.delete_job = False
         expected.rest_seconds = (
             len(observed.members) * _REST_SECONDS_A_POD + len(job.spec.tasks) * _REST_SECONDS_A_TASK
         )
@@ -195,6 +203,12 @@ class JobController:
         if expected.pods.is_expecting or expected.group.is_ahead:
             moments.append(now + EXPECTED_SECONDS)
         return min((each - time.time() for each in moments if each and each > now), default=None)
+
+    async def _waits_for_owner(self, job: Job) -> bool:
+        if not job.metadata.owner_references:
+            return False
+        await self._owners.synced()
+        return self._owners.holds(job, wake=self.work.add)
 
     async def _apply(
         self, job: Job, expected: Expectations, observed: Observed, writes: Plan, now: float

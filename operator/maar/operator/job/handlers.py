@@ -14,7 +14,7 @@ from maar.operator.watching import Manager
 
 def register(manager: Manager) -> None:
     registry, caches = manager.registry, manager.caches
-    controller = JobController(manager.client, caches, manager.events)
+    controller = JobController(manager.client, caches, manager.events, manager.owners)
     manager.add_workers(controller.run)
     new_jobs = asyncio.Semaphore(BACKLOG_AT_ONCE)
 

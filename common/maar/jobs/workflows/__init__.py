@@ -1,0 +1,1 @@
+"""The Jobs that CronJobs and JobFlows make, for both admission and the controllers."""
