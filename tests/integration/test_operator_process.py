@@ -19,9 +19,9 @@ from maar.local.cluster import CHART, NAMESPACE, RELEASE
 from maar.local.controlplane import ControlPlane
 from maar.local.ownership import is_alive
 from tests.soak.faults import frozen
-from tests.support import objects, volcano
+from tests.support import objects, volcano, workflows
 from tests.support.actions import backdate_crds
-from tests.support.crd_files import volcano_crds
+from tests.support.crd_files import volcano_crds, volcano_workflow_crds
 from tests.support.forward_proxy import forward_proxy
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import await_crds, stays, wait_until
@@ -350,6 +350,33 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
     operators.wait_until(lambda: operators.state_of("default") == "Open")
     operators.wait_until(lambda: probe(address, "/readyz") == 200)
     assert {each["metadata"]["generation"] for each in kube.list(kinds.CRD)} == {1}
+
+
+def test_it_runs_without_the_crds_of_workflows_and_serves_them_when_they_come(operators, upstream):
+    kube, optional = operators.kube, volcano_workflow_crds(upstream)
+    names = set(map(kinds.key_of, optional))
+    kube.create_all(kinds.CRD, (each for each in definitions() if kinds.key_of(each) not in names))
+    operators.backdate_crds(len(definitions()) - len(optional))
+    operator = operators.start("only", "--no-apply-crds", scheduler=False)
+    operators.wait_until(lambda: operators.state_of("default") == "Open")
+    assert "Running without CRDs" in operator.log()
+
+    kube.create_all(kinds.CRD, optional)
+    operators.backdate_crds()
+    kube.create(kinds.JOB_TEMPLATE, workflows.template("a", maxRetry=7))
+    patch = {"priorityClassName": "high"}
+    kube.create(kinds.JOB_FLOW, workflows.flow("f", workflows.step("a", patch=patch)))
+    operators.wait_until(lambda: kube.get(kinds.JOB, "default/f-a")["status"]["state"]["phase"])
+    # Volcano's CRD has filled in the patch's maxRetry.
+    assert kube.get(kinds.JOB, "default/f-a")["spec"].items() >= (patch | {"maxRetry": 7}).items()
+
+    kube.delete(kinds.CRD, "jobflows.flow.volcano.sh")
+    operators.wait_until(lambda: 'absent=["jobflows.flow.volcano.sh"]' in operator.log())
+    kube.create(kinds.CRON_JOB, workflows.cron_job("c", "@yearly"))
+    workflows.make_due(kube, "default/c")
+    operators.wait_until(lambda: kube.get(kinds.CRON_JOB, "default/c")["status"]["active"])
+    kube.delete(kinds.CRON_JOB, "default/c")
+    assert "Traceback" not in operator.log().partition("Kopf stopped")[0]
 
 
 def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from maar.api.kinds import Kind
+from maar.api.kinds import WORKFLOWS, Kind
 from maar.local.cluster import NAMESPACE, RELEASE
 from tests.support.chart import render
 from tests.support.waiting import wait_until
@@ -42,12 +42,14 @@ def test_a_built_in_role_covers_work_in_its_own_namespace(cluster, namespace, ro
     kube, user = cluster.kube, f"tenant-{role}"
     kube.create(BINDING, binding(user, role, namespace=namespace))
     wait_until(lambda: may(kube, user, f"list {JOBS}", namespace))
-    for resource in (JOBS, GROUPS, COMMANDS):
+    workflows = [f"{kind.plural}.{kind.group}" for kind in WORKFLOWS]
+    for resource in (JOBS, GROUPS, COMMANDS, *workflows):
         assert may(kube, user, f"watch {resource}", namespace)
         assert not may(kube, user, f"get {resource}", "default")
         for verb in ("create", "patch", "delete"):
             assert may(kube, user, f"{verb} {resource}", namespace) == writes
-    assert not may(kube, user, f"update {JOBS}/status", namespace)
+    for resource in (JOBS, *workflows):
+        assert not may(kube, user, f"update {resource}/status", namespace)
     assert not may(kube, user, "update resourceclaims.resource.k8s.io/status", namespace)
 
 

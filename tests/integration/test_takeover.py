@@ -19,7 +19,7 @@ from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
-from tests.support.crd_files import volcano_crds
+from tests.support.crd_files import volcano_crds, volcano_workflow_crds
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.waiting import stays, wait_until
 
@@ -414,5 +414,5 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
     files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
     assert len(theirs) == 6
-    for crd in theirs:
+    for crd in theirs + volcano_workflow_crds(upstream):
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []

@@ -65,29 +65,12 @@ class Referee:
         self._idle_since = {}
 
     async def follow(self, client):
-        await self._follow(client, kinds.POD, self.listed, self.changed)
+        await follow(client, kinds.POD, self._namespace, self.listed, self.changed)
 
     async def follow_claims(self, client):
-        await self._follow(client, kinds.RESOURCE_CLAIM, self.claims_listed, self.claim_changed)
-
-    async def _follow(self, client, kind, listed, changed):
-        query = {"fieldSelector": f"metadata.namespace={self._namespace}"}
-        while True:
-            try:
-                pages = [page async for page in client.pages(kind, **query)]
-                listed([json.loads(bytes(each)) for page in pages for each in page.items or ()])
-                version = pages[-1].metadata.version
-                await self._watch(client, kind, changed, resourceVersion=version, **query)
-            except ApiError:
-                await asyncio.sleep(0.1)
-
-    async def _watch(self, client, kind, changed, **query):
-        async with aclosing(client.watch(kind, quiet_seconds=60, **query)) as stream:
-            async for lines in stream:
-                for event in map(json.loads, lines):
-                    if event["type"] == "ERROR":
-                        return
-                    changed(event["object"], deleted=event["type"] == "DELETED")
+        await follow(
+            client, kinds.RESOURCE_CLAIM, self._namespace, self.claims_listed, self.claim_changed
+        )
 
     def claims_listed(self, claims):
         known = self.claims
@@ -134,3 +117,24 @@ class Referee:
                 used[each.node] += each.cpus * each.takes_room
             if used[member.node] > self._node_cpus:
                 self.faults.append(f"overfilled: {member.node} has {used[member.node]} CPUs bound")
+
+
+async def follow(client, kind, namespace, listed, changed):
+    query = {"fieldSelector": f"metadata.namespace={namespace}"}
+    while True:
+        try:
+            pages = [page async for page in client.pages(kind, **query)]
+            listed([json.loads(bytes(each)) for page in pages for each in page.items or ()])
+            version = pages[-1].metadata.version
+            await _watch(client, kind, changed, resourceVersion=version, **query)
+        except ApiError:
+            await asyncio.sleep(0.1)
+
+
+async def _watch(client, kind, changed, **query):
+    async with aclosing(client.watch(kind, quiet_seconds=60, **query)) as stream:
+        async for lines in stream:
+            for event in map(json.loads, lines):
+                if event["type"] == "ERROR":
+                    return
+                changed(event["object"], deleted=event["type"] == "DELETED")

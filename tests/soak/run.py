@@ -12,6 +12,7 @@ from maar.local.tools import kubernetes_minor
 from tests.soak.faults import FATAL, SURVIVABLE
 from tests.soak.memory import Memory
 from tests.soak.referee import Referee
+from tests.soak.workflows import Workflows
 from tests.soak.workload import Workload
 from tests.support.actions import create_namespace
 from tests.support.background import running
@@ -46,16 +47,18 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
     node_cpus = int(kube.list(kinds.NODE)[0]["status"]["allocatable"]["cpu"])
     referee = Referee(namespace, node_cpus=node_cpus)
     has_claims = kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
-    workload = Workload(kube, namespace, referee, seed=seed, has_claims=has_claims)
+    workflows = Workflows(kube, create_namespace(kube))
+    workload = Workload(kube, namespace, referee, workflows, seed=seed, has_claims=has_claims)
 
     def has_failed():
         stage.revive()
-        return referee.faults or workload.faults
+        return referee.faults or workload.faults or workflows.faults
 
     with (
         stage.repairing_for("10s"),
         running(kube, referee.follow(kube.client)),
         running(kube, referee.follow_claims(kube.client)) if has_claims else nullcontext(),
+        running(kube, workflows.follow(kube.client)),
         workload.running(),
     ):
         wait_until(lambda: workload.open)
@@ -76,8 +79,9 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
         with suppress(AssertionError):
             wait_until(lambda: has_failed() or not workload.open, timeout=_DRAIN_SECONDS)
             wait_until(lambda: has_failed() or not referee.claims, timeout=_DRAIN_SECONDS)
+        workflows.finish(has_failed, timeout=_DRAIN_SECONDS)
 
-    outcome.problems = [*dict.fromkeys(referee.faults + workload.faults)] or [
+    outcome.problems = [*dict.fromkeys(referee.faults + workload.faults + workflows.faults)] or [
         f"lost: {job} never finished" for job in workload.open.values()
     ]
     outcome.problems += [f"crashed: see {path}" for path in stage.crashes()]
@@ -87,6 +91,7 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
         f"{outcome.struck.total()} of {number} faults struck, in {time.monotonic() - began:.0f} s. "
         f"{workload.completed} Jobs done, {referee.binds} binds, {referee.releases} pods released. "
         f"{referee.allocations} claims allocated. "
+        f"{workflows.flows_done} JobFlows done, {workflows.scheduled_runs} runs of a CronJob. "
         f"The longest that a gang was split: {workload.longest_split_seconds:.0f} s."
     )
     return outcome

@@ -48,13 +48,14 @@ class _Job:
 class Workload:
     """While any gang is split nothing ends, so no luck with freed room can mend it."""
 
-    def __init__(self, kube, namespace, referee, *, seed, has_claims):
+    def __init__(self, kube, namespace, referee, workflows, *, seed, has_claims):
         self.faults = []
         self.open = {}
         self.completed = 0
         self.longest_split_seconds = 0
         self.accepting = True
         self._kube, self._namespace, self._referee = kube, namespace, referee
+        self._workflows = workflows
         self._random = random.Random(seed)
         self._numbers = count()
         self._has_claims = has_claims
@@ -106,6 +107,7 @@ class Workload:
             self.open[name] = _Job(name, size, cpus, 0 if mishap else retries, mishap, claims)
         for job in self.open.values():
             self._submit(job)
+        self._workflows.step(accepting=self.accepting)
 
     def _is_split(self, job, members):
         if job.completed or len(members) in (0, job.size):

@@ -17,6 +17,7 @@ _POLICY_BINDING = kinds.Kind(
     _ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False
 )
 _WORK = (
+    *kinds.WORKFLOWS,
     *(kinds.JOB, kinds.BATCH_JOB, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET),
     *(kinds.DAEMON_SET, kinds.POD_GROUP, kinds.POD, kinds.COMMAND, kinds.VOLUME_CLAIM),
 )

@@ -1,10 +1,12 @@
 """The generated files in crds/. `make crds` runs this module to rewrite them."""
 
+import gzip
 import sys
 from pathlib import Path
 
 import yaml
 
+from maar.api import kinds
 from maar.api.crds import as_yaml, definitions, revision_of
 from tests.support.paths import ROOT
 
@@ -21,6 +23,13 @@ def volcano_crds(upstream):
     more = upstream / "volcano-more" / "crds"
     others = [*more.glob("nodeinfo*"), *more.glob("topology*")]
     return [*sorted((upstream / "volcano" / "crds").iterdir()), *others]
+
+
+def volcano_workflow_crds(upstream):
+    """The definitions themselves, as their files are compressed."""
+    folder = upstream / "volcano-more" / "crds"
+    files = (next(folder.glob(f"{kind.group}_{kind.plural}.*")) for kind in kinds.WORKFLOWS)
+    return [yaml.load(gzip.decompress(each.read_bytes()), yaml.CSafeLoader) for each in files]
 
 
 def write_files(folder):

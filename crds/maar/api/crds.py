@@ -30,6 +30,9 @@ RESOURCES: tuple[type[Resource], ...] = (
     SchedulerConfig,
 )
 
+OPTIONAL_KINDS = kinds.WORKFLOWS
+"""Maar runs without their CRDs, and starts to serve each when it is installed."""
+
 REVISION = 3
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"

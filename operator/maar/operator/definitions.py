@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from maar.api import kinds
-from maar.api.crds import RESOURCES, REVISION, definitions, revision_of
+from maar.api.crds import OPTIONAL_KINDS, RESOURCES, REVISION, definitions, revision_of
 from maar.api.kinds import Kind, Object, key_of
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -26,20 +26,31 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
+    awaited = [kind for kind in only if apply or kind not in OPTIONAL_KINDS]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:
         try:
             if apply:
                 await _apply(client, only)
                 apply = False
-            if not (missing := await _undiscoverable(client, only)):
+            if not (missing := await _undiscoverable(client, awaited)):
                 return
             if backoff > _QUIET_BACKOFF_SECONDS:
-                log.warning("Waiting for CRDs: `maar crds` prints them", missing=missing)
+                log.warning("Waiting for CRDs: `maar crds` prints them", missing=names_of(missing))
         except ApiError as error:
             log.warning("Cannot check the CRDs; will retry", error=error)
         await asyncio.sleep(backoff)
         backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
+
+
+async def absent_kinds(client: Client) -> list[Kind]:
+    """The optional kinds that the API server does not serve."""
+    while True:
+        try:
+            return await _undiscoverable(client, OPTIONAL_KINDS)
+        except ApiError as error:
+            log.warning("Cannot check the CRDs; will retry", error=error)
+        await asyncio.sleep(_QUIET_BACKOFF_SECONDS)
 
 
 async def _apply(client: Client, only: Collection[Kind]) -> None:
@@ -71,14 +82,18 @@ async def _apply_unless_newer(client: Client, definition: Object) -> None:
             return
 
 
-async def _undiscoverable(client: Client, only: Collection[Kind]) -> list[str]:
+async def _undiscoverable(client: Client, only: Collection[Kind]) -> list[Kind]:
     groups = {group["name"] for group in (await _read(client, "/apis"))["groups"]}
     served: set[tuple[str, str]] = set()
     for version in {kind.api_version for kind in only if kind.group in groups}:
         with suppress(NotFoundError):
             resources = (await _read(client, f"/apis/{version}"))["resources"]
             served |= {(version, each["name"]) for each in resources}
-    return [f"{k.plural}.{k.group}" for k in only if (k.api_version, k.plural) not in served]
+    return [kind for kind in only if (kind.api_version, kind.plural) not in served]
+
+
+def names_of(missing: Collection[Kind]) -> list[str]:
+    return [f"{kind.plural}.{kind.group}" for kind in missing]
 
 
 async def _read(client: Client, path: str) -> Object:

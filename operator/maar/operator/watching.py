@@ -14,6 +14,7 @@ import kopf
 from maar.api.command import Command
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.kinds import Kind
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
@@ -27,7 +28,7 @@ from maar.kube.process import cancel_on_signal
 from maar.kube.store import Store
 from maar.operator import COMPONENT
 from maar.operator.caches import Cache, Caches
-from maar.operator.definitions import ensure_definitions
+from maar.operator.definitions import absent_kinds, ensure_definitions, names_of
 from maar.operator.workflow.owners import Owners
 
 log = Logger(__name__)
@@ -36,6 +37,7 @@ _MODELS = (Job, PodGroup, Queue, Command, SchedulerConfig, HyperNode)
 _PAGE_SIZE = 500
 _RETRY_SECONDS = 1.0
 _STALL_GRACE_SECONDS = 10
+_DISCOVERY_SECONDS = 5
 
 
 class Manager:
@@ -74,8 +76,12 @@ class Manager:
             await asyncio.wait([workers.pop()])
 
     async def run_kopf(self, *, main_task: asyncio.Task[Any]) -> None:
-        """Kopf gives up on a watch error that it does not know, and is then started anew."""
+        """Kopf gives up on a watch error that it does not know, and is then started anew.
+
+        It looks for its resources only at its start, so an optional CRD that comes restarts it too.
+        """
         while True:
+            absent = await self._do_without_absent_kinds()
             # `kopf.operator()` would cancel, on its way out, every task that began after it did.
             tasks = await kopf.spawn_tasks(
                 registry=self.registry,
@@ -87,6 +93,7 @@ class Manager:
             )
             # Kopf has just taken the signals for itself.
             cancel_on_signal(main_task)
+            tasks = [*tasks, asyncio.create_task(self._await_other_kinds(absent))]
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -99,6 +106,23 @@ class Manager:
             log.warning("Kopf stopped; will start it again", errors=sorted(errors))
             self._callers.clear()
             await ensure_definitions(self.client, apply=False)
+
+    async def _do_without_absent_kinds(self) -> list[Kind]:
+        if absent := await absent_kinds(self.client):
+            log.info("Running without CRDs: `maar crds` prints them", absent=names_of(absent))
+        for cache in self._watched:
+            if cache.kind in absent:
+                cache.keep_only(())
+                cache.synced.set()
+        return absent
+
+    async def _await_other_kinds(self, absent: list[Kind]) -> None:
+        """It asks nothing once Kopf has listed every kind: the loss of a CRD then stops Kopf."""
+        while True:
+            await asyncio.sleep(_DISCOVERY_SECONDS)
+            is_unsettled = absent or not all(each.synced.is_set() for each in self._watched)
+            if is_unsettled and await absent_kinds(self.client) != absent:
+                return
 
     async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
         # After a refusal or a restart, Kopf would ask again without a pause.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from maar.api import kinds
 from maar.api.keys import SCHEDULER_NAME
 from maar.api.times import parse_duration
 from maar.cli import connection, options
@@ -96,7 +97,8 @@ def snapshot(
 
     from maar.simulate.export import manifests_of
 
-    bodies = manifests_of(_read_cluster(kubeconfig, context, None), now=time.time())
+    cluster = _read_cluster(kubeconfig, context, None, also=kinds.WORKFLOWS)
+    bodies = manifests_of(cluster, now=time.time())
     if output == "json":
         typer.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(bodies)}))
     else:
@@ -183,11 +185,18 @@ def _seconds(flag: str, text: str) -> float:
     return seconds
 
 
-def _read_cluster(kubeconfig: Path | None, context: str, names: list[str] | None) -> "Snapshot":
+def _read_cluster(
+    kubeconfig: Path | None,
+    context: str,
+    names: list[str] | None,
+    also: tuple[kinds.Kind, ...] = (),
+) -> "Snapshot":
     from maar.snapshot.reading import read_snapshot
 
     return connection.run(
-        lambda client, _: read_snapshot(client, names or [SCHEDULER_NAME]), kubeconfig, context
+        lambda client, _: read_snapshot(client, names or [SCHEDULER_NAME], also=also),
+        kubeconfig,
+        context,
     )
 
 

@@ -4,13 +4,14 @@ import time
 from collections.abc import AsyncIterator, Iterator
 
 from maar.api import kinds
-from maar.api.crds import definitions
+from maar.api.crds import OPTIONAL_KINDS, definitions
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED
 from maar.api.times import parse_time
 from maar.doctor.findings import Finding, Install
 
 # This machine's clock may be ahead of the cluster's.
+_OPTIONAL_CRDS = {f"{kind.plural}.{kind.group}" for kind in OPTIONAL_KINDS}
 _CLOCK_SKEW_SECONDS = 30
 
 
@@ -44,7 +45,8 @@ async def check_crds(install: Install) -> AsyncIterator[Finding]:
             if applies and install.volcano:
                 yield Finding(f"{name} is missing until Maar takes over", is_warning=True)
             else:
-                yield Finding(f"{name} is missing: `maar crds` prints it")
+                is_optional = name in _OPTIONAL_CRDS
+                yield Finding(f"{name} is missing: `maar crds` prints it", is_warning=is_optional)
             continue
         if fault := next(_definition_faults(found, wanted), None):
             yield Finding(f"{name} {fault}: apply Maar's, which `maar crds` prints")
@@ -83,5 +85,8 @@ def _definition_faults(found: Object, wanted: Object) -> Iterator[str]:
         for each in (theirs, ours)
     )
     dropped = needed.get("properties", {}).keys() - status.get("properties", {}).keys()
+    if wanted["spec"]["names"]["kind"] == kinds.CRON_JOB.name:
+        # Volcano's has neither, and Events say the same.
+        dropped -= {"reason", "message"}
     if dropped and "properties" in status:
         yield f"drops status.{min(dropped)}"

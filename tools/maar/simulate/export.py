@@ -6,7 +6,9 @@ from typing import Any
 import msgspec
 
 from maar.api import cards, keys, kinds
+from maar.api.cronjob import CronJobSpec
 from maar.api.job import JobSpec, JobStatus, Task
+from maar.api.jobflow import FlowPhase
 from maar.api.kinds import Kind, Object
 from maar.api.model import Model
 from maar.api.podgroup import PodGroupSpec
@@ -91,6 +93,10 @@ _POD_SPEC = _keep(
     initContainers=_CONTAINER,
     volumes=_volumes,
 )
+# A job plugin's flags can hold a private key, and no plugin changes what a pod needs.
+_JOB_SPEC = _fields(
+    JobSpec, less="plugins", tasks=_fields(Task, template=_keep(metadata=_METADATA, spec=_POD_SPEC))
+)
 _STATE = _keep(terminated=_keep("exitCode reason finishedAt"), waiting=_keep("reason"))
 _CONTAINER_STATUS = _keep(
     "name ready restartCount resources allocatedResources", state=_STATE, lastState=_STATE
@@ -150,13 +156,23 @@ _FIELDS: dict[Kind, Object] = {
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),
     ),
     kinds.QUEUE: _keep(spec=_fields(QueueSpec), status=_keep("state")),
-    # A job plugin's flags can hold a private key, and no plugin changes what a pod needs.
-    kinds.JOB: _keep(
-        spec=_fields(
-            JobSpec,
-            less="plugins",
-            tasks=_fields(Task, template=_keep(metadata=_METADATA, spec=_POD_SPEC)),
+    kinds.CRON_JOB: _keep(
+        spec=_fields(CronJobSpec, jobTemplate=_keep(metadata=_METADATA, spec=_JOB_SPEC)),
+        status=_keep("lastScheduleTime"),
+    ),
+    kinds.JOB_TEMPLATE: _keep(spec=_JOB_SPEC),
+    kinds.JOB_FLOW: _keep(
+        spec=_keep(
+            flows=_keep(
+                "name",
+                dependsOn=_keep("targets", probe=_keep("taskStatusList")),
+                patch=_keep(jobSpec=_JOB_SPEC),
+            )
         ),
+        status=_keep(state=_keep("phase"), jobStatusList=_keep("name state")),
+    ),
+    kinds.JOB: _keep(
+        spec=_JOB_SPEC,
         status=_fields(JobStatus, state=_keep("phase reason lastTransitionTime")),
     ),
     kinds.POD_GROUP: _keep(
@@ -201,6 +217,8 @@ def _plays_no_part(kind: Kind, body: Object, snapshot: Snapshot) -> bool:
     if kind is kinds.POD and status.get("phase") in ("Succeeded", "Failed"):
         group = metadata.get("annotations", {}).get(keys.GROUP_NAME)
         return f"{metadata['namespace']}/{group}" not in snapshot.of(kinds.POD_GROUP)
+    if kind is kinds.JOB_FLOW:
+        return bool(status.get("state", {}).get("phase") == FlowPhase.SUCCEED)
     return kind is kinds.JOB and status.get("state", {}).get("phase") in OVER
 
 

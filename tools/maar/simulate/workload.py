@@ -64,6 +64,8 @@ class SimulatedWorkload:
         )
         self.by_group: dict[str, Work] = {}
         self.ended = 0
+        self.on_job: Callable[[Job], None] = lambda _: None
+        """Called after each pass over a Job."""
         self._snapshot = snapshot
         self._cache = cache
         self._calendar = calendar
@@ -90,7 +92,7 @@ class SimulatedWorkload:
         return self._losses > _SPARE_LOSSES + _MOST_LOSSES_A_POD * self.pods.most
 
     def submit(self, kind: Kind, body: Object) -> None:
-        self._losses = 0
+        self._losses, self._history.end = 0, self._calendar.now
         if kind is kinds.JOB:
             job = Job.model_validate(body)
             job.spec.queue = self._queue_for(job.metadata.namespace, job.spec.queue)
@@ -99,6 +101,18 @@ class SimulatedWorkload:
             self._add_group(self._admitted_group(body))
         else:
             self._add_pod(deepcopy(body), self._create_pod)
+
+    def refusal_of(self, uid: str) -> str:
+        """Why the Job that was just submitted with this UID was refused, if it was."""
+        return "" if uid in self._by_uid else self._history.works[-1].message
+
+    def delete_job(self, uid: str, why: str) -> None:
+        """With its group and its pods, unless it has ended."""
+        if job := self._jobs.pop(work := self._by_uid[uid], None):
+            self._end(work, "Deleted", why)
+            for pod in list(job.pods.values()):
+                self.pods.delete(pod)
+            self._cache.put_group(work.group, None)
 
     def reconcile_due_jobs(self) -> None:
         due, self._due = self._due, {}
@@ -259,6 +273,7 @@ class SimulatedWorkload:
                 break
         self.by_group[work.group] = work
         self._changed[work] = None
+        self.on_job(job.job)
         state = job.job.status.state
         if state.phase in OVER:
             del self._jobs[work]

@@ -24,6 +24,7 @@ from maar.simulate.inputs.scenario import WORK_KINDS, Scenario
 from maar.simulate.pods import LivePod
 from maar.simulate.spans import spans_of
 from maar.simulate.usage import Usage
+from maar.simulate.workflows import SimulatedWorkflows
 from maar.simulate.workload import SimulatedWorkload
 from maar.snapshot.offline import configure
 from maar.snapshot.omissions import Omission
@@ -60,6 +61,7 @@ class World(Effects):
             snapshot, cache, self._calendar, self._history, self._usage, run_seconds=run_seconds
         )
         self._pods = self._workload.pods
+        self._workflows = SimulatedWorkflows(snapshot, self._workload, self._calendar)
         self._to_arrive = len(scenario.arrivals)
         for at, kind, body in scenario.arrivals:
             self._calendar.at(at, partial(self._arrive, kind, body))
@@ -69,6 +71,7 @@ class World(Effects):
     ) -> History:
         history, calendar, workload = self._history, self._calendar, self._workload
         until, moment = history.start + seconds, history.start
+        self._workflows.run_for(seconds)
         while moment <= until and not workload.is_looping:
             self.scheduler.cache.now = moment = max(moment, calendar.now)
             calendar.advance(moment)
@@ -82,6 +85,7 @@ class World(Effects):
             history.end = until
         self._settle(most_stale=math.inf)
         history.notes += self._assumptions()
+        history.notes += self._workflows.notes()
         if count := len(self._pods.assumed_claims):
             part = f"the volume rules for {count} of the claims"
             why = "they are from no cluster, and were taken to suit every node"
@@ -95,6 +99,8 @@ class World(Effects):
             self._usage.count_nodes(self._calendar.now)
         while not self._workload.is_looping:
             self._workload.reconcile_due_jobs()
+            if self._workflows.reconcile_due():
+                continue
             while self.step(self._calendar.now, most_stale=most_stale):
                 pass
             if not (self._pods.resource_claims.release_abandoned() or self._workload.has_due_jobs):

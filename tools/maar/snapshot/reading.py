@@ -16,11 +16,13 @@ from maar.scheduler.plugins.hwameistor import HWAMEISTOR_CRD, HWAMEISTOR_KINDS
 from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS, Snapshot, policy_of
 
 
-async def read_snapshot(client: Client, scheduler_names: Collection[str]) -> Snapshot:
+async def read_snapshot(
+    client: Client, scheduler_names: Collection[str], *, also: Collection[Kind] = ()
+) -> Snapshot:
     """Raises ForbiddenError for a user who may not list a kind in every namespace."""
     hwameistor = await _list(client, kinds.CRD, fieldSelector=f"metadata.name={HWAMEISTOR_CRD}")
     skipped = {kinds.CRD, *(() if hwameistor else HWAMEISTOR_KINDS)}
-    wanted = [kind for kind in (*KINDS, kinds.SCHEDULER_CONFIG) if kind not in skipped]
+    wanted = [kind for kind in (*KINDS, *also, kinds.SCHEDULER_CONFIG) if kind not in skipped]
     lists = await asyncio.gather(*(_list(client, kind) for kind in wanted), return_exceptions=True)
     objects = {kinds.CRD: {key: {"metadata": crd["metadata"]} for key, crd in hwameistor.items()}}
     for kind, found in zip(wanted, lists, strict=True):

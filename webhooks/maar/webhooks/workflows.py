@@ -15,7 +15,13 @@ from maar.api.dns_names import is_label_key
 from maar.api.field_errors import FieldError
 from maar.api.jobflow import FlowPhase, JobFlow, JobTemplate
 from maar.api.kinds import Object, object_key
-from maar.jobs.workflows.cronjobs import schedule_faults, schedule_of, scheduled_job
+from maar.jobs.workflows.cronjobs import (
+    in_job_template,
+    schedule_faults,
+    schedule_of,
+    schedule_warnings,
+    scheduled_job,
+)
 from maar.jobs.workflows.flows import flow_faults, step_job
 from maar.jobs.workflows.patches import filled_in
 from maar.kube.client import Client
@@ -41,7 +47,8 @@ class WorkflowHooks:
             return AdmissionResult([fault for fault in faults if fault not in known])
         if old and (old.job_template, old.schedule) == (spec.job_template, spec.schedule):
             return AdmissionResult()
-        job = scheduled_job(cron, schedule_of(spec), int(time.time()))
+        schedule = schedule_of(spec)
+        job = scheduled_job(cron, schedule, int(time.time()))
         faults, warnings = await self._check_job(request, job)
         metadata = spec.job_template.metadata
         faults += first_faults(_metadata_faults(metadata))
@@ -51,8 +58,8 @@ class WorkflowHooks:
             if getattr(metadata, field)
         ]
         return AdmissionResult(
-            [FieldError(f"spec.jobTemplate.{each.path}", each.message) for each in faults],
-            warnings=[f"spec.jobTemplate.{each}" for each in warnings],
+            list(map(in_job_template, faults)),
+            warnings=[*schedule_warnings(schedule), *(f"spec.jobTemplate.{w}" for w in warnings)],
         )
 
     async def validate_template(self, request: Request) -> AdmissionResult:

@@ -1,7 +1,8 @@
 """Schedules, in the dialect of Go's robfig/cron, which Volcano and Kubernetes use.
 
-cronsim finds the times. It follows Debian's cron, so each schedule is first rewritten into a form
-in which the two agree.
+cronsim finds the times. It reads Debian's dialect, so each schedule is first rewritten into a form
+on which the two agree. Daylight saving is left to Debian's rule: a schedule with a fixed hour and
+minute is due once on such a day, where Go would skip it or give it twice.
 """
 
 import re
@@ -17,6 +18,8 @@ from maar.api.field_errors import suggestion
 from maar.api.times import parse_duration
 
 _LONGEST_SCHEDULE = 1000
+SHORTEST_INTERVAL_SECONDS = 60
+"""A Job is named after its minute."""
 _EVERY = "@every "
 _DESCRIPTORS = {
     "@yearly": "0 0 1 1 *",
@@ -44,13 +47,12 @@ _FIELDS = (
     _Field("month", 1, 12, tuple("jan feb mar apr may jun jul aug sep oct nov dec".split())),
     _Field("day of the week", 0, 6, tuple("sun mon tue wed thu fri sat".split())),
 )
+_TIME_FIELDS = _FIELDS[:2]
 
 
 @dataclass(frozen=True, slots=True)
 class Calendar:
     expression: str
-    """With a field for seconds. Then cronsim, like Go, skips a time that daylight saving leaves
-    out, and gives twice one that it repeats."""
     zone: tzinfo
 
     def next_after(self, moment: int, *, origin: int) -> int:
@@ -60,11 +62,12 @@ class Calendar:
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    seconds: int
+    asked_seconds: float
     zone: tzinfo
 
     def next_after(self, moment: int, *, origin: int) -> int:
-        return moment + self.seconds - (moment - origin) % self.seconds
+        seconds = max(int(self.asked_seconds), SHORTEST_INTERVAL_SECONDS)
+        return moment + seconds - (moment - origin) % seconds
 
 
 Schedule: TypeAlias = Calendar | Interval
@@ -119,7 +122,7 @@ def parse_schedule(text: str, zone: tzinfo = UTC) -> Schedule:
     if text.startswith(_EVERY):
         if (seconds := parse_duration(text.removeprefix(_EVERY))) <= 0:
             raise ValueError("the interval must be above zero: write it like @every 90m")
-        return Interval(max(int(seconds), 1), zone)
+        return Interval(seconds, zone)
     if text.startswith("@") and text not in _DESCRIPTORS:
         fix = suggestion(text, [*_DESCRIPTORS, "@every 1h"])
         raise ValueError(f'"{text}" is not a schedule: {fix}')
@@ -127,7 +130,7 @@ def parse_schedule(text: str, zone: tzinfo = UTC) -> Schedule:
     if len(parts) != len(_FIELDS):
         names = ", ".join(field.name for field in _FIELDS)
         raise ValueError(f'has {len(parts)} fields: give five ({names}), such as "30 2 * * *"')
-    expression = " ".join(["0", *map(_rewritten, parts, _FIELDS)])
+    expression = " ".join(map(_rewritten, parts, _FIELDS))
     try:
         CronSim(expression, datetime.fromtimestamp(0, UTC))
     except CronSimError:
@@ -157,6 +160,8 @@ def _rewritten_term(text: str, field: _Field) -> str:
         return "*"
     if first > last or not step:
         raise ValueError(f'the {field.name} "{text}" must go upward, in steps of 1 or more')
+    if not term["first"] and field in _TIME_FIELDS:
+        return f"*/{step}"
     return f"{first}-{last}/{step}"
 
 

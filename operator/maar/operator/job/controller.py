@@ -177,7 +177,7 @@ class JobController:
         self, job: Job, expected: Expectations, commands: list[Command]
     ) -> float | None:
         """Returns the seconds after which the Job needs another pass even if nothing changes."""
-        if job.status.state.phase is None and await self._waits_for_owner(job):
+        if job.status.state.phase is None and await self._owners.holds(job, wake=self.work.add):
             return None
         now = time.time()
         checked = expected.checked_spec(job)
@@ -189,7 +189,7 @@ class JobController:
             obstacle=expected.obstacle,
         )
         writes = plan(job, checked, observed, now)
-        if writes.delete_job and await self._waits_for_owner(job):
+        if writes.delete_job and await self._owners.holds(job, wake=self.work.add):
             writes.delete_job = False
         expected.rest_seconds = (
             len(observed.members) * _REST_SECONDS_A_POD + len(job.spec.tasks) * _REST_SECONDS_A_TASK
@@ -203,12 +203,6 @@ class JobController:
         if expected.pods.is_expecting or expected.group.is_ahead:
             moments.append(now + EXPECTED_SECONDS)
         return min((each - time.time() for each in moments if each and each > now), default=None)
-
-    async def _waits_for_owner(self, job: Job) -> bool:
-        if not job.metadata.owner_references:
-            return False
-        await self._owners.synced()
-        return self._owners.holds(job, wake=self.work.add)
 
     async def _apply(
         self, job: Job, expected: Expectations, observed: Observed, writes: Plan, now: float

@@ -40,10 +40,10 @@ class Owners:
         while loading := [each for each in stores if not each.synced.is_set()]:
             await loading[0].synced.wait()
 
-    def holds(self, job: Job, *, wake: Callable[[str], None]) -> bool:
+    async def holds(self, job: Job, *, wake: Callable[[str], None]) -> bool:
         """For a Job that is new or has ended. If so, `wake` is called when the owner changes."""
         is_new = job.status.state.phase is None
-        match owner := self._owner(job):
+        match owner := await self._owner(job):
             case CronJob():
                 check = cronjob.has_recorded_start if is_new else cronjob.has_recorded_end
                 is_recorded = check(owner, job)
@@ -56,12 +56,14 @@ class Owners:
             self._waiting.setdefault(owner.metadata.uid, {})[job.key] = wake
         return not is_recorded
 
-    def _owner(self, job: Job) -> Resource | None:
+    async def _owner(self, job: Job) -> Resource | None:
         for cache in (self.cron_jobs, self.flows):
-            key, uid = owner_of(job, cache.kind) or ("", "")
-            owner = cache.get(key)
-            if owner and owner.metadata.uid == uid and not owner.metadata.deletion_timestamp:
-                return owner
+            if found := owner_of(job, cache.kind):
+                await cache.synced.wait()
+                key, uid = found
+                owner = cache.get(key)
+                if owner and owner.metadata.uid == uid and not owner.metadata.deletion_timestamp:
+                    return owner
         return None
 
     def _on_owner(self, old: Resource | None, new: Resource | None) -> None:

@@ -69,7 +69,7 @@ def passes(caches, monkeypatch):
                 tasks.extend(map(asyncio.create_task, map(registered["on_job"], at_the_tenth())))
 
         async def lead():
-            shared = dict.fromkeys(("client", "events", "registry"))
+            shared = dict.fromkeys(("client", "events", "registry", "owners"))
             handlers.register(SimpleNamespace(caches=caches, add_workers=workers.append, **shared))
             running = asyncio.create_task(workers[0]())
             while len(order) < count and not running.done():

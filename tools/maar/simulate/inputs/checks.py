@@ -10,9 +10,11 @@ import msgspec
 from pydantic import BaseModel, ValidationError
 
 from maar.api import keys, kinds
+from maar.api.cronjob import CronJob
 from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
@@ -20,6 +22,13 @@ from maar.api.queue import Queue
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
+from maar.jobs.workflows.cronjobs import (
+    in_job_template,
+    schedule_faults,
+    schedule_of,
+    scheduled_job,
+)
+from maar.jobs.workflows.flows import flow_faults
 from maar.simulate.inputs import devices, schemas
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
 from maar.webhooks.rules.hypernode import member_faults
@@ -31,8 +40,12 @@ from maar.webhooks.rules.queue import queue_faults
 _MODELS: dict[Kind, type[Job | Queue | PodGroup | HyperNode]] = {
     model.KIND: model for model in (Job, Queue, PodGroup, HyperNode)
 }
+_WORKFLOWS: dict[Kind, type[CronJob | JobFlow | JobTemplate]] = {
+    model.KIND: model for model in (CronJob, JobFlow, JobTemplate)
+}
 _TOP_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
 _POD_KEYS = tuple(each.encode_name for each in msgspec.structs.fields(PodSpec))
+_SOME_DUE_TIME = 10**9
 _MISPLACED = ("requests", "limits", "nodeSelector", "affinity", "tolerations")
 _TOLERATION_OPERATORS = ("Equal", "Exists", "Gt", "Lt")
 _AT = re.compile(r"(.*?)(?: - at `(?:key` in `)?\$(.*)`)?", re.DOTALL)
@@ -49,6 +62,8 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
         faults += _metadata_faults("metadata", body["metadata"])
         if kind in _MODELS:
             faults += _resource_faults(_MODELS[kind], body, is_stored=is_stored)
+        elif kind in _WORKFLOWS:
+            faults += _workflow_faults(_WORKFLOWS[kind], body, is_stored=is_stored)
         else:
             faults += _builtin_faults(kind, body)
     except _RefusedError as error:
@@ -81,6 +96,28 @@ def _resource_faults(
             for fault in _template_faults(msgspec.json.encode(task.template)):
                 yield FieldError(f"spec.tasks[{position}].template.{fault.path}", fault.message)
         yield from () if is_stored else job_faults(resource)
+
+
+def _workflow_faults(
+    model: type[CronJob | JobFlow | JobTemplate], body: Object, *, is_stored: bool
+) -> Iterator[FieldError]:
+    """A step's Job is checked when it is made, as it takes both the flow and the template."""
+    try:
+        resource = model.model_validate(body, by_name=False)
+    except ValidationError as error:
+        raise _RefusedError(*field_errors_of(error)) from None
+    if not is_stored:
+        yield from _unknown_fields("spec", body.get("spec", {}), type(resource.spec))
+    if isinstance(resource, JobFlow):
+        yield from flow_faults(resource)
+    elif isinstance(resource, JobTemplate):
+        job = {"metadata": body["metadata"], "spec": resource.spec.as_written()}
+        yield from _resource_faults(Job, job, is_stored=is_stored)
+    elif faults := list(schedule_faults(resource.spec)):
+        yield from faults
+    else:
+        job = scheduled_job(resource, schedule_of(resource.spec), _SOME_DUE_TIME)
+        yield from map(in_job_template, faults_in(kinds.JOB, job, is_stored=is_stored))
 
 
 def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:

@@ -22,6 +22,8 @@ from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS
 _LARGEST_FILE_BYTES = 512 * 1024 * 1024
 _BY_NAME = {kind.name: kind for kind in reversed(KINDS)}
 _BY_VERSION = {(kind.name, kind.api_version): kind for kind in KINDS}
+_BY_NAME |= {kind.name: kind for kind in kinds.WORKFLOWS}
+_BY_VERSION |= {(kind.name, kind.api_version): kind for kind in kinds.WORKFLOWS}
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_PROBLEMS = 20
 

@@ -101,7 +101,8 @@ def _checked(manifests: Manifests) -> tuple[list[Manifest], list[str]]:
     snapshot_time = manifests.snapshot_time
     for each in manifests.objects.values():
         faults = faults_in(each.kind, each.body, is_stored=each.is_stored)
-        if faults and snapshot_time and each.is_stored and each.kind in WORK_KINDS:
+        is_work = each.kind in (*WORK_KINDS, *kinds.WORKFLOWS)
+        if faults and snapshot_time and each.is_stored and is_work:
             # One tenant's faulty work must not make a whole cluster's snapshot useless.
             skipped.append(f"Left out: {each.complaint(faults[0])}")
         else:
