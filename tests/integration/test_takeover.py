@@ -4,6 +4,7 @@ import json
 import sys
 from functools import partial
 
+import json
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -162,7 +163,10 @@ def assert_finds(lines, *expected):
 
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
-    with Moving(tmp_path_factory.mktemp("moving"), tools, volcano_crds(upstream)) as cluster:
+    more = tmp_path_factory.mktemp("crds") / "workflows.json"
+    more.write_text("\n".join(map(json.dumps, volcano_workflow_crds(upstream))))
+    crds = [*volcano_crds(upstream), more]
+    with Moving(tmp_path_factory.mktemp("moving"), tools, crds) as cluster:
         yield cluster
 
 

@@ -80,7 +80,8 @@ class WorkflowHooks:
             return AdmissionResult([FieldError("spec.flows", message)])
         warnings = [
             f"spec.flows[{position}].patch.jobSpec.{field}: is taken for the default that Volcano "
-            "adds to a patch, and the template's stays: to set it, give only one of queue and maxRetry"
+            "adds to a patch, and the template's stays: to set it, give only one of queue and "
+            "maxRetry"
             for position, step in enumerate(flow.spec.flows)
             for field in filled_in(step.patch.job_spec.as_written())
         ]

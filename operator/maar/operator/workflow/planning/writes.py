@@ -37,7 +37,7 @@ class Refusal:
 @dataclass(frozen=True, slots=True)
 class Observed:
     jobs: Mapping[str, Job] = field(default_factory=dict)
-    """The owner's, by name. One that its status shows as unfinished is missing only if it is gone."""
+    """The owner's, by name. One that is on record as unfinished is missing only if it is gone."""
     refusals: Mapping[str, Refusal] = field(default_factory=dict)
     """By the keys of `Plan.create_jobs`."""
 
