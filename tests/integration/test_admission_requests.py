@@ -16,11 +16,13 @@ from maar.local.children import LOOPBACK
 from maar.local.cluster import NAMESPACE
 from maar.webhooks.server import MAX_REVIEW_BYTES
 from maar.webhooks.trust import CONFIGURATIONS
+from tests.support import workflows
 from tests.support.admission import (
     WEBHOOK,
     with_container,
 )
 from tests.support.objects import job, pod_group, queue, task, template
+from tests.support.workflows import cron_job, step
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +99,9 @@ SAMPLES = {
     "/podgroups/default-queue": pod_group("g", queue="default"),
     "/podgroups/namespace": pod_group("g", queue="default"),
     "/podgroups/validate": pod_group("g", queue="root", minResources={"cpu": 1}),
+    "/cronjobs/validate": cron_job("c", "@daily", timeZone="UTC"),
+    "/jobtemplates/validate": workflows.template("a"),
+    "/jobflows/validate": workflows.flow("f", step("a"), step("b", "a", patch={"queue": "q"})),
     "/commands/validate": {"action": "OpenQueue", "target": TARGET},
     "/schedulerconfigs/validate": {"metadata": {"name": "default"}, "spec": {"tiers": [{}]}},
 }

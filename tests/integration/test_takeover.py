@@ -4,7 +4,6 @@ import json
 import sys
 from functools import partial
 
-import json
 import pytest
 import yaml
 from typer.testing import CliRunner

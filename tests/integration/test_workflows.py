@@ -52,10 +52,6 @@ class Space:
         wait_until(lambda: self.kube.get(kinds.POD, key)["status"]["phase"] == "Running")
         end_pod(self.kube, key)
 
-    def created(self):
-        events = self.kube.list(kinds.EVENT, self.name, fieldSelector="reason=SuccessfulCreate")
-        return sorted(e["message"].split()[-1] for e in events for _ in range(e.get("count", 1)))
-
 
 @pytest.fixture
 def space(cluster, namespace):
@@ -99,12 +95,16 @@ def test_a_retry_goes_on_from_the_failed_step_after_the_others_have_expired(spac
     space.create(kinds.JOB_FLOW, flow("f", step("late", "b"), step("a"), step("b", "a")))
     space.wait_for_flow("f", "Failed", "StepFailed", completedJobs=["f-a"], failedJobs=["f-b"])
     wait_for_value(lambda: list(space.jobs()), ["f-b"])
+    # Were it made again, it would stay.
+    space.patch(kinds.JOB_TEMPLATE, "a", {"spec": {"ttlSecondsAfterFinished": None}})
+    failed = space.jobs()["f-b"]["metadata"]["uid"]
     space.kube.apply(kinds.JOB_TEMPLATE, template("b", space.name, exit_code=0))
     space.kube.kubectl("annotate", "jobflow", "f", f"{keys.RETRY}=now", f"--namespace={space.name}")
     space.wait_for_flow("f", "Running", "TemplateNotFound", completedJobs=["f-a", "f-b"])
     space.create(kinds.JOB_TEMPLATE, template("late"))
     space.wait_for_flow("f", "Succeed")
-    wait_for_value(space.created, ["f-a", "f-b", "f-b", "f-late"])
+    assert sorted(space.jobs()) == ["f-b", "f-late"]
+    assert space.jobs()["f-b"]["metadata"]["uid"] != failed
     faults = refusal(space.patch, kinds.JOB_FLOW, "f", {"spec": {"flows": [step("a")]}})
     assert_faults(faults, {"spec.flows": "has succeeded"})
 

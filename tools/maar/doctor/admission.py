@@ -27,6 +27,7 @@ _WITHOUT_POLICY = {
     "pods": "a tenant can move its running pods out of their queue's count",
     "cards": "a tenant can take shared GPU cards that are meant for other pods",
     "commands": "any tenant can open or close any queue",
+    "workflows": "a user who may not create Jobs can have a CronJob or a JobFlow create them",
 }
 _VOLCANOS_POLICIES = {f"{kind}-validation-policy" for kind in ("job", "pod", "podgroup", "queue")}
 _SUPPLIED_SECRET = "maar.dev/certificate-secret"

@@ -1,6 +1,6 @@
 """The plan for a CronJob."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 
 from maar.api import kinds
 from maar.api.cronjob import CronJob, CronJobStatus, JobReference
@@ -108,7 +108,7 @@ def _start_if_due(
     return refusal.cause if refusal else Cause()
 
 
-def _beyond(jobs: list[Job], phases: Iterable[JobPhase], limit: int) -> list[Job]:
+def _beyond(jobs: list[Job], phases: Container[JobPhase], limit: int) -> list[Job]:
     kept = [j for j in jobs if j.status.state.phase in phases and not j.metadata.deletion_timestamp]
     return kept[: max(len(kept) - limit, 0)]
 

@@ -73,8 +73,9 @@ def _retry(
     """Deletes the failed steps' Jobs, then forgets those steps, then removes the annotation.
 
     No step starts until the last is done, so one request is one retry wherever the operator stops.
+    It covers only the failures on record: whoever asked cannot have meant a later one.
     """
-    states = _states(flow, records)
+    states = _states(flow, {each.name: each for each in flow.status.job_status_list})
     failed = [job_name(flow, step) for step, state in states.items() if state in _FAILED]
     if left := [jobs[name] for name in failed if name in jobs]:
         writes.delete_jobs = [job for job in left if not job.metadata.deletion_timestamp]
