@@ -212,7 +212,7 @@ def test_admission_warns_of_what_may_yet_come(cluster, namespace):
     ],
 )
 def test_a_queue_refuses_their_jobs_as_it_would_the_tenants_own(space, rule, words):
-    """They come before the queue and the template, so their own admission has nothing to check."""
+    """The first two come before the queue and the template, and so pass their own admission."""
     asked = {"queue": f"{space.name}-theirs", "priorityClassName": "high"}
     space.create(kinds.CRON_JOB, cron_job("c", "@yearly", job=job_spec(**asked)))
     space.create(kinds.JOB_FLOW, flow("f", step("a", patch=asked)))
@@ -223,6 +223,13 @@ def test_a_queue_refuses_their_jobs_as_it_would_the_tenants_own(space, rule, wor
         wait_until(lambda: words in space.status(kinds.CRON_JOB, "c")["message"])
         wait_until(lambda: words in space.status(kinds.JOB_FLOW, "f")["state"]["message"])
         assert space.jobs() == {}
+
+        late = cron_job("late", "@yearly", job=job_spec(**asked))
+        ((field, message),) = refusal(space.create, kinds.CRON_JOB, late).items()
+        assert field.startswith("spec.jobTemplate.spec.") and words in message
+        late = flow("late", step("a", patch=asked))
+        assert_faults(refusal(space.create, kinds.JOB_FLOW, late), {"spec.flows[0]": words})
+        space.patch(kinds.CRON_JOB, "c", {"spec": {"suspend": True}})
 
 
 def test_it_takes_the_right_to_create_jobs(space, cluster):

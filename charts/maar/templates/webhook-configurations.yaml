@@ -86,11 +86,13 @@ webhooks:
       "verb" "validate" "resource" . "conditions" (dict "spec-changed" $specChanged)
     )) | nindent 4 }}
   {{- end }}
-  # It reads the flow's templates. Each Job is checked again when it is made.
-  - {{- include "maar.hook" (list . $seed (dict
-      "verb" "namespace" "resource" "jobflows" "secret" true "policy" "Ignore" "seconds" 10
+  {{- /* These tell users early. Each Job is checked again when it is made. */}}
+  {{- range list "cronjobs" "jobflows" }}
+  - {{- include "maar.hook" (list $ $seed (dict
+      "verb" "namespace" "resource" . "secret" true "policy" "Ignore" "seconds" 10
       "conditions" (dict "spec-changed" $specChanged)
     )) | nindent 4 }}
+  {{- end }}
   # It fails open, as a faulty HyperNode is only left out. Discovery writes a whole tree in steps.
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "hypernodes" "secret" true "policy" "Ignore" "seconds" 10

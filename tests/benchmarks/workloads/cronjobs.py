@@ -54,6 +54,9 @@ def _fire(stage, count, *, is_killed):
     figures["  with them, %"] = _idle(leader.process("operator"))
     assert time.time() < due, "the CronJobs took too long to create"
 
+    operator = leader.process("operator")
+    cpu_before = sum(operator.cpu_times()[:2])
+
     def made():
         # A list of them all, many times a second, would slow what is measured.
         return kube.get(kinds.JOB, f"default/{names[count // 3]}-{due // 60}")
@@ -71,6 +74,9 @@ def _fire(stage, count, *, is_killed):
 
     wait_until(are_all_recorded, timeout=_LONGEST_SECONDS)
     figures["from the minute until each has its Job, s"] = time.time() - due
+    if not is_killed:
+        cpu = sum(operator.cpu_times()[:2]) - cpu_before
+        figures["CPU of the operator for each, with its Job, ms"] = cpu / count * 1000
 
     def jobs_by_owner():
         return Counter(j["metadata"]["ownerReferences"][0]["name"] for j in kube.list(kinds.JOB))

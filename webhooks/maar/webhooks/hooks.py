@@ -80,7 +80,7 @@ class Hooks:
         self._network = network
         self._templates = templates
         self._volcano = volcano
-        self._workflows = WorkflowHooks(client, self._validate_job)
+        self._workflows = WorkflowHooks(client, self._validate_job, self._namespace_faults)
 
     def public(self) -> dict[str, Hook]:
         """By path."""
@@ -103,6 +103,7 @@ class Hooks:
         return self._standing_by(
             {
                 "/jobs/namespace": self._check_job_namespace,
+                "/cronjobs/namespace": self._workflows.check_cron_job_namespace,
                 "/jobflows/namespace": self._workflows.check_flow_templates,
                 "/queues/validate": self._validate_queue,
                 "/hypernodes/validate": self._network.validate_hypernode,

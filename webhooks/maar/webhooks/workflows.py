@@ -5,11 +5,11 @@ They tell users early what would become of their Jobs. Each Job is still admitte
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import msgspec
 
-from maar.api import kinds
+from maar.api import keys, kinds
 from maar.api.cronjob import CronJob, TemplateMetadata
 from maar.api.dns_names import is_label_key
 from maar.api.field_errors import FieldError
@@ -33,9 +33,16 @@ _LABEL_VALUE = re.compile("(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?"
 
 
 class WorkflowHooks:
-    def __init__(self, client: Client, validate_job: Hook) -> None:
+    def __init__(
+        self,
+        client: Client,
+        validate_job: Hook,
+        namespace_faults: Callable[[Request, str], Awaitable[list[FieldError]]],
+    ) -> None:
         self._client = client
         self._validate_job = validate_job
+        self._namespace_faults = namespace_faults
+        """Given a queue's name. It is for private hooks only."""
 
     async def validate_cron_job(self, request: Request) -> AdmissionResult:
         """An update is held only to what it brings, so that any CronJob can be suspended."""
@@ -61,6 +68,16 @@ class WorkflowHooks:
             list(map(in_job_template, faults)),
             warnings=[*schedule_warnings(schedule), *(f"spec.jobTemplate.{w}" for w in warnings)],
         )
+
+    async def check_cron_job_namespace(self, request: Request) -> AdmissionResult:
+        def queue_of(body: Object) -> str:
+            return CronJob.model_validate(body).spec.job_template.spec.queue or keys.DEFAULT_QUEUE
+
+        queue = queue_of(request.body)
+        if request.old_object and queue == queue_of(request.old_object):
+            return AdmissionResult()
+        faults = await self._namespace_faults(request, queue)
+        return AdmissionResult(list(map(in_job_template, faults)))
 
     async def validate_template(self, request: Request) -> AdmissionResult:
         template = JobTemplate.model_validate(request.body)
@@ -104,6 +121,9 @@ class WorkflowHooks:
                 continue
             job = step_job(flow, step, JobTemplate.model_validate(body))
             faults, warnings = await self._check_job(request, job)
+            faults += await self._namespace_faults(
+                request, job["spec"].get("queue") or keys.DEFAULT_QUEUE
+            )
             result.faults.extend(FieldError(path, f"in its Job, {each}") for each in faults)
             result.warnings.extend(f"{path}: in its Job, {each}" for each in warnings)
         return result
