@@ -13,7 +13,7 @@ from maar.api import keys, kinds
 from maar.api.cronjob import CronJob
 from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
-from maar.api.job import Job
+from maar.api.job import MAX_PODS, Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
@@ -29,7 +29,9 @@ from maar.jobs.workflows.cronjobs import (
     scheduled_job,
 )
 from maar.jobs.workflows.flows import flow_faults
+from maar.operator.podgroup.adapters.registry import BY_KIND
 from maar.simulate.inputs import devices, schemas
+from maar.simulate.inputs.adapted import pods_of, templates_in
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
 from maar.webhooks.rules.hypernode import member_faults
 from maar.webhooks.rules.job import job_faults
@@ -64,6 +66,8 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
             faults += _resource_faults(_MODELS[kind], body, is_stored=is_stored)
         elif kind in _WORKFLOWS:
             faults += _workflow_faults(_WORKFLOWS[kind], body, is_stored=is_stored)
+        elif kind in BY_KIND:
+            faults += _adapted_faults(kind, body)
         else:
             faults += _builtin_faults(kind, body)
     except _RefusedError as error:
@@ -118,6 +122,14 @@ def _workflow_faults(
     else:
         job = scheduled_job(resource, schedule_of(resource.spec), _SOME_DUE_TIME)
         yield from map(in_job_template, faults_in(kinds.JOB, job, is_stored=is_stored))
+
+
+def _adapted_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
+    if (count := pods_of(_convert("", body, BY_KIND[kind].view))) > MAX_PODS:
+        yield FieldError("spec", f"makes {count} pods, and at most {MAX_PODS} are simulated")
+    for path, template in templates_in(kind, body):
+        for fault in _template_faults(msgspec.json.encode(template)):
+            yield FieldError(f"{path}.{fault.path}", fault.message)
 
 
 def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
