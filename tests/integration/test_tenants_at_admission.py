@@ -22,7 +22,7 @@ from maar.local.children import LOOPBACK
 from maar.local.cluster import NAMESPACE
 from maar.local.controlplane import ControlPlane
 from maar.webhooks.trust import CONFIGURATIONS
-from tests.support import volcano
+from tests.support import volcano, workflows
 from tests.support.actions import backdate_crds, create_namespace
 from tests.support.admission import (
     WEBHOOK,
@@ -375,6 +375,9 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
     target = {"apiVersion": kinds.QUEUE.api_version, "kind": "Queue", "name": "closed", "uid": ""}
     samples = {
         "jobs": partial(job, "a", queue="closed"),
+        "cronjobs": partial(workflows.cron_job, "a", "@daily", job=workflows.job_spec(queue="closed")),
+        "jobflows": lambda namespace: workflows.flow("a", workflows.step("a"), namespace=namespace),
+        "jobtemplates": partial(workflows.template, "a", queue="closed"),
         "podgroups": partial(pod_group, "a"),
         "queues": lambda _: queue("a", parent="closed", deserved={"cpu": 1}),
         "commands": lambda _: {"action": "CloseQueue", "target": target},
@@ -394,7 +397,7 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
             assert answer == post(bare, build("absent"), "absent", "nobody")
             assert answer[0] == 200
             assert "hidden" not in answer[1]
-    assert len(set(private)) == 5
+    assert len(set(private)) == 7
 
 
 def test_a_namesake_makes_maar_stand_by_only_with_volcanos_rights_and_a_pod(plane, admin):

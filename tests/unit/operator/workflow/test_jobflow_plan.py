@@ -89,6 +89,16 @@ def test_a_step_that_completed_and_was_deleted_still_counts():
     assert world.move("c") == "cd"
 
 
+def test_a_job_may_start_only_while_its_step_is_on_record_as_unfinished():
+    world = World(step("a"))
+    job = stored_job(world.plan().create_jobs["a"], NOW)
+    answers = [records.has_recorded_start(world.flow, job)]
+    for phase in (None, "Completed"):
+        world.move("a", phase)
+        answers.append(records.has_recorded_start(world.flow, job))
+    assert answers == [False, True, False]
+
+
 @pytest.mark.parametrize("end", ["Failed", "Terminated", "deleted"])
 def test_a_retry_runs_only_what_failed_and_what_had_not_started(end):
     world = World(*DIAMOND, step("e", "c"))

@@ -24,13 +24,17 @@ def unfinished_jobs(flow: JobFlow) -> list[str]:
 
 
 def has_recorded_start(flow: JobFlow, job: Job) -> bool:
-    name = job.metadata.name
-    is_step = any(job_name(flow, step.name) == name for step in flow.spec.flows)
-    return not is_step or any(each.name == name for each in flow.status.job_status_list)
+    """Never for a step that has ended, whose Job a deposed leader might make once more."""
+    return not _is_step(flow, job) or job.metadata.name in unfinished_jobs(flow)
 
 
 def has_recorded_end(flow: JobFlow, job: Job) -> bool:
-    return has_recorded_start(flow, job) and job.metadata.name not in unfinished_jobs(flow)
+    ended = (each.name for each in flow.status.job_status_list if each.state in FINAL)
+    return not _is_step(flow, job) or job.metadata.name in ended
+
+
+def _is_step(flow: JobFlow, job: Job) -> bool:
+    return any(job_name(flow, step.name) == job.metadata.name for step in flow.spec.flows)
 
 
 def updated_records(flow: JobFlow, jobs: Mapping[str, Job], now: float) -> dict[str, StepRecord]:
