@@ -375,7 +375,9 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
     target = {"apiVersion": kinds.QUEUE.api_version, "kind": "Queue", "name": "closed", "uid": ""}
     samples = {
         "jobs": partial(job, "a", queue="closed"),
-        "cronjobs": partial(workflows.cron_job, "a", "@daily", job=workflows.job_spec(queue="closed")),
+        "cronjobs": partial(
+            workflows.cron_job, "a", "@daily", job=workflows.job_spec(queue="closed")
+        ),
         "jobflows": lambda namespace: workflows.flow("a", workflows.step("a"), namespace=namespace),
         "jobtemplates": partial(workflows.template, "a", queue="closed"),
         "podgroups": partial(pod_group, "a"),
