@@ -6,8 +6,10 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.cronjob import CronJob
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.numatopology import Numatopology
@@ -17,6 +19,9 @@ from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
     Job,
+    CronJob,
+    JobFlow,
+    JobTemplate,
     Queue,
     PodGroup,
     Command,
@@ -25,7 +30,10 @@ RESOURCES: tuple[type[Resource], ...] = (
     SchedulerConfig,
 )
 
-REVISION = 3
+OPTIONAL_KINDS = kinds.WORKFLOWS
+"""Maar runs without their CRDs, and starts to serve each when it is installed."""
+
+REVISION = 4
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
