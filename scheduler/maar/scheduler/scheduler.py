@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 
 from maar.api.policy import Policy, default_policy
+from maar.config.deviceshare import exclusive_rules
 from maar.scheduler.actions import repair
 from maar.scheduler.actions.shuffle.revoke import Revoker
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
@@ -16,6 +17,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.states import Degraded
 from maar.scheduler.cycle import Cycle
 from maar.scheduler.decisions import Decision, ExtenderRequest, Faulted, Placed, VoteRequest
+from maar.scheduler.devices.cards.manager import Cards
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import CycleHook, HookError, ReservePlugin
 from maar.scheduler.framework.registry import REFERENCE_KINDS, device_managers
@@ -72,6 +74,7 @@ class Scheduler:
         cache.groups.apply_minimums(framework.minimums_apply)
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
+        cache.tracker(Cards).set_exclusive_rules(exclusive_rules(policy))
         cache.dirty.update(dict.fromkeys(cache.gangs.values()))
 
     def step(self, now: float) -> list[Decision] | None:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from maar.api import keys, kinds
 from maar.api.command import Command
+from maar.api.crds import RESOURCES
 from maar.api.field_errors import FieldError
 from maar.api.job import Job, JobPhase
 from maar.api.podgroup import GroupPhase, PodGroup
@@ -27,6 +28,7 @@ from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, 
 from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.network import NetworkStore
+from maar.webhooks.newer_fields import naming_unknown_fields
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
@@ -62,6 +64,7 @@ from maar.webhooks.rules.time_limits import KEEPS_DEADLINE, changes_limit, maxim
 from maar.webhooks.rules.topology import topologies_of
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
+from maar.webhooks.workflows import WorkflowHooks
 
 
 class Hooks:
@@ -80,12 +83,16 @@ class Hooks:
         self._network = network
         self._templates = templates
         self._volcano = volcano
+        self._workflows = WorkflowHooks(client, self._validate_job, self._namespace_faults)
 
     def public(self) -> dict[str, Hook]:
         """By path."""
         of_volcanos_kinds = {
             "/jobs/mutate": self._mutate_job,
             "/jobs/validate": self._validate_job,
+            "/cronjobs/validate": self._workflows.validate_cron_job,
+            "/jobflows/validate": self._workflows.validate_flow,
+            "/jobtemplates/validate": self._workflows.validate_template,
             "/queues/mutate": self._mutate_queue,
             "/podgroups/mutate": self._mutate_group,
             "/podgroups/validate": self._validate_group,
@@ -99,6 +106,8 @@ class Hooks:
         return self._standing_by(
             {
                 "/jobs/namespace": self._check_job_namespace,
+                "/cronjobs/namespace": self._workflows.check_cron_job_namespace,
+                "/jobflows/namespace": self._workflows.check_flow_templates,
                 "/queues/validate": self._validate_queue,
                 "/hypernodes/validate": self._network.validate_hypernode,
                 "/podgroups/default-queue": self._default_group_queue,
@@ -107,6 +116,10 @@ class Hooks:
         )
 
     def _standing_by(self, hooks: Mapping[str, Hook]) -> dict[str, Hook]:
+        hooks = dict(hooks)
+        for kind in (each.KIND for each in RESOURCES):
+            if hook := hooks.get(path := f"/{kind.plural}/validate"):
+                hooks[path] = partial(naming_unknown_fields, kind, hook)
         return {path: partial(self._unless_volcano_runs, hook) for path, hook in hooks.items()}
 
     async def _unless_volcano_runs(self, hook: Hook, request: Request) -> AdmissionResult:
