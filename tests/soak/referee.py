@@ -136,6 +136,7 @@ class Referee:
         if is_reserved and spec["start"] <= member.bound_at < spec["end"]:
             self.faults.append(f"under maintenance: {member.node} got {member.key}")
 
+
 async def follow(client, kind, namespace, listed, changed):
     query = {"fieldSelector": f"metadata.namespace={namespace}"}
     while True:

@@ -47,6 +47,15 @@ def test_a_job_that_ends_just_at_its_limit_or_states_no_run_time_completes(run_t
     assert simulate(node(), body)["jobs"]["j"]["state"] == "Completed"
 
 
+def test_a_step_of_a_flow_has_its_templates_limit():
+    step = limited(job("step", run_time="5h"), "1h")
+    step["metadata"]["annotations"].pop(keys.SIMULATED_ARRIVAL)
+    flow = {"metadata": {"name": "f"}, "spec": {"flows": [{"name": "step"}]}}
+    template = step | typed(kinds.JOB_TEMPLATE, {})
+    result = simulate(node(), template, typed(kinds.JOB_FLOW, flow))["jobs"]["f-step"]
+    assert (result["state"], result["ended"]) == ("Failed", HOUR)
+
+
 def test_a_queue_refuses_too_long_a_job_and_ends_a_plain_pod_days_later():
     queue = typed(kinds.QUEUE, limited_queue("default", most="72h"))
     pod = typed(kinds.POD, objects.pod("p", group="g", run_time="100h"))

@@ -32,11 +32,12 @@ def step_job(flow: JobFlow, step: Step, template: JobTemplate) -> Object:
         keys.CREATED_BY_FLOW: f"{namespace}.{flow.metadata.name}",
         keys.CREATED_BY_TEMPLATE: f"{namespace}.{step.name}",
     }
+    limit = template.metadata.annotations.get(keys.TIME_LIMIT)
     metadata = {
         "name": job_name(flow, step.name),
         "namespace": namespace,
         "labels": {key: value for key, value in origin.items() if len(value) <= LONGEST_LABEL},
-        "annotations": origin,
+        "annotations": origin | ({} if limit is None else {keys.TIME_LIMIT: limit}),
         "ownerReferences": [flow.as_controller()],
     }
     spec = patched(template.spec.as_written(), step.patch.job_spec.as_written())
