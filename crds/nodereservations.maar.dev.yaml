@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: nodereservations.maar.dev
   annotations:
-    maar.dev/crd-revision: '3'
+    maar.dev/crd-revision: '4'
 spec:
   group: maar.dev
   names:
@@ -102,6 +102,7 @@ spec:
               message: must be later than spec.start
               rule: self.end > self.start
             description: Which nodes, when, and for whom.
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               observedGeneration:
@@ -157,6 +158,7 @@ spec:
                   - queue
                   - pods
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               otherPods:
                 description: Other schedulers' pods on the nodes, without DaemonSets' and static ones.
@@ -168,6 +170,7 @@ spec:
                 type: string
             type: object
             description: How the nodes stand.
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         type: object

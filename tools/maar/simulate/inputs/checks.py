@@ -10,9 +10,11 @@ import msgspec
 from pydantic import BaseModel, ValidationError
 
 from maar.api import keys, kinds
+from maar.api.cronjob import CronJob
 from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
 from maar.api.job import MAX_PODS, Job
+from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Kind, Object
 from maar.api.node_reservation import NodeReservation, window_faults
 from maar.api.podgroup import PodGroup
@@ -22,6 +24,13 @@ from maar.api.run_time_history import RunTimeHistory
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
+from maar.jobs.workflows.cronjobs import (
+    in_job_template,
+    schedule_faults,
+    schedule_of,
+    scheduled_job,
+)
+from maar.jobs.workflows.flows import flow_faults
 from maar.operator.podgroup.adapters.registry import BY_KIND
 from maar.simulate.inputs import devices, schemas
 from maar.simulate.inputs.adapted import pods_of, templates_in
@@ -36,8 +45,12 @@ _Model = type[Job | Queue | PodGroup | HyperNode | NodeReservation]
 _MODELS: dict[Kind, _Model] = {
     model.KIND: model for model in (Job, Queue, PodGroup, HyperNode, NodeReservation)
 }
+_WORKFLOWS: dict[Kind, type[CronJob | JobFlow | JobTemplate]] = {
+    model.KIND: model for model in (CronJob, JobFlow, JobTemplate)
+}
 _TOP_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
 _POD_KEYS = tuple(each.encode_name for each in msgspec.structs.fields(PodSpec))
+_SOME_DUE_TIME = 10**9
 _MISPLACED = ("requests", "limits", "nodeSelector", "affinity", "tolerations")
 _TOLERATION_OPERATORS = ("Equal", "Exists", "Gt", "Lt")
 _AT = re.compile(r"(.*?)(?: - at `(?:key` in `)?\$(.*)`)?", re.DOTALL)
@@ -54,6 +67,8 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
         faults += _metadata_faults("metadata", body["metadata"])
         if kind in _MODELS:
             faults += _resource_faults(_MODELS[kind], body, is_stored=is_stored)
+        elif kind in _WORKFLOWS:
+            faults += _workflow_faults(_WORKFLOWS[kind], body, is_stored=is_stored)
         elif kind in BY_KIND:
             faults += _adapted_faults(kind, body)
         elif kind is kinds.RUN_TIME_HISTORY:
@@ -69,7 +84,7 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
 
 def _resource_faults(model: _Model, body: Object, *, is_stored: bool) -> Iterator[FieldError]:
     try:
-        resource = model.model_validate(body, by_name=False)
+        resource = model.model_validate(body)
     except ValidationError as error:
         raise _RefusedError(*field_errors_of(error)) from None
     if not is_stored:
@@ -94,6 +109,28 @@ def _resource_faults(model: _Model, body: Object, *, is_stored: bool) -> Iterato
             for fault in _template_faults(msgspec.json.encode(task.template)):
                 yield FieldError(f"spec.tasks[{position}].template.{fault.path}", fault.message)
         yield from () if is_stored else job_faults(resource)
+
+
+def _workflow_faults(
+    model: type[CronJob | JobFlow | JobTemplate], body: Object, *, is_stored: bool
+) -> Iterator[FieldError]:
+    """A step's Job is checked when it is made, as it takes both the flow and the template."""
+    try:
+        resource = model.model_validate(body, by_name=False)
+    except ValidationError as error:
+        raise _RefusedError(*field_errors_of(error)) from None
+    if not is_stored:
+        yield from _unknown_fields("spec", body.get("spec", {}), type(resource.spec))
+    if isinstance(resource, JobFlow):
+        yield from flow_faults(resource)
+    elif isinstance(resource, JobTemplate):
+        job = {"metadata": body["metadata"], "spec": resource.spec.as_written()}
+        yield from _resource_faults(Job, job, is_stored=is_stored)
+    elif faults := list(schedule_faults(resource.spec)):
+        yield from faults
+    else:
+        job = scheduled_job(resource, schedule_of(resource.spec), _SOME_DUE_TIME)
+        yield from map(in_job_template, faults_in(kinds.JOB, job, is_stored=is_stored))
 
 
 def _adapted_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
