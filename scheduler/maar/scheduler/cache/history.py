@@ -67,7 +67,7 @@ class History:
         if own := self._programs.get(program.exact):
             return own
         others = self._images.get(program.images, [])
-        agree = len(others) >= _LEAST_PROGRAMS and max(others) <= _UNLIKE * median(others)
+        agree = len(others) >= _LEAST_PROGRAMS and max(others) <= _UNLIKE * min(others)
         return others if agree else ()
 
     def predict(self, program: Program) -> float:
