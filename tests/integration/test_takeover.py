@@ -19,7 +19,7 @@ from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
-from tests.support.crd_files import volcano_crds
+from tests.support.crd_files import volcano_crds, volcano_workflow_crds
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.waiting import stays, wait_until
 
@@ -162,7 +162,10 @@ def assert_finds(lines, *expected):
 
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
-    with Moving(tmp_path_factory.mktemp("moving"), tools, volcano_crds(upstream)) as cluster:
+    more = tmp_path_factory.mktemp("crds") / "workflows.json"
+    more.write_text("\n".join(map(json.dumps, volcano_workflow_crds(upstream))))
+    crds = [*volcano_crds(upstream), more]
+    with Moving(tmp_path_factory.mktemp("moving"), tools, crds) as cluster:
         yield cluster
 
 
@@ -414,5 +417,5 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
     files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
     assert len(theirs) == 6
-    for crd in theirs:
+    for crd in theirs + volcano_workflow_crds(upstream):
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []

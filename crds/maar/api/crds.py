@@ -6,8 +6,10 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.cronjob import CronJob
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.numatopology import Numatopology
@@ -18,6 +20,9 @@ from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
     Job,
+    CronJob,
+    JobFlow,
+    JobTemplate,
     Queue,
     PodGroup,
     Command,
@@ -27,13 +32,29 @@ RESOURCES: tuple[type[Resource], ...] = (
     SchedulerConfig,
 )
 
-REVISION = 3
+OPTIONAL_KINDS = kinds.WORKFLOWS
+"""Maar runs without their CRDs, and starts to serve each when it is installed."""
+
+REVISION = 4
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
+_KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 
 
 def definitions() -> list[Object]:
     return [_definition(resource) for resource in RESOURCES]
+
+
+def schema_of(resource: type[Resource]) -> Object:
+    """Every part keeps unknown fields: without that, the API server would drop from each stored
+    object what a newer Volcano or Maar wrote."""
+    generated = resource.model_json_schema()
+    schema = _structural(generated, generated.get("$defs", {}))
+    # No hook is called for a change beside the spec, so nothing would bound a field there.
+    del schema[_KEEPS_UNKNOWN]
+    header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
+    schema["properties"] = header | schema["properties"]
+    return schema
 
 
 def revision_of(definition: Object) -> int:
@@ -81,11 +102,7 @@ def _version(resource: type[Resource]) -> Object:
             {"name": name, "type": type, "jsonPath": path, **({"priority": 1} if wide else {})}
             for name, type, path, wide in resource.COLUMNS
         ]
-    generated = resource.model_json_schema()
-    schema = _structural(generated, generated.get("$defs", {}))
-    header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
-    schema["properties"] = header | schema["properties"]
-    version["schema"] = {"openAPIV3Schema": schema}
+    version["schema"] = {"openAPIV3Schema": schema_of(resource)}
     return version
 
 
@@ -101,7 +118,9 @@ def _structural(schema: Object, models: Object) -> Object:
         rest.pop("default", None)
     if rest.get("additionalProperties") is True:
         del rest["additionalProperties"]
-        rest["x-kubernetes-preserve-unknown-fields"] = True
+        rest[_KEEPS_UNKNOWN] = True
+    if "properties" in rest:
+        rest[_KEEPS_UNKNOWN] = True
     return {key: _nested(key, value, models) for key, value in rest.items()}
 
 

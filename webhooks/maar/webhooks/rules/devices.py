@@ -1,5 +1,6 @@
 """What goes wrong with a pod's shared cards or its NUMA policy. Nothing has checked the pod."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from maar.api.views import Container, PodSpec
 from maar.pods.cpus import may_have_exclusive_cpus, whole_cpus
 from maar.pods.requests import container_requests, template_spec
 
+_PART_OF_AN_NPU = re.compile(r"huawei\.com/(Ascend.*-(memory|core)|npu-core)")
 _NOT_GUARANTEED = (
     "has no effect unless the pod is Guaranteed: give each container limits for cpu and memory "
     "that equal its requests, and the pod itself no resources"
@@ -52,11 +54,30 @@ def device_warnings(pod: Object, under: str) -> Iterator[str]:
             yield from numa_warnings(pod, f"{path}[{keys.NUMA_POLICY}]", policy)
             if annotations.get(cards.MODE) not in (None, "", cards.HAMI_CORE):
                 yield (
-                    f"{path}[{cards.MODE}]: only {cards.HAMI_CORE} is supported, so a pod that "
-                    "asks for vGPU waits: remove it"
+                    f"{path}[{cards.MODE}]: this mode is not supported, so a pod that asks for "
+                    f"vGPU waits: remove it, or write {cards.HAMI_CORE}"
                 )
     with suppress(ValueError):
-        yield from (under + each for each in _vgpu_warnings(template_spec(pod)))
+        spec = template_spec(pod)
+        yield from (under + each for each in _vgpu_warnings(spec))
+        yield from map(str, _vnpu_faults(spec, under))
+
+
+def vnpu_faults(spec: JobSpec) -> Iterator[FieldError]:
+    for position, task in enumerate(spec.tasks):
+        under = f"spec.tasks[{position}].template."
+        with suppress(ValueError):
+            yield from _vnpu_faults(template_spec(task.template), under)
+
+
+def _vnpu_faults(spec: PodSpec, under: str) -> Iterator[FieldError]:
+    for path, container in _containers(spec):
+        for name in filter(_PART_OF_AN_NPU.fullmatch, container_requests(container)):
+            yield FieldError(
+                f"{under}{path}.resources.limits[{name}]",
+                "Ascend vNPU is not supported, as Maar picks no NPU for a pod: remove it, and ask "
+                "for whole NPUs",
+            )
 
 
 def _vgpu_warnings(spec: PodSpec) -> Iterator[str]:
