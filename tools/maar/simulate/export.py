@@ -111,9 +111,7 @@ _POD_SPEC = _keep(
     volumes=_volumes,
 )
 # A job plugin's flags can hold a private key, and no plugin changes what a pod needs.
-_JOB_SPEC = _fields(
-    JobSpec, less="plugins", tasks=_fields(Task, template=_template)
-)
+_JOB_SPEC = _fields(JobSpec, less="plugins", tasks=_fields(Task, template=_template))
 _STATE = _keep(terminated=_keep("exitCode reason finishedAt"), waiting=_keep("reason"))
 _CONTAINER_STATUS = _keep(
     "name ready restartCount resources allocatedResources", state=_STATE, lastState=_STATE
