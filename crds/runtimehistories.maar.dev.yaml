@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: runtimehistories.maar.dev
   annotations:
-    maar.dev/crd-revision: '3'
+    maar.dev/crd-revision: '4'
 spec:
   group: maar.dev
   names:
@@ -62,6 +62,7 @@ spec:
                   - digest
                   - seconds
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 200
                 type: array
               images:
@@ -82,6 +83,7 @@ spec:
                       type: array
                   required: *id001
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 200
                 type: array
               percentOfEstimate:
@@ -94,4 +96,5 @@ spec:
                 type: array
             type: object
             description: What the scheduler has learned.
+            x-kubernetes-preserve-unknown-fields: true
         type: object
