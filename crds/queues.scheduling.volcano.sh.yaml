@@ -181,6 +181,11 @@ spec:
                     description: Node groups to avoid.
                 type: object
                 description: Node groups for the queue's pods, for Volcano's nodegroup plugin.
+              allowedNamespaces:
+                description: The namespaces whose NamespaceQueues may have it as parent, or "*" for all.
+                items:
+                  type: string
+                type: array
             type: object
             description: The queue's share and limits.
           status:

@@ -23,6 +23,7 @@ KINDS = {
     "podgroup": kinds.POD_GROUP,
     "pod": kinds.POD,
     "queue": kinds.QUEUE,
+    "namespacequeue": kinds.NAMESPACE_QUEUE,
     "resourcequota": kinds.RESOURCE_QUOTA,
 }
 

@@ -9,6 +9,7 @@ rules:
       - commands.bus.volcano.sh
       - hypernodes.topology.volcano.sh
       - jobs.batch.volcano.sh
+      - namespacequeues.scheduling.volcano.sh
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh
@@ -23,8 +24,11 @@ rules:
     resources: [queues]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [scheduling.volcano.sh]
-    resources: [queues/status]
+    resources: [queues/status, namespacequeues/status]
     verbs: [patch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [list, watch]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch, create, patch, delete]

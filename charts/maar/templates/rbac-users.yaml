@@ -14,7 +14,7 @@ rules:
     verbs: [get, list, watch]
   # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
-    resources: [podgroups, queues, queues/status]
+    resources: [podgroups, queues, queues/status, namespacequeues]
     verbs: [get, list, watch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
@@ -34,6 +34,9 @@ rules:
     resources: [{{ $resource }}]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # Never aggregated: it divides the cluster between tenants.
 {{ include "maar.role" (list . "ClusterRole" "manage") }}

@@ -2,7 +2,7 @@
 {{ include "maar.role" (list . "ClusterRole" "webhook") }}
 rules:
   - apiGroups: [scheduling.volcano.sh]
-    resources: [queues]
+    resources: [queues, namespacequeues]
     verbs: [get, list, watch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]

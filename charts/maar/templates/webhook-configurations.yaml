@@ -21,7 +21,7 @@ pods, with whatever owner they claim, and those are checked.
 {{- $notJobController := printf "!(%s && %s)" (include "maar.isOperator" .) $ownedByJob }}
 
 {{- $queueChanged := $specChanged }}
-{{- range list "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" "maar.dev/allowed-priority-classes" "maar.dev/allow-unpreemptable-borrowing" }}
+{{- range list "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" "maar.dev/allowed-priority-classes" "maar.dev/allow-unpreemptable-borrowing" "volcano.sh/nodegroup-resource-limits" }}
 {{- $queueChanged = printf "%s || %s" $queueChanged (include "maar.annotationChanged" .) }}
 {{- end }}
 {{- $lacksDefault := "!object.?spec.?reclaimable.hasValue() || object.spec.?weight.orValue(0) == 0 || object.metadata.?annotations[?'volcano.sh/hierarchy'].hasValue()" }}
@@ -80,6 +80,11 @@ webhooks:
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "commands"
       "conditions" (dict "action-or-target-changed" "request.operation != 'UPDATE' || object.?action != oldObject.?action || object.?target != oldObject.?target")
+    )) | nindent 4 }}
+  # It fails open, as a faulty NamespaceQueue stops only its own work.
+  - {{- include "maar.hook" (list . $seed (dict
+      "verb" "validate" "resource" "namespacequeues" "secret" true "policy" "Ignore" "seconds" 10
+      "conditions" (dict "spec-or-annotations-changed" $queueChanged)
     )) | nindent 4 }}
   # It fails open, as a faulty HyperNode is only left out. Discovery writes a whole tree in steps.
   - {{- include "maar.hook" (list . $seed (dict

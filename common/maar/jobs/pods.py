@@ -8,6 +8,7 @@ import msgspec
 from maar.api import keys
 from maar.api.job import Job, Task
 from maar.api.kinds import POD, Object
+from maar.api.namespace_queue import as_label
 from maar.jobs.draft import PodDraft
 from maar.jobs.names import pod_name
 from maar.jobs.partitions import partition_size
@@ -33,6 +34,7 @@ class PodBuilder:
             both[keys.JOB_FORWARDING] = "true"
         self._labels = {
             **both,
+            keys.JOB_QUEUE: as_label(job.spec.queue),
             **_only(metadata.labels, _INHERITED_LABELS),
             keys.JOB_NAMESPACE: metadata.namespace,
         }

@@ -10,6 +10,7 @@ from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
@@ -18,6 +19,7 @@ from maar.api.schedulerconfig import SchedulerConfig
 RESOURCES: tuple[type[Resource], ...] = (
     Job,
     Queue,
+    NamespaceQueue,
     PodGroup,
     Command,
     HyperNode,

@@ -28,6 +28,9 @@ REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 JDB_MIN_AVAILABLE = "volcano.sh/jdb-min-available"
 JDB_MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
 
+ALLOCATION_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""The name of a scheduling gate that the scheduler removes once the pod's queue has room."""
+
 RELEASED = "maar.dev/released"
 """Set by the scheduler just before it deletes a member of a gang that it could not complete.
 The Job controller replaces such a pod without running a policy or spending a retry."""
@@ -92,6 +95,7 @@ GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 
 # On a Queue.
+NODE_GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"

@@ -26,6 +26,7 @@ class Kind:
 JOB = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
 POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=False)
+NAMESPACE_QUEUE = Kind("scheduling.volcano.sh/v1beta1", "NamespaceQueue", "namespacequeues")
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")
 HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", namespaced=False)
 SCHEDULER_CONFIG = Kind(

@@ -8,6 +8,8 @@ from pydantic import Field
 from maar.api import keys, kinds
 from maar.api.model import AGE, STORED_DEFAULT, Column, Count, Model, Resource, ResourceList
 
+ALL_NAMESPACES = "*"
+
 
 class QueueState(StrEnum):
     OPEN = "Open"
@@ -82,6 +84,10 @@ class QueueSpec(Model):
     affinity: QueueAffinity | None = Field(
         None, description="Node groups for the queue's pods, for Volcano's nodegroup plugin."
     )
+    allowed_namespaces: list[str] = Field(
+        default_factory=list,
+        description='The namespaces whose NamespaceQueues may have it as parent, or "*" for all.',
+    )
 
 
 class QueueReservation(Model):
@@ -140,6 +146,9 @@ class Queue(Resource):
     def allowed_namespaces(self) -> frozenset[str] | None:
         """None when it leaves that to the queues above it."""
         return self.listed(keys.ALLOWED_NAMESPACES)
+
+    def takes_namespace_queues_of(self, namespace: str) -> bool:
+        return not {namespace, ALL_NAMESPACES}.isdisjoint(self.spec.allowed_namespaces)
 
     def listed(self, annotation: str) -> frozenset[str] | None:
         text = self.metadata.annotations.get(annotation)

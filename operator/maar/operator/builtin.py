@@ -8,6 +8,7 @@ import kopf
 
 from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object
+from maar.api.queue import ALL_NAMESPACES
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -34,7 +35,9 @@ class _Builtin(NamedTuple):
 _CONFIG = _Builtin(kinds.SCHEDULER_CONFIG, CONFIG_NAME, {})
 _ROOT = _Builtin(kinds.QUEUE, keys.ROOT_QUEUE, {"reclaimable": False})
 _DEFAULT = _Builtin(
-    kinds.QUEUE, keys.DEFAULT_QUEUE, {"reclaimable": True, "parent": keys.ROOT_QUEUE}
+    kinds.QUEUE,
+    keys.DEFAULT_QUEUE,
+    {"reclaimable": True, "parent": keys.ROOT_QUEUE, "allowedNamespaces": [ALL_NAMESPACES]},
 )
 
 

@@ -13,6 +13,7 @@ from maar.api.field_errors import field_errors_of
 from maar.api.job import Job
 from maar.api.kinds import key_of, object_key
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import PodView
@@ -97,6 +98,7 @@ class Caches:
     jobs: Cache[Job]
     groups: Cache[PodGroup]
     queues: Cache[Queue]
+    namespace_queues: Cache[NamespaceQueue]
     commands: Cache[Command]
     pods: Store[PodView]
     """The pods of Jobs, and all others that name Maar as their scheduler."""
@@ -104,7 +106,9 @@ class Caches:
     async def synced(self) -> None:
         """Waits until none is part of the way through a list. Every reconcile begins here."""
         stores = (self.jobs, self.groups, self.queues, self.commands, self.pods)
-        while loading := [each for each in stores if not each.synced.is_set()]:
+        while loading := [
+            each for each in (*stores, self.namespace_queues) if not each.synced.is_set()
+        ]:
             await loading[0].synced.wait()
 
 

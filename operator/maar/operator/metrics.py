@@ -5,7 +5,9 @@ from heapq import nlargest
 
 from maar.api import keys
 from maar.api.job import JobPhase
-from maar.api.podgroup import GroupPhase
+from maar.api.namespace_queue import queue_key
+from maar.api.podgroup import GroupPhase, PodGroup
+from maar.api.queue_lineage import lineage_of
 from maar.api.views import PodView
 from maar.kube.metrics import Family, Histogram, Page, exponential, moment_of
 from maar.operator.caches import Caches, job_of
@@ -62,13 +64,20 @@ class ControllerMetrics:
         counts: Counter[tuple[str, GroupPhase]] = Counter()
         async for groups in page.batches(self._caches.groups.objects.values()):
             counts.update(
-                (each.spec.queue or keys.DEFAULT_QUEUE, each.status.phase or GroupPhase.PENDING)
-                for each in groups
+                (self._queue_of(each), each.status.phase or GroupPhase.PENDING) for each in groups
             )
         async for names in page.batches(self._caches.queues.objects):
             for name in names:
                 for phase, family in _GROUPS.items():
                     page.add(family, counts[name, phase], name)
+
+    def _queue_of(self, group: PodGroup) -> str:
+        """Its Queue, as in the scheduler's series, also if it names a NamespaceQueue."""
+        caches, key = self._caches, queue_key(group.metadata.namespace, group.spec.queue)
+        if own := caches.namespace_queues.get(key):
+            above = lineage_of(own, caches.namespace_queues.get, caches.queues.get).queues
+            return above[0].key if above else ""
+        return key
 
     async def _collect_jobs(self, page: Page) -> None:
         ended: list[tuple[str, str, str, JobPhase]] = []

@@ -14,6 +14,7 @@ import kopf
 from maar.api.command import Command
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
@@ -47,7 +48,8 @@ class Manager:
         self.registry = kopf.OperatorRegistry()
         self._watched: list[Cache[Any]] = [Cache(model, self.events) for model in _MODELS]
         jobs, groups, queues, commands, self.configs, self.hypernodes = self._watched
-        self.caches = Caches(jobs, groups, queues, commands, pods)
+        self._watched.append(namespace_queues := Cache(NamespaceQueue, self.events))
+        self.caches = Caches(jobs, groups, queues, namespace_queues, commands, pods)
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
         self._pause_seconds = 0.0
         kopf.on.login(registry=self.registry)(self._log_in)

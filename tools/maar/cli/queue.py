@@ -18,7 +18,7 @@ from maar.cli.connection import (
     run,
 )
 from maar.cli.output import NONE, NoHeaders, Output, age, pairs, print_list, print_table
-from maar.cli.queue_tree import parent_of, state_of, waiting_in
+from maar.cli.queue_tree import list_queues, parent_of, state_of, waiting_in
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -50,8 +50,8 @@ def list_(
     namespace: IgnoredNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
-    """List Queues, with their state and what they hold."""
-    queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
+    """List Queues and NamespaceQueues, with their state and what they hold."""
+    queues = run(list_queues, kubeconfig, context, namespace)
     if output in ("json", "yaml"):
         print_list(queues, output)
     else:
@@ -65,7 +65,7 @@ def _row(body: Object, *, wide: bool) -> Object:
         "NAME": key_of(body),
         "PARENT": parent_of(body) or NONE,
         "STATE": state_of(body),
-        "WEIGHT": spec.get("weight", 1),
+        "WEIGHT": NONE if body["metadata"].get("namespace") else spec.get("weight", 1),
         "RUNNING": status.get("running", 0),
         "WAITING": waiting_in(body),
         "AGE": age(body["metadata"].get("creationTimestamp")),

@@ -2,16 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from maar.api import cards, keys
+from maar.api import cards, keys, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts, amounts_of, format_amount
 from maar.cli.output import table
 
+if TYPE_CHECKING:
+    from maar.kube.client import Client
+
 _BAR_WIDTH = 8
 FULL_BAR = f"[{'#' * _BAR_WIDTH}]"
 _LONGEST_EXACT_AMOUNT = 6
+
+
+async def list_queues(client: "Client", namespace: str) -> list[Object]:
+    """The Queues, and all NamespaceQueues if the user may see them, or else the namespace's."""
+    from maar.kube.errors import ForbiddenError, NotFoundError
+
+    queues = await client.list(kinds.QUEUE)
+    for where in ("", namespace):
+        with suppress(ForbiddenError, NotFoundError):
+            return queues + await client.list(kinds.NAMESPACE_QUEUE, where)
+    return queues
 
 
 def state_of(queue: Object) -> str:
@@ -20,6 +36,10 @@ def state_of(queue: Object) -> str:
 
 def parent_of(queue: Object) -> str:
     """Empty for the root."""
+    if namespace := queue["metadata"].get("namespace"):
+        from maar.api.namespace_queue import parent_key
+
+        return parent_key(namespace, queue.get("spec", {}).get("parent", ""))
     if key_of(queue) == keys.ROOT_QUEUE:
         return ""
     return str(queue.get("spec", {}).get("parent") or keys.ROOT_QUEUE)

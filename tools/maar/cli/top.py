@@ -23,7 +23,7 @@ from maar.cli.connection import (
     run,
 )
 from maar.cli.output import Output, print_list
-from maar.cli.queue_tree import FULL_BAR, branches, frame
+from maar.cli.queue_tree import FULL_BAR, branches, frame, list_queues
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -59,8 +59,8 @@ def top(
     A limit in parentheses is not the queue's own: it is a cap above it, or the size of the cluster.
     """
 
-    async def show(client: "Client", _: str) -> None:
-        queues = await client.list(kinds.QUEUE)
+    async def show(client: "Client", own: str) -> None:
+        queues = await list_queues(client, own)
         if queue and queue not in map(key_of, queues):
             queues.append(await require(client, kinds.QUEUE, queue))
         if output in ("json", "yaml"):
@@ -70,10 +70,10 @@ def top(
             cluster = await _cluster_size(client)
             typer.echo("\n".join(frame(queues, cluster, under=queue, wide=output == "wide")))
         else:
-            await _follow(client, queues, under=queue, wide=output == "wide")
+            await _follow(client, own, queues, under=queue, wide=output == "wide")
 
     with suppress(KeyboardInterrupt):
-        run(show, kubeconfig, context)
+        run(show, kubeconfig, context, namespace)
 
 
 async def _cluster_size(client: "Client") -> Amounts:
@@ -90,7 +90,9 @@ async def _cluster_size(client: "Client") -> Amounts:
     return total
 
 
-async def _follow(client: "Client", queues: list[Object], *, under: str, wide: bool) -> None:
+async def _follow(
+    client: "Client", namespace: str, queues: list[Object], *, under: str, wide: bool
+) -> None:
     """Runs until cancelled. Through an outage it keeps the last frame, and says so."""
     import asyncio
 
@@ -112,7 +114,7 @@ async def _follow(client: "Client", queues: list[Object], *, under: str, wide: b
             live.update(text, refresh=True)
             await asyncio.sleep(_REFRESH_SECONDS)
             try:
-                queues = await client.list(kinds.QUEUE)
+                queues = await list_queues(client, namespace)
                 if time.monotonic() - measured > _NODE_REFRESH_SECONDS:
                     cluster, measured = await _cluster_size(client), time.monotonic()
                 updated, problem = time.strftime("%X"), ""

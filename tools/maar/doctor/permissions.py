@@ -25,6 +25,7 @@ class _Need(NamedTuple):
 _BOTH = (
     _Need(_READ, "deployments.apps queues.scheduling.volcano.sh schedulerconfigs.maar.dev"),
     _Need("get", "queues.scheduling.volcano.sh"),
+    _Need(_READ, "namespacequeues.scheduling.volcano.sh"),
     _Need(_READ, "hypernodes.topology.volcano.sh"),
     _Need("list", "pods nodes"),
     _Need("create", "subjectaccessreviews.authorization.k8s.io"),
@@ -53,6 +54,7 @@ _OPERATOR = (
     _Need("update", "jobs.batch.volcano.sh/status jobs.batch.volcano.sh/finalizers"),
     _Need(f"get {_READ} create patch delete", "podgroups.scheduling.volcano.sh"),
     _Need("create patch", "queues.scheduling.volcano.sh"),
+    _Need("patch", "namespacequeues.scheduling.volcano.sh/status"),
     _Need("create patch delete", "hypernodes.topology.volcano.sh"),
     _Need("patch", "hypernodes.topology.volcano.sh/status"),
     _Need(f"{_READ} delete", "commands.bus.volcano.sh"),

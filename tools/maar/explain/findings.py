@@ -143,7 +143,7 @@ class Findings:
             if pod.gang is self.gang or not (is_there or capped):
                 continue
             for name, amount in _held(pod, shared).items():
-                is_capped = pod.gang and capped.get(name) in pod.gang.queue.path
+                is_capped = pod.gang and capped.get(name) in pod.gang.charged.path
                 if is_capped or (is_there and name in short):
                     add_to(taken[_owner(pod)], {name: amount})
         total = self.cache.nodes.total

@@ -65,7 +65,7 @@ class OwnRemedies:
     def _new_group(self) -> Change:
         gang = self._gang
         namespace, name = kinds.split_key(gang.key)
-        spec = {"minMember": len(gang.waiting), "queue": gang.queue.name}
+        spec = {"minMember": len(gang.waiting), "queue": gang.spec.queue}
         body = {"metadata": {"namespace": namespace, "name": name}, "spec": spec}
         summary = f'create PodGroup "{name}", with minMember {len(gang.waiting)}'
         return Change(Advice("podGroup", summary), [Patch(kinds.POD_GROUP, gang.key, body)])

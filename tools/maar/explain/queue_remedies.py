@@ -1,5 +1,6 @@
 """The changes to queues and quotas that an administrator can make."""
 
+import json
 import math
 import shlex
 from collections.abc import Iterator
@@ -8,9 +9,11 @@ from functools import partial
 from maar.api import keys, kinds
 from maar.api import queue as api
 from maar.api.kinds import object_key
+from maar.api.namespace_queue import kind_of_queue
 from maar.api.quantity import Amounts, format_amount, format_amounts, raise_to
 from maar.api.queue import QueueState
 from maar.api.queue_access import closed_to_namespace
+from maar.api.queue_lineage import Break
 from maar.explain.changes import Change, Patch, Remedy, by_patch, fixed
 from maar.explain.findings import Findings
 from maar.explain.report import Advice
@@ -24,13 +27,17 @@ _MOST_SIZES = 4096
 
 def queue_remedies(findings: Findings) -> Iterator[Remedy]:
     yield from map(fixed, (*_access(findings), *_resource_quotas(findings)))
+    yield from map(fixed, _namespace_queue_access(findings))
     yield from _caps(findings)
+    yield from _group_caps(findings)
     yield from _guarantees(findings)
 
 
 def _access(findings: Findings) -> Iterator[Change]:
     gang, queue = findings.gang, findings.gang.queue
     patch = partial(Patch, kinds.QUEUE, queue.name)
+    if gang.namespace_queue and queue.resource is None:
+        return
     if queue.resource is None:
         advice = Advice("queue", f'create queue "{queue.name}"')
         yield Change(advice, [patch({"metadata": {"name": queue.name}})])
@@ -41,6 +48,34 @@ def _access(findings: Findings) -> Iterator[Change]:
     if queue.spec.dequeue_strategy == "fifo":
         summary = f'let gangs pass one another in queue "{queue.name}"'
         yield by_patch("strategy", summary, patch({"spec": {"dequeueStrategy": "traverse"}}))
+
+
+def _namespace_queue_access(findings: Findings) -> Iterator[Change]:
+    if (own := findings.gang.namespace_queue) is None:
+        return
+    patch, namespace = partial(Patch, kinds.NAMESPACE_QUEUE), findings.gang.namespace
+    if (lineage := findings.cache.namespace_queues.lineage_of(own.name)) is None:
+        metadata = {"namespace": namespace, "name": own.name.partition("/")[2]}
+        advice = Advice("queue", f'create NamespaceQueue "{own.name}"')
+        yield Change(advice, [patch(own.name, {"metadata": metadata})])
+        return
+    if closed := [each.key for each in lineage.own if each.spec.state != QueueState.OPEN]:
+        summary = "open " + " and ".join(f'NamespaceQueue "{key}"' for key in closed)
+        yield by_patch("open", summary, *(patch(k, {"spec": {"state": "Open"}}) for k in closed))
+    if lineage.reason is Break.NOT_ALLOWED:
+        parent = findings.cache.queues.by_name[lineage.own[-1].parent]
+        listing = (each for each in parent.resources if closed_to_namespace([each], namespace))
+        patches = [_adding(each, keys.ALLOWED_NAMESPACES, namespace) for each in listing]
+        if not parent.resources[0].takes_namespace_queues_of(namespace):
+            spec = {"allowedNamespaces": [*parent.spec.allowed_namespaces, namespace]}
+            patches.append(Patch(kinds.QUEUE, parent.name, {"spec": spec}))
+        summary = f'let namespace "{namespace}" have NamespaceQueues in queue "{parent.name}"'
+        yield by_patch("namespace", summary, *patches)
+    if own.spec.dequeue_strategy == "fifo":
+        summary = f'let gangs pass one another in queue "{own.name}"'
+        yield by_patch(
+            "strategy", summary, patch(own.name, {"spec": {"dequeueStrategy": "traverse"}})
+        )
 
 
 def _listings(gang: Gang) -> Iterator[Change]:
@@ -81,7 +116,7 @@ def _opening(queue: Queue) -> Change:
 
 def _caps(findings: Findings) -> Iterator[Remedy]:
     """From what this gang lacks, up to what would let in every gang that waits there."""
-    for queue in findings.gang.queue.path:
+    for queue in findings.gang.charged.path:
         wanted = _wanted_below(findings, queue) if queue.capability else []
         for name, cap in queue.capability.items():
             if need := findings.need.get(name):
@@ -99,7 +134,7 @@ def _caps(findings: Findings) -> Iterator[Remedy]:
 def _wanted_below(findings: Findings, queue: Queue) -> list[Amounts]:
     wanted = []
     for gang in findings.cache.gangs.values():
-        if queue in gang.queue.path and (gang.waiting or gang in gang.queue.pending):
+        if queue in gang.charged.path and (gang.waiting or gang in gang.queue.pending):
             wanted.append(dict(gang.to_come))
             raise_to(wanted[-1], gang.asked)
     return wanted
@@ -112,12 +147,45 @@ def _cap(queue: Queue, name: str, amount: int) -> Change:
     summary = f'raise the cap of queue "{queue.name}" from {old} to {new} {name}'
     summary += "".join(f', and of "{each.name}" above it' for each in lower[-2::-1])
     body = {"spec": {"capability": {name: new}}}
-    return by_patch("cap", summary, *(Patch(kinds.QUEUE, each.name, body) for each in lower))
+    return by_patch(
+        "cap", summary, *(Patch(kind_of_queue(each.name), each.name, body) for each in lower)
+    )
+
+
+def _group_caps(findings: Findings) -> Iterator[Remedy]:
+    """From one more of its smallest pods, up to all of the gang beside those that wait there."""
+    queue = findings.gang.queue
+    wanted = _wanted_below(findings, queue) if queue.group_caps else []
+    for group, caps in sorted(queue.group_caps.items()):
+        used = findings.framework.group_caps.account(queue).used.get(group, {})
+        for name, cap in caps.items():
+            if need := findings.need.get(name):
+                top = used.get(name, 0) + max(need, sum(each.get(name, 0) for each in wanted))
+                sizes = (each[0].shape.requests.get(name, 0) for each in findings.pod_sets)
+                step = math.gcd(need, cap, used.get(name, 0), *sizes)
+                step *= max(top - cap, 0) // step // _MOST_SIZES + 1
+                if top > cap:
+                    amounts = range(cap + step, top + step, step)
+                    yield Remedy(amounts, partial(_group_cap, queue, group, name))
+
+
+def _group_cap(queue: Queue, group: str, name: str, amount: int) -> Change:
+    caps = queue.group_caps | {group: queue.group_caps[group] | {name: amount}}
+    new, old = format_amount(name, amount), format_amount(name, queue.group_caps[group][name])
+    where = f'queue "{queue.name}" in node group "{group}"'
+    text = json.dumps({k: format_amounts(each) for k, each in caps.items()}, separators=(",", ":"))
+    patch = Patch(
+        kinds.QUEUE, queue.name, {"metadata": {"annotations": {keys.NODE_GROUP_LIMITS: text}}}
+    )
+    return by_patch("cap", f"raise the cap of {where} from {old} to {new} {name}", patch)
 
 
 def _guarantees(findings: Findings) -> Iterator[Remedy]:
-    own = findings.gang.queue.path
-    others = [each for each in findings.cache.queues.by_name.values() if each not in own]
+    gang, queues = findings.gang, findings.cache.queues
+    others = [each for each in queues.by_name.values() if each not in gang.queue.path]
+    for key, each in queues.namespaced.items() if gang.charged.anchor else ():
+        is_peer = each.anchor is gang.queue and key.startswith(f"{gang.namespace}/")
+        others += [each] if is_peer and each not in gang.charged.path else []
     for name, need in sorted(findings.need.items()):
         # A parent's guarantee may not fall below those of its children.
         idle = [each for each in others if each.unused_guarantee(name) and not each.guarded]
@@ -135,7 +203,7 @@ def _guarantee(queue: Queue, name: str, before: int, amount: int) -> Change:
     new, old = format_amount(name, amount), format_amount(name, before)
     summary = f'lower the guarantee of queue "{queue.name}" from {old} to {new} {name}'
     body = {"spec": {"guarantee": {"resource": {name: new}}}}
-    return by_patch("guarantee", summary, Patch(kinds.QUEUE, queue.name, body))
+    return by_patch("guarantee", summary, Patch(kind_of_queue(queue.name), queue.name, body))
 
 
 def _resource_quotas(findings: Findings) -> Iterator[Change]:

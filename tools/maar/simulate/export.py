@@ -9,6 +9,7 @@ from maar.api import cards, keys, kinds
 from maar.api.job import JobSpec, JobStatus, Task
 from maar.api.kinds import Kind, Object
 from maar.api.model import Model
+from maar.api.namespace_queue import NamespaceQueueSpec
 from maar.api.podgroup import PodGroupSpec
 from maar.api.queue import QueueSpec
 from maar.api.schedulerconfig import CONFIG_NAME
@@ -150,6 +151,7 @@ _FIELDS: dict[Kind, Object] = {
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),
     ),
     kinds.QUEUE: _keep(spec=_fields(QueueSpec), status=_keep("state")),
+    kinds.NAMESPACE_QUEUE: _keep(spec=_fields(NamespaceQueueSpec)),
     # A job plugin's flags can hold a private key, and no plugin changes what a pod needs.
     kinds.JOB: _keep(
         spec=_fields(

@@ -25,18 +25,12 @@ from maar.simulate.calendar import Calendar
 from maar.simulate.history import History, Step, Work
 from maar.simulate.jobs import OVER, LiveJob
 from maar.simulate.pods import LivePod, Pods
+from maar.simulate.refusals import queue_refusals
 from maar.simulate.usage import Usage
 from maar.snapshot.bodies import without_nulls
 from maar.snapshot.pod_defaults import PodRefusedError
 from maar.snapshot.snapshot import Snapshot, parse
 from maar.webhooks.defaults import group_defaults
-from maar.webhooks.rules.submission import (
-    leaf_faults,
-    namespace_faults,
-    priority_class_faults,
-    priority_classes_of,
-    state_faults,
-)
 
 # Pods may be lost this often each, and so many times more, while no job arrives or gets on.
 _MOST_LOSSES_A_POD = 20
@@ -157,16 +151,7 @@ class SimulatedWorkload:
         self._due[work] = None
 
     def _refusals(self, job: Job) -> Iterable[str]:
-        name, queues = job.spec.queue, self._cache.queues.by_name
-        path = queues[name].resources if name in queues and queues[name].resource else []
-        namespace, classes = job.metadata.namespace, priority_classes_of(job.spec)
-        yield from map(str, state_faults(name, path[0] if path else None))
-        yield from map(str, namespace_faults(path, namespace))
-        yield from map(str, priority_class_faults(path, classes, namespace=namespace))
-        below = [
-            key for key, each in queues.items() if each.resource and each.resource.parent == name
-        ]
-        yield from map(str, leaf_faults(name, below))
+        yield from map(str, queue_refusals(self._cache, job))
         if job.spec.scheduler_name not in self._snapshot.scheduler_names:
             yield f'it is for the scheduler "{job.spec.scheduler_name}" (see --scheduler-name)'
 

@@ -16,9 +16,11 @@ from maar.api import keys, kinds
 from maar.api.command import Command
 from maar.api.field_errors import FieldError
 from maar.api.job import Job
+from maar.api.namespace_queue import IN_NAMESPACE, namespace_queue_key
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue, QueueState
 from maar.api.queue_access import closed_to_namespace
+from maar.api.queue_group_caps import group_caps_of
 from maar.config.validation import config_faults
 from maar.kube.client import Client
 from maar.kube.volcano import VolcanoWatch
@@ -26,11 +28,13 @@ from maar.webhooks.budgets import BudgetStore
 from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
 from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
+from maar.webhooks.namespace_queues import NamespaceQueueStore
 from maar.webhooks.network import NetworkStore
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
 from maar.webhooks.rules.disruption_budgets import budget_warnings
+from maar.webhooks.rules.fields import object_name_faults
 from maar.webhooks.rules.ignored import (
     ignored_in_group,
     ignored_in_job,
@@ -43,6 +47,7 @@ from maar.webhooks.rules.limits import limit_faults
 from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import (
     GUARANTEE,
+    annotation_path,
     changed_resources,
     deletion_faults,
     listing,
@@ -75,6 +80,7 @@ class Hooks:
     ) -> None:
         self._client = client
         self._queues = queues
+        self.namespace_queues = NamespaceQueueStore(client, queues)
         self._budgets = budgets
         self._network = network
         self._templates = templates
@@ -99,6 +105,7 @@ class Hooks:
             {
                 "/jobs/namespace": self._check_job_namespace,
                 "/queues/validate": self._validate_queue,
+                "/namespacequeues/validate": self.namespace_queues.validate,
                 "/hypernodes/validate": self._network.validate_hypernode,
                 "/podgroups/default-queue": self._default_group_queue,
                 "/podgroups/namespace": self._check_group_namespace,
@@ -152,7 +159,11 @@ class Hooks:
 
     async def _check_job_namespace(self, request: Request) -> AdmissionResult:
         job, namespace = Job.model_validate(request.body), request.namespace
-        if faults := await self._namespace_faults(request, job.spec.queue):
+        classes = priority_classes_of(job.spec)
+        faults = await self._namespace_faults(request, job.spec.queue, classes)
+        if not faults and (own := namespace_queue_key(namespace, job.spec.queue)):
+            faults = await self.namespace_queues.leaf_refusals(own)
+        if faults:
             return AdmissionResult(faults)
         if first_faults(limit_faults(job.spec)):
             return AdmissionResult()
@@ -176,6 +187,9 @@ class Hooks:
         if needs_tree(queue, old):
             faults += first_faults(tree_faults(queue, old, await self._queues.all()))
         warnings = _added(ignored_in_queue(queue), ignored_in_queue(old) if old else ())
+        if group_caps_of(queue).by_group and self._queues.cached_children(queue.key):
+            where = annotation_path(keys.NODE_GROUP_LIMITS)
+            warnings.append(f"{where}: does not hold for the Queues below: give each its own")
         if not faults and GUARANTEE in changed_resources(queue, old):
             warnings += await guarantee_warnings(self._client, queue, self._queues.cached)
         return AdmissionResult(faults, warnings=warnings)
@@ -221,7 +235,8 @@ class Hooks:
         return faults, warnings
 
     async def _check_group_namespace(self, request: Request) -> AdmissionResult:
-        queue = _queue_name(PodGroup.model_validate(request.body))
+        group = PodGroup.model_validate(request.body)
+        queue, classes = _queue_name(group), {PRIORITY_CLASS: group.spec.priority_class_name}
         if request.old_object:
             if queue == _queue_name(PodGroup.model_validate(request.old_object)):
                 return AdmissionResult()
@@ -232,7 +247,7 @@ class Hooks:
         ):
             message = "Maar could not give this PodGroup its namespace's queue: try again"
             return AdmissionResult([FieldError(QUEUE, message)], HTTPStatus.SERVICE_UNAVAILABLE)
-        return AdmissionResult(await self._namespace_faults(request, queue))
+        return AdmissionResult(await self._namespace_faults(request, queue, classes))
 
     async def _validate_command(self, request: Request) -> AdmissionResult:
         """Who may open or close a queue is for the chart's policy to say."""
@@ -247,6 +262,10 @@ class Hooks:
     async def _entry_faults(
         self, request: Request, queue: str, classes: Mapping[str, str]
     ) -> list[FieldError]:
+        # What a namespace has is for a private hook to tell.
+        if queue.startswith(IN_NAMESPACE):
+            return list(object_name_faults(QUEUE, queue.removeprefix(IN_NAMESPACE) or queue))
+
         def judge(path: Sequence[Queue]) -> Iterator[FieldError]:
             return chain(
                 state_faults(queue, path[0] if path else None),
@@ -260,7 +279,11 @@ class Hooks:
         judge = partial(priority_class_faults, classes=classes, namespace=request.namespace)
         return await self._queues.refusals(queue, judge)
 
-    async def _namespace_faults(self, request: Request, queue: str) -> list[FieldError]:
+    async def _namespace_faults(
+        self, request: Request, queue: str, classes: Mapping[str, str]
+    ) -> list[FieldError]:
+        if own := namespace_queue_key(request.namespace, queue):
+            return await self.namespace_queues.refusals(own, classes)
         judge = partial(namespace_faults, namespace=request.namespace)
         return await self._queues.refusals(queue, judge)
 

@@ -51,6 +51,7 @@ async def run_webhook(options: Options) -> None:
         tasks.create_task(volcano.run())
         tasks.create_task(trust.run())
         tasks.create_task(queues.run())
+        tasks.create_task(hooks.namespace_queues.run())
         tasks.create_task(budgets.run())
         tasks.create_task(network.run())
         tasks.create_task(

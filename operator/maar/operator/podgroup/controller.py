@@ -13,6 +13,7 @@ import msgspec
 
 from maar.api import keys, kinds
 from maar.api.kinds import Object, object_key, split_key
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import PodView
@@ -69,6 +70,7 @@ class PodGroupController:
         caches.pods.subscribe(self._on_pod)
         caches.groups.subscribe(self._on_group)
         caches.queues.subscribe(self._on_queue)
+        caches.namespace_queues.subscribe(self._on_namespace_queue)
         for informer in self._workloads.values():
             informer.store.subscribe(self._on_workload)
 
@@ -104,6 +106,12 @@ class PodGroupController:
         if not (old and new and _admission_rules(old) == _admission_rules(new)):
             for key in self._refused:
                 self.work.add(key)
+
+    def _on_namespace_queue(self, old: NamespaceQueue | None, new: NamespaceQueue | None) -> None:
+        if new and not (old and old.spec == new.spec):
+            for key in self._refused:
+                if key.startswith(f"{new.metadata.namespace}/"):
+                    self.work.add(key)
 
     def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
         if new and new != old:
@@ -259,4 +267,4 @@ def _bearing(pod: PodView) -> object:
 
 
 def _admission_rules(queue: Queue) -> object:
-    return queue.state, queue.metadata.annotations, queue.parent
+    return queue.state, queue.metadata.annotations, queue.parent, queue.spec.allowed_namespaces

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from maar.api import keys, kinds
+from maar.api import kinds
 from maar.api.command import Command
 from maar.api.field_errors import suggestion
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue, queue_key
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue, QueueAction, QueueState
 from maar.kube.client import Client
@@ -21,6 +22,7 @@ from maar.kube.store import Index
 from maar.kube.workqueue import WorkQueue
 from maar.operator.caches import Caches
 from maar.operator.commands import in_order_given, is_for_a_queue
+from maar.operator.queue.namespace_controller import NamespaceQueueController
 from maar.operator.queue.plan import (
     Write,
     ancestors_of,
@@ -55,10 +57,15 @@ class QueueController:
         self._obeyed: set[str] = set()
         """The UIDs of Commands that have acted, and that the cache still shows."""
         self._groups: dict[str, Counter[GroupPhase]] = {}
-        """By queue name, whether or not that Queue exists: it may be deleted and made again."""
+        """By the queue's key, whether or not it exists: it may be deleted and made again."""
         self._children = Index(
             caches.queues, key=lambda queue: queue.key, groups=lambda queue: [queue.parent or ""]
         )
+        self._namespaced = NamespaceQueueController(client, caches, self._groups_under)
+        self._namespaced_children = Index(
+            caches.namespace_queues, key=lambda queue: queue.key, groups=lambda q: [q.parent]
+        )
+        caches.namespace_queues.subscribe(self._on_namespace_queue)
         caches.groups.subscribe(self._on_group)
         caches.queues.subscribe(self._on_queue)
 
@@ -66,6 +73,7 @@ class QueueController:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.work.run(self._reconcile, workers=_WORKERS))
             tasks.create_task(self._recounts.run(self._pace_recount, workers=1))
+            tasks.create_task(self._namespaced.run())
             tasks.create_task(self.command_work.run(self._obey_commands, workers=1))
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -73,7 +81,7 @@ class QueueController:
             return
         for group, change in ((old, -1), (new, 1)):
             if group:
-                name = group.spec.queue or keys.DEFAULT_QUEUE
+                name = queue_key(group.metadata.namespace, group.spec.queue)
                 counts = self._groups.setdefault(name, Counter())
                 counts[group.status.phase or GroupPhase.PENDING] += change
                 if not counts.total():
@@ -81,16 +89,39 @@ class QueueController:
                 self._recount(name)
 
     def _on_queue(self, old: Queue | None, new: Queue | None) -> None:
+        either = new or old
+        if either and not (old and new and _bearing_below(old) == _bearing_below(new)):
+            self._follow_below(either.key)
+            self._recount(either.key)
         if new and not has_moved(old, new):
             self._recount_soon(new)
             return
         for queue in filter(None, (old, new)):
-            for name in self._subtree(queue.key):
+            for name in subtree_of(queue.key, self._children.__getitem__):
                 self.work.add(name)
             if queue.parent:
                 self._recount(queue.parent)
 
+    def _on_namespace_queue(self, old: NamespaceQueue | None, new: NamespaceQueue | None) -> None:
+        if old and new and old.spec == new.spec:
+            self._namespaced.changed(new.key)
+            return
+        for queue in filter(None, (old, new)):
+            self._follow_below(queue.key)
+            self._recount(queue.parent)
+
+    def _follow_below(self, key: str) -> None:
+        """The NamespaceQueues there may be allowed, or open, or not any more."""
+        for each in subtree_of(key, lambda k: (*self._children[k], *self._namespaced_children[k])):
+            if self._caches.namespace_queues.get(each):
+                self._namespaced.changed(each)
+
     def _recount(self, name: str) -> None:
+        if own := self._caches.namespace_queues.get(name):
+            line = self._namespaced.lineage_of(own).own
+            for above in line:
+                self._namespaced.changed(above.key)
+            name = line[-1].parent
         if queue := self._queues.get(name):
             for each in (queue, *ancestors_of(queue, self._queues.get)):
                 self._recount_soon(each)
@@ -105,12 +136,15 @@ class QueueController:
             await self._counter_rate.wait()
             self.work.add(name)
 
-    def _subtree(self, name: str) -> set[str]:
-        return subtree_of(name, lambda parent: self._children[parent])
+    def _counted_children(self, key: str) -> list[str]:
+        """A NamespaceQueue that the Queue does not allow cannot keep it from closing."""
+        own, is_queue = self._namespaced_children[key].items(), self._queues.get(key) is not None
+        allowed = (k for k, q in own if not is_queue or self._namespaced.lineage_of(q).queues)
+        return [*self._children[key], *allowed]
 
     def _groups_under(self, name: str) -> Counter[GroupPhase]:
         total: Counter[GroupPhase] = Counter()
-        for each in self._subtree(name):
+        for each in subtree_of(name, self._counted_children):
             total.update(self._groups.get(each))
         return total
 
@@ -216,6 +250,11 @@ class QueueController:
 
 def has_moved(old: Queue | None, new: Queue) -> bool:
     return old is None or _place_in_tree(old) != _place_in_tree(new)
+
+
+def _bearing_below(queue: Queue) -> object:
+    """What the NamespaceQueues under it depend on."""
+    return queue.parent, queue.state, queue.spec.allowed_namespaces, queue.allowed_namespaces
 
 
 def _place_in_tree(queue: Queue) -> object:

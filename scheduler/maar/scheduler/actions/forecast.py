@@ -67,7 +67,7 @@ class Forecaster:
         def headroom(count: int) -> Headroom:
             with Statement(self._cache) as statement:
                 for each in ends.first(count) if self._is_limited(gang) else ():
-                    _free_quota(each.queue, dict(each.finite), [each], statement)
+                    _free_quota(each.charged, dict(each.finite), [each], statement)
                 return headroom_of(self._cache, self._framework, gang)
 
         @functools.cache
@@ -120,9 +120,9 @@ class Forecaster:
         placements: list[Assignment] = []
         if gang.has_members:
             search = Search(scorer=NearestToFree(), releasing=releasing)
-            placements = self._place(gang, headroom, search, [])
+            placements = self._place(gang, ended, headroom, search, [])
             if not placements and (conflicts := self._ending_conflicts(gang, ended)):
-                placements = self._place(gang, headroom, search, conflicts)
+                placements = self._place(gang, ended, headroom, search, conflicts)
             if not placements:
                 return None
         elif headroom.exceeded_by(need) or not self._adds_up(need, releasing):
@@ -136,7 +136,12 @@ class Forecaster:
         ]
 
     def _place(
-        self, gang: Gang, headroom: Headroom, search: Search, conflicts: list[Pod]
+        self,
+        gang: Gang,
+        ended: Container[Gang],
+        headroom: Headroom,
+        search: Search,
+        conflicts: list[Pod],
     ) -> list[Assignment]:
         """The conflicting pods are gone, but not their room: the search counts it as releasing."""
         room = [pod.assignment for pod in conflicts if pod.assignment]
@@ -145,9 +150,19 @@ class Forecaster:
             statement.on_discard(functools.partial(self._cache.nodes.reserve, room, -1))
             for pod in conflicts:
                 statement.remove(pod)
+            if gang.queue.group_caps:
+                self._free_group_caps(gang, ended, statement)
             if self._allocator.start(gang, statement, headroom=headroom, search=search):
                 return []
             return self._allocator.room_taken(gang, statement, search=search)
+
+    def _free_group_caps(self, gang: Gang, ended: Container[Gang], statement: Statement) -> None:
+        account = self._framework.group_caps.account(gang.queue)
+        for pod, assignment in list(account.pods.items()):
+            will_end = pod.gang is not gang and pod.gang in ended and not pod.is_long_running
+            if will_end or pod.key in self._cache.leaving:
+                account.discard(pod)
+                statement.on_discard(functools.partial(account.add, assignment))
 
     def _adds_up(self, need: Amounts, releasing: Columns) -> bool:
         nodes = self._cache.nodes
@@ -176,12 +191,17 @@ class Forecaster:
 
     def _is_limited(self, gang: Gang) -> bool:
         guaranteed = self._cache.queues.guaranteed
-        return bool(guaranteed) or any(queue.capability for queue in gang.queue.path)
+        return (
+            bool(guaranteed)
+            or gang.charged is not gang.queue
+            or any(queue.capability for queue in gang.queue.path)
+        )
 
     def _free_all_quota(self, gang: Gang, statement: Statement) -> None:
-        for queue in self._cache.running.by_queue if self._is_limited(gang) else ():
+        queues = chain(self._cache.running.by_queue, self._cache.queues.namespaced.values())
+        for queue in queues if self._is_limited(gang) else ():
             finite = dict(queue.finite)
-            if queue is gang.queue:
+            if queue is gang.charged:
                 add_to(finite, gang.finite, -1)
             others = [each for each in queue.inqueue_gangs if each.placed and each is not gang]
             _free_quota(queue, finite, others, statement)
@@ -204,7 +224,7 @@ def _free_quota(queue: Queue, amounts: Amounts, gangs: list[Gang], statement: St
     queue.charge(amounts, -1)
     statement.on_discard(functools.partial(queue.charge, amounts, 1))
     for gang in gangs:
-        usage = queue.usages[gang]
+        usage = gang.queue.usages[gang]
         if usage.inqueue and gang.finite.get(PODS) == gang.allocated[PODS]:
             statement.set_usage(gang, usage._replace(inqueue={}))
 

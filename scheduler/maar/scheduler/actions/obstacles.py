@@ -10,8 +10,8 @@ from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import PodState
-from maar.scheduler.cache.queues import NO_QUEUE
-from maar.scheduler.placement.quota import OverQuota
+from maar.scheduler.cache.queues import NO_QUEUE, Queue
+from maar.scheduler.placement.quota import OverQuota, exceeds_own_limits
 
 # A cycle takes time for each, and nothing else runs meanwhile: not even the Lease's renewal.
 _MOST_SHAPES = 1000
@@ -54,13 +54,23 @@ def obstacle(gang: Gang) -> Diagnosis | None:
         return Diagnosis(Reason.UNSUPPORTED, unsupported, unresolvable=True)
     if fault := _queue_fault(gang):
         return Diagnosis(Reason.QUEUE, fault, EventType.QUEUES, unresolvable=True)
-    pending = gang.queue.pending
-    in_turn = gang.queue.spec.dequeue_strategy == "fifo" and gang in pending and not gang.nominated
-    if in_turn and any(other.rank < gang.rank and _could_start(other) for other in pending):
-        message = f'queue "{gang.queue.name}" is first in, first out, and a gang ahead waits'
-        hints = EventType.QUOTA | EventType.QUEUES | EventType.SHARES | EventType.NODES
-        return Diagnosis(Reason.TURN, message, hints)
+    for queue in dict.fromkeys((gang.queue, gang.charged)):
+        if queue.spec.dequeue_strategy == "fifo" and _is_behind(gang, queue):
+            message = f'queue "{queue.name}" is first in, first out, and a gang ahead waits'
+            hints = EventType.QUOTA | EventType.QUEUES | EventType.SHARES | EventType.NODES
+            return Diagnosis(Reason.TURN, message, hints)
     return None
+
+
+def _is_behind(gang: Gang, queue: Queue) -> bool:
+    pending = gang.queue.pending
+    if gang not in pending or gang.nominated:
+        return False
+    ahead = (other for other in pending if other.rank < gang.rank and _could_start(other))
+    if queue is gang.queue:
+        # Or a tenant could hold up the others by a cap of its own.
+        return not all(map(exceeds_own_limits, ahead))
+    return any(other.charged is queue for other in ahead)
 
 
 def missing_members(gang: Gang) -> Diagnosis:
@@ -107,6 +117,8 @@ def _could_start(gang: Gang) -> bool:
 
 def _queue_fault(gang: Gang) -> str:
     queue, namespace = gang.queue, gang.namespace
+    if (own := gang.namespace_queue) and own.fault and not (own.anchor and gang.is_broken):
+        return own.fault
     if queue.name == NO_QUEUE:
         return f'queue "{gang.spec.queue}" does not allow namespace "{namespace}"'
     if queue.resource is None:

@@ -18,7 +18,7 @@ from maar.scheduler.cache.usage import usage_of
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.allocator import Allocator
-from maar.scheduler.placement.quota import headroom_of
+from maar.scheduler.placement.quota import exceeds_own_limits, headroom_of
 
 _Test: TypeAlias = Callable[[Gang], bool]
 
@@ -143,7 +143,7 @@ class Reserver:
         if reservation.purpose is Purpose.REPLACEMENT:
             return not gang.is_broken
         scope = reservation.scope
-        if (scope and scope not in gang.queue.path) or _needs_more_to_end(gang):
+        if (scope and scope not in gang.charged.path) or _needs_more_to_end(gang):
             return False
         ends_at = self._cache.now + gang.spec.estimate_seconds
         if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
@@ -219,7 +219,10 @@ class Reserver:
         over = (max(n - room.get(name, n), 0) / n for name, n in reservation.quota.items())
         reservation.shortage = round(shortage + sum(over), 9)
         full = {limit.queue for limit in headroom.exceeded_by(reservation.quota)}
-        reservation.scope = next(filter(full.__contains__, reservation.gang.queue.path[:-1]), None)
+        gang = reservation.gang
+        if self._framework.group_caps.are_exceeded_by(gang.queue, reservation.assignments):
+            full.add(gang.queue)
+        reservation.scope = next(filter(full.__contains__, gang.charged.path[:-1]), None)
 
 
 def _needs_more_to_end(gang: Gang) -> bool:
@@ -235,4 +238,5 @@ def _needs_more_to_end(gang: Gang) -> bool:
 
 def seniority(gang: Gang) -> tuple[Any, ...]:
     """Lower is stronger."""
-    return not gang.is_broken, -gang.queue.spec.priority, -gang.priority, gang.created, gang.key
+    standing = not gang.is_broken, -gang.queue.spec.priority, -gang.priority
+    return *standing, exceeds_own_limits(gang), gang.created, gang.key

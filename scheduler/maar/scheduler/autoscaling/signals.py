@@ -51,9 +51,10 @@ class Signals:
 
     def refresh(self, framework: Framework, now: float) -> list[Gang]:
         """Returns the gangs for which something changed. It costs nothing without caps."""
-        queues = self._cache.queues.by_name.values() if framework.quota_shares else ()
+        queues = self._cache.queues if framework.quota_shares else ()
         self._capped = {queue for queue in queues if any(each.capability for each in queue.path)}
-        gangs = [gang for queue in self._capped for gang in queue.usages if lacks_nodes(gang)]
+        capped = (g for q in self._capped for g in q.members or q.usages if g.charged is q)
+        gangs = list(filter(lacks_nodes, capped))
         gangs.sort(key=lambda gang: (-gang.queue.spec.priority, gang.rank))
         self.next_change = math.inf
         # A ProvisioningRequest may rightly take hours, and would lose its place if it were remade.
@@ -81,7 +82,7 @@ class Signals:
             return gang.diagnosis
         if exception := gang.diagnosis.exceptions.get(pod.key):
             return exception
-        if gang.queue not in self._capped:
+        if gang.charged not in self._capped:
             return gang.diagnosis
         if (share := self._shares.get(gang)) is None:
             return None
@@ -93,11 +94,11 @@ class Signals:
 
     def is_open(self, gang: Gang) -> bool:
         """Whether it has come to lack nodes since the last `refresh`, and that matters."""
-        return lacks_nodes(gang) and gang.queue in self._capped and gang not in self._shares
+        return lacks_nodes(gang) and gang.charged in self._capped and gang not in self._shares
 
     def minimum_of(self, gang: Gang, framework: Framework) -> list[PodSet]:
         """The members to ask nodes for: none if the quota does not cover them."""
-        if gang.queue not in self._capped:
+        if gang.charged not in self._capped:
             return _choices(gang, framework)[0].minimum
         share = self._shares.get(gang)
         return share.choice.minimum if share and share.choice else []
@@ -146,7 +147,7 @@ class _QuotaDealer:
         self, gang: Gang, each: Amounts, most: int
     ) -> tuple[int, tuple[Queue, str] | None]:
         cap, own = None, self._own_claims.get(gang, gang.queue.usages[gang].inqueue)
-        for queue in gang.queue.path:
+        for queue in gang.charged.path:
             dealt = self._dealt.get(queue, {})
             for name, ceiling in queue.capability.items():
                 if amount := each.get(name):
@@ -163,7 +164,7 @@ class _QuotaDealer:
         for name, amount in each.items():
             claimed = min(own.get(name, 0), amount * count)
             own[name], beyond[name] = own.get(name, 0) - claimed, amount * count - claimed
-        for queue in gang.queue.path:
+        for queue in gang.charged.path:
             add_to(self._dealt.setdefault(queue, {}), beyond)
 
 

@@ -14,6 +14,7 @@ class Admission(NamedTuple):
     queue: str
     priority_class: str
     priority: int
+    namespace_queue: str = ""
 
 
 class Record(Stored, frozen=True):
@@ -25,12 +26,13 @@ class Record(Stored, frozen=True):
     queue: str
     priority_class: str = ""
     priority: int = 0
+    namespace_queue: str = ""
     devices: dict[str, str] | None = None
     """See `Allocation.record`."""
 
     @property
     def admission(self) -> Admission:
-        return Admission(self.queue, self.priority_class, self.priority)
+        return Admission(self.queue, self.priority_class, self.priority, self.namespace_queue)
 
 
 _decode = msgspec.json.Decoder(Record).decode

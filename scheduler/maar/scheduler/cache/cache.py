@@ -13,12 +13,13 @@ from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import NodeView, PodView
 from maar.scheduler.cache import subjobs
-from maar.scheduler.cache.admission import Admission, record_of
+from maar.scheduler.cache.admission import record_of
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.events import ClusterEvent, EventType
 from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
+from maar.scheduler.cache.namespace_queues import NamespaceQueues
 from maar.scheduler.cache.network import Network
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
@@ -56,6 +57,7 @@ class Cache:
         self.nodes = Nodes()
         self.network = Network(self.nodes)
         self.queues = Queues()
+        self.namespace_queues = NamespaceQueues(self.queues)
         self.reservations = Reservations(self.nodes)
         self.pods: dict[str, Pod] = {}
         self.gangs: dict[str, Gang] = {}
@@ -172,6 +174,8 @@ class Cache:
         self.notify(self._watches[kind].event)
         if kind is kinds.HYPER_NODE and self.network.put(key, body):
             self.notify(EventType.NODES)
+        if kind is kinds.NAMESPACE_QUEUE and self.namespace_queues.put(key, body):
+            self.notify(EventType.QUEUES)
         for tracker in self._trackers.values():
             tracker.observe(kind, old, body)
         self.groups.observe(kind, key, old, body)
@@ -215,7 +219,7 @@ class Cache:
 
     def assume(self, gang: Gang, placements: list[Assignment]) -> None:
         """These pods, which a Statement has moved, are to be bound."""
-        gang.admission = Admission(gang.queue.name, gang.spec.priority_class, gang.priority)
+        gang.admission = gang.admission_now()
         for each in placements:
             each.pod.placed_at = self.now
         self.notify(_POD_ADDED)
@@ -254,7 +258,7 @@ class Cache:
         faults = dict.fromkeys(self.queues.arrange(self.capacity))
         self.usage_generation += 1
         if any(each.type & EventType.QUEUES for each in self.events):
-            for gang in list(self.running):
+            for gang in [*self.namespace_queues.arrange(), *self.running]:
                 self.groups.assign_queue(gang)
         known, self._warned = self._warned, {(queue.name, message) for queue, message in faults}
         return [(q.resource, why) for q, why in faults if q.resource and (q.name, why) not in known]
@@ -421,10 +425,10 @@ class Cache:
     def _charge(self, pod: Pod, amounts: Amounts, sign: int) -> None:
         if gang := pod.gang:
             add_to(gang.allocated, amounts, sign)
-            gang.queue.charge(amounts, sign)
+            gang.charged.charge(amounts, sign)
             if not pod.is_long_running:
                 add_to(gang.finite, amounts, sign)
-                add_to(gang.queue.finite, amounts, sign)
+                add_to(gang.charged.finite, amounts, sign)
         else:
             add_to(self.foreign, amounts, sign)
             self.usage_generation += 1

@@ -162,7 +162,7 @@ def reservation_of(cache: Cache, gang: Gang, stored: StoredReservation) -> Reser
         expires_at,
         needed_at,
         shortage,
-        cache.queues.by_name.get(stored.scope),
+        cache.queues.get(stored.scope),
         awaited=list(cache.leaving.values()) if stored.purpose is Purpose.MOVE else [],
     )
 

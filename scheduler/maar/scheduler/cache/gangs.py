@@ -42,6 +42,8 @@ class Gang:
     key: str
     queue: "Queue"
     group: PodGroup | None = None
+    namespace_queue: "Queue | None" = None
+    """It bears on no other namespace. See `namespace_queues.py`."""
     spec: GangSpec = field(default_factory=GangSpec)
     complaints: list[str] = field(default_factory=list)
     """About its annotations, and not reported yet."""
@@ -266,7 +268,7 @@ class Gang:
         claimed = {}
         for name, amount in self.to_come.items() if self.claim.queue == self.queue.name else ():
             amount -= max(self.spec.resources[name] - self.claim.granted.get(name, 0), 0)
-            for queue in self.queue.path:
+            for queue in self.charged.path:
                 if name in queue.capability:
                     amount = min(amount, queue.capability[name] - self.allocated.get(name, 0))
             if amount > 0:
@@ -283,8 +285,18 @@ class Gang:
             return {name: amount for name, amount in self.asked.items() if amount}
         return requests_of(map(self.waiting.__getitem__, nsmallest(missing or 1, self.waiting)))
 
+    @property
+    def charged(self) -> "Queue":
+        """The lowest queue that counts it. Its NamespaceQueue may have moved away, or gone."""
+        own = self.namespace_queue
+        return own if own and own.anchor is self.queue else self.queue
+
+    def admission_now(self) -> Admission:
+        own = self.namespace_queue.name if self.namespace_queue else ""
+        return Admission(self.queue.name, self.spec.priority_class, self.priority, own)
+
     def bind_annotations(self, pod: Pod, now: float) -> dict[str, str]:
-        admission = Admission(self.queue.name, self.spec.priority_class, self.priority)
+        admission = self.admission_now()
         record: dict[str, str] = {}
         annotations: dict[str, str] = {}
         for each in pod.assignment.devices if pod.assignment else ():

@@ -11,7 +11,6 @@ from maar.api.quantity import add_to
 from maar.api.times import parse_time
 from maar.api.views import Meta, PodView
 from maar.pods.defaults import SpecDefaults
-from maar.scheduler.cache.admission import Admission
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gang_spec import GangSpec, spec_of, with_defaults
 from maar.scheduler.cache.gangs import Gang
@@ -75,7 +74,7 @@ class PodGroups:
         """Call it only once all kinds are listed: it settles what a running gang keeps."""
         self.assign_queue(gang)
         if gang in self._cache.running and gang.group and gang.queue.resource:
-            gang.admission = Admission(gang.queue.name, gang.spec.priority_class, gang.priority)
+            gang.admission = gang.admission_now()
 
     def apply_minimums(self, apply: bool) -> None:
         if apply != self._minimums_apply:
@@ -102,7 +101,7 @@ class PodGroups:
     def assign_queue(self, gang: Gang) -> None:
         """And its priority."""
         admission = gang.admission if gang in self._cache.running else None
-        queue = self._cache.queues.to_charge(
+        queue, own = self._cache.namespace_queues.to_charge(
             gang, admission, is_running=gang in self._cache.running
         )
         named = self._cache.objects[kinds.PRIORITY_CLASS].get(gang.spec.priority_class)
@@ -110,22 +109,22 @@ class PodGroups:
         # A class can be deleted, or be made again with another value.
         if admission and (not gang.group or admission.priority_class == gang.spec.priority_class):
             priority = admission.priority
-        if (queue, priority) == (gang.queue, gang.priority):
+        if (queue, own, priority) == (gang.queue, gang.namespace_queue, gang.priority):
             return
         self._cache.dirty[gang] = None
         self._cache.notify(EventType.VICTIMS)
         if priority < gang.priority and gang in self._cache.reservations.by_gang:
             self._cache.notify(EventType.FREED)
         gang.priority = priority
-        if queue is not gang.queue:
+        if (queue, own) != (gang.queue, gang.namespace_queue):
             if gang.admitted or gang.placed:
                 self._cache.notify(EventType.FREED)
-            gang.queue.charge(gang.allocated, -1)
-            add_to(gang.queue.finite, gang.finite, -1)
+            _charge(gang, -1)
             gang.queue.leave(gang)
-            gang.queue = queue
-            queue.charge(gang.allocated, 1)
-            add_to(queue.finite, gang.finite)
+            gang.queue, gang.namespace_queue = queue, own
+            if own:
+                own.members[gang] = None
+            _charge(gang, 1)
             queue.set_usage(gang, NO_USAGE)
         if gang in self._cache.running:
             self._cache.running.add(gang)
@@ -148,6 +147,12 @@ class PodGroups:
         for gang in self._cache.gangs.values():
             if gang.group:
                 self._read(gang, gang.group)
+
+
+def _charge(gang: Gang, sign: int) -> None:
+    gang.charged.charge(gang.allocated, sign)
+    add_to(gang.charged.finite, gang.finite, sign)
+    gang.queue.transfers += any(gang.allocated.values())
 
 
 def _may_have_devices(pod_set: PodSet) -> bool:

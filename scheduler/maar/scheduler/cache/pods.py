@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from maar.api import keys
 from maar.api.quantity import Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import PodView
@@ -107,4 +108,10 @@ def reported_state(view: PodView) -> PodState:
         return PodState.SUCCEEDED if view.status.phase == SUCCEEDED else PodState.FAILED
     if view.spec.node_name:
         return PodState.PLACED
-    return PodState.GATED if view.spec.scheduling_gates else PodState.WAITING
+    # The scheduler removes that gate itself.
+    is_gated = len(view.spec.scheduling_gates) > has_allocation_gate(view)
+    return PodState.GATED if is_gated else PodState.WAITING
+
+
+def has_allocation_gate(view: PodView) -> bool:
+    return {"name": keys.ALLOCATION_GATE} in view.spec.scheduling_gates

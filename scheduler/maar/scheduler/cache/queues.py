@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from maar.api import keys
 from maar.api import queue as api
 from maar.api.quantity import Amounts, add_to, amounts_of, format_amount
-from maar.api.queue_access import closed_to_namespace
+from maar.api.queue_group_caps import group_caps_of
 from maar.api.times import parse_time
-from maar.scheduler.cache.admission import Admission
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.shapes import Shape
 
@@ -66,6 +66,22 @@ class Queue:
     unschedulable: Amounts = field(default_factory=dict)
     revision: int = 0
     """Rises whenever one of those three changes."""
+    transfers: int = 0
+    """Rises when a gang comes from another queue, or goes to one."""
+    group_caps: dict[str, Amounts] = field(default_factory=dict)
+    """By node group. They hold for its own gangs."""
+    fault: str = ""
+    """What keeps its gangs waiting: a Queue's unreadable caps, or a NamespaceQueue's place."""
+    # Only a NamespaceQueue has these. Its gangs' usages and demand are kept by their Queue.
+    anchor: "Queue | None" = None
+    """The Queue that it is under, unless it cannot be linked to one."""
+    deserved: Amounts = field(default_factory=dict)
+    members: dict[Gang, None] = field(default_factory=dict)
+
+    @property
+    def own_path(self) -> tuple["Queue", ...]:
+        """The NamespaceQueues in its path."""
+        return self.path[: -len(self.anchor.path)] if self.anchor else ()
 
     @property
     def top_level(self) -> "Queue":
@@ -93,8 +109,8 @@ class Queue:
             add_to(queue.allocated, amounts, sign)
 
     def set_usage(self, gang: Gang, usage: Usage) -> None:
-        self._add_usage(self.usages.get(gang, NO_USAGE), -1)
-        self._add_usage(usage, 1)
+        self._add_usage(gang, self.usages.get(gang, NO_USAGE), -1)
+        self._add_usage(gang, usage, 1)
         self.usages[gang] = usage
         for gangs, belongs in (
             (self.pending, usage.is_pending),
@@ -108,6 +124,8 @@ class Queue:
     def leave(self, gang: Gang) -> None:
         self.set_usage(gang, NO_USAGE)
         del self.usages[gang]
+        if gang.namespace_queue:
+            del gang.namespace_queue.members[gang]
 
     def unused_guarantee(self, resource: str, *, less_inqueue: bool = False) -> int:
         own = self.guarantee.get(resource, 0) - self.allocated.get(resource, 0)
@@ -121,15 +139,16 @@ class Queue:
     def recount(self) -> None:
         self.demand = {}
         for gang, usage in self.usages.items():
-            self.charge(gang.allocated, 1)
-            self._add_usage(usage, 1)
+            gang.charged.charge(gang.allocated, 1)
+            add_to(gang.charged.finite, gang.finite)
+            self._add_usage(gang, usage, 1)
 
-    def _add_usage(self, usage: Usage, sign: int) -> None:
+    def _add_usage(self, gang: Gang, usage: Usage, sign: int) -> None:
         for pool, amounts in usage.demand.items():
             add_to(total := self.demand.setdefault(pool, {}), amounts, sign)
             if not any(total.values()):
                 del self.demand[pool]
-        for queue in self.path if usage.inqueue or usage.unschedulable else ():
+        for queue in gang.charged.path if usage.inqueue or usage.unschedulable else ():
             queue.revision += 1
             add_to(queue.inqueue, usage.inqueue, sign)
             add_to(queue.unschedulable, usage.unschedulable, sign)
@@ -142,23 +161,24 @@ class Queues:
         self.by_name = {self.root.name: self.root}
         self.guaranteed: set[str] = set()
         """The resources of which any queue has a guarantee."""
+        self.namespaced: dict[str, Queue] = {}
+        """The NamespaceQueues by key, apart, so that nothing between tenants goes by them."""
+        self.guarding: dict[tuple[Queue, str], list[Queue]] = {}
+        """By Queue and namespace, what `guarded` is for the NamespaceQueues just below it."""
+
+    def __iter__(self) -> Iterator[Queue]:
+        """Of both kinds."""
+        return chain(self.by_name.values(), self.namespaced.values())
+
+    def get(self, key: str) -> Queue | None:
+        """Of either kind."""
+        return self.namespaced.get(key) or self.by_name.get(key)
 
     def named(self, name: str) -> Queue:
         if name not in self.by_name:
             queue = self.by_name[name] = Queue(name)
             queue.path = (queue, self.root)
         return self.by_name[name]
-
-    def to_charge(self, gang: Gang, admission: Admission | None, *, is_running: bool) -> Queue:
-        """A running gang leaves its queue only once an administrator has closed or deleted that."""
-        asked = self.named(gang.spec.queue)
-        if not is_running or (admission and admission.queue == asked.name):
-            return asked
-        is_allowed = closed_to_namespace(asked.resources, gang.namespace) is None
-        if admission is None:
-            return asked if is_allowed else self.named(NO_QUEUE)
-        old = self.named(admission.queue)
-        return asked if gang.group and is_allowed and asked.is_open and not old.is_open else old
 
     def put(self, name: str, resource: api.Queue | None) -> bool:
         """Returns whether it changed in a way that matters. If so, `arrange` is due."""
@@ -168,6 +188,8 @@ class Queues:
             return False
         queue.spec = resource.spec if resource else api.QueueSpec()
         queue.capability = amounts_of(queue.spec.capability)
+        queue.group_caps, faults = group_caps_of(resource or api.Queue())
+        queue.fault = str(faults[0]) if faults else ""
         if resource and resource.metadata.creation_timestamp:
             queue.created = parse_time(resource.metadata.creation_timestamp)
         return True
@@ -196,10 +218,17 @@ class Queues:
             moved |= queue.path != tuple(path)
             queue.path = tuple(path)
         if moved:
-            for queue in queues:
-                queue.allocated, queue.inqueue, queue.unschedulable = {}, {}, {}
-            for queue in queues:
-                queue.recount()
+            # Or the sums would be made along paths that are gone.
+            for queue in self.namespaced.values():
+                if queue.anchor:
+                    queue.path = (*filter(attrgetter("anchor"), queue.path), *queue.anchor.path)
+            self.recount()
+
+    def recount(self) -> None:
+        for queue in self:
+            queue.allocated, queue.inqueue, queue.unschedulable, queue.finite = {}, {}, {}, {}
+        for queue in self.by_name.values():
+            queue.recount()
 
     def _grant(self, queues: list[Queue], capacity: Amounts) -> Iterator[tuple[Queue, str]]:
         """A guarantee that does not fit beside the older ones would stop other queues."""

@@ -28,6 +28,7 @@ WATCHES = {
     kinds.LIMIT_RANGE: Watch(EventType.QUOTA),
     kinds.RUNTIME_CLASS: Watch(EventType.QUOTA),
     kinds.HYPER_NODE: Watch(EventType.NONE),
+    kinds.NAMESPACE_QUEUE: Watch(EventType.NONE),
     kinds.NAMESPACE: Watch(EventType.PODS),
 }
 """The scheduler's own. Plugins declare theirs, and the registry joins them."""

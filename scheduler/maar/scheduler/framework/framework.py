@@ -23,6 +23,7 @@ from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.gpupack.overrides import gives_way
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
+from maar.scheduler.plugins.group_caps import GroupCaps
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
@@ -89,6 +90,9 @@ class Framework:
         self.anti_affinity = GroupAntiAffinity(cache)
         for hard in (points.PreFilterPlugin, points.FilterPlugin):
             self._plugins[hard].append(self.anti_affinity)
+        self.group_caps = GroupCaps(cache)
+        for hard in (points.PreFilterPlugin, points.FilterPlugin):
+            self._plugins[hard].append(self.group_caps)
         apart = self._all(PreferredGroupAntiAffinity, "enabledHyperNodeOrder")
         self.preferred_anti_affinity: PreferredGroupAntiAffinity | None = next(iter(apart), None)
         self._plugins[points.DomainScorer] = self._all(DomainPack, "enableNodeOrder") + apart

@@ -83,7 +83,7 @@ async def collect_gangs(page: Page, cache: Cache, now: float) -> dict[Queue, Amo
             backlog = backlogs[_name_of(gang.queue, cache)]
             if gang.waiting:
                 backlog.pods += len(gang.waiting)
-                add_to(asked[gang.queue], gang.asked)
+                add_to(asked[gang.charged], gang.asked)
             if reason := _reason(gang):
                 backlog.reasons[reason] += 1
                 backlog.since = min(backlog.since, _waiting_since(gang, now))

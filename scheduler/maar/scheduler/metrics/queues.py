@@ -56,6 +56,22 @@ _OFFERED = Family(
 )
 _TAKEN = Family("maar_cluster_allocated", "What all queues hold. CPU is in cores.", ("resource",))
 
+# Apart from Volcano's series, whose sums they would double. Tenants choose how many there are.
+_MOST_NAMESPACE_QUEUES = 1000
+_BY_RESOURCE = ("queue_name", "resource")
+_NAMESPACE_PARENT = Family(
+    "maar_namespace_queue_info", "1 for each NamespaceQueue.", ("queue_name", "parent")
+)
+_NAMESPACE_ALLOCATED = Family(
+    "maar_namespace_queue_allocated", "What its pods hold. CPU is in cores.", _BY_RESOURCE
+)
+_NAMESPACE_REQUEST = Family(
+    "maar_namespace_queue_request", "What they hold or wait for. CPU is in cores.", _BY_RESOURCE
+)
+_NAMESPACE_CAPACITY = Family(
+    "maar_namespace_queue_capacity", "Its spec.capability. CPU is in cores.", _BY_RESOURCE
+)
+
 
 def in_base_units(resource: str, amount: float) -> float:
     return amount / 1000 if resource == CPU else amount
@@ -86,6 +102,19 @@ async def collect_queues(page: Page, scheduler: Scheduler, asked: Mapping[Queue,
             shown = {name: asked[queue].get(name, 0) for name in (*zeros, *unoffered)}
             for above in queue.path:
                 add_to(asked_below[above], shown)
+    linked = (each for each in scheduler.cache.queues.namespaced.values() if each.anchor)
+    async for batch in page.batches(
+        nsmallest(_MOST_NAMESPACE_QUEUES, linked, key=_age), _QUEUES_PER_BATCH
+    ):
+        for queue in batch:
+            page.add(_NAMESPACE_PARENT, 1, queue.name, queue.path[1].name)
+            for family, amounts in (
+                (_NAMESPACE_ALLOCATED, _total(zeros, queue.allocated)),
+                (_NAMESPACE_REQUEST, _total(zeros, queue.allocated, asked_below[queue])),
+                (_NAMESPACE_CAPACITY, queue.capability),
+            ):
+                for name in sorted(amounts.keys() & zeros):
+                    page.add(family, in_base_units(name, amounts[name]), queue.name, name)
     set_aside = _guarantees_below(queues)
     async for batch in page.batches(queues, _QUEUES_PER_BATCH):
         for queue in batch:
@@ -100,6 +129,10 @@ async def collect_queues(page: Page, scheduler: Scheduler, asked: Mapping[Queue,
             if shares:
                 _DESERVED.add(page, queue, zeros | deserved[queue])
                 _add_share(page, queue, deserved[queue], by_spec=not shares.by_weight)
+
+
+def _age(queue: Queue) -> tuple[str, str]:
+    return (queue.resource and queue.resource.metadata.creation_timestamp) or "", queue.name
 
 
 def _listed(amounts: Amounts) -> Amounts:

@@ -1,6 +1,7 @@
 """How much more a gang's queue, and the queues above it, may take."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -36,6 +37,8 @@ class Limit(NamedTuple):
     hints: EventType = CAPACITY_EVENTS
     most: float = math.inf
     """What other queues' guarantees would leave if nothing ran."""
+    is_tenants: bool = False
+    """It comes from a NamespaceQueue."""
 
 
 @dataclass(frozen=True)
@@ -103,11 +106,26 @@ def headroom_of(
     if framework.quota_shares is None:
         return Headroom([])
     finder = _Limits(cache, framework.pools, gang, behind_unschedulable)
-    limits = [*finder.caps(), *finder.guarantees()]
+    limits = [*finder.caps(), *finder.guarantees(), *finder.guarantees_in_namespace()]
     # What was freed for a gang stays its own, whoever has been admitted since.
     if framework.quota_shares.by_weight and not gang.nominated:
         limits += finder.shares(framework.quota_shares)
     return Headroom(limits, behind_unschedulable)
+
+
+def exceeds_own_limits(gang: Gang) -> bool:
+    """Whether it waits for a rule of its tenant's making, which must hold up no other tenant."""
+    if not (path := gang.charged.own_path):
+        return False
+    diagnosis, need = gang.diagnosis, gang.next_need
+    if diagnosis and isinstance(cause := diagnosis.cause, OverQuota) and cause.limit.is_tenants:
+        return True
+    is_in_line = diagnosis and diagnosis.reason is Reason.TURN
+    return bool(is_in_line and path[0].spec.dequeue_strategy == "fifo") or any(
+        name in need and queue.allocated.get(name, 0) + need[name] > cap
+        for queue in path
+        for name, cap in queue.capability.items()
+    )
 
 
 class _Limits:
@@ -120,14 +138,17 @@ class _Limits:
         self._behind_unschedulable = behind_unschedulable
 
     def caps(self) -> Iterator[Limit]:
-        for queue in self._path:
+        for queue in self._gang.charged.path:
             for name, cap in queue.capability.items():
                 rule = f'queue "{queue.name}" is capped at {format_amount(name, cap)} {name}'
                 taken = self._taken(queue, name)
                 others = taken > queue.allocated.get(name, 0) and not self._behind_unschedulable
                 kept = {r: n for r in self._reservations(queue) if (n := r.quota.get(name))}
                 holder = reserved_for(max(kept, key=kept.__getitem__), self._gang) if kept else ""
-                yield Limit(name, cap - taken, queue, rule, cap, others, sum(kept.values()), holder)
+                limit = Limit(
+                    name, cap - taken, queue, rule, cap, others, sum(kept.values()), holder
+                )
+                yield limit._replace(is_tenants=True) if queue.anchor else limit
 
     def guarantees(self) -> Iterator[Limit]:
         """What other queues are guaranteed and do not use is closed to this one."""
@@ -150,6 +171,23 @@ class _Limits:
                     rule = f"other queues are guaranteed the idle {name}"
                     yield Limit(name, room, parent, rule, most=size - kept)
 
+    def guarantees_in_namespace(self) -> Iterator[Limit]:
+        """Those of the namespace's other NamespaceQueues, which bind nobody else."""
+        own, aside = self._gang.charged, Counter[str]()
+        tops = self._cache.queues.guarding.get((self._path[0], self._gang.namespace))
+        for child, parent in pairwise(own.path) if tops and own.anchor else ():
+            siblings = (parent.guarded if parent.anchor else tops or ()) if child.anchor else ()
+            for other in (each for each in siblings if each is not child):
+                for name in {name for each in (other, *_guarded(other)) for name in each.guarantee}:
+                    aside[name] += other.unused_guarantee(name, less_inqueue=True)
+            sizes = parent.capability if parent.path[1:] else self._cache.capacity
+            for name in sorted(sizes.keys() & +aside):
+                room = sizes[name] - self._taken(parent, name) - aside[name]
+                rule = f"the namespace's other queues are guaranteed the idle {name}"
+                yield Limit(
+                    name, max(room, own.unused_guarantee(name)), parent, rule, is_tenants=True
+                )
+
     def shares(self, shares: Shares) -> Iterator[Limit]:
         """Beyond its share, a queue may not take what others were admitted for."""
         queue, root = self._path[0], self._path[-1]
@@ -170,7 +208,9 @@ class _Limits:
         return taken + sum(each.quota.get(name, 0) for each in self._reservations(queue))
 
     def _reservations(self, queue: Queue) -> Iterator[Reservation]:
-        return (each for each in self._cache.reservations.in_force if queue in each.gang.queue.path)
+        return (
+            each for each in self._cache.reservations.in_force if queue in each.gang.charged.path
+        )
 
 
 def _guarded(queue: Queue) -> Iterator[Queue]:

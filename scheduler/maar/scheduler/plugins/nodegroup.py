@@ -9,22 +9,19 @@ from maar.api.autoscaling import GROUP_LABEL
 from maar.api.queue import NodeGroupRule, QueueAffinity
 from maar.config.arguments import NodeGroupArguments
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
+from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Floats, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.interfaces import (
     MAX_SCORE,
     FilterPlugin,
-    PreFilterPlugin,
     ScorePlugin,
 )
 from maar.scheduler.plugins.memo import Memo
 
 _AVOIDED_SCORE = -1.0
-_LIMITS = "volcano.sh/nodegroup-resource-limits"
 
 
 class _Answer(NamedTuple):
@@ -34,7 +31,7 @@ class _Answer(NamedTuple):
     """None when all of the allowed nodes score alike."""
 
 
-class QueueNodeGroups(PreFilterPlugin, FilterPlugin, ScorePlugin):
+class QueueNodeGroups(FilterPlugin, ScorePlugin):
     hints = EventType.QUEUES | EventType.NODES
     rules_out_new_nodes = True
 
@@ -61,18 +58,6 @@ class QueueNodeGroups(PreFilterPlugin, FilterPlugin, ScorePlugin):
 
     def nodes_of(self, queue: Queue) -> Mask:
         return self._answer(queue).verdict.allowed
-
-    def pre_filter(self, gang: Gang) -> Diagnosis | None:
-        """Volcano enforces these limits, so to run without them would overspend unseen."""
-        resource = gang.queue.resource
-        limits = resource.metadata.annotations.get(_LIMITS, "") if resource else ""
-        if "".join(limits.split()) in ("", "{}"):
-            return None
-        message = (
-            f'queue "{gang.queue.name}" has the annotation {_LIMITS}, which is unsupported:'
-            " remove it, and give each node group a queue with a capability"
-        )
-        return Diagnosis(Reason.UNSUPPORTED, message, EventType.QUEUES, unresolvable=True)
 
     def filter_key(self, pod: Pod) -> Hashable | None:
         return pod.gang and pod.gang.queue

@@ -3,13 +3,16 @@
 import heapq
 from collections.abc import Collection, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
+from maar.scheduler.actions.namespace_shares import turn_rank
 from maar.scheduler.actions.shares import share_of
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
+
+_Heap: TypeAlias = list[tuple[tuple[Any, ...], int, Gang]]
 
 
 class ActiveQueue:
@@ -21,29 +24,47 @@ class ActiveQueue:
         self._cache = cache
         self._framework = framework
         self._numbers = count()
-        self._heaps: dict[Queue | None, list[tuple[tuple[Any, ...], int, Gang]]] = {}
-        """The one under None is for those that go first."""
+        self._heaps: dict[Queue | None, dict[Queue | None, _Heap]] = {}
+        """By Queue, with None for those that go first, and then by NamespaceQueue."""
         self._queue_ranks: dict[Queue, tuple[object, tuple[Any, ...]]] = {}
 
     def push(self, gang: Gang) -> None:
         number = self.gangs[gang] = next(self._numbers)
         if gang.nominated or gang.is_broken:
-            queue, rank = None, (not gang.nominated, *gang.rank)
+            queue, own, rank = None, None, (not gang.nominated, *gang.rank)
         else:
-            queue, rank = gang.queue, gang.rank
-        heapq.heappush(self._heaps.setdefault(queue, []), (rank, number, gang))
+            queue, own, rank = gang.queue, gang.namespace_queue, gang.rank
+        heap = self._heaps.setdefault(queue, {}).setdefault(own, [])
+        heapq.heappush(heap, (rank, number, gang))
 
     def pop(self, queue: Queue | None) -> Gang | None:
         """The first gang of that queue, or with None of those that go before all queues."""
-        heap = self._heaps.get(queue)
-        while heap:
-            _, number, gang = heapq.heappop(heap)
-            if not heap:
+        while heaps := self._heaps.get(queue):
+            own = self._first_of(heaps) if len(heaps) > 1 else next(iter(heaps))
+            _, number, gang = heapq.heappop(heaps[own])
+            if not heaps[own]:
+                del heaps[own]
+            if not heaps:
                 del self._heaps[queue]
             if self.gangs.get(gang) == number:
                 del self.gangs[gang]
                 return gang
         return None
+
+    def _first_of(self, heaps: dict[Queue | None, _Heap]) -> Queue | None:
+        """NamespaceQueues pick their namespace's next gang, which then goes by its own rank."""
+        total = self._cache.nodes.total
+        by_namespace: dict[str, list[Queue]] = {}
+        for own, heap in heaps.items():
+            _, number, gang = heap[0]
+            if self.gangs.get(gang) != number:
+                return own  # To be skipped.
+            if own:
+                by_namespace.setdefault(gang.namespace, []).append(own)
+        picked: list[Queue | None] = [None] if None in heaps else []
+        for queues in by_namespace.values():
+            picked.append(min(queues, key=lambda own: (turn_rank(own, total), heaps[own][0])))
+        return min(picked, key=lambda own: heaps[own][0])
 
     def in_order(self, others: Collection[Queue]) -> Iterator[Queue | None]:
         """The queues that have active gangs, and these others."""

@@ -91,6 +91,8 @@ class PreCheck:
             return QuotaLacking(cause.limit.queue)
         if diagnosis.reason is not Reason.NODES or isinstance(cause, NoRoomToFinish):
             return None
+        if gang.queue.group_caps:
+            return None  # A pod that leaves a node which does not suit it may free a cap.
         if not is_individual:
             pod_sets = members.by_shape_and_task(gang.waiting.values())
             sizes = frozenset((each[0].shape, each[0].task, len(each)) for each in pod_sets)
@@ -113,7 +115,8 @@ class PreCheck:
     ) -> bool:
         """Whether any of the events happened where it could matter."""
         if isinstance(lack, QuotaLacking):
-            return any(each.queue is None or lack.queue in each.queue.path for each in events)
+            queue = lack.queue.anchor or lack.queue
+            return any(each.queue is None or queue in each.queue.path for each in events)
         if len(lack.demand.pod_sets) > 1:
             return True  # Freed quota may allow it other members.
         allowed = self._allocator.placer.suitability(lack.demand.pod_sets[0][0].shape).allowed

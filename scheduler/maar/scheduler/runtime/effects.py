@@ -4,6 +4,7 @@ import asyncio
 import traceback
 from typing import assert_never
 
+from maar.api import kinds
 from maar.api.views import PodView
 from maar.kube.allowlist import AllowListClient
 from maar.kube.logs import Logger
@@ -58,7 +59,8 @@ class ApiEffects(Effects):
         sources.groups.subscribe(
             lambda _, new: self.status_updater.changed(new.key if new else None)
         )
-        sources.queues.subscribe(lambda *_: self.status_updater.changed())
+        for queues in (sources.queues, sources.references[kinds.NAMESPACE_QUEUE]):
+            queues.subscribe(lambda *_: self.status_updater.changed())
 
     def follow_policy(self) -> None:
         self.status_updater.changed()

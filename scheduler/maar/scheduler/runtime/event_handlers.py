@@ -37,6 +37,7 @@ class EventHandlers:
         on_change: Callable[[], None],
     ) -> None:
         self.informers: list[Informer[Any]] = []
+        self.references: dict[Kind, Store[Object]] = {}
         self._scheduler_names = scheduler_names
         self._on_change = on_change
         nodes = Informer(client, kinds.NODE, _decode_node)
@@ -55,7 +56,8 @@ class EventHandlers:
         for kind, watch in REFERENCE_KINDS.items():
             if kind is not kinds.CRD:
                 informer = _Optional(client, kind, after=crds.get(watch.crd))
-                self._follow(informer, key_of, partial(cache.put_object, kind))
+                put = partial(cache.put_object, kind)
+                self.references[kind] = self._follow(informer, key_of, put)
 
     def _follow(
         self, informer: Informer[T], key: Callable[[T], str], put: Callable[[str, T | None], None]

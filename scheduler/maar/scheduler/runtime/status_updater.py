@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from itertools import chain, islice
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from maar.api import keys, kinds
 from maar.api.kinds import Object
+from maar.api.namespace_queue import kind_of_queue
 from maar.api.podgroup import STUCK, PodGroupStatus
 from maar.kube.client import STRATEGIC_PATCH
 from maar.kube.errors import NotFoundError
@@ -16,7 +18,8 @@ from maar.kube.workqueue import WorkQueue
 from maar.pods.stuck import Stuck
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.pods import Pod, has_allocation_gate
+from maar.scheduler.runtime.allocation_gate import WITHIN_QUOTA, open_gate
 from maar.scheduler.runtime.autoscalers.reasons import Reasons
 from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.status import allocation_patch, group_update, pod_patch
@@ -54,6 +57,7 @@ class StatusUpdater:
         self._told_groups: WeakKeyDictionary[Gang, tuple[object, float]] = WeakKeyDictionary()
         self._told_pods: WeakKeyDictionary[Pod, tuple[object, str]] = WeakKeyDictionary()
         """What each was told, and the version that was patched, if any."""
+        self._ungated: WeakSet[Pod] = WeakSet()
         self._gated_since: WeakKeyDictionary[Gang, dict[str, float]] = WeakKeyDictionary()
         """By the pod's uid."""
         self._group_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -87,8 +91,8 @@ class StatusUpdater:
                 for gang in {*self._holders, *self._cache.reservations.by_gang}:
                     self._groups.add_after(gang.key, _AMOUNTS_SECONDS)
                 self._holders = list(self._cache.reservations.by_gang)
-                for name in self._cache.queues.by_name:
-                    self._queues.add_after(name, _QUEUE_SECONDS)
+                for queue in self._cache.queues:
+                    self._queues.add_after(queue.name, _QUEUE_SECONDS)
 
     def _reportable(self, gang: Gang, work: WorkQueue) -> Diagnosis | None:
         diagnosed = gang.diagnosed
@@ -201,6 +205,8 @@ class StatusUpdater:
 
     def _is_untold(self, pod: Pod, gang: Gang) -> bool:
         diagnosis = self._diagnosis_of(pod, gang)
+        if diagnosis and _may_be_seen(pod, diagnosis):
+            return pod not in self._ungated
         told, patched = self._told_pods.get(pod, (None, None))
         if diagnosis is None or told == diagnosis.substance:
             return False
@@ -214,6 +220,12 @@ class StatusUpdater:
         return True
 
     async def _write_pod(self, pod: Pod, gang: Gang, diagnosis: Diagnosis) -> None:
+        if _may_be_seen(pod, diagnosis):
+            # Its reason follows when the watch shows that the gate has gone.
+            with suppress(NotFoundError):
+                await open_gate(self._context.client, pod.view)
+            self._ungated.add(pod)
+            return
         view, patch = pod.view, pod_patch(pod, gang, diagnosis, time.time())
         if patch is None:
             return
@@ -225,9 +237,9 @@ class StatusUpdater:
     async def _write_queue(self, name: str) -> None:
         await self._lull()
         await self._context.while_leading()
-        queue = self._cache.queues.by_name.get(name)
+        queue = self._cache.queues.get(name)
         if queue and (patch := allocation_patch(queue)):
-            await self._patch(kinds.QUEUE, name, patch, subresource="status")
+            await self._patch(kind_of_queue(name), name, patch, subresource="status")
 
     async def _patch(self, kind: kinds.Kind, key: str, patch: Object, **how: str) -> Object | None:
         try:
@@ -241,6 +253,11 @@ class StatusUpdater:
         self._context.routine_events.record(
             kind, key, uid, reason=reason, message=why.message, warning=True
         )
+
+
+def _may_be_seen(pod: Pod, diagnosis: Diagnosis) -> bool:
+    """Whether it is time to remove its allocation gate. Quota covers whole minimums or none."""
+    return has_allocation_gate(pod.view) and diagnosis.reason in WITHIN_QUOTA
 
 
 def _without_messages(status: PodGroupStatus) -> object:

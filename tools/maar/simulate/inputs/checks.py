@@ -14,6 +14,7 @@ from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Kind, Object
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
 from maar.api.queue import Queue
@@ -25,11 +26,12 @@ from maar.webhooks.rules.fields import duration_faults, quantity_faults
 from maar.webhooks.rules.hypernode import member_faults
 from maar.webhooks.rules.job import job_faults
 from maar.webhooks.rules.limits import limit_faults
+from maar.webhooks.rules.namespace_queue import namespace_queue_faults
 from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import queue_faults
 
-_MODELS: dict[Kind, type[Job | Queue | PodGroup | HyperNode]] = {
-    model.KIND: model for model in (Job, Queue, PodGroup, HyperNode)
+_MODELS: dict[Kind, type[Job | Queue | NamespaceQueue | PodGroup | HyperNode]] = {
+    model.KIND: model for model in (Job, Queue, NamespaceQueue, PodGroup, HyperNode)
 }
 _TOP_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
 _POD_KEYS = tuple(each.encode_name for each in msgspec.structs.fields(PodSpec))
@@ -57,7 +59,10 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
 
 
 def _resource_faults(
-    model: type[Job | Queue | PodGroup | HyperNode], body: Object, *, is_stored: bool
+    model: type[Job | Queue | NamespaceQueue | PodGroup | HyperNode],
+    body: Object,
+    *,
+    is_stored: bool,
 ) -> Iterator[FieldError]:
     try:
         resource = model.model_validate(body, by_name=False)
@@ -68,6 +73,8 @@ def _resource_faults(
         yield from _unknown_fields("spec", body.get("spec", {}), type(resource.spec))
     if isinstance(resource, Queue):
         yield from queue_faults(resource, None)
+    elif isinstance(resource, NamespaceQueue):
+        yield from () if is_stored else namespace_queue_faults(resource, None)
     elif isinstance(resource, PodGroup):
         yield from group_faults(resource.spec)
         is_refusable = not (is_stored or resource.metadata.owner_references)

@@ -31,7 +31,7 @@ _MOST_NOTES_OF_A_KIND = 5
 _BUILT_IN: dict[Kind, dict[str, Object]] = {
     kinds.QUEUE: {
         keys.ROOT_QUEUE: {"spec": {"reclaimable": False}},
-        keys.DEFAULT_QUEUE: {"spec": {"parent": keys.ROOT_QUEUE}},
+        keys.DEFAULT_QUEUE: {"spec": {"parent": keys.ROOT_QUEUE, "allowedNamespaces": ["*"]}},
     },
     kinds.PRIORITY_CLASS: {
         "system-cluster-critical": {"value": 2_000_000_000},

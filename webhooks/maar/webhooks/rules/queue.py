@@ -9,7 +9,8 @@ from maar.api import keys
 from maar.api.dns_names import is_dns_label, is_object_name
 from maar.api.field_errors import FieldError
 from maar.api.quantity import Quantity, parse_quantity
-from maar.api.queue import Queue
+from maar.api.queue import ALL_NAMESPACES, Queue
+from maar.api.queue_group_caps import group_caps_of
 from maar.webhooks.rules.fields import quantity_faults
 
 GUARANTEE = "spec.guarantee.resource"
@@ -36,6 +37,11 @@ def queue_faults(queue: Queue, old: Queue | None) -> Iterator[FieldError]:
         yield from _hierarchy_faults(*hierarchy_of(queue))
     if not old or queue.allowed_namespaces != old.allowed_namespaces:
         yield from _namespace_faults(queue.allowed_namespaces or ())
+    if not old or queue.spec.allowed_namespaces != old.spec.allowed_namespaces:
+        yield from _parenthood_faults(queue.spec.allowed_namespaces, is_root=is_root)
+    limits = queue.metadata.annotations.get(keys.NODE_GROUP_LIMITS)
+    if not old or limits != old.metadata.annotations.get(keys.NODE_GROUP_LIMITS):
+        yield from group_caps_of(queue).faults
     classes = queue.listed(keys.ALLOWED_PRIORITY_CLASSES)
     if not old or classes != old.listed(keys.ALLOWED_PRIORITY_CLASSES):
         yield from _priority_class_faults(classes or ())
@@ -154,6 +160,18 @@ def _priority_class_faults(classes: Collection[str]) -> Iterator[FieldError]:
                 annotation_path(keys.ALLOWED_PRIORITY_CLASSES),
                 f'"{name}" cannot name a PriorityClass: list names separated by commas, '
                 "or remove the annotation to allow all but the system- classes",
+            )
+
+
+def _parenthood_faults(namespaces: list[str], *, is_root: bool) -> Iterator[FieldError]:
+    path = "spec.allowedNamespaces"
+    if is_root and namespaces:
+        yield FieldError(path, "root cannot be a NamespaceQueue's parent: set it on a child queue")
+    for position, name in enumerate(namespaces):
+        if not (is_dns_label(name) or namespaces == [ALL_NAMESPACES]):
+            yield FieldError(
+                f"{path}[{position}]",
+                f'"{name[:100]}" cannot name a namespace: list names, or "*" alone for all',
             )
 
 

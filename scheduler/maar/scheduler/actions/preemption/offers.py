@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from maar.api.quantity import Amounts, add_to
@@ -47,8 +48,14 @@ class Offers:
         return []
 
     def take_from_afar(self) -> list[Bundle]:
-        """The next victim with a device that other nodes reach. No one node's offer has it."""
-        for victim in self._far_victims:
+        """The next victim with a device that other nodes reach. No one node's offer has it.
+
+        Nor has it those who use up the queue's cap on other nodes of the group.
+        """
+        caps, pod = self._victims.framework.group_caps, self._pod
+        rivals = self._victims.pods if caps.filter_key(pod) else ()
+        capping = (each for each in rivals if caps.counts_against(each, pod, self._allowed))
+        for victim in chain(self._far_victims, capping):
             if bundle := self._victims.bundle(victim):
                 return [bundle]
         return []

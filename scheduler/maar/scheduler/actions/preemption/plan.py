@@ -85,7 +85,7 @@ class EvictionPlan:
                 pod
                 for pod in candidates
                 if pod.gang
-                and any(n in pod.charges and q in pod.gang.queue.path for n, q in wanted)
+                and any(n in pod.charges and q in pod.gang.charged.path for n, q in wanted)
             )
             bundle = next(filter(None, map(self._victims.bundle, helpful)), None)
             if bundle is None:

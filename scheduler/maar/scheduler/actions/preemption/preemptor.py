@@ -10,6 +10,7 @@ from typing import NamedTuple
 from maar.api import kinds
 from maar.api.quantity import Amounts
 from maar.api.times import parse_time
+from maar.scheduler.actions.namespace_shares import are_apart
 from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.plan import EvictionPlan
 from maar.scheduler.actions.preemption.prospects import most_to_reclaim
@@ -295,6 +296,8 @@ def _why(gang: Gang, bundle: Bundle) -> str:
     victim, who = bundle.gang, gang.job or gang.key
     if victim.queue is not gang.queue:
         ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
+    elif are_apart(gang, victim):
+        ground = f'its queue "{gang.charged.name}" takes back what "{victim.charged.name}" borrowed'
     elif gang.priority > victim.priority:
         ground = f"its priority {gang.priority} is above {victim.priority}"
     else:

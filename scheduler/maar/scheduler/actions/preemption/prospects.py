@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from maar.api.quantity import PODS
+from maar.scheduler.actions.namespace_shares import borrowers_beside
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
@@ -14,7 +15,11 @@ def levels_below(cache: Cache, framework: Framework, gang: Gang) -> list[dict[Ga
     """The running gangs of its queue whose priority does not protect them."""
     above = gang.priority + framework.preempts_equals
     levels = cache.running.by_queue.get(gang.queue, {})
-    return [gangs for priority, gangs in levels.items() if priority < above]
+    below = [gangs for priority, gangs in levels.items() if priority < above]
+    # Between the NamespaceQueues of a namespace, their shares decide in its place.
+    if beside := {g: None for g in borrowers_beside(gang, levels) if g.priority >= above}:
+        below.append(beside)
+    return below
 
 
 def shares_against(framework: Framework, gang: Gang) -> Shares | None:

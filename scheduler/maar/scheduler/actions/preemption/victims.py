@@ -13,6 +13,7 @@ from maar.api import keys
 from maar.api.quantity import PODS, Amounts, add_to, amounts_of
 from maar.api.queue_access import allows_unpreemptable_borrowing
 from maar.pods.stuck import StuckReason
+from maar.scheduler.actions.namespace_shares import are_apart, may_take_back
 from maar.scheduler.actions.preemption.disruption import DisruptionBudgets
 from maar.scheduler.actions.preemption.owners import Owners
 from maar.scheduler.actions.preemption.prospects import borrowers, levels_below, shares_against
@@ -257,6 +258,8 @@ class Victims:
         if gang is self.gang or not gang.placed or gang.nominated:
             return False
         if gang.queue is self.gang.queue:
+            if are_apart(self.gang, gang):
+                return may_take_back(self.gang, self._need, gang, {})
             preemptables = self.framework.plugins(Preemptable)
             return all(each.preemptable(self.gang, self._need, gang, {}) for each in preemptables)
         return self.lends(gang)
@@ -272,6 +275,9 @@ class Victims:
     def has_grounds(self, bundle: Bundle, besides: list[Bundle]) -> bool:
         gang, queue = bundle.gang, bundle.gang.queue
         if queue is self.gang.queue:
+            if are_apart(self.gang, gang):
+                gone = _total(each for each in besides if each.gang.charged is gang.charged)
+                return may_take_back(self.gang, self._need, gang, gone)
             loss = _total(each for each in (*besides, bundle) if each.gang is gang)
             preemptables = self.framework.plugins(Preemptable)
             return all(each.preemptable(self.gang, self._need, gang, loss) for each in preemptables)

@@ -190,7 +190,7 @@ def _place(gang: Gang) -> tuple[Any, ...]:
 
 
 def _is_within_caps(gang: Gang) -> bool:
-    caps = (each for queue in gang.queue.path for each in queue.capability.items())
+    caps = (each for queue in gang.charged.path for each in queue.capability.items())
     return all(gang.spec.resources.get(name, 0) <= cap for name, cap in caps)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import starmap
@@ -16,8 +16,9 @@ from maar.scheduler.autoscaling.protection import missing_annotations, to_protec
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Node
-from maar.scheduler.cache.pods import Pod, PodState
+from maar.scheduler.cache.pods import Pod, PodState, has_allocation_gate
 from maar.scheduler.framework.interfaces import BindPlugin, HookError
+from maar.scheduler.runtime.allocation_gate import open_gate
 from maar.scheduler.runtime.binding.backlog import Backlog
 from maar.scheduler.runtime.binding.permits import Permits
 from maar.scheduler.runtime.binding.plugin_hooks import PluginBinding
@@ -87,7 +88,7 @@ class Binder:
             self._pending[gang] = []
             unbound = {each.pod: each for each in placements}
             await self._reread_group(gang)
-            refusal = await self._bind_all(gang, unbound)
+            refusal = await self._open_gates(unbound) or await self._bind_all(gang, unbound)
             self._backlog.add(gang, -len(placements))
             self._plugins.after(gang, (each for each in placements if each.pod not in unbound))
             if unbound:
@@ -114,6 +115,21 @@ class Binder:
                 if body:
                     self._context.learn(gang, body)
                 return
+
+    async def _open_gates(self, pods: Iterable[Pod]) -> str:
+        """All before the first bind, which a gate would refuse. Returns a refusal, if any."""
+
+        async def open_one(pod: Pod) -> str:
+            async with self._slots:
+                await self._context.while_leading()
+                try:
+                    await open_gate(self._context.client, pod.view)
+                except ApiError as error:
+                    return f'removing the gate of pod "{pod.view.metadata.name}" failed: {error}'
+            return ""
+
+        gated = [open_one(pod) for pod in pods if has_allocation_gate(pod.view)]
+        return max(await asyncio.gather(*gated)) if gated else ""
 
     async def _bind_all(self, gang: Gang, unbound: dict[Pod, Assignment]) -> str:
         """Takes each pod that it binds out of `unbound`. Returns the refusal that stopped it."""
