@@ -101,11 +101,13 @@ def spec_of(group: PodGroup) -> GangSpec:
         network=_rule(spec.network_topology),
     )
     policies, unsupported = _policies(spec.sub_group_policy)
+    # So a running gang whose minSubGroups rises is growing, as when its minMember does.
+    minimum = max(spec.min_member, 1, sum(each.size * each.minimum for each in policies))
     anti_affinity, faults, bad_terms = group_terms(spec.topology_affinity)
     rules, bad_entries = task_rules(group)
     ignored += bad_terms + bad_entries
     return GangSpec(
-        root=SubGroup(max(spec.min_member, 1), topology, tasks if are_within_minimum else {}),
+        root=SubGroup(minimum, topology, tasks if are_within_minimum else {}),
         policies=policies,
         anti_affinity=anti_affinity,
         task_rules=rules,
