@@ -35,7 +35,7 @@ from tests.support.admission import (
     with_container,
 )
 from tests.support.networks import hypernode
-from tests.support.objects import job, pod, pod_group, queue, task, template
+from tests.support.objects import job, namespace_queue, pod, pod_group, queue, task, template
 from tests.support.waiting import once_accepted, wait_until
 
 TEAM, OTHER = "team", "other"
@@ -378,6 +378,8 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
         "podgroups": partial(pod_group, "a"),
         "queues": lambda _: queue("a", parent="closed", deserved={"cpu": 1}),
         "commands": lambda _: {"action": "CloseQueue", "target": target},
+        "namespacequeues": partial(namespace_queue, "a", parent="cluster/closed"),
+        "pods": partial(pod, "a"),
         "hypernodes": lambda _: hypernode("a", 1, nodes=["n"]),
         "schedulerconfigs": lambda _: {"metadata": {"name": "default"}},
     }
@@ -394,7 +396,7 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
             assert answer == post(bare, build("absent"), "absent", "nobody")
             assert answer[0] == 200
             assert "hidden" not in answer[1]
-    assert len(set(private)) == 5
+    assert len(set(private)) == 6
 
 
 def test_a_namesake_makes_maar_stand_by_only_with_volcanos_rights_and_a_pod(plane, admin):

@@ -117,7 +117,7 @@ class DeviceHistory:
         self.random = random.Random(seed)
         self.has_cards = self.random.random() < 0.3
         self.resource, self.unit = (cards.VGPU_MEMORY, CARD_MIB) if self.has_cards else (GPUS, 1)
-        self.world = world = AuditedDeviceWorld(policy=POLICIES[seed % len(POLICIES)])
+        self.world = world = self.new_world(POLICIES[seed % len(POLICIES)])
         world.grace_seconds = self.random.choice([0, 5])
         world.deallocates = self.random.random() < 0.5
         self.submitted = 0
@@ -133,6 +133,9 @@ class DeviceHistory:
             world.queue(name, deserved={self.resource: 3 * self.unit})
         for name in "wx":
             self.put_node(name)
+
+    def new_world(self, settings):
+        return AuditedDeviceWorld(policy=settings)
 
     def play(self, at_rest=lambda world: None):
         weights = {

@@ -128,13 +128,16 @@ class NetworkHistory:
         tiers = () if self.by_hypernodes else TIERS
         settings = _SETTINGS[seed % len(_SETTINGS)]
         self.reschedules = "rescheduling" in settings
-        self.world = NetworkWorld(policy(**settings, tiers=tiers))
+        self.world = self.new_world(policy(**settings, tiers=tiers))
         self.world.grace_seconds = self.random.choice([0, 5])
         self.submitted = 0
         for name in "ab":
             self.world.queue(name, deserved={"cpu": 8})
         for name in NODES:
             self._put_node(name)
+
+    def new_world(self, settings):
+        return NetworkWorld(settings)
 
     def play(self, at_rest=lambda world: None):
         weights = {

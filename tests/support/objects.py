@@ -56,6 +56,10 @@ def queue(name, **spec):
     return {"metadata": {"name": name}, "spec": {"weight": 1, **spec}}
 
 
+def namespace_queue(name, namespace="default", **spec):
+    return {"metadata": {"name": name, "namespace": namespace}, "spec": spec}
+
+
 def task(name="worker", replicas=1, pod_template=None, **fields):
     return {"name": name, "replicas": replicas, "template": pod_template or template(), **fields}
 

@@ -42,7 +42,7 @@ each hook has a token of its own, and a secret hook that tenants can trigger mus
 {{- $hook := index . 2 -}}
 {{- $versions := dict
   "jobs" "batch.volcano.sh/v1alpha1" "commands" "bus.volcano.sh/v1alpha1"
-  "namespacequeues" "scheduling.volcano.sh/v1beta1"
+  "namespacequeues" "scheduling.volcano.sh/v1beta1" "pods" "/v1"
   "queues" "scheduling.volcano.sh/v1beta1" "podgroups" "scheduling.volcano.sh/v1beta1"
   "hypernodes" "topology.volcano.sh/v1alpha1" "schedulerconfigs" "maar.dev/v1alpha1" -}}
 {{- $path := printf "/%s/%s" $hook.resource $hook.verb -}}
@@ -65,7 +65,7 @@ clientConfig:
     path: {{ $path }}
   {{- end }}
 rules:
-  - apiGroups: [{{ get $versions $hook.resource | dir }}]
+  - apiGroups: [{{ get $versions $hook.resource | dir | trimPrefix "/" | quote }}]
     apiVersions: [{{ get $versions $hook.resource | base }}]
     resources: [{{ $hook.resource }}]
     operations: [{{ $hook.operations | default "CREATE, UPDATE" }}]

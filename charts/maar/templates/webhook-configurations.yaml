@@ -1,6 +1,6 @@
 {{- /*
-No hook sees pods, so the cluster runs on while the webhook is down. There is no caBundle here:
-the webhook publishes it, and an upgrade leaves alone a field that the chart never sets.
+No hook can refuse a pod, so the cluster runs on while the webhook is down. There is no caBundle
+here: the webhook publishes it, and an upgrade leaves alone a field that the chart never sets.
 */ -}}
 {{- $name := printf "%s-webhook" .Release.Name }}
 
@@ -27,6 +27,8 @@ pods, with whatever owner they claim, and those are checked.
 {{- $lacksDefault := "!object.?spec.?reclaimable.hasValue() || object.spec.?weight.orValue(0) == 0 || object.metadata.?annotations[?'volcano.sh/hierarchy'].hasValue()" }}
 
 {{- $entersQueue := "request.operation != 'UPDATE' || object.?spec.?queue != oldObject.?spec.?queue" }}
+{{- $changesClass := "request.operation == 'UPDATE' && object.?spec.?queue.orValue('').startsWith('namespace/') && object.?spec.?priorityClassName != oldObject.?spec.?priorityClassName" }}
+{{- $entersOrChangesClass := dict "enters-a-queue-or-changes-class" (printf "%s || (%s)" $entersQueue $changesClass) }}
 {{- $entersDefault := printf "object.?spec.?queue.orValue('') in ['', 'default'] && (%s)" $entersQueue }}
 
 {{- /*
@@ -57,6 +59,11 @@ webhooks:
       "verb" "default-queue" "resource" "podgroups" "secret" true "policy" "Ignore" "seconds" 10
       "conditions" (dict "enters-the-default-queue" $entersDefault "not-from-the-job-controller" $notJobController)
     )) | nindent 4 }}
+  # It fails open, as the scheduler holds a pod to its quota with or without the gate.
+  - {{- include "maar.hook" (list . $seed (dict
+      "verb" "mutate" "resource" "pods" "operations" "CREATE" "policy" "Ignore" "seconds" 5
+      "conditions" (dict "asks-for-the-allocation-gate" (printf "object.metadata.?annotations[?'scheduling.volcano.sh/queue-allocation-gate'].orValue('') == 'true' && object.spec.schedulerName in %s" (include "maar.schedulerNames" .)))
+    )) | nindent 4 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -74,8 +81,8 @@ webhooks:
     (dict "verb" "validate" "resource" "jobs" "conditions" (dict "spec-changed" $gangChanged))
     (dict "verb" "validate" "resource" "queues" "operations" "CREATE, UPDATE, DELETE" "secret" true "conditions" (dict "spec-or-annotations-changed" $queueChanged))
     (dict "verb" "validate" "resource" "podgroups" "conditions" (dict "spec-changed" $gangChanged "not-from-the-job-controller" $notJobController))
-    (dict "verb" "namespace" "resource" "jobs" "operations" "CREATE" "secret" true "policy" "Ignore")
-    (dict "verb" "namespace" "resource" "podgroups" "secret" true "policy" "Ignore" "conditions" (dict "enters-a-queue" $entersQueue "not-from-the-job-controller" $notJobController))
+    (dict "verb" "namespace" "resource" "jobs" "secret" true "policy" "Ignore" "conditions" $entersOrChangesClass)
+    (dict "verb" "namespace" "resource" "podgroups" "secret" true "policy" "Ignore" "conditions" (merge (dict "not-from-the-job-controller" $notJobController) $entersOrChangesClass))
   )) | nindent 2 }}
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "commands"

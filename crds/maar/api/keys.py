@@ -29,7 +29,7 @@ JDB_MIN_AVAILABLE = "volcano.sh/jdb-min-available"
 JDB_MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
 
 ALLOCATION_GATE = "scheduling.volcano.sh/queue-allocation-gate"
-"""The name of a scheduling gate that the scheduler removes once the pod's queue has room."""
+"""A pod's annotation, and the scheduling gate that it asks for until the pod's queue has room."""
 
 RELEASED = "maar.dev/released"
 """Set by the scheduler just before it deletes a member of a gang that it could not complete.

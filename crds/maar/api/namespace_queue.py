@@ -51,11 +51,6 @@ class NamespaceQueueSpec(Model):
         description="Whether later jobs may pass a blocked one (traverse) or not (fifo).",
         json_schema_extra=STORED_DEFAULT,
     )
-    state: Literal["Open", "Closed"] = Field(
-        "Open",
-        description="Closed keeps new work out of it and of those below it.",
-        json_schema_extra=STORED_DEFAULT,
-    )
 
 
 class NamespaceQueueCondition(StatusModel):

@@ -25,6 +25,8 @@ def group_caps_of(queue: Queue) -> GroupCaps:
         given = _decode(text) if text.strip() else None
     except msgspec.DecodeError as error:
         return GroupCaps({}, [FieldError(_PATH, f"{error}: write JSON like {_EXAMPLE}")])
+    if given and "" in given:
+        return GroupCaps({}, [FieldError(_PATH, f"a node group needs a name, as in {_EXAMPLE}")])
     for group, resources in (given or {}).items():
         for name, quantity in (resources or {}).items():
             try:

@@ -33,10 +33,7 @@ class Lineage(NamedTuple):
 
     @property
     def closure(self) -> str:
-        """Why it is closed, if it is."""
-        for each in self.own:
-            if each.spec.state != QueueState.OPEN:
-                return f'NamespaceQueue "{each.key}" is Closed; set its spec.state to Open'
+        """Why it is closed, if it is. It closes with its Queue."""
         for queue in self.queues[:1]:
             if queue.state is not QueueState.OPEN:
                 return f'queue "{queue.key}" is {queue.state}; open it'

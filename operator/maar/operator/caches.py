@@ -98,17 +98,22 @@ class Caches:
     jobs: Cache[Job]
     groups: Cache[PodGroup]
     queues: Cache[Queue]
-    namespace_queues: Cache[NamespaceQueue]
     commands: Cache[Command]
     pods: Store[PodView]
     """The pods of Jobs, and all others that name Maar as their scheduler."""
+    namespace_queues: Store[NamespaceQueue]
 
     async def synced(self) -> None:
         """Waits until none is part of the way through a list. Every reconcile begins here."""
-        stores = (self.jobs, self.groups, self.queues, self.commands, self.pods)
-        while loading := [
-            each for each in (*stores, self.namespace_queues) if not each.synced.is_set()
-        ]:
+        stores = (
+            self.jobs,
+            self.groups,
+            self.queues,
+            self.commands,
+            self.pods,
+            self.namespace_queues,
+        )
+        while loading := [each for each in stores if not each.synced.is_set()]:
             await loading[0].synced.wait()
 
 

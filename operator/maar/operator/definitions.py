@@ -17,6 +17,8 @@ from maar.kube.process import FatalError
 log = Logger(__name__)
 
 _KINDS = tuple(resource.KIND for resource in RESOURCES)
+_OPTIONAL = (kinds.NAMESPACE_QUEUE,)
+"""Where Maar does not apply the CRDs, it runs without these until they come."""
 _FIRST_BACKOFF_SECONDS = 0.05
 _QUIET_BACKOFF_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -27,6 +29,7 @@ async def ensure_definitions(
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
     backoff = _FIRST_BACKOFF_SECONDS
+    only = [kind for kind in only if apply or kind not in _OPTIONAL]
     while True:
         try:
             if apply:

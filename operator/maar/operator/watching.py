@@ -22,7 +22,7 @@ from maar.api.views import PodView
 from maar.kube.client import Client, ListPage, decode_reply, path_of
 from maar.kube.connector import Connector
 from maar.kube.events import EventRecorder
-from maar.kube.informer import WATCH_SECONDS
+from maar.kube.informer import WATCH_SECONDS, Informer
 from maar.kube.logs import Logger
 from maar.kube.process import cancel_on_signal
 from maar.kube.store import Store
@@ -48,8 +48,12 @@ class Manager:
         self.registry = kopf.OperatorRegistry()
         self._watched: list[Cache[Any]] = [Cache(model, self.events) for model in _MODELS]
         jobs, groups, queues, commands, self.configs, self.hypernodes = self._watched
-        self._watched.append(namespace_queues := Cache(NamespaceQueue, self.events))
-        self.caches = Caches(jobs, groups, queues, namespace_queues, commands, pods)
+        # Volcano before v1.16 lacks this CRD, and Kopf would not find one that comes later.
+        own = Informer(
+            client, NamespaceQueue.KIND, NamespaceQueue.model_validate_json, optional=True
+        )
+        tasks.create_task(own.run())
+        self.caches = Caches(jobs, groups, queues, commands, pods, own.store)
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
         self._pause_seconds = 0.0
         kopf.on.login(registry=self.registry)(self._log_in)

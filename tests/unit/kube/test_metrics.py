@@ -20,7 +20,7 @@ from tests.support.scrapes import Scrape
 
 def test_only_the_jobs_that_ended_last_have_series(monkeypatch):
     monkeypatch.setattr("maar.operator.metrics.MOST_JOBS_WITH_SERIES", 2)
-    caches = Caches(Store(), Store(), Store(), Store(), Store())
+    caches = Caches(Store(), Store(), Store(), Store(), Store(), Store())
     phases = ["Completed"] * 5 + ["Failed", "Running"]
     for day, phase in enumerate(phases, 1):
         state = {"phase": phase, "lastTransitionTime": f"2020-01-0{day}T00:00:00Z"}

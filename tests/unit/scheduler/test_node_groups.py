@@ -12,7 +12,7 @@ from maar.api.times import parse_time
 from maar.config.validation import spec_faults
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.plugins.group_sizes import STARTUP_SECONDS
-from tests.support.objects import node, queue
+from tests.support.objects import node
 from tests.support.world import World, policy
 
 UUID = "2c1f9d3b-a8e2-4f11-9c3e-8b7a6d5e4f30"
@@ -271,21 +271,6 @@ def test_a_queue_inherits_an_affinity_only_with_the_hierarchy_on(inherits):
         assert world.diagnosis("g").reason is Reason.QUEUE
         world.queue("default", parent="team", affinity={"nodeGroupAffinity": {REQUIRED: ["a"]}})
         assert world.running("g") == ["a"]
-
-
-def test_a_queue_with_limits_by_group_waits_until_they_are_removed():
-    def limit(text):
-        body = queue("default", affinity={"nodeGroupAffinity": {REQUIRED: ["a"]}})
-        body["metadata"]["annotations"] = {"volcano.sh/nodegroup-resource-limits": text}
-        world.put(kinds.QUEUE, body)
-
-    world = affine_world()
-    limit('{"a": {"cpu": "500m"}}')
-    world.job("g")
-    assert world.diagnosis("g").reason is Reason.UNSUPPORTED
-    assert "nodegroup-resource-limits" in world.diagnosis("g").message
-    limit("{}\n")
-    assert world.running("g") == ["a"]
 
 
 def test_preemption_stays_within_the_queues_groups():

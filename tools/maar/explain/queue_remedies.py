@@ -59,9 +59,6 @@ def _namespace_queue_access(findings: Findings) -> Iterator[Change]:
         advice = Advice("queue", f'create NamespaceQueue "{own.name}"')
         yield Change(advice, [patch(own.name, {"metadata": metadata})])
         return
-    if closed := [each.key for each in lineage.own if each.spec.state != QueueState.OPEN]:
-        summary = "open " + " and ".join(f'NamespaceQueue "{key}"' for key in closed)
-        yield by_patch("open", summary, *(patch(k, {"spec": {"state": "Open"}}) for k in closed))
     if lineage.reason is Break.NOT_ALLOWED:
         parent = findings.cache.queues.by_name[lineage.own[-1].parent]
         listing = (each for each in parent.resources if closed_to_namespace([each], namespace))

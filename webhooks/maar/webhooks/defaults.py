@@ -76,6 +76,16 @@ def group_defaults(body: Object, old: PodGroup | None, namespace_queue: str) -> 
     return [] if given.get("queue") == queue else [_add("/spec", given | {"queue": queue})]
 
 
+def pod_defaults(body: Object) -> list[Object]:
+    """The chart sends only new pods that ask for the allocation gate."""
+    spec, gate = body.get("spec") or {}, {"name": keys.ALLOCATION_GATE}
+    gates = spec.get("schedulingGates") or []
+    # The API server refuses a gate on a pod that has a node.
+    if gate in gates or spec.get("nodeName"):
+        return []
+    return [_add("/spec/schedulingGates", [*gates, gate])]
+
+
 def _task_defaults(path: str, given: Object, task: Task) -> Iterator[Object]:
     filled = {"name": task.name, "maxRetry": task.max_retry, "minAvailable": task.minimum}
     yield from _set(path, given, filled)

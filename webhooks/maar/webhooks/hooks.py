@@ -25,7 +25,13 @@ from maar.config.validation import config_faults
 from maar.kube.client import Client
 from maar.kube.volcano import VolcanoWatch
 from maar.webhooks.budgets import BudgetStore
-from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
+from maar.webhooks.defaults import (
+    defaulted_job,
+    group_defaults,
+    job_defaults,
+    pod_defaults,
+    queue_defaults,
+)
 from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.namespace_queues import NamespaceQueueStore
@@ -94,6 +100,7 @@ class Hooks:
             "/queues/mutate": self._mutate_queue,
             "/podgroups/mutate": self._mutate_group,
             "/podgroups/validate": self._validate_group,
+            "/pods/mutate": self._mutate_pod,
             "/commands/validate": self._validate_command,
         }
         settings: dict[str, Hook] = {"/schedulerconfigs/validate": self._validate_config}
@@ -159,6 +166,10 @@ class Hooks:
 
     async def _check_job_namespace(self, request: Request) -> AdmissionResult:
         job, namespace = Job.model_validate(request.body), request.namespace
+        if request.old_object:
+            return await self._check_new_class(
+                request, job.spec.queue, job.spec.priority_class_name
+            )
         classes = priority_classes_of(job.spec)
         faults = await self._namespace_faults(request, job.spec.queue, classes)
         if not faults and (own := namespace_queue_key(namespace, job.spec.queue)):
@@ -173,6 +184,9 @@ class Hooks:
         if usable := [each.key for each in children if not closed_to_namespace([each], namespace)]:
             warnings.append(f"{QUEUE}: below it, this namespace may use {listing(usable)}")
         return AdmissionResult(warnings=warnings)
+
+    async def _mutate_pod(self, request: Request) -> AdmissionResult:
+        return AdmissionResult(patch=pod_defaults(request.body))
 
     async def _mutate_queue(self, request: Request) -> AdmissionResult:
         return AdmissionResult(patch=queue_defaults(request.body))
@@ -190,6 +204,7 @@ class Hooks:
         if group_caps_of(queue).by_group and self._queues.cached_children(queue.key):
             where = annotation_path(keys.NODE_GROUP_LIMITS)
             warnings.append(f"{where}: does not hold for the Queues below: give each its own")
+        warnings += self.namespace_queues.orphan_warnings(queue, old)
         if not faults and GUARANTEE in changed_resources(queue, old):
             warnings += await guarantee_warnings(self._client, queue, self._queues.cached)
         return AdmissionResult(faults, warnings=warnings)
@@ -239,7 +254,7 @@ class Hooks:
         queue, classes = _queue_name(group), {PRIORITY_CLASS: group.spec.priority_class_name}
         if request.old_object:
             if queue == _queue_name(PodGroup.model_validate(request.old_object)):
-                return AdmissionResult()
+                return await self._check_new_class(request, queue, classes[PRIORITY_CLASS])
         # The hook that fills in the namespace's queue fails open.
         elif queue == keys.DEFAULT_QUEUE and await self._queue_of(request.namespace) not in (
             "",
@@ -248,6 +263,12 @@ class Hooks:
             message = "Maar could not give this PodGroup its namespace's queue: try again"
             return AdmissionResult([FieldError(QUEUE, message)], HTTPStatus.SERVICE_UNAVAILABLE)
         return AdmissionResult(await self._namespace_faults(request, queue, classes))
+
+    async def _check_new_class(self, request: Request, queue: str, name: str) -> AdmissionResult:
+        """The public hooks do this for a Queue, but may not look up a NamespaceQueue's."""
+        own = namespace_queue_key(request.namespace, queue)
+        above = await self.namespace_queues.queue_above(own) if own else None
+        return AdmissionResult(await self._class_faults(request, above, name) if above else [])
 
     async def _validate_command(self, request: Request) -> AdmissionResult:
         """Who may open or close a queue is for the chart's policy to say."""

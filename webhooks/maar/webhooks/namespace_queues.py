@@ -9,6 +9,7 @@ from maar.api import kinds
 from maar.api.dns_names import is_object_name
 from maar.api.field_errors import FieldError
 from maar.api.namespace_queue import NamespaceQueue, kind_of_queue
+from maar.api.queue import Queue
 from maar.api.queue_lineage import MOST_LEVELS, Break, Lineage, lineage_of
 from maar.kube.client import Client
 from maar.kube.informer import Informer
@@ -21,6 +22,7 @@ from maar.webhooks.rules.namespace_queue import (
     ignored_in_namespace_queue,
     namespace_queue_faults,
 )
+from maar.webhooks.rules.queue import listing
 from maar.webhooks.rules.submission import leaf_faults
 
 
@@ -63,6 +65,24 @@ class NamespaceQueueStore:
             return first_faults(entry_faults(key, lineage, classes, namespace=namespace))
 
         return await judge(live=False) and await judge(live=True)
+
+    async def queue_above(self, key: str) -> str | None:
+        queue = await self._find(key, live=True)
+        above = (await self._lineage(queue, live=False)).queues if queue else ()
+        return above[0].key if above else None
+
+    def orphan_warnings(self, queue: Queue, old: Queue | None) -> list[str]:
+        """Not a refusal, or a tenant could keep its access against the administrator's will."""
+        lost = [
+            key
+            for key, each in self._by_parent[queue.key].items()
+            if old
+            and old.takes_namespace_queues_of(each.metadata.namespace)
+            and not queue.takes_namespace_queues_of(each.metadata.namespace)
+        ]
+        return (
+            [f"spec.allowedNamespaces: no more work will start in {listing(lost)}"] if lost else []
+        )
 
     async def leaf_refusals(self, key: str) -> list[FieldError]:
         for name in list(self._by_parent[key]):

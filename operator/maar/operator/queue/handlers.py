@@ -1,10 +1,10 @@
-"""Kopf's handlers for Queues, their Commands and NamespaceQueues."""
+"""Kopf's handlers for Queues, and for the Commands that are aimed at them."""
 
 from typing import Any
 
 import kopf
 
-from maar.api.kinds import COMMAND, NAMESPACE_QUEUE, QUEUE
+from maar.api.kinds import COMMAND, QUEUE
 from maar.operator.queue.controller import ALL_COMMANDS, QueueController, has_moved
 from maar.operator.watching import Manager
 
@@ -19,10 +19,6 @@ def register(manager: Manager) -> None:
         old = caches.queues.get(name)
         if (new := caches.queues.observe(event)) and has_moved(old, new):
             await controller.work.process(name)
-
-    @kopf.on.event(NAMESPACE_QUEUE.api_version, NAMESPACE_QUEUE.plural, registry=registry)
-    async def on_namespace_queue(event: kopf.RawEvent, **_: Any) -> None:
-        caches.namespace_queues.observe(event)
 
     @kopf.on.event(
         COMMAND.api_version,

@@ -4,12 +4,14 @@ A cycle judges one gang as if the rest of the quota were all its own. An autosca
 pod that is `Unschedulable`, so here the quota is dealt out once: to minimums, then to the rest.
 """
 
+import functools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from maar.api.quantity import Amounts, add_to, format_amount
+from maar.api.quantity import Amounts, add_to
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
@@ -29,14 +31,18 @@ class _Choice(NamedTuple):
     rest: list[PodSet]
 
 
+from maar.scheduler.placement.quota import cap_rule
+from maar.scheduler.plugins.group_caps import GroupCaps, GroupLimit
+
+
 @dataclass(frozen=True, slots=True)
 class _Share:
     choice: _Choice | None
     """None when the quota does not cover a minimum."""
     extra: tuple[int, ...] = ()
     """How many pods of each of the choice's other pod sets are covered."""
-    cap: tuple[Queue, str] | None = None
-    """The cap that leaves pods uncovered."""
+    cap: str = ""
+    """The cap that leaves pods uncovered, in words."""
 
 
 class Signals:
@@ -52,7 +58,7 @@ class Signals:
     def refresh(self, framework: Framework, now: float) -> list[Gang]:
         """Returns the gangs for which something changed. It costs nothing without caps."""
         queues = self._cache.queues if framework.quota_shares else ()
-        self._capped = {queue for queue in queues if any(each.capability for each in queue.path)}
+        self._capped = {queue for queue in queues if _is_capped(queue)}
         capped = (g for q in self._capped for g in q.members or q.usages if g.charged is q)
         gangs = list(filter(lacks_nodes, capped))
         gangs.sort(key=lambda gang: (-gang.queue.spec.priority, gang.rank))
@@ -68,7 +74,7 @@ class Signals:
                 basis,
                 choices if basis == old_basis else _choices(gang, framework),
             )
-        dealer = _QuotaDealer()
+        dealer = _QuotaDealer(framework.group_caps)
         shares = {gang: dealer.cover_minimum(gang, self._choices[gang][1]) for gang in gangs}
         for gang, share in shares.items():
             if share.choice and share.choice.rest:
@@ -90,7 +96,7 @@ class Signals:
             self._covered[gang] = set(_covered(share))
         if pod in self._covered[gang]:
             return gang.diagnosis
-        return share.cap and _over_quota(*share.cap)
+        return _over_quota(share.cap) if share.cap else None
 
     def is_open(self, gang: Gang) -> bool:
         """Whether it has come to lack nodes since the last `refresh`, and that matters."""
@@ -121,8 +127,14 @@ def lacks_nodes(gang: Gang) -> bool:
     return bool(gang.diagnosis and gang.diagnosis.reason is Reason.NODES and gang.waiting)
 
 
+def _is_capped(queue: Queue) -> bool:
+    return bool((queue.anchor or queue).group_caps) or any(each.capability for each in queue.path)
+
+
 class _QuotaDealer:
-    def __init__(self) -> None:
+    def __init__(self, group_caps: GroupCaps) -> None:
+        self._group_limits = functools.cache(group_caps.limits)
+        self._dealt_in_groups: Counter[GroupLimit] = Counter()
         self._dealt: dict[Queue, Amounts] = {}
         self._own_claims: dict[Gang, Amounts] = {}
 
@@ -135,7 +147,7 @@ class _QuotaDealer:
         return _Share(None, cap=cap)
 
     def cover_rest(self, gang: Gang, choice: _Choice) -> _Share:
-        counts, first_cap = [], None
+        counts, first_cap = [], ""
         for pod_set in choice.rest:
             count, cap = self._affordable(gang, pod_set[0].shape.requests, len(pod_set))
             self._deal(gang, pod_set[0].shape.requests, count)
@@ -143,10 +155,8 @@ class _QuotaDealer:
             first_cap = first_cap or cap
         return _Share(choice, tuple(counts), first_cap)
 
-    def _affordable(
-        self, gang: Gang, each: Amounts, most: int
-    ) -> tuple[int, tuple[Queue, str] | None]:
-        cap, own = None, self._own_claims.get(gang, gang.queue.usages[gang].inqueue)
+    def _affordable(self, gang: Gang, each: Amounts, most: int) -> tuple[int, str]:
+        cap, own = "", self._own_claims.get(gang, gang.queue.usages[gang].inqueue)
         for queue in gang.charged.path:
             dealt = self._dealt.get(queue, {})
             for name, ceiling in queue.capability.items():
@@ -154,7 +164,11 @@ class _QuotaDealer:
                     taken = queue.allocated.get(name, 0) + queue.inqueue.get(name, 0)
                     room = max(ceiling - taken - dealt.get(name, 0) + own.get(name, 0), 0)
                     if room // amount < most:
-                        most, cap = room // amount, (queue, name)
+                        most, cap = room // amount, cap_rule(queue, name)
+        for limit in self._group_limits(gang):
+            room = limit.room - self._dealt_in_groups[limit]
+            if (amount := each.get(limit.resource)) and room // amount < most:
+                most, cap = room // amount, limit.rule
         return most, cap
 
     def _deal(self, gang: Gang, each: Amounts, count: int) -> None:
@@ -166,6 +180,8 @@ class _QuotaDealer:
             own[name], beyond[name] = own.get(name, 0) - claimed, amount * count - claimed
         for queue in gang.charged.path:
             add_to(self._dealt.setdefault(queue, {}), beyond)
+        for limit in self._group_limits(gang):
+            self._dealt_in_groups[limit] += each.get(limit.resource, 0) * count
 
 
 def _choices(gang: Gang, framework: Framework) -> list[_Choice]:
@@ -200,10 +216,7 @@ def _covered(share: _Share) -> Iterator[Pod]:
             yield from pod_set[:count]
 
 
-def _over_quota(queue: Queue, resource: str) -> Diagnosis:
-    cap = format_amount(resource, queue.capability.get(resource, 0))
+def _over_quota(cap: str) -> Diagnosis:
     return Diagnosis(
-        Reason.QUOTA,
-        f'queue "{queue.name}" is capped at {cap} {resource}, which the pods ahead of this one use'
-        " up once they have nodes",
+        Reason.QUOTA, f"{cap}, which the pods ahead of this one use up once they have nodes"
     )

@@ -35,7 +35,7 @@ class NamespaceQueues:
         """Returns whether it changed in a way that matters. If so, `arrange` is due."""
         queue, old = self.named(key), self._resources.pop(key, None)
         queue.resource = None
-        # One that cannot be read is as good as missing. The operator reports it.
+        # One that cannot be read is as good as missing. The operator logs it.
         with suppress(ValidationError, ValueError):
             if body is not None:
                 new = NamespaceQueue.model_validate(body)
@@ -56,7 +56,7 @@ class NamespaceQueues:
         for queue in kept.values():
             old, queue.guarded = queue.path, []
             self._link(queue)
-            moved |= queue.path != old
+            moved |= queue.path != old and bool(queue.members)
         for queue in kept.values():
             if queue.anchor and any(queue.guarantee.values()):
                 self._guard(queue, queue.anchor)

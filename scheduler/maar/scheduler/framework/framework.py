@@ -90,9 +90,6 @@ class Framework:
         self.anti_affinity = GroupAntiAffinity(cache)
         for hard in (points.PreFilterPlugin, points.FilterPlugin):
             self._plugins[hard].append(self.anti_affinity)
-        self.group_caps = GroupCaps(cache)
-        for hard in (points.PreFilterPlugin, points.FilterPlugin):
-            self._plugins[hard].append(self.group_caps)
         apart = self._all(PreferredGroupAntiAffinity, "enabledHyperNodeOrder")
         self.preferred_anti_affinity: PreferredGroupAntiAffinity | None = next(iter(apart), None)
         self._plugins[points.DomainScorer] = self._all(DomainPack, "enableNodeOrder") + apart
@@ -132,6 +129,9 @@ class Framework:
         self.pools = Pools(cache, self.plugins(points.NodeFilter), self.queue_groups)
         for proportion in self._all(Proportion):
             proportion.pools = self.pools
+        self.group_caps = GroupCaps(cache, self.pools)
+        for hard in (points.PreFilterPlugin, points.FilterPlugin):
+            self._plugins[hard].append(self.group_caps)
         self.extenders: Extenders | None = None
         if policy.extenders and cache.reaches_extenders:
             self.extenders = Extenders(cache, policy.extenders)

@@ -155,8 +155,13 @@ class Allocator:
         has_wishes = gang.subjobs or topology.scope_of(self._cache, gang).lower
         if any(way() for way in (ways[::-1] if has_wishes else ways)):
             return None
-        diagnosis = explain()
-        return diagnosis and self._with_prospects(gang, pod_sets, diagnosis)
+        if (diagnosis := explain()) is None:
+            return None
+        diagnosis = self._with_prospects(gang, pod_sets, diagnosis)
+        capped = self._framework.group_caps.refusal(gang, members.least_need(gang, pod_sets))
+        if capped and (capped.unresolvable or not diagnosis.unresolvable):
+            return capped.retrying(on=diagnosis.hints, at=diagnosis.retry_at)
+        return diagnosis
 
     def _away_from_peers(self, gang: Gang, search: Search) -> list[Search]:
         """A gang with a topology takes its domain before any score is asked."""

@@ -11,6 +11,7 @@ from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Assignment, Floats, Ints, Node, Nodes, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import DeviceOrder
+from maar.scheduler.plugins.group_caps import GroupCaps
 
 # With more shapes than this, a gang's pods choose their devices without regard to each other.
 _MOST_SHAPES = 8
@@ -19,9 +20,10 @@ _MOST_SHAPES = 8
 class DeviceAssigner:
     """It looks only at devices: the node must suit the pod in all else."""
 
-    def __init__(self, nodes: Nodes, orders: Sequence[DeviceOrder]) -> None:
+    def __init__(self, nodes: Nodes, orders: Sequence[DeviceOrder], caps: GroupCaps) -> None:
         self._nodes = nodes
         self._orders = orders
+        self._caps = caps
 
     def assign(
         self, pod: Pod, node: Node, releasing: Columns | None = None, quota: Amounts | None = None
@@ -29,13 +31,15 @@ class DeviceAssigner:
         if not pod.shape.devices:
             return Assignment.of(pod, node)
         own = pod.shape.without_devices
-        quota = {name: amount - own.get(name, 0) for name, amount in (quota or {}).items()}
+        quota = self._caps.quota_on(node, pod, quota or {})
+        quota = {name: amount - own.get(name, 0) for name, amount in quota.items()}
         spare = self._nodes.inventory.after(releasing).spare
         budgets = []
         for each in pod.shape.devices:
             costs = self._in_use if releasing else self._costs(pod, each, node)
             budgets.append(Budget(spare, quota, _sparing(_wanted_by_peers(pod, node), costs)))
-        return _allocate(pod, node, budgets)
+        found = _allocate(pod, node, budgets)
+        return found if found and self._caps.allow(found) else None
 
     def follow(self, planned: Assignment) -> Assignment | None:
         """With the planned devices if they are free, since others may be planned for its peers.
@@ -52,7 +56,7 @@ class DeviceAssigner:
         # An earlier alternative may have become free, and cost more.
         for each in (lambda at: np.where(is_other(at), 0, spare(at)), spare):
             found = _allocate(pod, node, [Budget(each, {}, is_other)] * len(pod.shape.devices))
-            if found and _is_no_dearer(found, planned):
+            if found and _is_no_dearer(found, planned) and self._caps.allow(found):
                 return found
         return None
 

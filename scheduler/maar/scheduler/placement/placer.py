@@ -60,7 +60,9 @@ USUAL = Search()
 class Placer(NodeRules):
     def __init__(self, cache: Cache, framework: Framework) -> None:
         super().__init__(cache, framework)
-        self.devices = DeviceAssigner(cache.nodes, framework.plugins(DeviceOrder))
+        self.devices = DeviceAssigner(
+            cache.nodes, framework.plugins(DeviceOrder), framework.group_caps
+        )
 
     def place(
         self,

@@ -113,6 +113,11 @@ def headroom_of(
     return Headroom(limits, behind_unschedulable)
 
 
+def cap_rule(queue: Queue, resource: str) -> str:
+    cap = format_amount(resource, queue.capability[resource])
+    return f'queue "{queue.name}" is capped at {cap} {resource}'
+
+
 def exceeds_own_limits(gang: Gang) -> bool:
     """Whether it waits for a rule of its tenant's making, which must hold up no other tenant."""
     if not (path := gang.charged.own_path):
@@ -140,8 +145,7 @@ class _Limits:
     def caps(self) -> Iterator[Limit]:
         for queue in self._gang.charged.path:
             for name, cap in queue.capability.items():
-                rule = f'queue "{queue.name}" is capped at {format_amount(name, cap)} {name}'
-                taken = self._taken(queue, name)
+                rule, taken = cap_rule(queue, name), self._taken(queue, name)
                 others = taken > queue.allocated.get(name, 0) and not self._behind_unschedulable
                 kept = {r: n for r in self._reservations(queue) if (n := r.quota.get(name))}
                 holder = reserved_for(max(kept, key=kept.__getitem__), self._gang) if kept else ""

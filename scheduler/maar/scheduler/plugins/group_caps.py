@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,18 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Mask, Node, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
+from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import FilterPlugin, PreFilterPlugin, Worded
+from maar.scheduler.plugins.pools import Pools
+
+
+class GroupLimit(NamedTuple):
+    """A queue's caps on one resource, added up over all groups where a gang could take it."""
+
+    resource: str
+    ceiling: int
+    room: int
+    rule: str
 
 
 @dataclass(slots=True)
@@ -35,6 +47,21 @@ class Account:
     def discard(self, pod: Pod) -> None:
         if assignment := self.pods.pop(pod, None):
             self._count(assignment, -1)
+
+    def charge_of(self, assignment: Assignment) -> Amounts:
+        """A claim that pods share counts once in each group where one of them runs."""
+        charge, group = dict(assignment.resources), group_of(assignment.node)
+        for each in assignment.devices:
+            if each.is_shared and (group, each.holder) not in self._sharers:
+                add_to(charge, each.charge)
+        return charge
+
+    def least_charge(self, shape: Shape, group: str) -> Amounts:
+        charge = dict(shape.requests)
+        for holder, amounts in shape.shared.items():
+            if (group, holder) in self._sharers:
+                add_to(charge, amounts, -1)
+        return charge
 
     def _count(self, assignment: Assignment, sign: int) -> None:
         group = group_of(assignment.node)
@@ -84,8 +111,9 @@ class _Accounts(Tracker):
 class GroupCaps(PreFilterPlugin, FilterPlugin):
     hints = CAPACITY_EVENTS
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, pools: Pools) -> None:
         self._cache = cache
+        self._pools = pools
 
     def account(self, queue: Queue) -> Account:
         return self._cache.tracker(_Accounts).of(queue)
@@ -104,6 +132,14 @@ class GroupCaps(PreFilterPlugin, FilterPlugin):
         room = self.room(pod.gang.queue, group_of(node)) if pod.gang else {}
         return quota | {name: min(n, quota.get(name, n)) for name, n in room.items()}
 
+    def allow(self, assignment: Assignment) -> bool:
+        """The filter goes by the least that a pod's devices can cost, and this by what they do."""
+        gang = assignment.pod.gang
+        if not (gang and (room := self.room(gang.queue, group_of(assignment.node)))):
+            return True
+        charge = self.account(gang.queue).charge_of(assignment)
+        return all(charge.get(name, 0) <= left for name, left in room.items())
+
     def are_exceeded_by(self, queue: Queue, assignments: list[Assignment]) -> bool:
         for group in queue.group_caps:
             wanted = quota_of(each for each in assignments if group_of(each.node) == group)
@@ -121,23 +157,28 @@ class GroupCaps(PreFilterPlugin, FilterPlugin):
             (allowed & self._nodes_in(group)).any()
         )
 
-    def refusal(self, queue: Queue, need: Amounts, allowed: Mask) -> Diagnosis | None:
-        """If the caps of all groups that have allowed nodes add up to less than `need`."""
-        codes, values = self._cache.nodes.label_values(GROUP_LABEL)
-        groups = sorted(values[c] if c >= 0 else "" for c in np.unique(codes[allowed]).tolist())
+    def limits(self, gang: Gang) -> list[GroupLimit]:
+        """There is none for a resource that the gang could take on a node without a cap."""
+        queue, limits = gang.queue, []
+        for name in sorted({name for caps in queue.group_caps.values() for name in caps}):
+            askers = (each for each in gang.shapes if each.requests.get(name))
+            groups = sorted({group for each in askers for group in self._groups_for(queue, each)})
+            if groups and all(name in queue.group_caps.get(each, ()) for each in groups):
+                ceiling = sum(queue.group_caps[each][name] for each in groups)
+                room = sum(self.room(queue, each)[name] for each in groups)
+                limits.append(GroupLimit(name, ceiling, room, _rule(queue, name, groups)))
+        return limits
+
+    def refusal(self, gang: Gang, need: Amounts) -> Diagnosis | None:
+        """If the caps leave less than `need`, so that no further node would help."""
         found = None
-        for name, amount in sorted(need.items()) if groups else ():
-            if not all(name in queue.group_caps.get(each, ()) for each in groups):
-                continue
-            rule = f'queue "{queue.name}" is capped at ' + " and ".join(
-                _cap_in(queue, each, name) for each in groups
-            )
-            text = f"{rule}; the gang needs {format_amount(name, amount)} {name}"
-            if amount > sum(queue.group_caps[each][name] for each in groups):
+        for name, ceiling, room, rule in self.limits(gang):
+            text = f"{rule}; the gang needs {format_amount(name, need.get(name, 0))} {name}"
+            if need.get(name, 0) > ceiling:
                 hints = EventType.QUEUES | EventType.NODES
                 return Diagnosis(Reason.QUOTA, text, hints, unresolvable=True)
-            if amount > (left := sum(self.room(queue, each)[name] for each in groups)):
-                cause = Worded(rule, f"{text}, and {format_amount(name, left)} is left")
+            if need.get(name, 0) > room:
+                cause = Worded(rule, f"{text}, and {format_amount(name, room)} is left")
                 found = found or Diagnosis(Reason.QUOTA, cause, self.hints)
         return found
 
@@ -157,14 +198,21 @@ class GroupCaps(PreFilterPlugin, FilterPlugin):
     def _verdicts(self, pod: Pod, queue: Queue) -> Iterator[Verdict]:
         for group in queue.group_caps:
             for name, left in self._lacking(pod, queue, group).items():
-                cause = f'queue "{queue.name}" is capped at {_cap_in(queue, group, name)}'
-                amounts = f"{format_amount(name, left)} is left"
+                cause, amounts = _rule(queue, name, [group]), f"{format_amount(name, left)} is left"
                 yield Verdict(~self._nodes_in(group), cause, Reason.QUOTA, amounts)
 
     def _lacking(self, pod: Pod, queue: Queue, group: str) -> Amounts:
         """The room, of each resource that the pod asks more of."""
-        room = self.room(queue, group).items()
-        return {name: left for name, left in room if pod.shape.requests.get(name, 0) > left}
+        room, asked = self.room(queue, group), self.account(queue).least_charge(pod.shape, group)
+        return {name: left for name, left in room.items() if asked.get(name, 0) > left}
+
+    def _groups_for(self, queue: Queue, shape: Shape) -> list[str]:
+        """An empty name stands for the nodes in none. A group that it names may have no nodes."""
+        if named := shape.spec.node_selector.get(GROUP_LABEL):
+            return [named]
+        codes, values = self._cache.nodes.label_values(GROUP_LABEL)
+        found = np.unique(codes[self._pools.open_to(queue, shape)]).tolist()
+        return [values[code] if code >= 0 else "" for code in found]
 
     def _nodes_in(self, group: str) -> Mask:
         codes, values = self._cache.nodes.label_values(GROUP_LABEL)
@@ -177,6 +225,7 @@ def group_of(node: Node) -> str:
     return node.view.metadata.labels.get(GROUP_LABEL, "") if node.view else ""
 
 
-def _cap_in(queue: Queue, group: str, resource: str) -> str:
-    cap = format_amount(resource, queue.group_caps[group][resource])
-    return f'{cap} {resource} in node group "{group}"'
+def _rule(queue: Queue, resource: str, groups: list[str]) -> str:
+    caps = ((format_amount(resource, queue.group_caps[each][resource]), each) for each in groups)
+    parts = (f'{cap} {resource} in node group "{group}"' for cap, group in caps)
+    return f'queue "{queue.name}" is capped at {" and ".join(parts)}'

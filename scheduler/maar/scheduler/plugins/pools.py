@@ -69,6 +69,9 @@ class Pools:
     def is_within(self, partition: int, queue: Queue, pool: Shape) -> bool:
         return bool(self._nodes(queue, pool).open & partition)
 
+    def open_to(self, queue: Queue, shape: Shape) -> Mask:
+        return self._mask(self._nodes(queue, shape.pool or shape).open)
+
     def _find_all_open(self) -> frozenset[int]:
         queues = self._cache.queues.by_name.values()
         return frozenset(self._nodes(q, each).open for q in queues for each in q.demand if each) - {

@@ -43,7 +43,7 @@ def put_group(caches, name, min_member=1, **status):
 
 @pytest.fixture
 def caches():
-    stores = [*(Cache(model, None) for model in (Job, PodGroup, Queue, Command)), Store()]
+    stores = [*(Cache(model, None) for model in (Job, PodGroup, Queue, Command)), Store(), Store()]
     for store in stores:
         store.synced.set()
     return Caches(*stores)
