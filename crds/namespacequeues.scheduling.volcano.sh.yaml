@@ -106,13 +106,6 @@ spec:
                 - traverse
                 - fifo
                 type: string
-              state:
-                default: Open
-                description: Closed keeps new work out of it and of those below it.
-                enum:
-                - Open
-                - Closed
-                type: string
             type: object
             description: Its parent, share and limits.
           status:

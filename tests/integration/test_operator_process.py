@@ -32,10 +32,12 @@ LEADING = "Started the controllers"
 # It also lists one object a page, and retries sooner.
 ALONE = """
 from maar.cli.main import app
+from maar.kube import informer
 from maar.operator import definitions, supervisor, watching
 real = supervisor.Supervisor
 supervisor.Supervisor = lambda _: real(["sh", "-c", "while printf . >&0; do sleep 0.1; done"])
 watching._PAGE_SIZE, watching._RETRY_SECONDS = 1, 0.1
+informer._ABSENT_KIND_SECONDS = 0.5
 definitions._QUIET_BACKOFF_SECONDS, definitions._LONGEST_BACKOFF_SECONDS = 0, 0.1
 app()
 """
@@ -350,6 +352,19 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
     operators.wait_until(lambda: operators.state_of("default") == "Open")
     operators.wait_until(lambda: probe(address, "/readyz") == 200)
     assert {each["metadata"]["generation"] for each in kube.list(kinds.CRD)} == {1}
+
+
+def test_it_runs_without_namespace_queues_and_finds_their_crd_later(operators):
+    kube = operators.kube
+    (late,) = (each for each in definitions() if "namespacequeues" in kinds.key_of(each))
+    kube.create_all(kinds.CRD, [each for each in definitions() if each != late])
+    operators.backdate_crds(len(definitions()) - 1)
+    operator = operators.start("only", "--no-apply-crds", scheduler=False)
+    operators.wait_until(lambda: operators.state_of("default") == "Open")
+    operators.add_crd(late, operator)
+    kube.create(kinds.NAMESPACE_QUEUE, objects.namespace_queue("x"))
+    status = operators.wait_until(lambda: kube.get(kinds.NAMESPACE_QUEUE, "default/x")["status"])
+    assert [each["status"] for each in status["conditions"]] == ["True", "True"]
 
 
 def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):

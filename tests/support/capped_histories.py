@@ -49,11 +49,12 @@ class _GroupAudit(World):
             self.put(kind, body)
 
     def apply(self, decision):
-        if not isinstance(decision, decisions.Placed):
-            return super().apply(decision)
-        before = self._by_group()
-        super().apply(decision)
-        self._check_growth(before, self._by_group())
+        if isinstance(decision, decisions.Placed):
+            before = self._by_group()
+            super().apply(decision)
+            self._check_growth(before, self._by_group())
+        else:
+            super().apply(decision)
 
     def _by_group(self, pods=None):
         used, pods = Counter(), pods or list(filter(takes_room, self.pods.values()))

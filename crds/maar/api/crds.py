@@ -26,6 +26,8 @@ RESOURCES: tuple[type[Resource], ...] = (
     Numatopology,
     SchedulerConfig,
 )
+OPTIONAL = (NamespaceQueue.KIND,)
+"""Where Maar does not apply the CRDs, it runs without these until they come."""
 
 REVISION = 3
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""

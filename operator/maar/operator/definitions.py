@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from maar.api import kinds
-from maar.api.crds import RESOURCES, REVISION, definitions, revision_of
+from maar.api.crds import OPTIONAL, RESOURCES, REVISION, definitions, revision_of
 from maar.api.kinds import Kind, Object, key_of
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -17,8 +17,6 @@ from maar.kube.process import FatalError
 log = Logger(__name__)
 
 _KINDS = tuple(resource.KIND for resource in RESOURCES)
-_OPTIONAL = (kinds.NAMESPACE_QUEUE,)
-"""Where Maar does not apply the CRDs, it runs without these until they come."""
 _FIRST_BACKOFF_SECONDS = 0.05
 _QUIET_BACKOFF_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -29,7 +27,7 @@ async def ensure_definitions(
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
     backoff = _FIRST_BACKOFF_SECONDS
-    only = [kind for kind in only if apply or kind not in _OPTIONAL]
+    only = [kind for kind in only if apply or kind not in OPTIONAL]
     while True:
         try:
             if apply:

@@ -21,6 +21,8 @@ from maar.scheduler.cache.usage import SCALE_UP_SECONDS, scale_up_deadline
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.placement import members, units
 from maar.scheduler.placement.members import PodSet
+from maar.scheduler.placement.quota import cap_rule
+from maar.scheduler.plugins.group_caps import GroupCaps, GroupLimit
 
 
 class _Choice(NamedTuple):
@@ -29,10 +31,6 @@ class _Choice(NamedTuple):
     minimum: list[PodSet]
     need: Amounts
     rest: list[PodSet]
-
-
-from maar.scheduler.placement.quota import cap_rule
-from maar.scheduler.plugins.group_caps import GroupCaps, GroupLimit
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,7 +88,7 @@ class NamespaceQueues:
 
     def lineage_of(self, key: str) -> Lineage | None:
         resource = self._resources.get(key)
-        return resource and lineage_of(resource, self._resources.get, self._find_queue)
+        return lineage_of(resource, self._resources.get, self._find_queue) if resource else None
 
     def _link(self, queue: Queue) -> None:
         queue.anchor, queue.path, queue.fault = None, (queue,), _absence(queue.name)

@@ -208,7 +208,7 @@ class GroupCaps(PreFilterPlugin, FilterPlugin):
 
     def _groups_for(self, queue: Queue, shape: Shape) -> list[str]:
         """An empty name stands for the nodes in none. A group that it names may have no nodes."""
-        if named := shape.spec.node_selector.get(GROUP_LABEL):
+        if named := (shape.spec.node_selector or {}).get(GROUP_LABEL):
             return [named]
         codes, values = self._cache.nodes.label_values(GROUP_LABEL)
         found = np.unique(codes[self._pools.open_to(queue, shape)]).tolist()
