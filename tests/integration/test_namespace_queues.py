@@ -89,7 +89,7 @@ def test_a_tenant_divides_its_share(cluster, namespace, queues, tenant):
     wait_for_value(lambda: ready(kube, f"{namespace}/notebooks"), ("Open", "NamespaceNotAllowed"))
     second.wait_for("Pending", saying="spec.allowedNamespaces")
     for name in first.pods():
-        first.end(name)
+        end_pod(kube, f"{first.key}-{name}")
     first.wait_for("Completed")
     assert not second.pods()
     kube.patch(kinds.QUEUE, lab, {"spec": {"allowedNamespaces": ["*"]}})
@@ -132,7 +132,7 @@ def test_a_tenant_cannot_get_round_the_rules(cluster, namespace, queues, tenant)
 
     for queue, words in {
         "namespace/absent": "does not exist",
-        "namespace/team": f"{namespace}/x",
+        "namespace/team": "has child queues",
         f"{namespace}/x": "does not exist",
         "namespace/../other/x": "",
     }.items():
@@ -193,10 +193,10 @@ def test_the_gate_opens_when_the_queue_has_room(cluster, namespace, queues, tena
     runs(first := submit("first"))
     homeless = submit("homeless", nodeSelector={"pool": "none"})
     wait_for_value(lambda: waiting(kube, homeless), ("OverQuota", [GATE]))
-    held = submit("held", schedulingGates=[OTHER_GATE])
     end_pod(kube, first)
     wait_for_value(lambda: waiting(kube, homeless), ("Unschedulable", []))
-    assert waiting(kube, held)[1] == [OTHER_GATE, GATE]
+    held = submit("held", schedulingGates=[OTHER_GATE])
+    assert waiting(kube, held) == ("SchedulingGated", [OTHER_GATE, GATE])
     tenant.patch(kinds.POD, held, {"spec": {"schedulingGates": [GATE]}})
     runs(held)
 

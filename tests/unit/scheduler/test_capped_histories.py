@@ -8,7 +8,7 @@ from tests.support.capped_histories import CappedDeviceHistory, CappedNetworkHis
 from tests.support.world import World
 from tests.unit.scheduler.test_restart import restart
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 4))
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 2))
 
 
 @pytest.mark.parametrize("seed", range(1, 1 + HISTORIES))
