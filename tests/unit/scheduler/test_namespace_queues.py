@@ -204,6 +204,16 @@ def test_a_guarantee_is_set_aside_from_the_namespaces_other_queues_only():
     assert world.counts() == {"g": 2, "other": 6}
 
 
+def test_no_neighbour_is_evicted_to_keep_a_guarantee_idle():
+    world = shared(PREEMPTING)
+    put(world, "a/x", deserved={"cpu": 6}, guarantee={"resource": {"cpu": 6}})
+    put(world, "a/y")
+    world.gang("b/other", 4, group={"queue": "lab"})
+    world.advance(1)
+    submit(world, "a/g", "y", 2, priority=9)
+    assert world.evicted() == []
+
+
 def test_priority_picks_the_namespaces_next_gang():
     world = shared()
     put(world, "a/x")

@@ -9,6 +9,7 @@ from maar.scheduler.actions.preemption.offers import Offers
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
 from maar.scheduler.cache.nodes import Assignment, Mask, quota_of
 from maar.scheduler.cache.pods import Pod, PodState
+from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
@@ -75,22 +76,25 @@ class EvictionPlan:
         shortage, candidates = dict(shortage), iter(self._victims.pods)
         while True:
             exceeded = headroom_of(self._cache, self._framework, self._gang).exceeded_by(need)
-            wanted = [(limit.resource, limit.queue) for limit in exceeded]
+            wanted = [(limit.resource, limit.queue, limit.is_tenants) for limit in exceeded]
             root = self._cache.queues.root
-            wanted += [(name, root) for name, amount in shortage.items() if amount > 0]
+            wanted += [(name, root, False) for name, amount in shortage.items() if amount > 0]
             if not wanted:
                 return True
             helpful = (
-                pod
-                for pod in candidates
-                if pod.gang
-                and any(n in pod.charges and q in pod.gang.charged.path for n, q in wanted)
+                pod for pod in candidates if any(self._relieves(pod, *each) for each in wanted)
             )
             bundle = next(filter(None, map(self._victims.bundle, helpful)), None)
             if bundle is None:
                 return False
             self._take(bundle)
             add_to(shortage, bundle.amounts, -1)
+
+    def _relieves(self, pod: Pod, resource: str, queue: Queue, is_tenants: bool) -> bool:
+        """A limit of the tenant's own making costs no other namespace its pods."""
+        if pod.gang is None or (is_tenants and pod.gang.namespace != self._gang.namespace):
+            return False
+        return resource in pod.charges and queue in pod.gang.charged.path
 
     def shed_to_share(self) -> bool:
         """Takes victims in the gang's own queue until that leaves it entitled to reclaim."""
