@@ -84,7 +84,7 @@ class Operators:
         """Backdated before the operator can see it."""
         with frozen(psutil.Process(operator.pid)):
             self.kube.create(kinds.CRD, definition)
-            self.backdate_crds()
+            self.backdate_crds(len(self.kube.list(kinds.CRD)))
 
     def leader(self):
         def only_leader():
