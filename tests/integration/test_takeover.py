@@ -9,7 +9,7 @@ import yaml
 from typer.testing import CliRunner
 
 from maar.api import kinds
-from maar.api.crds import RESOURCES, definitions
+from maar.api.crds import OPTIONAL, RESOURCES, definitions
 from maar.api.job import Job
 from maar.cli.main import app
 from maar.doctor.findings import WEBHOOK_CONFIGURATIONS
@@ -44,7 +44,7 @@ class Moving(LocalCluster):
     def _install_crds(self):
         self.kube.create(kinds.CRD, definitions()[-1])
         self.kube.kubectl("create", *self.crds)
-        for resource in RESOURCES:
+        for resource in (each for each in RESOURCES if each.KIND not in OPTIONAL):
             wait_until(partial(self._answers, path_of(resource.KIND)))
 
     def _install_chart(self):
@@ -371,7 +371,9 @@ def test_maars_crds_replace_volcanos_only_once_it_has_stopped_and_can_be_put_bac
 
     def generations():
         volcanos = (each for each in kube.list(kinds.CRD) if "volcano" in each["spec"]["group"])
-        return {each["metadata"]["generation"] for each in volcanos}
+        late = {each.name for each in OPTIONAL}
+        theirs = (each for each in volcanos if each["spec"]["names"]["kind"] not in late)
+        return {each["metadata"]["generation"] for each in theirs}
 
     def specs():
         found = (each for kind in (kinds.JOB, kinds.QUEUE) for each in kube.list(kind))

@@ -41,11 +41,12 @@ async def check_crds(install: Install) -> AsyncIterator[Finding]:
     for wanted in definitions():
         name = key_of(wanted)
         if not (found := await install.client.get(kinds.CRD, name)):
+            if not applies and wanted["spec"]["names"]["kind"] in {each.name for each in OPTIONAL}:
+                continue
             if applies and install.volcano:
                 yield Finding(f"{name} is missing until Maar takes over", is_warning=True)
             else:
-                is_optional = any(name == f"{each.plural}.{each.group}" for each in OPTIONAL)
-                yield Finding(f"{name} is missing: `maar crds` prints it", is_warning=is_optional)
+                yield Finding(f"{name} is missing: `maar crds` prints it")
             continue
         if fault := next(_definition_faults(found, wanted), None):
             yield Finding(f"{name} {fault}: apply Maar's, which `maar crds` prints")
