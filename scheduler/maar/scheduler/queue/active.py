@@ -63,7 +63,9 @@ class ActiveQueue:
                 by_namespace.setdefault(gang.namespace, []).append(own)
         picked: list[Queue | None] = [None] if None in heaps else []
         for queues in by_namespace.values():
-            picked.append(min(queues, key=lambda own: (turn_rank(own, total), heaps[own][0])))
+            if len(queues) > 1:
+                queues.sort(key=lambda own: (turn_rank(own, total), heaps[own][0]))
+            picked.append(queues[0])
         return min(picked, key=lambda own: heaps[own][0])
 
     def in_order(self, others: Collection[Queue]) -> Iterator[Queue | None]:
