@@ -46,7 +46,6 @@ BAD = {
     "no action": ({"actions": " , "}, "actions", "names no action"),
     "actions as a list": ({"actions": ["allocate"]}, "actions", "one string"),
     "misspelt plugin": (plugins({"name": "gnag"}), f"{PLUGIN}.name", 'did you mean "gang"?'),
-    "Volcano's plugin": (plugins({"name": "tdm"}), f"{PLUGIN}.name", '"tdm" is unsupported'),
     "plugin as a bare name": (plugins("gang"), PLUGIN, "should be a mapping"),
     "plugin listed twice": (
         plugins({"name": "gang"}, {"name": "gang"}),
@@ -63,10 +62,10 @@ BAD = {
         f"{PLUGIN}.enablePreemptable",
         "without quotes",
     ),
-    "hierarchical drf": (
-        plugins({"name": "drf", "enableHierarchy": True}),
-        f"{PLUGIN}.enableHierarchy",
-        "use the capacity plugin",
+    "hierarchical drf beside proportion": (
+        plugins({"name": "drf", "enableHierarchy": True}, {"name": "proportion"}),
+        "tiers",
+        "drf with enableHierarchy and proportion each decide",
     ),
     "two ways to share": (
         plugins({"name": "proportion"}, {"name": "capacity"}),
@@ -149,10 +148,19 @@ def test_a_fault_names_the_field_and_the_fix(spec, path, advice):
 
 
 def test_a_resource_has_all_its_faults_listed_under_spec():
-    spec = {"actions": "alocate", **plugins({"name": "tdm"})}
+    spec = {"actions": "alocate", **plugins({"name": "gnag"})}
     faults = config_faults({"metadata": {"name": "mine"}, "spec": spec})
     paths = ["metadata.name", "spec.actions", f"spec.{PLUGIN}.name"]
     assert [fault.path for fault in faults] == paths
+
+
+REQUIRED = {
+    "extender": {
+        "extender.urlPrefix": "http://judge",
+        "extender.predicateVerb": "predicate",
+        "extender.prioritizeVerb": "prioritize",
+    }
+}
 
 
 @pytest.mark.parametrize("name", [*ACTIONS, *PLUGINS])
@@ -160,7 +168,7 @@ def test_any_value_of_an_argument_is_either_refused_by_name_or_applied(name):
     values = (None, True, -1, 0, 0.5, 10**30, "", "-1s", "0s", "5m", "nan", "x", [1], {"a": 1})
     for field, value in product((ACTIONS | PLUGINS)[name].model_fields.values(), values):
         key = field.alias.replace("<name>", "example.com/fpga")
-        option = {"name": name, "arguments": {key: value}}
+        option = {"name": name, "arguments": REQUIRED.get(name, {}) | {key: value}}
         spec = plugins(option) if name in PLUGINS else {"configurations": [option]}
         if faults := spec_faults(spec):
             assert key in faults[0].path

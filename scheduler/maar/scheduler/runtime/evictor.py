@@ -23,7 +23,7 @@ from maar.scheduler.actions.shuffle.rebind import call_off
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
-from maar.scheduler.decisions import Evicted, Moved, Released
+from maar.scheduler.decisions import Evicted, Moved, Released, Revoked
 from maar.scheduler.runtime.context import Context
 
 log = Logger(__name__)
@@ -71,6 +71,19 @@ class Evictor:
             call_off(self._context.scheduler.cache, gang, remaining)
         self._context.wake()
 
+    async def revoke(self, decision: Revoked) -> None:
+        """What is refused is tried again in the next round."""
+        gang, remaining = decision.gang, dict(decision.victims)
+        guarded = [pod for pod in remaining if pod not in decision.forced]
+        failure = await self._for_each(guarded, partial(self._evict, dryRun="All"))
+        if not failure:
+            failure = await self._take_victims(decision, remaining, EvictionReason.PREEMPTED)
+        if failure:
+            pod, error = failure
+            log.warning("Cannot clear a revocable zone", gang=gang.key, pod=pod.key, error=error)
+        self._context.scheduler.unplace(gang, remaining)
+        self._context.wake()
+
     async def _take_victims(
         self, decision: Evicted, remaining: dict[Pod, str], reason: EvictionReason
     ) -> _Failure | None:
@@ -80,7 +93,7 @@ class Evictor:
         marks: dict[Pod, Eviction] = {}
         now = time.time()
         # A Job that misses its pod's end finds the reason on the PodGroup.
-        firsts = {pod.gang: pod for pod in remaining if _is_of_a_job(pod)}.values()
+        firsts = {pod.gang: pod for pod in remaining if _is_marked(pod)}.values()
 
         async def mark(pod: Pod, at: float = now) -> None:
             marks[pod] = Eviction(at, reason, decision.victims[pod][:_LONGEST_MESSAGE])
@@ -104,7 +117,7 @@ class Evictor:
         # All are marked before any goes, since the others of its gang may fail without it.
         failure = (
             await self._for_each(nodes, lambda pod: self._nominate(pod, nodes[pod]))
-            or await self._for_each(filter(_is_of_a_job, list(remaining)), mark)
+            or await self._for_each(filter(_is_marked, list(remaining)), mark)
             or await self._for_each(firsts, lambda pod: self._mark_group(pod, marks[pod]))
             or await self._for_each(list(remaining), take)
         )
@@ -213,7 +226,9 @@ class Evictor:
         )
 
 
-def _is_of_a_job(pod: Pod) -> bool:
-    """Only the Job controller reads the marks."""
+def _is_marked(pod: Pod) -> bool:
+    """Only the Job controller reads the marks, and the adapter that reports to Kubernetes."""
+    if pod.view.spec.scheduling_group:
+        return True
     owner = pod.view.metadata.controller
     return owner is not None and owner.api_version == kinds.JOB.api_version
