@@ -11,8 +11,8 @@ from typing import Any
 
 from maar.api import kinds
 from maar.api.kinds import object_key
-from maar.api.podgroup import PodGroup
 from maar.api.namespace_queue import NamespaceQueue
+from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import PodView
 from maar.kube.client import Client
