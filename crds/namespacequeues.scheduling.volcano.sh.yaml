@@ -91,6 +91,7 @@ spec:
                     type: object
                 type: object
                 description: What those may not use, even when it is idle.
+                x-kubernetes-preserve-unknown-fields: true
               reclaimable:
                 description: Whether those may evict what it uses beyond what it deserves.
                 type: boolean
@@ -108,6 +109,7 @@ spec:
                 type: string
             type: object
             description: Its parent, share and limits.
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               state:
@@ -145,6 +147,7 @@ spec:
                     type: object
                 type: object
                 description: Maar does not write this.
+                x-kubernetes-preserve-unknown-fields: true
               pending:
                 description: PodGroups that wait to be admitted.
                 maximum: 2147483647
@@ -204,7 +207,9 @@ spec:
                   - message
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
             description: Its state and use.
+            x-kubernetes-preserve-unknown-fields: true
         type: object
