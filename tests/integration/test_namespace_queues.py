@@ -1,5 +1,7 @@
 """NamespaceQueues, caps for node groups and the allocation gate, from the manual's examples."""
 
+from functools import partial
+
 import pytest
 import yaml
 
@@ -62,11 +64,10 @@ def test_a_tenant_divides_its_share(cluster, namespace, queues, tenant):
         body["metadata"]["namespace"] = namespace
         body["spec"]["parent"] = body["spec"]["parent"].replace("research", lab)
         tenant.create(kinds.NAMESPACE_QUEUE, body)
-    first, second = (
-        SubmittedJob(tenant, namespace, task("w", 2, template(gpu=1)), name=name, queue=queue)
-        for name, queue in (("first", "namespace/notebooks"), ("second", "namespace/notebooks"))
-    )
+    submit = partial(SubmittedJob, tenant, namespace, task("w", 2, template(gpu=1)))
+    first = submit(name="first", queue="namespace/notebooks")
     first.wait_for("Running")
+    second = submit(name="second", queue="namespace/notebooks")
     second.wait_for("Pending", saying=f'"{namespace}/notebooks" is capped at 2 {GPU}')
     assert first.pods()["w-0"]["metadata"]["labels"][keys.JOB_QUEUE] == "namespace_notebooks"
 
@@ -75,7 +76,7 @@ def test_a_tenant_divides_its_share(cluster, namespace, queues, tenant):
         return status["allocated"][GPU], status["running"], status["pending"]
 
     for name in ("notebooks", "team"):
-        wait_for_value(lambda: use(kinds.NAMESPACE_QUEUE, f"{namespace}/{name}"), ("2", 1, 1))  # noqa: B023
+        wait_for_value(partial(use, kinds.NAMESPACE_QUEUE, f"{namespace}/{name}"), ("2", 1, 1))
     wait_for_value(lambda: use(kinds.QUEUE, lab), ("2", 1, 1))
     assert ready(kube, f"{namespace}/notebooks") == ("Open", "Ready")
     assert (
