@@ -9,7 +9,7 @@ import yaml
 from typer.testing import CliRunner
 
 from maar.api import kinds
-from maar.api.crds import OPTIONAL, RESOURCES, definitions
+from maar.api.crds import RESOURCES, definitions
 from maar.api.job import Job
 from maar.cli.main import app
 from maar.doctor.findings import WEBHOOK_CONFIGURATIONS
@@ -19,7 +19,7 @@ from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
-from tests.support.crd_files import volcano_crds
+from tests.support.crd_files import volcano_crds, volcano_workflow_crds
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.waiting import stays, wait_until
 
@@ -44,7 +44,7 @@ class Moving(LocalCluster):
     def _install_crds(self):
         self.kube.create(kinds.CRD, definitions()[-1])
         self.kube.kubectl("create", *self.crds)
-        for resource in (each for each in RESOURCES if each.KIND not in OPTIONAL):
+        for resource in (each for each in RESOURCES if each.KIND is not kinds.NAMESPACE_QUEUE):
             wait_until(partial(self._answers, path_of(resource.KIND)))
 
     def _install_chart(self):
@@ -162,7 +162,10 @@ def assert_finds(lines, *expected):
 
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
-    with Moving(tmp_path_factory.mktemp("moving"), tools, volcano_crds(upstream)) as cluster:
+    more = tmp_path_factory.mktemp("crds") / "workflows.json"
+    more.write_text("\n".join(map(json.dumps, volcano_workflow_crds(upstream))))
+    crds = [*volcano_crds(upstream), more]
+    with Moving(tmp_path_factory.mktemp("moving"), tools, crds) as cluster:
         yield cluster
 
 
@@ -371,9 +374,8 @@ def test_maars_crds_replace_volcanos_only_once_it_has_stopped_and_can_be_put_bac
 
     def generations():
         volcanos = (each for each in kube.list(kinds.CRD) if "volcano" in each["spec"]["group"])
-        late = {each.name for each in OPTIONAL}
-        theirs = (each for each in volcanos if each["spec"]["names"]["kind"] not in late)
-        return {each["metadata"]["generation"] for each in theirs}
+        old = (each for each in volcanos if each["spec"]["names"]["kind"] != "NamespaceQueue")
+        return {each["metadata"]["generation"] for each in old}
 
     def specs():
         found = (each for kind in (kinds.JOB, kinds.QUEUE) for each in kube.list(kind))
@@ -416,5 +418,5 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
     files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
     assert len(theirs) == 6
-    for crd in theirs:
+    for crd in theirs + volcano_workflow_crds(upstream):
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []
