@@ -44,7 +44,8 @@ async def check_crds(install: Install) -> AsyncIterator[Finding]:
         if not (found := await install.client.get(kinds.CRD, name)):
             if applies and install.volcano:
                 yield Finding(f"{name} is missing until Maar takes over", is_warning=True)
-            else:
+            # Volcano before v1.16 has no such CRD, so its set is whole without it.
+            elif applies or wanted["spec"]["names"]["kind"] != kinds.NAMESPACE_QUEUE.name:
                 is_optional = name in _OPTIONAL_CRDS
                 yield Finding(f"{name} is missing: `maar crds` prints it", is_warning=is_optional)
             continue

@@ -314,10 +314,10 @@ class Hooks:
         return await self._queues.refusals(queue, judge)
 
     async def _namespace_faults(
-        self, request: Request, queue: str, classes: Mapping[str, str]
+        self, request: Request, queue: str, classes: Mapping[str, str] | None = None
     ) -> list[FieldError]:
         if own := namespace_queue_key(request.namespace, queue):
-            return await self.namespace_queues.refusals(own, classes)
+            return await self.namespace_queues.refusals(own, classes or {})
         judge = partial(namespace_faults, namespace=request.namespace)
         return await self._queues.refusals(queue, judge)
 
