@@ -24,6 +24,7 @@ KINDS = {
     "pod": kinds.POD,
     "nodereservation": kinds.NODE_RESERVATION,
     "queue": kinds.QUEUE,
+    "namespacequeue": kinds.NAMESPACE_QUEUE,
     "resourcequota": kinds.RESOURCE_QUOTA,
 }
 

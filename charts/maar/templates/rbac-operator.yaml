@@ -13,6 +13,7 @@ rules:
       - jobs.batch.volcano.sh
       - jobtemplates.flow.volcano.sh
       - nodereservations.maar.dev
+      - namespacequeues.scheduling.volcano.sh
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh
@@ -28,8 +29,11 @@ rules:
     resources: [queues]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [scheduling.volcano.sh]
-    resources: [queues/status]
+    resources: [queues/status, namespacequeues/status]
     verbs: [patch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [list, watch]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch, create, patch, delete]

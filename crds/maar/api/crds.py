@@ -12,6 +12,7 @@ from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
@@ -25,6 +26,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     JobFlow,
     JobTemplate,
     Queue,
+    NamespaceQueue,
     PodGroup,
     Command,
     HyperNode,
@@ -34,7 +36,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     NodeReservation,
 )
 
-OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION)
+OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE)
 """Maar runs without their CRDs, and starts to serve each when it is installed."""
 
 REVISION = 4

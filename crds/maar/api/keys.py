@@ -29,6 +29,9 @@ REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 JDB_MIN_AVAILABLE = "volcano.sh/jdb-min-available"
 JDB_MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
 
+ALLOCATION_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""A pod's annotation, and the scheduling gate that it asks for until the pod's queue has room."""
+
 RELEASED = "maar.dev/released"
 """Set by the scheduler just before it deletes a member of a gang that it could not complete.
 The Job controller replaces such a pod without running a policy or spending a retry."""
@@ -136,6 +139,7 @@ RETRY = "maar.dev/retry"
 TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 
 # On a Queue.
+NODE_GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"

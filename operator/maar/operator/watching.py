@@ -15,6 +15,7 @@ from maar.api.command import Command
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Kind
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
@@ -22,7 +23,7 @@ from maar.api.views import PodView
 from maar.kube.client import Client, ListPage, decode_reply, path_of
 from maar.kube.connector import Connector
 from maar.kube.events import EventRecorder
-from maar.kube.informer import WATCH_SECONDS
+from maar.kube.informer import WATCH_SECONDS, Informer
 from maar.kube.logs import Logger
 from maar.kube.process import cancel_on_signal
 from maar.kube.store import Store
@@ -50,7 +51,12 @@ class Manager:
         self.registry = kopf.OperatorRegistry()
         self._watched: list[Cache[Any]] = [Cache(model, self.events) for model in _MODELS]
         jobs, groups, queues, commands, self.configs, self.hypernodes = self._watched
-        self.caches = Caches(jobs, groups, queues, commands, pods)
+        # Volcano before v1.16 lacks this CRD, and Kopf would not find one that comes later.
+        own = Informer(
+            client, NamespaceQueue.KIND, NamespaceQueue.model_validate_json, optional=True
+        )
+        tasks.create_task(own.run())
+        self.caches = Caches(jobs, groups, queues, commands, pods, own.store)
         self.owners = Owners(self.events)
         self._watched += [self.owners.cron_jobs, self.owners.flows, self.owners.templates]
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()

@@ -17,22 +17,32 @@ from maar.api.command import Command
 from maar.api.crds import RESOURCES
 from maar.api.field_errors import FieldError
 from maar.api.job import Job, JobPhase
+from maar.api.namespace_queue import IN_NAMESPACE, namespace_queue_key
 from maar.api.podgroup import GroupPhase, PodGroup
 from maar.api.queue import Queue, QueueState
 from maar.api.queue_access import closed_to_namespace
+from maar.api.queue_group_caps import group_caps_of
 from maar.config.validation import config_faults
 from maar.kube.client import Client
 from maar.kube.volcano import VolcanoWatch
 from maar.webhooks.budgets import BudgetStore
-from maar.webhooks.defaults import defaulted_job, group_defaults, job_defaults, queue_defaults
+from maar.webhooks.defaults import (
+    defaulted_job,
+    group_defaults,
+    job_defaults,
+    pod_defaults,
+    queue_defaults,
+)
 from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
+from maar.webhooks.namespace_queues import NamespaceQueueStore
 from maar.webhooks.network import NetworkStore
 from maar.webhooks.newer_fields import naming_unknown_fields
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
 from maar.webhooks.rules.disruption_budgets import budget_warnings
+from maar.webhooks.rules.fields import object_name_faults
 from maar.webhooks.rules.ignored import (
     ignored_in_group,
     ignored_in_job,
@@ -45,6 +55,7 @@ from maar.webhooks.rules.limits import limit_faults
 from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import (
     GUARANTEE,
+    annotation_path,
     changed_resources,
     deletion_faults,
     listing,
@@ -79,6 +90,7 @@ class Hooks:
     ) -> None:
         self._client = client
         self._queues = queues
+        self.namespace_queues = NamespaceQueueStore(client, queues)
         self._budgets = budgets
         self._network = network
         self._templates = templates
@@ -96,6 +108,7 @@ class Hooks:
             "/queues/mutate": self._mutate_queue,
             "/podgroups/mutate": self._mutate_group,
             "/podgroups/validate": self._validate_group,
+            "/pods/mutate": self._mutate_pod,
             "/commands/validate": self._validate_command,
         }
         settings: dict[str, Hook] = {"/schedulerconfigs/validate": self._validate_config}
@@ -109,6 +122,7 @@ class Hooks:
                 "/cronjobs/namespace": self._workflows.check_cron_job_namespace,
                 "/jobflows/namespace": self._workflows.check_flow_templates,
                 "/queues/validate": self._validate_queue,
+                "/namespacequeues/validate": self.namespace_queues.validate,
                 "/hypernodes/validate": self._network.validate_hypernode,
                 "/podgroups/default-queue": self._default_group_queue,
                 "/podgroups/namespace": self._check_group_namespace,
@@ -171,7 +185,15 @@ class Hooks:
 
     async def _check_job_namespace(self, request: Request) -> AdmissionResult:
         job, namespace = Job.model_validate(request.body), request.namespace
-        if faults := await self._namespace_faults(request, job.spec.queue):
+        if request.old_object:
+            return await self._check_new_class(
+                request, job.spec.queue, job.spec.priority_class_name
+            )
+        classes = priority_classes_of(job.spec)
+        faults = await self._namespace_faults(request, job.spec.queue, classes)
+        if not faults and (own := namespace_queue_key(namespace, job.spec.queue)):
+            faults = await self.namespace_queues.leaf_refusals(own)
+        if faults:
             return AdmissionResult(faults)
         if first_faults(limit_faults(job.spec)):
             return AdmissionResult()
@@ -181,6 +203,9 @@ class Hooks:
         if usable := [each.key for each in children if not closed_to_namespace([each], namespace)]:
             warnings.append(f"{QUEUE}: below it, this namespace may use {listing(usable)}")
         return AdmissionResult(warnings=warnings)
+
+    async def _mutate_pod(self, request: Request) -> AdmissionResult:
+        return AdmissionResult(patch=pod_defaults(request.body))
 
     async def _mutate_queue(self, request: Request) -> AdmissionResult:
         return AdmissionResult(patch=queue_defaults(request.body))
@@ -195,6 +220,10 @@ class Hooks:
         if needs_tree(queue, old):
             faults += first_faults(tree_faults(queue, old, await self._queues.all()))
         warnings = _added(ignored_in_queue(queue), ignored_in_queue(old) if old else ())
+        if group_caps_of(queue).by_group and self._queues.cached_children(queue.key):
+            where = annotation_path(keys.NODE_GROUP_LIMITS)
+            warnings.append(f"{where}: does not hold for the Queues below: give each its own")
+        warnings += self.namespace_queues.orphan_warnings(queue, old)
         if not faults and GUARANTEE in changed_resources(queue, old):
             warnings += await guarantee_warnings(self._client, queue, self._queues.cached)
         return AdmissionResult(faults, warnings=warnings)
@@ -249,10 +278,11 @@ class Hooks:
         return faults, warnings
 
     async def _check_group_namespace(self, request: Request) -> AdmissionResult:
-        queue = _queue_name(PodGroup.model_validate(request.body))
+        group = PodGroup.model_validate(request.body)
+        queue, classes = _queue_name(group), {PRIORITY_CLASS: group.spec.priority_class_name}
         if request.old_object:
             if queue == _queue_name(PodGroup.model_validate(request.old_object)):
-                return AdmissionResult()
+                return await self._check_new_class(request, queue, classes[PRIORITY_CLASS])
         # The hook that fills in the namespace's queue fails open.
         elif queue == keys.DEFAULT_QUEUE and await self._queue_of(request.namespace) not in (
             "",
@@ -260,7 +290,13 @@ class Hooks:
         ):
             message = "Maar could not give this PodGroup its namespace's queue: try again"
             return AdmissionResult([FieldError(QUEUE, message)], HTTPStatus.SERVICE_UNAVAILABLE)
-        return AdmissionResult(await self._namespace_faults(request, queue))
+        return AdmissionResult(await self._namespace_faults(request, queue, classes))
+
+    async def _check_new_class(self, request: Request, queue: str, name: str) -> AdmissionResult:
+        """The public hooks do this for a Queue, but may not look up a NamespaceQueue's."""
+        own = namespace_queue_key(request.namespace, queue)
+        above = await self.namespace_queues.queue_above(own) if own else None
+        return AdmissionResult(await self._class_faults(request, above, name) if above else [])
 
     async def _validate_command(self, request: Request) -> AdmissionResult:
         """Who may open or close a queue is for the chart's policy to say."""
@@ -275,6 +311,10 @@ class Hooks:
     async def _entry_faults(
         self, request: Request, queue: str, classes: Mapping[str, str]
     ) -> list[FieldError]:
+        # What a namespace has is for a private hook to tell.
+        if queue.startswith(IN_NAMESPACE):
+            return list(object_name_faults(QUEUE, queue.removeprefix(IN_NAMESPACE) or queue))
+
         def judge(path: Sequence[Queue]) -> Iterator[FieldError]:
             return chain(
                 state_faults(queue, path[0] if path else None),
@@ -292,7 +332,11 @@ class Hooks:
         judge = partial(priority_class_faults, classes=classes, namespace=request.namespace)
         return await self._queues.refusals(queue, judge)
 
-    async def _namespace_faults(self, request: Request, queue: str) -> list[FieldError]:
+    async def _namespace_faults(
+        self, request: Request, queue: str, classes: Mapping[str, str] | None = None
+    ) -> list[FieldError]:
+        if own := namespace_queue_key(request.namespace, queue):
+            return await self.namespace_queues.refusals(own, classes or {})
         judge = partial(namespace_faults, namespace=request.namespace)
         return await self._queues.refusals(queue, judge)
 

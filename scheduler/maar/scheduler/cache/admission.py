@@ -16,6 +16,7 @@ class Admission(NamedTuple):
     queue: str
     priority_class: str
     priority: int
+    namespace_queue: str = ""
 
 
 class Record(Stored, frozen=True):
@@ -27,6 +28,7 @@ class Record(Stored, frozen=True):
     queue: str
     priority_class: str = ""
     priority: int = 0
+    namespace_queue: str = ""
     devices: dict[str, str] | None = None
     """See `Allocation.record`."""
     time_limit: TimeLimit | None = None
@@ -35,7 +37,7 @@ class Record(Stored, frozen=True):
 
     @property
     def admission(self) -> Admission:
-        return Admission(self.queue, self.priority_class, self.priority)
+        return Admission(self.queue, self.priority_class, self.priority, self.namespace_queue)
 
 
 _decode = msgspec.json.Decoder(Record).decode

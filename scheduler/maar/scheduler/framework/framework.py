@@ -24,6 +24,7 @@ from maar.scheduler.plugins.extenders import Extenders
 from maar.scheduler.plugins.gpupack.overrides import gives_way
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
+from maar.scheduler.plugins.group_caps import GroupCaps
 from maar.scheduler.plugins.group_sizes import NodeGroups
 from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.node_reservations import ReservedNodes
@@ -138,6 +139,9 @@ class Framework:
         self.pools = Pools(cache, self.plugins(points.NodeFilter), self.queue_groups)
         for proportion in self._all(Proportion):
             proportion.pools = self.pools
+        self.group_caps = GroupCaps(cache, self.pools)
+        for hard in (points.PreFilterPlugin, points.FilterPlugin):
+            self._plugins[hard].append(self.group_caps)
         self.extenders: Extenders | None = None
         if cache.reaches_extenders and (configs := extenders_of(policy)):
             self.extenders = Extenders(cache, configs)

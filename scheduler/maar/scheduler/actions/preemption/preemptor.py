@@ -10,6 +10,7 @@ from typing import NamedTuple
 from maar.api import kinds
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
+from maar.scheduler.actions.namespace_shares import are_apart
 from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.plan import EvictionPlan
 from maar.scheduler.actions.preemption.prospects import may_reclaim, most_to_reclaim, shares_against
@@ -328,6 +329,8 @@ def _why(framework: Framework, gang: Gang, bundle: Bundle) -> str:
     victim, who = bundle.gang, gang.job or gang.key
     if victim.queue is not gang.queue:
         ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
+    elif are_apart(gang, victim):
+        ground = f'its queue "{gang.charged.name}" takes back what "{victim.charged.name}" borrowed'
     elif gang.priority > victim.priority:
         ground = f"its priority {gang.priority} is above {victim.priority}"
     elif framework.time_division in framework.plugins(Preemptable):
