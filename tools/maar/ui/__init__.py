@@ -1,0 +1,1 @@
+"""`maar ui`: a web view of the cluster, served on loopback with the viewer's rights."""
