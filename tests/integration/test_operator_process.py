@@ -345,7 +345,7 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
     assert probe(address, "/healthz") == 200
     assert probe(address, "/readyz") == 503
 
-    own = next(each for each in definitions() if each["spec"]["group"] == "maar.dev")
+    own = next(each for each in definitions() if each["spec"]["names"]["kind"] == "SchedulerConfig")
     operators.add_crd(own, operator)
     operators.wait_until(lambda: operators.state_of("default") == "Open")
     operators.wait_until(lambda: probe(address, "/readyz") == 200)

@@ -100,7 +100,8 @@ class World(Effects):
         self.scheduler = Scheduler([keys.SCHEDULER_NAME])
         self.cache = self.scheduler.cache
         self.scheduler.configure(self._policy, self.plugins.load(self._policy))
-        for (kind, key), body in self._others.items():
+        self.cache.node_failures.on_change = self._store_failures
+        for (kind, key), body in list(self._others.items()):
             self._tell(kind, key, body)
         for kind, bodies in ((kinds.POD_GROUP, self.groups), (kinds.POD, self.pods)):
             for key, body in bodies.items():
@@ -297,6 +298,12 @@ class World(Effects):
 
     def _log(self, *words):
         self.log.append(" ".join([f"{self.now - START:.1f}", *words]))
+
+    def _store_failures(self, node):
+        history, key = self.cache.node_failures.by_node[node], (kinds.NODE_FAILURE_HISTORY, node)
+        self._others.pop(key, None)
+        if history.failures:
+            self._others[key] = {"metadata": {"name": node}, "spec": history.spec.model_dump()}
 
     def _bind(self, body, node):
         since = {"type": "PodScheduled", "lastTransitionTime": format_time(self.now, micros=True)}

@@ -9,6 +9,7 @@ rules:
       - commands.bus.volcano.sh
       - hypernodes.topology.volcano.sh
       - jobs.batch.volcano.sh
+      - nodefailurehistories.maar.dev
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
       - queues.scheduling.volcano.sh

@@ -28,6 +28,8 @@ class ActionArguments(Arguments):
 
 
 class AllocateArguments(ActionArguments):
+    avoids_bad_nodes: bool = Field(True, alias="badNodes.enable")
+    bad_node_seconds: Seconds = Field(7200, gt=0, le=30 * 86400, alias="badNodes.timeout")
     claim_seconds: Seconds = Field(60, alias="claim.timeout")
     repair_seconds: Seconds = Field(300, alias="repair.timeout")
     reserve: bool = Field(True, alias="reservation.enable")

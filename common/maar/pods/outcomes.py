@@ -14,6 +14,8 @@ from maar.api.views import Condition, PodStatus, PodView, Termination
 
 SUCCEEDED = "Succeeded"
 FAILED = "Failed"
+PEER_SECONDS = 1800
+"""How long after one pod its peers may fail because of it: the timeout of PyTorch's collectives."""
 
 # The other reasons of DisruptionTarget only announce a deletion, which may never come.
 _ENDED_BY = ("TerminationByKubelet", "DeletionByPodGC")
@@ -87,6 +89,19 @@ def ended_at(pod: PodView) -> float:
         *(each.finished_at for each in _terminations(pod)),
     )
     return max(map(parse_time, filter(None, moments)), default=0.0)
+
+
+def failed_at(pod: PodView) -> float:
+    """When its first container failed. The others may have run on."""
+    ends = (parse_time(each.finished_at) for each in _failures(pod) if each.finished_at)
+    return min(ends, default=0) or ended_at(pod)
+
+
+def exceeded_own_limit(pod: PodView) -> str:
+    """For a failed pod that is no loss: the reason, if it ran out of its time, memory or disk."""
+    if pod.status.reason in ("DeadlineExceeded", "Evicted"):
+        return pod.status.reason
+    return next((each.reason for each in _failures(pod) if each.reason == "OOMKilled"), "")
 
 
 def deleted_at(pod: PodView) -> float:

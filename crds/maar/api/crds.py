@@ -10,6 +10,7 @@ from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
@@ -23,6 +24,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     HyperNode,
     Numatopology,
     SchedulerConfig,
+    NodeFailureHistory,
 )
 
 REVISION = 3

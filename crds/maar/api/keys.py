@@ -70,6 +70,9 @@ SCHEDULING_STATE = "maar.dev/scheduling-state"
 DIAGNOSIS = "maar.dev/diagnosis"
 """A hash of why it waits, without the amounts. A waiting pod has one too."""
 
+FAILED_NODES = "maar.dev/failed-nodes"
+"""Where a Job's earlier attempts failed first, with commas between. Its gang uses them last."""
+
 ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
 """The lowest HyperNode over the gang's pods."""
 

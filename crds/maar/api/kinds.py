@@ -28,6 +28,9 @@ POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=False)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")
 HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", namespaced=False)
+NODE_FAILURE_HISTORY = Kind(
+    "maar.dev/v1alpha1", "NodeFailureHistory", "nodefailurehistories", namespaced=False
+)
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )

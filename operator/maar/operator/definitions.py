@@ -27,12 +27,14 @@ async def ensure_definitions(
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
     backoff = _FIRST_BACKOFF_SECONDS
+    # Without this one, the scheduler only forgets bad nodes when it restarts.
+    needed = [kind for kind in only if apply or kind is not kinds.NODE_FAILURE_HISTORY]
     while True:
         try:
             if apply:
                 await _apply(client, only)
                 apply = False
-            if not (missing := await _undiscoverable(client, only)):
+            if not (missing := await _undiscoverable(client, needed)):
                 return
             if backoff > _QUIET_BACKOFF_SECONDS:
                 log.warning("Waiting for CRDs: `maar crds` prints them", missing=missing)

@@ -48,6 +48,7 @@ class Scheduler:
         """When `step` has work again, if nothing changes before."""
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
+        timers.append(self.cache.node_failures.timers.next)
         timers += [each.meter.next_timer for each in self.framework.gauges]
         return min(*timers, self._shuffler.next_timer if self._shuffler else math.inf)
 
@@ -63,6 +64,10 @@ class Scheduler:
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
         cache.groups.apply_minimums(framework.minimums_apply)
+        timing = framework.timing
+        cache.node_failures.configure(
+            is_enabled=timing.avoids_bad_nodes, timeout_seconds=timing.bad_node_seconds
+        )
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
         cache.dirty.update(dict.fromkeys(cache.gangs.values()))
@@ -126,6 +131,8 @@ class Scheduler:
         cache.settle_devices()
         cache.losses.clear()
         cache.stuck.changed.clear()
+        cache.node_failures.ends.new.clear()
+        cache.node_failures.timers.prune()
         cache.stuck.deadlines.prune()
         cache.events = {each._replace(node=None, queue=None) for each in cache.events}
         for gang in [each for each in cache.dirty if each.group is None and not each.pods]:

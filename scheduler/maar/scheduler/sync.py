@@ -36,6 +36,7 @@ class Sync:
         if any(each.type & _REARRANGING for each in cache.events):
             for queue, message in cache.arrange_queues():
                 self._decisions.append(Warned(kinds.QUEUE, queue, message))
+        cache.node_failures.advance(cache.now)
         self._decisions += map(StuckChanged, cache.follow_stuck_pods())
         cache.dirty.update(
             dict.fromkeys(sorted(self._queue.timers.ring(cache.now), key=attrgetter("key")))

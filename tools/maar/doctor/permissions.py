@@ -36,6 +36,7 @@ _OPERATOR = (
     _Need("patch", "pods/status queues.scheduling.volcano.sh/status"),
     _Need("patch", "schedulerconfigs.maar.dev/status"),
     _Need("watch", "nodes"),
+    _Need(f"{_READ} create patch delete", "nodefailurehistories.maar.dev"),
     _Need(_READ, "namespaces resourcequotas poddisruptionbudgets.policy"),
     _Need(_READ, "limitranges runtimeclasses.node.k8s.io numatopologies.nodeinfo.volcano.sh"),
     _Need(_READ, "priorityclasses.scheduling.k8s.io storageclasses.storage.k8s.io"),

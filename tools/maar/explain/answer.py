@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from maar.api import kinds
 from maar.api.kinds import Kind
+from maar.explain.bad_nodes import avoided_nodes
 from maar.explain.changes import Change, Remedy, edits_for
 from maar.explain.domains import confinements, tier_rooms
 from maar.explain.findings import Findings
@@ -35,6 +36,7 @@ _PROVISIONED = Start("once the autoscaler has met its ProvisioningRequest, or ot
 def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation:
     subject = Subject.of(snapshot, kind, key)
     answer = recorded(snapshot, subject, now)
+    answer = replace(answer, avoided_nodes=avoided_nodes(snapshot, subject.gang_key or "", now))
     if not answer.waits:
         return answer
     if not subject.gang_key:

@@ -119,6 +119,14 @@ class Suggestion(Part):
     """What the replay leaves out may refuse the gang even so."""
 
 
+class AvoidedNode(Part):
+    """The gang goes there only if it fits nowhere else."""
+
+    name: str
+    why: str
+    until: str = ""
+
+
 class Name(Part):
     namespace: str
     name: str
@@ -140,6 +148,7 @@ class Explanation(Part):
     more_holders: int = 0
     start: Start | None = None
     suggestions: tuple[Suggestion, ...] = ()
+    avoided_nodes: tuple[AvoidedNode, ...] = ()
     notes: tuple[str, ...] = ()
     left_out: tuple[Omission, ...] = ()
     """By the replay, from which all comes but the state and the recorded reason."""

@@ -37,6 +37,14 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
         rows = [f"  {holder.name:{width}}  {_holding(holder)}" for holder in answer.holders]
         more = [f"  and {answer.more_holders} more"] if answer.more_holders else []
         yield ["Who holds what it needs:", *rows, *more]
+    if answer.avoided_nodes:
+        yield [
+            "Nodes that it uses only if nothing else fits:",
+            *(
+                f"  {each.name}  {each.why}{each.until and f' (until {each.until})'}"
+                for each in answer.avoided_nodes
+            ),
+        ]
     if answer.suggestions:
         yield [
             _MAY_START if answer.left_out else _WOULD_START,

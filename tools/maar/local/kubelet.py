@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from maar.api import keys
@@ -10,6 +10,7 @@ from maar.api.kinds import Object
 from maar.api.times import parse_duration
 from maar.api.views import PodView
 from maar.local import pod_status
+from maar.pods import simulated
 from maar.pods.outcomes import deleted_at
 
 _KILLED = 137
@@ -19,7 +20,7 @@ _START_ERRORS = {
     "InvalidImageName": 'Failed to apply default image tag "{image}": invalid reference format',
     "CreateContainerConfigError": 'secret "simulated" not found',
 }
-_REJECTED = "UnexpectedAdmissionError"
+_REJECTED = simulated.REJECTED
 _INIT_ERROR = "InitError"
 _OUT_OF_MEMORY = "OOMKilled"
 _EVICTED = "Evicted"
@@ -90,6 +91,16 @@ class _Script:
             failure=failure,
         )
 
+    def on_node(self, annotations: Mapping[str, str]) -> Self:
+        try:
+            failure = simulated.node_failure(annotations)
+        except ValueError as error:
+            raise ValueError(f"{keys.SIMULATED_FAILURE}: {error}") from error
+        if failure == simulated.ERROR:
+            seconds = min(self.run_seconds, simulated.SECONDS_TO_ERROR)
+            return replace(self, run_seconds=seconds, exit_code=self.exit_code or 1)
+        return replace(self, failure=failure) if failure else self
+
 
 def next_step(
     pod: PodView,
@@ -98,6 +109,7 @@ def next_step(
     now: float,
     is_shutting_down: bool = False,
     devices: Devices | None = None,
+    node_annotations: Mapping[str, str] | None = None,
 ) -> Report | Delay | Remove | None:
     """Brings the clocks up to date."""
     if pod.finished:
@@ -106,7 +118,7 @@ def next_step(
         clocks.started = min(clocks.started, now)
     started = clocks.admitted if clocks.started == math.inf else clocks.started
     try:
-        script = _Script.of(pod)
+        script = _Script.of(pod).on_node(node_annotations or {})
     except ValueError as error:
         failure = {"reason": "InvalidSimulation", "message": str(error)}
         return Report(pod_status.ended(pod, 1, started, now) | failure)
@@ -141,9 +153,7 @@ def _creating(pod: PodView) -> str:
 def _start(pod: PodView, script: _Script, clocks: Clocks, now: float) -> Report | Delay | None:
     failure, pulled = script.failure, clocks.admitted + script.pull_seconds
     if failure == _REJECTED:
-        return Report(
-            pod_status.rejected(failure, "Allocate failed due to no healthy devices", now)
-        )
+        return Report(pod_status.rejected(failure, simulated.REJECTION, now))
     if now < pulled:
         if pod.status.container_statuses:
             return Delay(pulled - now)

@@ -90,7 +90,14 @@ class Simulator:
         clocks = self._clocks.setdefault(pod.metadata.uid, Clocks(admitted=now))
         is_shutting_down = outage_of(node) == SHUTDOWN
         devices = None if is_shutting_down else await self._prepare_devices(pod, node)
-        match next_step(pod, clocks, now=now, is_shutting_down=is_shutting_down, devices=devices):
+        match next_step(
+            pod,
+            clocks,
+            now=now,
+            is_shutting_down=is_shutting_down,
+            devices=devices,
+            node_annotations=node.metadata.annotations,
+        ):
             case Remove():
                 await self._client.delete(
                     kinds.POD, key, uid=pod.metadata.uid, gracePeriodSeconds=0

@@ -144,6 +144,7 @@ _FIELDS: dict[Kind, Object] = {
         spec=_DEVICE_CLAIM,
         status=_keep("reservedFor", allocation=_keep("nodeSelector", devices=_keep("results"))),
     ),
+    kinds.NODE_FAILURE_HISTORY: _keep("spec"),
     kinds.NUMA_TOPOLOGY: _keep("spec"),
     kinds.HYPER_NODE: _keep("spec"),
     kinds.NODE: _keep(

@@ -13,6 +13,7 @@ from maar.api import keys, kinds
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.times import format_time, parse_duration, parse_time
 from maar.api.views import ContainerState, ContainerStatus, PodStatus, PodView, Termination
+from maar.pods import simulated
 from maar.pods.stuck import is_down, stuck_of
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.nodes import Assignment
@@ -39,6 +40,8 @@ class LivePod:
     ends: float = math.inf
     is_gone: bool = False
     is_stuck: bool = False
+    fails: bool = False
+    """Because of its node."""
     was_evicted: bool = False
     """In the simulation. A pod that was leaving before that may have its replacement already."""
 
@@ -117,7 +120,14 @@ class Pods:
             told = gang.bind_annotations(placement.pod, self._calendar.now)
             metadata = replace(metadata, annotations=metadata.annotations | told)
         spec = replace(pod.view.spec, node_name=placement.node.name)
-        self._update(pod, PodView(metadata, spec, _keeping_claims(status, _RUNNING)))
+        is_rejected = self._failure_on(spec.node_name) == simulated.REJECTED
+        phase = PodStatus() if is_rejected else _RUNNING
+        self._update(pod, PodView(metadata, spec, _keeping_claims(status, phase)))
+        if is_rejected:
+            self._calendar.at(
+                self._calendar.now + simulated.SECONDS_TO_ERROR, partial(self._reject, pod)
+            )
+            return
         self._start(pod, since=self._calendar.now)
         if pod.work:
             pod.work.pods_started += 1
@@ -226,6 +236,10 @@ class Pods:
         self._usage.start(pod.key, pod.work.queue if pod.work else OTHERS, self._calendar.now)
         self._count_running(pod, 1)
         pod.ends = self._end_of(pod, since)
+        if pod.work and self._failure_on(pod.view.spec.node_name) == simulated.ERROR:
+            pod.fails = not pod.is_stuck and self._default_run_seconds is not None
+        if pod.fails:
+            pod.ends = min(pod.ends, self._calendar.now + simulated.SECONDS_TO_ERROR)
         self._calendar.at(pod.ends, partial(self._end, pod))
 
     def _end_of(self, pod: LivePod, since: float) -> float:
@@ -253,10 +267,26 @@ class Pods:
         self._count_running(pod, -1)
         self._free(pod)
         status = _SUCCEEDED
-        if code := int(pod.view.metadata.annotations.get(keys.SIMULATED_EXIT_CODE, 0)):
-            container = ContainerStatus(state=ContainerState(Termination(exit_code=code)))
+        if code := int(pod.view.metadata.annotations.get(keys.SIMULATED_EXIT_CODE, 0)) or int(
+            pod.fails
+        ):
+            ended = Termination(exit_code=code, finished_at=format_time(self._calendar.now))
+            container = ContainerStatus(state=ContainerState(ended))
             status = PodStatus(phase="Failed", container_statuses=(container,))
         self._update(pod, replace(pod.view, status=_keeping_claims(pod.view.status, status)))
+
+    def _reject(self, pod: LivePod) -> None:
+        if pod.view.metadata.deletion_timestamp:
+            return
+        self._free(pod)
+        message, now = f"Pod was rejected: {simulated.REJECTION}", format_time(self._calendar.now)
+        status = PodStatus("Failed", simulated.REJECTED, message, start_time=now)
+        self._update(pod, replace(pod.view, status=_keeping_claims(pod.view.status, status)))
+
+    def _failure_on(self, name: str) -> str:
+        node = self._cache.nodes.by_name.get(name)
+        annotations = node.view.metadata.annotations if node and node.view else {}
+        return annotations.get(keys.SIMULATED_FAILURE, "")
 
     def _free(self, pod: LivePod) -> None:
         self._allowances.count_unfinished(pod.view, -1)

@@ -15,6 +15,7 @@ from maar.pods import evictions
 from maar.scheduler import decisions
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.suspicion import describe
 from maar.scheduler.effects import FEW_STALE, Effects
 from maar.scheduler.framework.interfaces import HookError
 from maar.scheduler.placement.placer import Placer
@@ -51,6 +52,9 @@ class World(Effects):
             self.scheduler, snapshot, plugins_dir, on_failure=self._on_hook_failure
         )
         cache = self.scheduler.cache
+        cache.node_failures.on_suspect = lambda *what: self._history.notes.append(
+            f"{describe(*what)}."
+        )
         self._usage = Usage(cache, self._history)
         self._usage.count_nodes(start)
         self._has_new_nodes = False

@@ -49,6 +49,8 @@ async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
             raise
         return {}
     except ForbiddenError:
+        if kind is kinds.NODE_FAILURE_HISTORY:
+            return {}  # It never keeps a gang waiting, and is not worth refusing an answer for.
         if kind in (kinds.QUEUE, kinds.POD_GROUP) or await _is_served(client, kind):
             raise
         return {}

@@ -20,6 +20,7 @@ from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
 from maar.scheduler.cache.network import Network
+from maar.scheduler.cache.node_failures import NodeFailures
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
 from maar.scheduler.cache.pods import Pod, PodState, reported_state
@@ -66,6 +67,7 @@ class Cache:
         """Claims whose pods have gone, and since when. The claim controller frees them soon."""
         self.shared = SharedClaims()
         self.stuck = StuckPods()
+        self.node_failures = NodeFailures(self.gangs)
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
         self.autoscaler_groups: tuple[AutoscaledGroup, ...] = ()
@@ -150,6 +152,8 @@ class Cache:
             node = self.nodes.by_name.get(name)
             for pod in node.pods.values() if node else ():
                 self.stuck.judge(pod, self.now)
+        if view is None:
+            self.node_failures.forget(name)
         # Another node may get the index of one that is gone.
         for each in list(self.reservations.by_gang.values()) if view is None else ():
             if len(kept := [a for a in each.assignments if a.node.view]) < len(each.assignments):
@@ -175,6 +179,8 @@ class Cache:
         for tracker in self._trackers.values():
             tracker.observe(kind, old, body)
         self.groups.observe(kind, key, old, body)
+        if kind is kinds.NODE_FAILURE_HISTORY:
+            self.node_failures.put(key, old, body)
 
     def put_group(self, key: str, group: PodGroup | None) -> None:
         """A deleted group's pods count in its queue's usage until they are gone."""
@@ -185,10 +191,13 @@ class Cache:
             self.notify(EventType.FREED)
         pod = self.pods.get(key)
         if pod and (view is None or view.metadata.uid != pod.view.metadata.uid):
+            self.node_failures.observe(pod, None, self.now)
             self._remove(pod)
             pod = None
         if view is None:
             return
+        if pod and (view.finished or view.metadata.deletion_timestamp):
+            self.node_failures.observe(pod, view, self.now)
         gang = pod.gang if pod and pod.gang and pod.node else self._gang_of(view)
         task = view.metadata.annotations.get(keys.TASK_NAME, "")
         task = task or view.metadata.labels.get(keys.TASK_NAME, "")

@@ -22,6 +22,7 @@ class Watch(NamedTuple):
 
 
 WATCHES = {
+    kinds.NODE_FAILURE_HISTORY: Watch(EventType.NONE),
     kinds.PRIORITY_CLASS: Watch(EventType.NONE),
     kinds.DISRUPTION_BUDGET: Watch(EventType.VICTIMS),
     kinds.RESOURCE_QUOTA: Watch(EventType.QUOTA),

@@ -15,6 +15,7 @@ from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.metrics.gangs import collect_gangs
 from maar.scheduler.metrics.gpus import collect_gpus
+from maar.scheduler.metrics.nodes import collect_nodes
 from maar.scheduler.metrics.queues import collect_queues, in_base_units
 from maar.scheduler.scheduler import Scheduler
 
@@ -183,6 +184,7 @@ class Observer:
         asked = await collect_gangs(page, self._cache, self._clock())
         await collect_queues(page, self._scheduler, asked)
         collect_gpus(page, self._cache)
+        collect_nodes(page, self._cache)
 
     async def _collect_accounts(self, page: Page) -> None:
         offered = {name: 0.0 for name, amount in self._cache.capacity.items() if amount}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain, product, takewhile
 
 from maar.api.quantity import Amounts, raise_to
 from maar.scheduler.cache.cache import Cache
@@ -14,7 +14,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
-from maar.scheduler.placement import domains, members, topology, units
+from maar.scheduler.placement import avoidance, domains, members, topology, units
 from maar.scheduler.placement.bounds import Demand, could_hold
 from maar.scheduler.placement.filling import Filling
 from maar.scheduler.placement.members import PodOrders, PodSet
@@ -83,15 +83,25 @@ class Allocator:
         search: Search = USUAL,
     ) -> Diagnosis | None:
         """Places its minimum, if that leaves room for the rest of what it has declared."""
+        for away in avoidance.searches(self._cache, gang, search):
+            demand = Demand.of(gang, self.pod_sets(gang))
+            inventory = self._cache.nodes.inventory.after(search.releasing)
+            is_roomy = could_hold(self.placer, demand, inventory, away.within)
+            if is_roomy and self._start(gang, statement, headroom, away) is None:
+                return None
+        return self._start(gang, statement, headroom, search)
+
+    def _start(
+        self, gang: Gang, statement: Statement, headroom: Headroom | None, search: Search
+    ) -> Diagnosis | None:
         before = statement.savepoint
         now, ever = self.rest.domains(gang, search)
         for each in now:
-            if self._start_in(gang, statement, headroom, replace(search, within=each)) is None:
+            if self._start_in(gang, statement, headroom, search.restricted(each)) is None:
                 if self.rest.room(gang, gang.to_come, search.releasing):
                     return None
                 statement.discard(since=before)
-        search = search if ever is None else replace(search, within=ever)
-        return self._start_in(gang, statement, headroom, search)
+        return self._start_in(gang, statement, headroom, search.restricted(ever))
 
     def _start_in(
         self, gang: Gang, statement: Statement, headroom: Headroom | None, search: Search
@@ -161,9 +171,9 @@ class Allocator:
     def _away_from_peers(self, gang: Gang, search: Search) -> list[Search]:
         """A gang with a topology takes its domain before any score is asked."""
         peers = self._framework.preferred_anti_affinity
-        if not (peers and search is USUAL and (gang.subjobs or any(gang.spec.root.topology))):
+        if not (peers and search.is_usual and (gang.subjobs or any(gang.spec.root.topology))):
             return [search]
-        return [*(replace(search, within=each) for each in peers.best_first(gang)), search]
+        return [*map(search.restricted, peers.best_first(gang)), search]
 
     def _search(self, gang: Gang, pod_sets: list[PodSet], minimum: Minimum, search: Search) -> bool:
         # A gang that did not fit last time seldom fits now.
@@ -185,18 +195,20 @@ class Allocator:
     def extend(self, gang: Gang, statement: Statement, *, most: int) -> Diagnosis | None:
         """Places up to `most` pods above the minimum, or as many more as make a subgroup whole."""
         headroom = headroom_of(self._cache, self._framework, gang)
+        searches = [*avoidance.searches(self._cache, gang, USUAL), USUAL]
         if gang.subjobs:
             subgroups = self.subgroups(gang, statement, headroom)
-            diagnosis = None if subgroups.extend(most) else subgroups.explain(USUAL)
+            is_placed = any(subgroups.extend(most, each) for each in searches)
+            diagnosis = None if is_placed else subgroups.explain(USUAL)
             if diagnosis and diagnosis.reason is not Reason.MEMBERS:
                 return self._with_prospects(gang, self.pod_sets(gang), diagnosis)
             return diagnosis
         filling, pods = Filling(self.placer, gang, statement, headroom.room), self._orders.of(gang)
         # The next pods usually fit, and then the others need no look. A topology is for them all.
         is_hasty = most < len(pods) and not any(gang.spec.root.topology)
-        for candidates in (pods[:most], pods) if is_hasty else (pods,):
+        for where, candidates in product(searches, (pods[:most], pods) if is_hasty else (pods,)):
             pod_sets = self.placer.pod_sets(candidates)
-            for search in topology.searches(self.placer, gang, pod_sets, USUAL):
+            for search in topology.searches(self.placer, gang, pod_sets, where):
                 left = most
                 for pod_set in pod_sets:
                     left -= filling.take(pod_set[:left], search)

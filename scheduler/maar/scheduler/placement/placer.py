@@ -47,6 +47,17 @@ class Search:
     """By node. Scores choose only among those of the lowest rank that has room."""
     first_fit: bool = False
     """Takes places as they come. Only for pods that have no constraints."""
+    stands_for_usual: bool = False
+    """It differs from the usual search only in the bad nodes that it avoids."""
+
+    @property
+    def is_usual(self) -> bool:
+        return self is USUAL or self.stands_for_usual
+
+    def restricted(self, nodes: Mask | None) -> "Search":
+        if nodes is None:
+            return self
+        return replace(self, within=nodes if self.within is None else nodes & self.within)
 
     def allowed_by(self, verdict: Verdict) -> Mask:
         if self.releasing is None or verdict.allowed_later is None:
@@ -141,8 +152,7 @@ class Placer(NodeRules):
         """Without the nodes that are closed to the pod for the rest of this cycle."""
         for each in self.constraints(pod):
             if (bounds := each.pre_filter_result(pod)) is not None:
-                within = bounds if search.within is None else bounds & search.within
-                search = replace(search, within=within)
+                search = search.restricted(bounds)
         return search
 
     def allowed_now(self, pod: Pod, search: Search = USUAL) -> Mask:

@@ -12,7 +12,7 @@ from maar.scheduler.placement.bounds import Demand
 from maar.scheduler.placement.members import PodSet
 from maar.scheduler.placement.minimum import Minimum
 from maar.scheduler.placement.packing import Packing
-from maar.scheduler.placement.placer import USUAL, Placer, Search
+from maar.scheduler.placement.placer import Placer, Search
 from maar.scheduler.placement.quota import Headroom
 from maar.scheduler.placement.shortfall import Confinement
 from maar.scheduler.placement.subgroup_search import SubGroupSearch
@@ -64,11 +64,11 @@ class SubGroups:
         is_other = dict(cheapest) != dict(self.minimum)
         return is_other and self._search_for(cheapest).place(self._statement, search)
 
-    def extend(self, most: int) -> bool:
+    def extend(self, most: int, search: Search) -> bool:
         """Above the minimum: about `most` pods, in whole subgroups."""
         before, gang = self._statement.savepoint, self._gang
         tier = topology.open_to(self._placer.cache, gang)
-        search = Search(within=tier.codes >= 0)
+        search = search.restricted(tier.codes >= 0)
         # A further pod of a subgroup waits until that is whole.
         ready = [
             u for u in self._candidates if not u.subjob or len(u.pods) >= gang.lack_of(u.subjob)
@@ -86,7 +86,7 @@ class SubGroups:
             for alike in members.grouped(kind, self.packing.classes):
                 self.packing.place(alike, search)
         else:  # Its minimum has succeeded, so it chooses a domain again.
-            self._search_for(kind[:1]).place(self._statement, USUAL)
+            self._search_for(kind[:1]).place(self._statement, search)
 
     def is_possible(self) -> bool:
         """Whether the domains could hold its subgroups if all other gangs ended."""

@@ -17,6 +17,7 @@ from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.event_handlers import EventHandlers
 from maar.scheduler.runtime.evictor import Evictor
 from maar.scheduler.runtime.extenders.caller import ExtenderCaller
+from maar.scheduler.runtime.node_failure_writer import NodeFailureWriter
 from maar.scheduler.runtime.status_updater import StatusUpdater
 
 log = Logger(__name__)
@@ -45,6 +46,7 @@ class ApiEffects(Effects):
         tasks.create_task(self.status_updater.run())
         tasks.create_task(reasons.run())
         tasks.create_task(context.events.run())
+        tasks.create_task(NodeFailureWriter(context, lull=self.binder.traffic.lull).run())
         for _ in range(_EVENTS_IN_FLIGHT):
             tasks.create_task(context.routine_events.run(behind=self.binder.traffic.lull))
 

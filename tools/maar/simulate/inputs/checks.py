@@ -14,6 +14,7 @@ from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
 from maar.api.job import MAX_PODS, Job
 from maar.api.kinds import Kind, Object
+from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
 from maar.api.queue import Queue
@@ -21,6 +22,7 @@ from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
 from maar.operator.podgroup.adapters.registry import BY_KIND
+from maar.pods import simulated
 from maar.simulate.inputs import devices, schemas
 from maar.simulate.inputs.adapted import pods_of, templates_in
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
@@ -101,7 +103,11 @@ def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
         _convert("status", body.get("status", {}), PodStatus)
         yield from _pod_faults(spec)
     elif kind is kinds.NODE:
-        _convert("", body, NodeView)
+        annotations = _convert("", body, NodeView).metadata.annotations
+        try:
+            simulated.node_failure(annotations)
+        except ValueError as error:
+            yield FieldError(f"metadata.annotations[{keys.SIMULATED_FAILURE}]", str(error))
         status = body.get("status", {})
         if not (part := next(filter(status.get, ("allocatable", "capacity")), None)):
             raise _RefusedError(
@@ -109,6 +115,11 @@ def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
             )
         amounts = _convert(f"status.{part}", status[part], dict[str, Quantity])
         yield from quantity_faults(f"status.{part}", amounts)
+    elif kind is kinds.NODE_FAILURE_HISTORY:
+        try:
+            NodeFailureHistory.model_validate(body, by_name=False)
+        except ValidationError as error:
+            yield from field_errors_of(error)
     elif kind is kinds.PRIORITY_CLASS:
         _convert("", body, schemas.PriorityClass)
     elif kind is kinds.RESOURCE_QUOTA:

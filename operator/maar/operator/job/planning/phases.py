@@ -104,7 +104,8 @@ class StatusDraft:
             self.enter(JobPhase.RESTARTING, cause)
         elif self._spend_retry(cause):
             self.version += 1
-            self.record = Record(commands=self.record.commands, objects=self.record.objects)
+            old = self.record
+            self.record = Record(commands=old.commands, objects=old.objects, failures=old.failures)
 
     def restart_pods(self, pods: Indexes, cause: Cause) -> None:
         """Keeps the version, and so the PodGroup and every other pod."""
@@ -121,6 +122,7 @@ class StatusDraft:
                 objects=old.objects,
                 evicted=old.evicted,
                 eviction=old.eviction,
+                failures=old.failures,
             )
         else:
             self._replace(pods, made_before_retry=self.retry_count + 1)

@@ -14,6 +14,7 @@ from maar.api.job import Job, JobPhase, JobStatus, Task
 from maar.api.podgroup import PodGroup
 from maar.api.times import parse_time
 from maar.operator.job.planning import (
+    attempts,
     commands,
     evictions,
     losses,
@@ -149,6 +150,7 @@ def _decide(
     current = group if group and not is_outdated(group, draft.version) else None
     if draft.active and not checked.fault:
         quota.follow_minimum(draft, census)
+        attempts.note_failures(draft, census)
         timers = policies.owed_actions(draft, census, current)
     commands.obey_next(draft, observed.commands)
     if not draft.moved:
@@ -193,7 +195,9 @@ def _build(
     draft.record.objects |= entries
     if (checked.plugins or job.spec.volumes) and observed.prerequisites is not Prerequisites.READY:
         writes.prerequisites = Prerequisites.READY
-    writes.group = group_write(job, checked, census, group, version=draft.version)
+    writes.group = group_write(
+        job, checked, census, group, version=draft.version, failures=draft.record.failures
+    )
     if is_admitted(group):
         writes.create_pods = _missing_pods(job, census, checked, observed.obstacle)
 

@@ -1,7 +1,7 @@
 """The PodGroup that a Job needs, and the write that makes it so."""
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.podgroup import STUCK, UNSCHEDULABLE, GroupPhase, PodGroup, SubGroupPolicy
 from maar.api.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
+from maar.jobs.attempts import FirstFailure, nodes_text
 from maar.jobs.partitions import partition_size
 from maar.operator.job.planning.census import Census, TaskCensus
 from maar.operator.job.planning.partitions import required_partitions, sub_group_policies
@@ -18,12 +19,18 @@ from maar.operator.job.planning.pod_sets import encode_pod_sets
 from maar.operator.job.planning.pods import PENDING
 from maar.operator.job.planning.spec import CheckedSpec
 
-_MANAGED_ANNOTATIONS = (keys.RUNNING_ESTIMATE, keys.SUCCEEDED_MEMBERS, *keys.PLACEMENT)
+_MANAGED_ANNOTATIONS = (
+    keys.FAILED_NODES,
+    keys.RUNNING_ESTIMATE,
+    keys.SUCCEEDED_MEMBERS,
+    *keys.PLACEMENT,
+)
 _NOT_INHERITED = (
     "kubectl.kubernetes.io/last-applied-configuration",
     keys.SUCCEEDED_MEMBERS,
     keys.POD_SETS,
     keys.EVICTED,
+    keys.FAILED_NODES,
     *keys.SCHEDULERS_OWN,
 )
 
@@ -106,12 +113,20 @@ def what_plans_read(group: PodGroup) -> object:
 
 
 def group_write(
-    job: Job, checked: CheckedSpec, census: Census, group: PodGroup | None, *, version: int
+    job: Job,
+    checked: CheckedSpec,
+    census: Census,
+    group: PodGroup | None,
+    *,
+    version: int,
+    failures: Sequence[FirstFailure] = (),
 ) -> CreateGroup | PatchGroup | None:
     minimums = _minimums(job, census)
     annotations = _annotations(
         job, census, version, group.metadata.name if group else group_name(job)
     )
+    if failed_nodes := nodes_text(failures):
+        annotations[keys.FAILED_NODES] = failed_nodes
     if group is None:
         resources, pod_sets = _declared(job, census, checked)
         if pod_sets:

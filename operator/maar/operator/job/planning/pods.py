@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import Enum, auto
+from itertools import count
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from maar.api import keys
 from maar.api.times import parse_time
 from maar.api.views import PodView
 from maar.pods.evictions import Eviction, eviction_of, mark_in
-from maar.pods.outcomes import Loss, exit_code_of, loss_of, result_of
+from maar.pods.outcomes import Loss, exceeded_own_limit, exit_code_of, failed_at, loss_of, result_of
 from maar.pods.stuck import Stuck, stuck_terminating
 
 PENDING = "Pending"
@@ -54,6 +55,10 @@ class Member(Struct, frozen=True, gc=False, kw_only=True):
     ready: bool = False
     restarts: int = 0
     exit_code: int | None = None
+    cause: str = ""
+    """The limit of its own that a failed pod exceeded."""
+    ended: tuple[float, int] = (0, 0)
+    """When it failed or was lost, to the second, and then the order in which that was seen."""
     loss: Loss | None = None
     stuck: Stuck | None = None
     """For a pod that is being deleted: what to say if it outstays its grace period."""
@@ -85,6 +90,7 @@ class KnownPods:
         self._expected: dict[str, Member] = {}
         """By name, since the watch can deliver a pod before its creation returns a UID."""
         self._gone: set[str] = set()
+        self._order = count(1)
 
     @property
     def all_gone(self) -> bool:
@@ -105,7 +111,7 @@ class KnownPods:
         self._expected.pop(pod.metadata.name, None)
         self._gone.discard(uid)
         earlier = self._seen.get(uid)
-        self._seen[uid] = member = _member_of(pod, earlier)
+        self._seen[uid] = member = _member_of(pod, earlier, next(self._order))
         return earlier is None or member != replace(earlier, is_bound=member.is_bound)
 
     def observe_gone(self, uid: str) -> None:
@@ -132,7 +138,7 @@ class KnownPods:
             self._seen[uid] = replace(member, presence=Presence.DELETING)
 
 
-def _member_of(pod: PodView, earlier: Member | None) -> Member:
+def _member_of(pod: PodView, earlier: Member | None, order: int) -> Member:
     """`earlier` is what was last known about the same pod."""
     metadata, status = pod.metadata, pod.status
     annotations = metadata.annotations
@@ -146,6 +152,10 @@ def _member_of(pod: PodView, earlier: Member | None) -> Member:
         phase = (None if loss else result_of(pod)) or (earlier.phase if earlier else RUNNING)
     # The cache may still deliver states from before the controller's own delete.
     deleting = deleting or (earlier is not None and earlier.is_deleted)
+    has_failed = bool(loss) or phase == FAILED
+    ended = earlier.ended if earlier else (0, 0)
+    if has_failed and ended == (0, 0):
+        ended = failed_at(pod), order
     containers = (*status.container_statuses, *status.init_container_statuses)
     return Member(
         name=metadata.name,
@@ -158,11 +168,13 @@ def _member_of(pod: PodView, earlier: Member | None) -> Member:
         group=annotations.get(keys.GROUP_NAME, ""),
         created_at=parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0,
         phase=phase,
-        node=pod.spec.node_name if loss else "",
+        node=pod.spec.node_name if has_failed else "",
         is_bound=bool(pod.spec.node_name),
         ready=phase == RUNNING and all(each.ready for each in status.container_statuses),
         restarts=sum(each.restart_count for each in containers),
         exit_code=exit_code_of(pod) if status.phase == FAILED else None,
+        cause=exceeded_own_limit(pod) if phase == FAILED else "",
+        ended=ended,
         loss=loss,
         stuck=stuck_terminating(pod) if metadata.deletion_timestamp else None,
         scheduler=pod.spec.scheduler_name,

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from maar.api.job import MAX_PODS, JobAction, JobEvent
+from maar.jobs.attempts import FirstFailure, decode_failures, encode_failures
 from maar.pods.evictions import Eviction, decode_eviction
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -19,9 +20,11 @@ _NUMBERS = {
     "adopted-at-version": "adopted",
     "refusal-answered": "answered",
     "grows-from": "grows_from",
+    "departed-at": "departed_at",
 }
 _PAUSES = {"backoff": "backoff", "requeued": "requeued"}
 _EVICTION = "last-eviction"
+_FAILURES = "first-failures"
 _ROUNDS_UNTIL = re.compile(r"([0-9]{1,9})-([0-9]{1,12})")
 _NUMBER = re.compile(r"[0-9]{1,12}")
 _TASK_SET = re.compile(r"(succeeded|failed|created|leaving|evicted)-(.+)")
@@ -84,6 +87,10 @@ class Record:
     """The last refusal by a quota for which pods were given up, by the time of its retry."""
     adopted: int | None = None
     """The version at which the Job was taken over from Volcano. Older pods count in that one."""
+    failures: list[FirstFailure] = field(default_factory=list)
+    """Of this attempt and the earlier ones, the oldest first."""
+    departed_at: int | None = None
+    """When a pod was last deleted or evicted. Peers that fail then blame no node."""
     objects: dict[str, str] = field(default_factory=dict)
     """Volcano's own entries, for plugins and claims, and any that are not Maar's."""
 
@@ -106,6 +113,8 @@ class Record:
                 setattr(record, _PAUSES[key], Backoff(int(match[1]), int(match[2])))
             elif key == _EVICTION:
                 record.eviction = decode_eviction(value)
+            elif key == _FAILURES:
+                record.failures = decode_failures(value)
             elif key.startswith("command-"):
                 record.commands[key.removeprefix("command-")] = value
             else:
@@ -122,6 +131,8 @@ class Record:
                 entries[key] = f"{pause.rounds}-{pause.until}"
         if self.eviction:
             entries[_EVICTION] = self.eviction.encode()
+        if self.failures:
+            entries[_FAILURES] = encode_failures(self.failures)
         for name, by_task in self._task_sets().items():
             entries |= {f"{name}-{task}": format_ranges(s) for task, s in by_task.items() if s}
         for (retry, task), indexes in self.restarts.items():

@@ -8,7 +8,7 @@ from maar.scheduler.cache.reservations import Reservation
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import HookError
 from maar.scheduler.framework.statement import Statement
-from maar.scheduler.placement import members, topology
+from maar.scheduler.placement import avoidance, members, topology
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.placement.placer import Search
 from maar.scheduler.placement.quota import Headroom
@@ -49,6 +49,7 @@ class RePlacer:
         placer = self._allocator.placer
         if self._framework.pre_filter(gang):
             return False
+        search = avoidance.strictest(placer.cache, gang, search)
         if gang.missing and self._allocator.start(
             gang, statement, headroom=Headroom([]), search=search
         ):
