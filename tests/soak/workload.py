@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from maar.api import keys, kinds
+from maar.jobs.attempts import FAILED
 from maar.kube.errors import ApiError, ConflictError
+from maar.operator.job.planning.record import Record
 from tests.support import devices, objects
 from tests.support.claims import RESOURCE
 
@@ -43,6 +45,8 @@ class _Job:
     completed: bool = False
     whole_since: dict[str, float] = field(default_factory=dict)
     split_since: float | None = None
+    failed_on: dict[str, str] = field(default_factory=dict)
+    """By attempt, the node of the member that was made to fail."""
 
 
 class Workload:
@@ -131,7 +135,9 @@ class Workload:
                 self._annotate(members[0], _LOST)
                 job.is_mishap_over = True
             elif int(attempt) < job.retries:
-                self._end(min(members, key=lambda each: each.key), "Failed")
+                first = min(members, key=lambda each: each.key)
+                job.failed_on[attempt] = first.node
+                self._end(first, "Failed")
             else:
                 for member in members:
                     self._end(member, "Succeeded")
@@ -167,8 +173,16 @@ class Workload:
                 outcome = (phase, status.get("succeeded"), status.get("retryCount", 0))
                 if outcome != ("Completed", job.size, job.retries):
                     self.faults.append(f"lost: {job} ended as {status}")
+                self._judge_failed_nodes(job, status)
                 job.completed = True
                 self._kube.delete(kinds.JOB, f"{self._namespace}/{name}")
+
+    def _judge_failed_nodes(self, job, status):
+        failures = Record.parse(status.get("controlledResources", {})).failures
+        recorded = [each.node for each in failures if each.cause == FAILED]
+        # A pod that fails after a peer was released blames no node.
+        if recorded != list(job.failed_on.values()) and (recorded or not self._referee.releases):
+            self.faults.append(f"misblamed: {job} has the failures {failures}")
 
     def _submit(self, job):
         if not job.submitted:

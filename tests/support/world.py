@@ -161,7 +161,8 @@ class World(Effects):
     def report(self, name, status):
         """As its kubelet would. The pod keeps the time of its bind, and does not end by itself."""
         body = self.pods[_key(name)]
-        since = [c for c in body["status"].get("conditions", ()) if c["type"] == "PodScheduled"]
+        told = body.get("status", {}).get("conditions", ())
+        since = [c for c in told if c["type"] == "PodScheduled"]
         conditions = since + status.get("conditions", [])
         self.put(kinds.POD, body | {"status": status | {"conditions": conditions}})
         self._ends.pop(_key(name), None)

@@ -7,13 +7,16 @@ import pytest
 from maar.api import keys, kinds
 from maar.api.node_failure_history import MOST_FAILURES
 from maar.api.times import parse_time
+from maar.kube.metrics import Page
 from maar.scheduler.cache import suspicion
 from maar.scheduler.cache.suspicion import Failure
+from maar.scheduler.metrics.nodes import collect_nodes
 from maar.scheduler.placement import avoidance
 from maar.scheduler.placement.placer import USUAL
 from tests.support.bad_nodes import REJECTED, FailingWorld, failed, replace_pod
 from tests.support.histories import EVICTIONS, History, works
 from tests.support.pod_statuses import LOST
+from tests.support.scrapes import Scrape
 from tests.support.world import policy
 
 TIMEOUT = 7200
@@ -265,3 +268,12 @@ def test_every_promise_holds_while_nodes_are_avoided(seed):
     history.play()
     history.world.advance(TIMEOUT)
     assert not any(each.failures for each in history.world.cache.node_failures.by_node.values())
+
+
+def test_the_metric_lists_suspect_nodes_with_their_scope():
+    world, page = FailingWorld(), Page()
+    world.make_suspect()
+    for number in range(3):
+        world.fail_once(f"d/j{number}", node="n1")
+    collect_nodes(page, world.cache)
+    assert Scrape(page.render())("maar_node_suspect") == {"n0 cluster": 1, "n1 namespace": 1}

@@ -14,6 +14,7 @@ from maar.api.field_errors import FieldError, field_errors_of, suggestion
 from maar.api.hypernode import HyperNode
 from maar.api.job import MAX_PODS, Job
 from maar.api.kinds import Kind, Object
+from maar.api.model import Resource
 from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
@@ -97,29 +98,37 @@ def _adapted_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
             yield FieldError(f"{path}.{fault.path}", fault.message)
 
 
+def _node_faults(body: Object) -> Iterator[FieldError]:
+    annotations = _convert("", body, NodeView).metadata.annotations
+    try:
+        simulated.node_failure(annotations)
+    except ValueError as error:
+        yield FieldError(f"metadata.annotations[{keys.SIMULATED_FAILURE}]", str(error))
+    status = body.get("status", {})
+    if not (part := next(filter(status.get, ("allocatable", "capacity")), None)):
+        raise _RefusedError(
+            FieldError("status.allocatable", "is missing: list the node's resources")
+        )
+    amounts = _convert(f"status.{part}", status[part], dict[str, Quantity])
+    yield from quantity_faults(f"status.{part}", amounts)
+
+
+def _model_faults(model: type[Resource], body: Object) -> Iterator[FieldError]:
+    try:
+        model.model_validate(body, by_name=False)
+    except ValidationError as error:
+        yield from field_errors_of(error)
+
+
 def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
     spec = body.get("spec", {})
     if kind is kinds.POD:
         _convert("status", body.get("status", {}), PodStatus)
         yield from _pod_faults(spec)
     elif kind is kinds.NODE:
-        annotations = _convert("", body, NodeView).metadata.annotations
-        try:
-            simulated.node_failure(annotations)
-        except ValueError as error:
-            yield FieldError(f"metadata.annotations[{keys.SIMULATED_FAILURE}]", str(error))
-        status = body.get("status", {})
-        if not (part := next(filter(status.get, ("allocatable", "capacity")), None)):
-            raise _RefusedError(
-                FieldError("status.allocatable", "is missing: list the node's resources")
-            )
-        amounts = _convert(f"status.{part}", status[part], dict[str, Quantity])
-        yield from quantity_faults(f"status.{part}", amounts)
+        yield from _node_faults(body)
     elif kind is kinds.NODE_FAILURE_HISTORY:
-        try:
-            NodeFailureHistory.model_validate(body, by_name=False)
-        except ValidationError as error:
-            yield from field_errors_of(error)
+        yield from _model_faults(NodeFailureHistory, body)
     elif kind is kinds.PRIORITY_CLASS:
         _convert("", body, schemas.PriorityClass)
     elif kind is kinds.RESOURCE_QUOTA:
