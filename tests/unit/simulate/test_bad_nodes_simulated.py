@@ -27,7 +27,7 @@ def test_three_tenants_meet_the_bad_node_once_and_later_jobs_never(how, size):
     report = simulate(*nodes(how), *jobs)
     results = [report["jobs"][f"j{number}"] for number in range(6)]
     assert {each["state"] for each in results} == {"Completed"}
-    assert [each["end"] - each["arrival"] > 100 for each in results] == [True] * 3 + [False] * 3
+    assert [each["ended"] - each["arrived"] > 100 for each in results] == [True] * 3 + [False] * 3
     assert sum('Node "n00" is suspect: 3 jobs of 3' in each for each in report["notes"]) == 1
 
 
