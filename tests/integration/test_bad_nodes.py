@@ -30,6 +30,7 @@ def run_job(kube):
     return [each.node for each in record.failures], job.pods()["w-0"]["spec"]["nodeName"]
 
 
+@pytest.mark.extended
 def test_retries_and_later_jobs_leave_the_bad_node_even_after_a_restart(fifteen):
     kube = fifteen.kube
     _, bad = run_job(kube)

@@ -26,7 +26,9 @@ from maar.scheduler.cache.timers import Timers
 _MOST_NODES = 2
 # A retry that runs for days need not end to show that it does better.
 _LEAST_GOOD_SECONDS = 600
+# It is looked at again after this long, or after this part of the time since the failure.
 _LOOK_SECONDS = 30
+_LOOK_PART = 0.25
 
 
 @dataclass(slots=True)
@@ -171,9 +173,10 @@ class NodeFailures:
         done = [each for each in open_ if self._runs_elsewhere(node, each, now)]
         self._change(node, _borne_out(kept, done))
         moments = [each.at + timeout for each in kept]
-        # Between two attempts, a Job has no gang for a moment.
-        if any(each.gang in self._gangs or now < each.at + _LEAST_GOOD_SECONDS for each in open_):
-            moments.append(now + _LOOK_SECONDS)
+        for each in open_:
+            # Between two attempts, a Job has no gang for a moment.
+            if each.gang in self._gangs or now < each.at + _LEAST_GOOD_SECONDS:
+                moments.append(now + max(_LOOK_SECONDS, (now - each.at) * _LOOK_PART))
         self.timers.set(node, min(moments, default=math.inf))
 
     def _runs_elsewhere(self, node: str, failure: Failure, now: float) -> bool:
