@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: nodefailurehistories.maar.dev
   annotations:
-    maar.dev/crd-revision: '3'
+    maar.dev/crd-revision: '4'
 spec:
   group: maar.dev
   names:
@@ -81,6 +81,7 @@ spec:
                   - podGroup
                   - time
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
               suspicions:
@@ -102,8 +103,10 @@ spec:
                   required:
                   - until
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
             type: object
             description: What the scheduler has seen.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

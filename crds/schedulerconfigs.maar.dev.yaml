@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: schedulerconfigs.maar.dev
   annotations:
-    maar.dev/crd-revision: '3'
+    maar.dev/crd-revision: '4'
 spec:
   group: maar.dev
   names:

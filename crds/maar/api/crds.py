@@ -6,8 +6,10 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.cronjob import CronJob
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
+from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.node_failure_history import NodeFailureHistory
@@ -18,6 +20,9 @@ from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
     Job,
+    CronJob,
+    JobFlow,
+    JobTemplate,
     Queue,
     PodGroup,
     Command,
@@ -27,7 +32,10 @@ RESOURCES: tuple[type[Resource], ...] = (
     NodeFailureHistory,
 )
 
-REVISION = 3
+OPTIONAL_KINDS = kinds.WORKFLOWS
+"""Maar runs without their CRDs, and starts to serve each when it is installed."""
+
+REVISION = 4
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""
 REVISION_ANNOTATION = "maar.dev/crd-revision"
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
