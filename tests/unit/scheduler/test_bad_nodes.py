@@ -279,4 +279,7 @@ def test_the_metric_lists_suspect_nodes_with_their_scope():
     for number in range(3):
         world.fail_once(f"d/j{number}", node="n1")
     collect_nodes(page, world.cache)
-    assert Scrape(asyncio.run(page.encode(full=True)))("maar_node_suspect") == {"n0 cluster": 1, "n1 namespace": 1}
+    assert Scrape(asyncio.run(page.encode(full=True)))("maar_node_suspect") == {
+        "n0 cluster": 1,
+        "n1 namespace": 1,
+    }
