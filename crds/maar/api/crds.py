@@ -16,6 +16,7 @@ from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
@@ -28,6 +29,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     Command,
     HyperNode,
     Numatopology,
+    RunTimeHistory,
     SchedulerConfig,
     NodeFailureHistory,
 )

@@ -26,9 +26,9 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
-    # Without its history, the scheduler only forgets bad nodes when it restarts.
-    spared = (*OPTIONAL_KINDS, kinds.NODE_FAILURE_HISTORY)
-    awaited = [kind for kind in only if apply or kind not in spared]
+    # Without its histories, the scheduler only forgets run times and bad nodes when it restarts.
+    optional = (*OPTIONAL_KINDS, kinds.RUN_TIME_HISTORY, kinds.NODE_FAILURE_HISTORY)
+    awaited = [kind for kind in only if apply or kind not in optional]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:
         try:

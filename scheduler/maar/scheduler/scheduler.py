@@ -70,6 +70,7 @@ class Scheduler:
         zones = framework.time_division if framework.revokes else None
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)
+        cache.run_times.is_enabled = framework.timing.learn
         timing = framework.timing
         cache.node_failures.configure(
             is_enabled=timing.avoids_bad_nodes, timeout_seconds=timing.bad_node_seconds
@@ -139,6 +140,7 @@ class Scheduler:
         cache = self.cache
         cache.settle_devices()
         cache.losses.clear()
+        cache.run_times.discard_unseen()
         cache.stuck.changed.clear()
         cache.node_failures.ends.new.clear()
         cache.node_failures.timers.prune()

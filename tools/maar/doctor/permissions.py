@@ -35,6 +35,7 @@ _OPERATOR = (
     _Need("create", "pods/binding pods/eviction events schedulerconfigs.maar.dev"),
     _Need("patch", "pods/status queues.scheduling.volcano.sh/status"),
     _Need("patch", "schedulerconfigs.maar.dev/status"),
+    _Need(f"{_READ} create patch delete", "runtimehistories.maar.dev"),
     _Need("watch", "nodes"),
     _Need(f"{_READ} create patch delete", "nodefailurehistories.maar.dev"),
     _Need(_READ, "namespaces resourcequotas poddisruptionbudgets.policy"),

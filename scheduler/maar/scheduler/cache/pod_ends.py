@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from hashlib import blake2b
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from maar.api.views import PodView
+from maar.api.views import PodView, digest_of
 from maar.pods.evictions import eviction_of
 from maar.pods.outcomes import (
     PEER_SECONDS,
@@ -82,8 +81,8 @@ class PodEnds:
 
 
 def images_of(view: PodView) -> str:
-    images = " ".join(each.image for each in view.spec.containers)
-    return blake2b(images.encode(), digest_size=4).hexdigest()
+    """Without the commands, or the jobs of a sweep would all be unlike."""
+    return digest_of([each.image for each in view.spec.containers])
 
 
 def _end(outcome: Outcome, pod: Pod, gang: Gang, view: PodView) -> End:
