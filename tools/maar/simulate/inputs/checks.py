@@ -16,7 +16,6 @@ from maar.api.hypernode import HyperNode
 from maar.api.job import MAX_PODS, Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Kind, Object
-from maar.api.model import Resource
 from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
@@ -74,6 +73,8 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
             faults += _adapted_faults(kind, body)
         elif kind is kinds.RUN_TIME_HISTORY:
             RunTimeHistory.model_validate(body, by_name=False)
+        elif kind is kinds.NODE_FAILURE_HISTORY:
+            NodeFailureHistory.model_validate(body, by_name=False)
         else:
             faults += _builtin_faults(kind, body)
     except ValidationError as error:
@@ -155,13 +156,6 @@ def _node_faults(body: Object) -> Iterator[FieldError]:
     yield from quantity_faults(f"status.{part}", amounts)
 
 
-def _model_faults(model: type[Resource], body: Object) -> Iterator[FieldError]:
-    try:
-        model.model_validate(body, by_name=False)
-    except ValidationError as error:
-        yield from field_errors_of(error)
-
-
 def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
     spec = body.get("spec", {})
     if kind is kinds.POD:
@@ -169,8 +163,6 @@ def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
         yield from _pod_faults(spec)
     elif kind is kinds.NODE:
         yield from _node_faults(body)
-    elif kind is kinds.NODE_FAILURE_HISTORY:
-        yield from _model_faults(NodeFailureHistory, body)
     elif kind is kinds.PRIORITY_CLASS:
         _convert("", body, schemas.PriorityClass)
     elif kind is kinds.RESOURCE_QUOTA:
