@@ -29,6 +29,9 @@ REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 JDB_MIN_AVAILABLE = "volcano.sh/jdb-min-available"
 JDB_MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
 
+ALLOCATION_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""A pod's annotation, and the scheduling gate that it asks for until the pod's queue has room."""
+
 RELEASED = "maar.dev/released"
 """Set by the scheduler just before it deletes a member of a gang that it could not complete.
 The Job controller replaces such a pod without running a policy or spending a retry."""
@@ -42,6 +45,13 @@ ADMISSION = "maar.dev/admission"
 
 RESTARTS_GANG = "maar.dev/restarts-gang"
 """It is "true" on a pod whose eviction would restart others of its Job. That is no surplus."""
+
+DEADLINE = "maar.dev/deadline"
+"""Set with the bind, for the pod to read: when its time limit is reached, in RFC 3339."""
+
+# On a Job or a PodGroup.
+TIME_LIMIT = "maar.dev/time-limit"
+"""How long each attempt may run, as a Go duration."""
 
 # On a PodGroup.
 POD_SETS = "maar.dev/pod-sets"
@@ -132,6 +142,7 @@ RETRY = "maar.dev/retry"
 TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 
 # On a Queue.
+NODE_GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
@@ -141,6 +152,10 @@ ALLOWED_NAMESPACES = "maar.dev/allowed-namespaces"
 
 ALLOWED_PRIORITY_CLASSES = "maar.dev/allowed-priority-classes"
 """Likewise. Absent, all may be used but the `system-` ones."""
+
+DEFAULT_TIME_LIMIT = "maar.dev/default-time-limit"
+MAX_TIME_LIMIT = "maar.dev/max-time-limit"
+"""For the gangs of the queue and of those below it, as Go durations."""
 
 UNPREEMPTABLE_BORROWING = "maar.dev/allow-unpreemptable-borrowing"
 """If "false", nothing that a tenant writes protects what the queue uses beyond its share."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from maar.api import kinds
 from maar.api.kinds import object_key
+from maar.api.namespace_queue import NamespaceQueue
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import PodView
@@ -63,6 +64,7 @@ class AdaptedGroupController:
         caches.pods.subscribe(self._on_pod)
         caches.groups.subscribe(self._on_group)
         caches.queues.subscribe(self._on_queue)
+        caches.namespace_queues.subscribe(self._on_namespace_queue)
         batch_jobs.subscribe(self._on_batch_job)
 
     async def run(self) -> None:
@@ -103,6 +105,12 @@ class AdaptedGroupController:
         if not (old and new and admission_rules(old) == admission_rules(new)):
             for key in self._refused:
                 self._work.add(key)
+
+    def _on_namespace_queue(self, old: NamespaceQueue | None, new: NamespaceQueue | None) -> None:
+        if new and not (old and old.spec == new.spec):
+            for key in self._refused:
+                if key.startswith(f"{new.metadata.namespace}/"):
+                    self._work.add(key)
 
     async def _reconcile(self, key: str) -> None:
         await self._caches.synced()

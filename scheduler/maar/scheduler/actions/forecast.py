@@ -55,7 +55,9 @@ class Forecaster:
         with Statement(self._cache) as statement:
             self._free_all_quota(gang, statement)
             headroom = headroom_of(self._cache, self._framework, gang)
-        return self._plan_after(gang, self._cache.running, self._releasing_of_all(gang), headroom)
+        releasing = self._releasing_of_all(gang)
+        with self._cache.node_reservations.starting_at(math.inf):
+            return self._plan_after(gang, self._cache.running, releasing, headroom)
 
     def _earliest(self, gang: Gang, old: Reservation | None) -> Reservation | None:
         """Its cost follows the number of gangs that must end first, not the number that run."""
@@ -69,7 +71,7 @@ class Forecaster:
         def headroom(count: int) -> Headroom:
             with Statement(self._cache) as statement:
                 for each in ends.first(count) if self._is_limited(gang) else ():
-                    _free_quota(each.queue, dict(each.finite), [each], statement)
+                    _free_quota(each.charged, dict(each.finite), [each], statement)
                 return headroom_of(self._cache, self._framework, gang)
 
         @functools.cache
@@ -82,9 +84,11 @@ class Forecaster:
 
         @functools.cache
         def plan(count: int) -> Reservation | None:
-            if old and self._stands(old, releasing(count), headroom(count)):
-                return Reservation(gang, Purpose.BLOCKED_GANG, old.assignments, old.quota)
-            return self._plan_after(gang, set(ends.first(count)), releasing(count), headroom(count))
+            with self._cache.node_reservations.starting_at(ends.moment(count)):
+                if old and self._stands(old, releasing(count), headroom(count)):
+                    return Reservation(gang, Purpose.BLOCKED_GANG, old.assignments, old.quota)
+                ended = set(ends.first(count))
+                return self._plan_after(gang, ended, releasing(count), headroom(count))
 
         # The last prediction usually stands, which takes two tries to confirm.
         guess = ends.count_until(old.needed_at) if old and old.needed_at < math.inf else 1
@@ -122,9 +126,9 @@ class Forecaster:
         placements: list[Assignment] = []
         if gang.has_members:
             search = Search(scorer=NearestToFree(), releasing=releasing)
-            placements = self._place(gang, headroom, search, [])
+            placements = self._place(gang, ended, headroom, search, [])
             if not placements and (conflicts := self._ending_conflicts(gang, ended)):
-                placements = self._place(gang, headroom, search, conflicts)
+                placements = self._place(gang, ended, headroom, search, conflicts)
             if not placements:
                 return None
         elif headroom.exceeded_by(need) or not self._adds_up(need, releasing):
@@ -138,7 +142,12 @@ class Forecaster:
         ]
 
     def _place(
-        self, gang: Gang, headroom: Headroom, search: Search, conflicts: list[Pod]
+        self,
+        gang: Gang,
+        ended: Container[Gang],
+        headroom: Headroom,
+        search: Search,
+        conflicts: list[Pod],
     ) -> list[Assignment]:
         """The conflicting pods are gone, but not their room: the search counts it as releasing."""
         room = [pod.assignment for pod in conflicts if pod.assignment]
@@ -147,9 +156,19 @@ class Forecaster:
             statement.on_discard(functools.partial(self._cache.nodes.reserve, room, -1))
             for pod in conflicts:
                 statement.remove(pod)
+            if gang.queue.group_caps:
+                self._free_group_caps(gang, ended, statement)
             if self._allocator.start(gang, statement, headroom=headroom, search=search):
                 return []
             return self._allocator.room_taken(gang, statement, search=search)
+
+    def _free_group_caps(self, gang: Gang, ended: Container[Gang], statement: Statement) -> None:
+        account = self._framework.group_caps.account(gang.queue)
+        for pod, assignment in list(account.pods.items()):
+            will_end = pod.gang is not gang and pod.gang in ended and not pod.is_long_running
+            if will_end or pod.key in self._cache.leaving:
+                account.discard(pod)
+                statement.on_discard(functools.partial(account.add, assignment))
 
     def _adds_up(self, need: Amounts, releasing: Columns) -> bool:
         nodes = self._cache.nodes
@@ -178,12 +197,17 @@ class Forecaster:
 
     def _is_limited(self, gang: Gang) -> bool:
         guaranteed = self._cache.queues.guaranteed
-        return bool(guaranteed) or any(queue.capability for queue in gang.queue.path)
+        return (
+            bool(guaranteed)
+            or gang.charged is not gang.queue
+            or any(queue.capability for queue in gang.queue.path)
+        )
 
     def _free_all_quota(self, gang: Gang, statement: Statement) -> None:
-        for queue in self._cache.running.by_queue if self._is_limited(gang) else ():
+        queues = chain(self._cache.running.by_queue, self._cache.queues.namespaced.values())
+        for queue in queues if self._is_limited(gang) else ():
             finite = dict(queue.finite)
-            if queue is gang.queue:
+            if queue is gang.charged:
                 add_to(finite, gang.finite, -1)
             others = [each for each in queue.inqueue_gangs if each.placed and each is not gang]
             _free_quota(queue, finite, others, statement)
@@ -206,7 +230,7 @@ def _free_quota(queue: Queue, amounts: Amounts, gangs: list[Gang], statement: St
     queue.charge(amounts, -1)
     statement.on_discard(functools.partial(queue.charge, amounts, 1))
     for gang in gangs:
-        usage = queue.usages[gang]
+        usage = gang.queue.usages[gang]
         if usage.inqueue and gang.finite.get(PODS) == gang.allocated[PODS]:
             statement.set_usage(gang, usage._replace(inqueue={}))
 

@@ -13,14 +13,16 @@ from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import NodeView, PodView
 from maar.scheduler.cache import subjobs
-from maar.scheduler.cache.admission import Admission, record_of
+from maar.scheduler.cache.admission import record_of
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.events import ClusterEvent, EventType
 from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
+from maar.scheduler.cache.namespace_queues import NamespaceQueues
 from maar.scheduler.cache.network import Network
 from maar.scheduler.cache.node_failures import NodeFailures
+from maar.scheduler.cache.node_reservations import NodeReservations
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
 from maar.scheduler.cache.pods import Pod, PodState, reported_state
@@ -32,6 +34,7 @@ from maar.scheduler.cache.running import Running
 from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
+from maar.scheduler.cache.time_limits import TimeLimits
 
 
 class Tracker(Protocol):
@@ -58,6 +61,7 @@ class Cache:
         self.nodes = Nodes()
         self.network = Network(self.nodes)
         self.queues = Queues()
+        self.namespace_queues = NamespaceQueues(self.queues)
         self.reservations = Reservations(self.nodes)
         self.pods: dict[str, Pod] = {}
         self.gangs: dict[str, Gang] = {}
@@ -69,6 +73,8 @@ class Cache:
         self.shared = SharedClaims()
         self.stuck = StuckPods()
         self.node_failures = NodeFailures(self.gangs)
+        self.time_limits = TimeLimits(self)
+        self.node_reservations = NodeReservations(self)
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
         self.autoscaler_groups: tuple[AutoscaledGroup, ...] = ()
@@ -84,6 +90,8 @@ class Cache:
         self.dirty: dict[Gang, None] = {}
         self.losses: dict[Gang, list[Assignment]] = {}
         """Members that were taken off a node before their work was done."""
+        self.arrivals: list[Pod] = []
+        """Pods that were bound while some NodeReservation was to come or in force."""
         self._scheduler_names = scheduler_names
         self._watches = watches
         self._warned: set[tuple[str, str]] = set()
@@ -175,11 +183,15 @@ class Cache:
         old = self.objects[kind].pop(key, None)
         if body is not None:
             self.objects[kind][key] = body
+        if kind is kinds.NODE_RESERVATION:
+            self.node_reservations.put(key, body)
         self.notify(self._watches[kind].event)
         if kind is kinds.HYPER_NODE and self.network.put(key, body):
             self.notify(EventType.NODES)
         if kind is kinds.RUN_TIME_HISTORY or (kind is kinds.NAMESPACE and body is None):
             self.run_times.put(key, body)
+        if kind is kinds.NAMESPACE_QUEUE and self.namespace_queues.put(key, body):
+            self.notify(EventType.QUEUES)
         for tracker in self._trackers.values():
             tracker.observe(kind, old, body)
         self.groups.observe(kind, key, old, body)
@@ -211,8 +223,11 @@ class Cache:
             return
         if pod is None:
             pod = self.pods[key] = Pod(key, view, self.shapes.of(view), None, task)
+        if self.node_reservations.current and view.spec.node_name and not pod.is_bound:
+            self.arrivals.append(pod)
         self._update(pod, view, gang, task)
         self.stuck.judge(pod, self.now)
+        self.time_limits.follow_pod(pod)
 
     def move(self, pod: Pod, state: PodState, assignment: Assignment | None) -> None:
         """Changes every tally, and raises no event: a Statement may undo it."""
@@ -228,7 +243,8 @@ class Cache:
 
     def assume(self, gang: Gang, placements: list[Assignment]) -> None:
         """These pods, which a Statement has moved, are to be bound."""
-        gang.admission = Admission(gang.queue.name, gang.spec.priority_class, gang.priority)
+        gang.admission = gang.admission_now()
+        self.time_limits.begin(gang, len(placements))
         for each in placements:
             each.pod.placed_at = self.now
         self.notify(_POD_ADDED)
@@ -267,8 +283,10 @@ class Cache:
         faults = dict.fromkeys(self.queues.arrange(self.capacity))
         self.usage_generation += 1
         if any(each.type & EventType.QUEUES for each in self.events):
-            for gang in list(self.running):
+            for gang in [*self.namespace_queues.arrange(), *self.running]:
                 self.groups.assign_queue(gang)
+            self.time_limits.follow_queues()
+            self.node_reservations.reconsider()
         known, self._warned = self._warned, {(queue.name, message) for queue, message in faults}
         return [(q.resource, why) for q, why in faults if q.resource and (q.name, why) not in known]
 
@@ -375,6 +393,7 @@ class Cache:
     def _remove(self, pod: Pod) -> None:
         for manager in self.shapes.device_managers:
             manager.follow_pod(pod, None)
+        self.time_limits.forget(pod)
         self.stuck.forget(pod)
         self._note_change(pod, PodState.GONE, None, same_size=True)
         if node := pod.node:
@@ -437,10 +456,10 @@ class Cache:
     def _charge(self, pod: Pod, amounts: Amounts, sign: int) -> None:
         if gang := pod.gang:
             add_to(gang.allocated, amounts, sign)
-            gang.queue.charge(amounts, sign)
+            gang.charged.charge(amounts, sign)
             if not pod.is_long_running:
                 add_to(gang.finite, amounts, sign)
-                add_to(gang.queue.finite, amounts, sign)
+                add_to(gang.charged.finite, amounts, sign)
         else:
             add_to(self.foreign, amounts, sign)
             self.usage_generation += 1

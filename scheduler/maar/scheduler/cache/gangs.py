@@ -35,6 +35,7 @@ from maar.scheduler.cache.states import (
     Progress,
     Running,
     State,
+    TimeLimit,
 )
 from maar.scheduler.cache.subjobs import Standings, SubJob, SubJobKey, include
 
@@ -49,6 +50,8 @@ class Gang:
     key: str
     queue: "Queue"
     group: PodGroup | None = None
+    namespace_queue: "Queue | None" = None
+    """It bears on no other namespace. See `namespace_queues.py`."""
     spec: GangSpec = field(default_factory=GangSpec)
     complaints: list[str] = field(default_factory=list)
     """About its annotations, and not reported yet."""
@@ -58,6 +61,15 @@ class Gang:
     """It counts only while the gang has a pod on a node."""
     rank: tuple[Any, ...] = ()
     """Its place among its queue's gangs, lowest first, as of when it was last queued."""
+
+    granted_seconds: float = math.inf
+    """The time limit that its next attempt gets, by its own word or its queue's."""
+    limit_fault: str = ""
+    """Why it gets none, and cannot start."""
+    time_limit: TimeLimit | None = None
+    """That of its running attempt."""
+    kept_off: frozenset[tuple[str, float]] = frozenset()
+    """The NodeReservations that its waiting pods must keep out of, each with a grace period."""
 
     pods: dict[str, Pod] = field(default_factory=dict)
     waiting: dict[str, Pod] = field(default_factory=dict)
@@ -110,21 +122,42 @@ class Gang:
         return self.histories.get(self.namespace) if self.histories else None
 
     @property
-    def expected_seconds(self) -> float:
-        """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
+    def believed_seconds(self) -> float:
+        """Its declared estimate, stretched if its namespace's have proved short."""
+        return self.spec.estimate_seconds * (self.history.overrun_factor if self.history else 1)
+
+    @property
+    def predicted_seconds(self) -> float:
+        """By its estimate or by gangs like it, whatever its time limit."""
         if (expected := self.expected) and expected.started_at == self.started_at:
             return expected.seconds
-        declared = self.spec.estimate_seconds
-        if not (history := self.history):
-            return declared
-        if declared < math.inf:
-            return declared * history.overrun_factor
-        return history.predict(self.program) if self.program else math.inf
+        if self.spec.estimate_seconds < math.inf or not (self.history and self.program):
+            return self.believed_seconds
+        return self.history.predict(self.program)
+
+    @property
+    def expected_seconds(self) -> float:
+        """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
+        if self.time_limit and self.expected and self.expected.is_final:
+            return self.time_limit.seconds
+        return min(self.predicted_seconds, self.limit_seconds)
 
     @property
     def expected_end(self) -> float:
         """Infinite, or past, if it is unknown."""
-        return self.started_at + self.expected_seconds if self.placed else math.inf
+        end = self.started_at + self.expected_seconds if self.placed else math.inf
+        return min(end, self.deadline)
+
+    @property
+    def limit_seconds(self) -> float:
+        """A gang that began with no limit keeps that."""
+        if self.time_limit:
+            return self.time_limit.seconds
+        return math.inf if self.placed else self.granted_seconds
+
+    @property
+    def deadline(self) -> float:
+        return self.time_limit.deadline if self.time_limit and self.placed else math.inf
 
     @property
     def progress(self) -> Progress:
@@ -317,7 +350,7 @@ class Gang:
         claimed = {}
         for name, amount in self.to_come.items() if self.claim.queue == self.queue.name else ():
             amount -= max(self.spec.resources[name] - self.claim.granted.get(name, 0), 0)
-            for queue in self.queue.path:
+            for queue in self.charged.path:
                 if name in queue.capability:
                     amount = min(amount, queue.capability[name] - self.allocated.get(name, 0))
             if amount > 0:
@@ -334,14 +367,25 @@ class Gang:
             return {name: amount for name, amount in self.asked.items() if amount}
         return requests_of(map(self.waiting.__getitem__, nsmallest(missing or 1, self.waiting)))
 
+    @property
+    def charged(self) -> "Queue":
+        """The lowest queue that counts it. Its NamespaceQueue may have moved away, or gone."""
+        own = self.namespace_queue
+        return own if own and own.anchor is self.queue else self.queue
+
+    def admission_now(self) -> Admission:
+        own = self.namespace_queue.name if self.namespace_queue else ""
+        return Admission(self.queue.name, self.spec.priority_class, self.priority, own)
+
     def bind_annotations(self, pod: Pod, now: float) -> dict[str, str]:
-        admission = Admission(self.queue.name, self.spec.priority_class, self.priority)
+        admission = self.admission_now()
         record: dict[str, str] = {}
         annotations: dict[str, str] = {}
         for each in pod.assignment.devices if pod.assignment else ():
             record |= each.record
             annotations |= each.bind_annotations(now)
-        return annotations | annotations_for(pod.view, split_key(self.key)[1], admission, record)
+        name, limit = split_key(self.key)[1], self.time_limit
+        return annotations | annotations_for(pod.view, name, admission, record, limit, now)
 
     def add(self, pod: Pod, subjob: SubJobKey | None) -> None:
         """While the pod is GONE, as for `remove`."""

@@ -67,7 +67,7 @@ class Predictor:
             yield
         if not waiters:
             return
-        self._ends += model.leaving(self._now)
+        self._ends += (*model.leaving(self._now), *model.openings())
         for gang in list(cache.running):
             self._ends += model.ends_of(gang, self._now)
             yield
@@ -141,16 +141,16 @@ class Predictor:
                 hold.room.add_to(free, -1)
                 if hold.waiter.demand.queue is demand.queue:
                     quota = quota + hold.waiter.demand.total
-        return self._place(demand, free, used, quota)
+        return self._place(demand, free, used, quota, self._now)
 
     def _place(
-        self, demand: Demand, free: Floats, used: dict[Queue, Floats], quota: Floats
+        self, demand: Demand, free: Floats, used: dict[Queue, Floats], quota: Floats, at: float
     ) -> Room | None:
         self._effort += 1 + len(free) / 1000
         for queue in filter(self._model.caps.__contains__, demand.queue.path):
             if (used[queue] + quota > self._model.caps[queue])[demand.total > 0].any():
                 return None
-        return demand.place(free)
+        return demand.place(free, at)
 
     def _reserve(self, waiter: Waiter) -> Generator[None, None, bool]:
         """False if it would not fit even after every end."""
@@ -168,12 +168,13 @@ class Predictor:
                 used[queue] -= end.room.amounts.sum(axis=0)
             # The further it must look, the longer its strides.
             is_due = count % (count // 32 + 1) == 0 or count == len(self._ends)
-            if is_due and (room := self._place(demand, free, used, demand.total)):
+            if is_due and (room := self._place(demand, free, used, demand.total, end.at)):
                 self._holds[demand.queue] = _Hold(waiter, end.at, room)
                 return True
             yield
         self._holds.pop(demand.queue, None)
-        return self._place(demand, free, used, demand.total) is not None
+        last = self._ends[-1].at if self._ends else self._now
+        return self._place(demand, free, used, demand.total, last) is not None
 
     def _start(self, waiter: Waiter, room: Room, *, is_guess: bool) -> None:
         queue = waiter.demand.queue
