@@ -13,6 +13,7 @@ from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.namespace_queue import NamespaceQueue
+from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
@@ -33,6 +34,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     Numatopology,
     RunTimeHistory,
     SchedulerConfig,
+    NodeFailureHistory,
     NodeReservation,
 )
 

@@ -17,6 +17,7 @@ from maar.api.job import MAX_PODS, Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Kind, Object
 from maar.api.namespace_queue import NamespaceQueue
+from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.node_reservation import NodeReservation, window_faults
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
@@ -33,6 +34,7 @@ from maar.jobs.workflows.cronjobs import (
 )
 from maar.jobs.workflows.flows import flow_faults
 from maar.operator.podgroup.adapters.registry import BY_KIND
+from maar.pods import simulated
 from maar.simulate.inputs import devices, schemas
 from maar.simulate.inputs.adapted import pods_of, templates_in
 from maar.webhooks.rules.fields import duration_faults, quantity_faults
@@ -76,6 +78,8 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
             faults += _adapted_faults(kind, body)
         elif kind is kinds.RUN_TIME_HISTORY:
             RunTimeHistory.model_validate(body, by_name=False)
+        elif kind is kinds.NODE_FAILURE_HISTORY:
+            NodeFailureHistory.model_validate(body, by_name=False)
         else:
             faults += _builtin_faults(kind, body)
     except ValidationError as error:
@@ -146,20 +150,28 @@ def _adapted_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
             yield FieldError(f"{path}.{fault.path}", fault.message)
 
 
+def _node_faults(body: Object) -> Iterator[FieldError]:
+    annotations = _convert("", body, NodeView).metadata.annotations
+    try:
+        simulated.node_failure(annotations)
+    except ValueError as error:
+        yield FieldError(f"metadata.annotations[{keys.SIMULATED_FAILURE}]", str(error))
+    status = body.get("status", {})
+    if not (part := next(filter(status.get, ("allocatable", "capacity")), None)):
+        raise _RefusedError(
+            FieldError("status.allocatable", "is missing: list the node's resources")
+        )
+    amounts = _convert(f"status.{part}", status[part], dict[str, Quantity])
+    yield from quantity_faults(f"status.{part}", amounts)
+
+
 def _builtin_faults(kind: Kind, body: Object) -> Iterator[FieldError]:
     spec = body.get("spec", {})
     if kind is kinds.POD:
         _convert("status", body.get("status", {}), PodStatus)
         yield from _pod_faults(spec)
     elif kind is kinds.NODE:
-        _convert("", body, NodeView)
-        status = body.get("status", {})
-        if not (part := next(filter(status.get, ("allocatable", "capacity")), None)):
-            raise _RefusedError(
-                FieldError("status.allocatable", "is missing: list the node's resources")
-            )
-        amounts = _convert(f"status.{part}", status[part], dict[str, Quantity])
-        yield from quantity_faults(f"status.{part}", amounts)
+        yield from _node_faults(body)
     elif kind is kinds.PRIORITY_CLASS:
         _convert("", body, schemas.PriorityClass)
     elif kind is kinds.RESOURCE_QUOTA:
