@@ -1,0 +1,45 @@
+// The lead of a waiting Job's page: what `maar explain` says.
+
+import { h } from "../dom.js";
+import { capital, until } from "../format.js";
+import { command, loaded, notes } from "../widgets.js";
+
+export function explanation(job, answer) {
+  const known = answer && !answer.problem ? answer : {};
+  const when = job.start ? `It should start ${until(job.start).replace("due", "now")}` : "No start is predicted";
+  return h(
+    "section.card.why",
+    { "data-key": "why" },
+    h(
+      ".columns",
+      h("div", h("h2", "Why it waits"), h("p.answer", capital(known.reason || job.reason || "No reason is recorded yet.")), known.placeText && h("p.muted", known.placeText)),
+      h("div", h("h2", "When"), h("p.answer", when), known.start && h("p.muted", capital(known.start.summary))),
+    ),
+    loaded(answer, "what would start it", remedies),
+  );
+}
+
+function remedies(answer) {
+  const { suggestions = [], details, warning, replayedReason, leftOut = [] } = answer;
+  const lead = warning ? "Any one of these may start it now" : "Any one of these would start it now";
+  const change = (each) => [
+    h("p", capital((each.needsAdministrator ? "ask an administrator to " : "") + each.summary)),
+    each.commands?.map(command),
+  ];
+  const remedy = (each, index) => h("li", each.changes.map(change), h("p.muted.small", capital(answer.asides[index])));
+  const said = [warning, replayedReason && `The replay finds: ${replayedReason}`, ...(answer.notes ?? [])];
+  return [
+    suggestions.length > 0 && [
+      h("h2", lead, h("span.muted.small", "Each is checked by running the scheduler's core")),
+      h("ol.remedies", suggestions.map(remedy)),
+    ],
+    notes([...said.filter(Boolean), ...leftOut.map((each) => `Left out: ${Object.values(each).join(": ")}`)]),
+    details.length > 0 &&
+      h(
+        "details",
+        { "data-key": "details" },
+        h("summary", "Which nodes suit it, and who holds what it needs"),
+        h("pre", { tabindex: 0 }, details.map((lines) => lines.join("\n")).join("\n\n")),
+      ),
+  ];
+}
