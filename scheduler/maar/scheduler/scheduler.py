@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterable, Mapping
 from maar.api.policy import Policy, default_policy
 from maar.config.deviceshare import exclusive_rules
 from maar.scheduler.actions import repair
+from maar.scheduler.actions.reserve import yields_to_shares
 from maar.scheduler.actions.shuffle.revoke import Revoker
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
 from maar.scheduler.actions.stop import Stopper
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.states import Degraded
@@ -96,7 +98,7 @@ class Scheduler:
         stops = [] if self.dry_run else list(self._stopper.run())
         self._decisions += stops
         # 2. Take the next gang. Running pods are moved only while there is none.
-        if not stops and (gang := self.queue.pop()):
+        if not stops and (gang := self._next_gang()):
             # 3. Admit it, place it, or make room for it.
             diagnosis = self._try(gang)
             # 4. Record why it waits, and queue it again.
@@ -106,6 +108,10 @@ class Scheduler:
         decisions = self._decisions.copy()
         self._decisions.clear()
         return decisions
+
+    def _next_gang(self) -> Gang | None:
+        gang = self.queue.pop()
+        return self.queue.pop() if gang is None and self._cycle.reserver.follow_shares() else gang
 
     def _try(self, gang: Gang) -> Diagnosis | None:
         """A fault costs only this gang: all that its cycle did is undone, and it backs off."""
@@ -119,6 +125,8 @@ class Scheduler:
                 if gang.waiting or gang.missing:
                     diagnosis = cycle.schedule_one(gang, statement)
                 statement.commit()
+            if diagnosis and not diagnosis.unresolvable and yields_to_shares(reservations, gang):
+                diagnosis = diagnosis.retrying(on=EventType.SHARES)
         except Exception as error:
             self._decisions[decided:] = [Faulted(gang, error)]
             if cycle.extenders:

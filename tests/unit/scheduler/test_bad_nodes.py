@@ -263,11 +263,7 @@ class HistoryWithFailures(History):
         super().wait()
 
 
-LATE = pytest.mark.xfail(reason="a reservation stops binding a gang, and no event wakes that gang")
-MORE = [
-    pytest.param(seed, marks=[pytest.mark.extended, *[LATE] * (seed == 11)])
-    for seed in range(3, 20)
-]
+MORE = [pytest.param(seed, marks=pytest.mark.extended) for seed in range(3, 20)]
 
 
 @pytest.mark.parametrize("seed", [0, 2, *MORE])

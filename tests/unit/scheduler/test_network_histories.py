@@ -25,6 +25,7 @@ def test_a_history_keeps_the_promises_and_a_restart_at_any_step_changes_nothing(
     [
         pytest.param(20, id="the plans for two domains take different pods of a victim first"),
         pytest.param(65, id="a spare subgroup has hope again, and that raises its queue's share"),
+        pytest.param(1103, id="a change of shares frees a gang from a reservation"),
     ],
 )
 def test_a_history_with_a_rare_turn_keeps_the_promises(seed):

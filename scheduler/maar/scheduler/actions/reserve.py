@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from maar.api.quantity import Amounts
 from maar.api.times import format_time
 from maar.scheduler.actions.forecast import Forecaster
 from maar.scheduler.actions.shares import is_within_share
@@ -12,7 +13,9 @@ from maar.scheduler.actions.shuffle.rebind import is_over
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis
+from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.states import Blocked
 from maar.scheduler.cache.usage import usage_of
@@ -55,11 +58,21 @@ def is_obsolete(cache: Cache, reservation: Reservation) -> bool:
     return not gang.waiting and not usage_of(gang, cache.now, claims_quota=True).is_pending
 
 
+def yields_to_shares(reservations: list[Reservation], gang: Gang) -> bool:
+    """Whether one of them may stop keeping the gang out once its queue deserves more."""
+    return any(
+        each.purpose in (Purpose.BLOCKED_GANG, Purpose.CLAIM) and each.gang.queue is not gang.queue
+        for each in reservations
+    )
+
+
 class Reserver:
     def __init__(self, cache: Cache, framework: Framework, allocator: Allocator) -> None:
         self._cache = cache
         self._framework = framework
         self._forecaster = Forecaster(cache, framework, allocator)
+        self._entitled_holders: set[Gang] = set()
+        self._deserved: dict[Queue, Amounts] = {}
 
     def against(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Reservation]:
         """Those that the gang must keep out of. Pass `is_entitled` to use a cached one."""
@@ -83,6 +96,26 @@ class Reserver:
     def is_entitled(self, gang: Gang) -> bool:
         shares, need = self._framework.quota_shares, gang.next_need
         return shares is not None and is_within_share(shares, gang.queue, need, need)
+
+    def follow_shares(self) -> bool:
+        """Whether reservations may keep out fewer gangs: a holder borrows, or a share has grown.
+
+        An arrival or a placement anywhere can cause either, though it frees nothing.
+        """
+        shares, holders = self._framework.quota_shares, self._holders()
+        entitled, deserved = self._entitled_holders, self._deserved
+        self._entitled_holders = set(filter(self.is_entitled, holders))
+        queues = self._cache.queues.by_name.values() if holders else ()
+        self._deserved = {q: shares.deserved(q) for q in queues if shares and q.usages}
+        has_grown = any(
+            amount > deserved[queue].get(name, 0)
+            for queue, amounts in self._deserved.items()
+            if deserved.get(queue, amounts) is not amounts
+            for name, amount in amounts.items()
+        )
+        if has_changed := has_grown or not (entitled - self._entitled_holders).isdisjoint(holders):
+            self._cache.notify(EventType.SHARES)
+        return has_changed
 
     def eligibility(self) -> _Test:
         """A test of whether a gang could get a new reservation. Good until one changes."""

@@ -34,7 +34,7 @@ from maar.scheduler.placement.bounds import Demand
 from maar.scheduler.placement.quota import OverQuota, headroom_of
 from maar.scheduler.placement.rest import NoRoomToFinish
 
-_PLAIN_HINTS = CAPACITY_EVENTS | EventType.VICTIMS
+_PLAIN_HINTS = CAPACITY_EVENTS | EventType.VICTIMS | EventType.SHARES
 
 
 @dataclass(frozen=True, slots=True)
