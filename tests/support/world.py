@@ -92,7 +92,18 @@ class World(Effects):
                 if patch := pod_patch(pod, gang, gang.diagnosis, self.now):
                     written.append(pod.key)
                     self.put(kinds.POD, merged(self.pods[pod.key], patch))
+        for queue in list(self.cache.queues.by_name.values()):
+            is_old = queue.resource and self.now >= queue.account.refresh_at()
+            if is_old or self.cache.history.is_outdated(queue):
+                self._write_usage(queue)
+                written.append(queue.name)
         return written
+
+    def _write_usage(self, queue):
+        text, account = self.cache.history.record(queue, self.now).encode(), queue.account
+        patch = {"metadata": {"annotations": {keys.USAGE: text}}}
+        self.put(kinds.QUEUE, merged(self._others[kinds.QUEUE, queue.name], patch))
+        account.stored, account.stored_at = (account.revision, text), self.now
 
     def restart(self):
         """A new scheduler, which knows only what the API server would tell it."""

@@ -26,9 +26,10 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch, patch]
+  # Each Queue's use over time is kept in an annotation.
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues/status]
     verbs: [patch]

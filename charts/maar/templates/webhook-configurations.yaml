@@ -24,6 +24,9 @@ pods, with whatever owner they claim, and those are checked.
 {{- range list "volcano.sh/hierarchy" "volcano.sh/hierarchy-weights" "maar.dev/allowed-namespaces" "maar.dev/allowed-priority-classes" "maar.dev/allow-unpreemptable-borrowing" }}
 {{- $queueChanged = printf "%s || %s" $queueChanged (include "maar.annotationChanged" .) }}
 {{- end }}
+{{- range list "maar.dev/budget" "maar.dev/budget-period" "maar.dev/min-run-time" }}
+{{- $queueChanged = printf "%s || %s" $queueChanged (include "maar.annotationChanged" .) }}
+{{- end }}
 {{- $lacksDefault := "!object.?spec.?reclaimable.hasValue() || object.spec.?weight.orValue(0) == 0 || object.metadata.?annotations[?'volcano.sh/hierarchy'].hasValue()" }}
 
 {{- $entersQueue := "request.operation != 'UPDATE' || object.?spec.?queue != oldObject.?spec.?queue" }}

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from maar.config.argument_types import Arguments, Seconds, Weight
 from maar.config.deviceshare import DeviceShareArguments
+from maar.config.fairshare import FairShareArguments
 from maar.config.rescheduling import ReschedulingArguments
 from maar.config.usage import UsageArguments
 
@@ -245,6 +246,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "capacity": CapacityArguments,
     "cdp": Arguments,
     "deviceshare": DeviceShareArguments,
+    "fairshare": FairShareArguments,
     "gpupack": GpuPackArguments,
     "group-topology-affinity": GroupAffinityArguments,
     "hwameistor": Arguments,

@@ -105,6 +105,17 @@ ALLOWED_PRIORITY_CLASSES = "maar.dev/allowed-priority-classes"
 UNPREEMPTABLE_BORROWING = "maar.dev/allow-unpreemptable-borrowing"
 """If "false", nothing that a tenant writes protects what the queue uses beyond its share."""
 
+BUDGET = "maar.dev/budget"
+"""The resource-hours that the queue and those below it may use in a period, like "cpu=100"."""
+
+BUDGET_PERIOD = "maar.dev/budget-period"
+
+MIN_RUN_TIME = "maar.dev/min-run-time"
+"""For how long its gangs, and those below it, run before they can be evicted."""
+
+USAGE = "maar.dev/usage"
+"""What it has used over time, as the JSON of `maar.api.queue_usage`. The scheduler writes it."""
+
 # For the local cluster's nodes and for `maar simulate`.
 SIMULATED_RUN_TIME = "maar.dev/simulated-run-time"
 """How long a pod runs, as a Go duration."""

@@ -48,6 +48,7 @@ class Scheduler:
         """When `step` has work again, if nothing changes before."""
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
+        timers += [self.cache.history.timers.next, self.queue.fair_order.next_timer]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         return min(*timers, self._shuffler.next_timer if self._shuffler else math.inf)
 
@@ -62,6 +63,7 @@ class Scheduler:
         self._sync = Sync(cache, framework, self.queue, decisions)
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
+        cache.history.set_half_life(framework.fair_share.half_life)
         cache.groups.apply_minimums(framework.minimums_apply)
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))

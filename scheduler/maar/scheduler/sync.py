@@ -32,6 +32,7 @@ class Sync:
     def run(self, dry_run: Statement | None) -> None:
         """Follows what has changed since the last time, and the timers that are due."""
         cache = self._cache
+        cache.history.advance(cache.now)
         cache.settle_devices()
         if any(each.type & _REARRANGING for each in cache.events):
             for queue, message in cache.arrange_queues():
@@ -40,6 +41,12 @@ class Sync:
         cache.dirty.update(
             dict.fromkeys(sorted(self._queue.timers.ring(cache.now), key=attrgetter("key")))
         )
+        self._sync_dirty(dry_run)
+        cache.history.settle()
+        self._sync_dirty(dry_run)
+
+    def _sync_dirty(self, dry_run: Statement | None) -> None:
+        cache = self._cache
         while cache.dirty:
             gang, _ = cache.dirty.popitem()
             cache.groups.follow_admission(gang)

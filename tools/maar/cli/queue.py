@@ -1,5 +1,6 @@
-"""`maar queue list`, `open` and `close`."""
+"""`maar queue list`, `usage`, `open` and `close`."""
 
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,7 @@ from maar.cli.connection import (
 )
 from maar.cli.output import NONE, NoHeaders, Output, age, pairs, print_list, print_table
 from maar.cli.queue_tree import parent_of, state_of, waiting_in
+from maar.cli.queue_usage import namespace_rows, usage_cells, usage_document
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -50,12 +52,37 @@ def list_(
     namespace: IgnoredNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
-    """List Queues, with their state and what they hold."""
+    """List Queues, with their state, what they hold, their recent use and their budgets."""
     queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
     if output in ("json", "yaml"):
         print_list(queues, output)
     else:
-        rows = [_row(each, wide=output == "wide") for each in queues]
+        now = time.time()
+        rows = [_row(each, wide=output == "wide") | usage_cells(each, now) for each in queues]
+        print_table(rows, headers=not no_headers, if_empty="No queues found.")
+
+
+@queue.command()
+def usage(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME...]", autocompletion=names_of(kinds.QUEUE))
+    ] = None,
+    output: Output = None,
+    no_headers: NoHeaders = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
+    namespace: IgnoredNamespace = "",
+    everywhere: IgnoredAllNamespaces = False,
+) -> None:
+    """Show what Queues and their namespaces have used lately, in resource-hours."""
+    queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
+    if unknown := sorted(set(names or ()) - set(map(key_of, queues))):
+        raise typer.BadParameter(f'queue "{unknown[0]}" does not exist', param_hint="NAME")
+    queues, now = [each for each in queues if not names or key_of(each) in names], time.time()
+    if output in ("json", "yaml"):
+        print_list([usage_document(each, now) for each in queues], output)
+    else:
+        rows = [row for each in queues for row in namespace_rows(each, now)]
         print_table(rows, headers=not no_headers, if_empty="No queues found.")
 
 

@@ -11,6 +11,7 @@ from maar.api import kinds
 from maar.api.kinds import Kind
 from maar.explain.changes import Change, Remedy, edits_for
 from maar.explain.domains import confinements, tier_rooms
+from maar.explain.fair_share import budget_remedies, lighter_users
 from maar.explain.findings import Findings
 from maar.explain.node_remedies import NodeRemedies
 from maar.explain.own_remedies import OwnRemedies
@@ -72,6 +73,7 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
         answer = replace(
             answer,
             place=findings.place(),
+            lighter_users=lighter_users(findings),
             narrowing=findings.narrowing(),
             tiers=tuple(tier_rooms(findings, confined)),
             holders=tuple(holders[:_MOST_HOLDERS]),
@@ -81,6 +83,7 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
         remedies = [
             *OwnRemedies(findings, subject),
             *queue_remedies(findings),
+            *budget_remedies(findings),
             *NodeRemedies(findings, snapshot, confined),
         ]
     if is_backing_off:

@@ -57,7 +57,8 @@ class Findings:
         self.limits = headroom_of(self.cache, self.framework, gang).exceeded_by(self.need)
 
     def place(self) -> Place | None:
-        line = sorted(self.gang.queue.pending, key=lambda gang: gang.rank)
+        queue, turn = self.gang.queue, self.framework.turn
+        line = sorted(queue.pending, key=lambda gang: turn(queue, gang.namespace, gang.rank))
         if self.gang not in line:
             return None
         index = line.index(self.gang)

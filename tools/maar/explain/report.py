@@ -40,6 +40,18 @@ class Place(Part):
     """The first few."""
 
 
+class RecentUse(Part):
+    """A queue or a namespace that goes first, because it has used less of its share lately."""
+
+    kind: str
+    name: str
+    ahead_of: str
+    """The gang's own, or the queue above that which is its sibling."""
+    resource: str
+    hours: float
+    own_hours: float
+
+
 class FilterStep(Part):
     rule: str
     refused: int
@@ -134,6 +146,7 @@ class Explanation(Part):
     replayed_reason: str = ""
     """Only where the replay's is another."""
     place: Place | None = None
+    lighter_users: tuple[RecentUse, ...] = ()
     narrowing: tuple[Narrowing, ...] = ()
     tiers: tuple[TierRoom, ...] = ()
     holders: tuple[Holder, ...] = ()

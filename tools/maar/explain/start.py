@@ -7,6 +7,7 @@ from maar.api import keys
 from maar.api.times import format_duration, format_time
 from maar.explain.findings import FOR_ROOM, Findings
 from maar.explain.report import Start
+from maar.scheduler.actions.budgets import OverBudget
 from maar.scheduler.actions.forecast import Forecaster
 from maar.scheduler.autoscaling.maximum import excess_of
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
@@ -49,6 +50,9 @@ def _forecast(findings: Findings) -> Start:
     cache, framework, allocator = findings.cache, findings.framework, findings.allocator
     if lack := excess_of(cache, framework, gang, allocator.pod_sets(gang)).why:
         return Start(f"never, unless something changes: {lack}")
+    if isinstance(diagnosis.cause, OverBudget) and diagnosis.cause.until:
+        when = _when(findings, diagnosis.retry_at)
+        return Start(f"{when} at the earliest, when the budget is renewed", diagnosis.cause.until)
     if diagnosis.unresolvable:
         return Start("never, unless something changes: it would not start if all others ended")
     if diagnosis.reason is Reason.EVICTIONS:

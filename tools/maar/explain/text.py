@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator
 
-from maar.explain.report import Explanation, Holder, Narrowing, Place, Suggestion, TierRoom
+from maar.api.queue_usage import format_hours
+from maar.explain.report import (
+    Explanation,
+    Holder,
+    Narrowing,
+    Place,
+    RecentUse,
+    Suggestion,
+    TierRoom,
+)
 from maar.scheduler.placement.shortfall import counted
 from maar.snapshot.omissions import IF_NO_DIFFERENCE, heading_lines
 
@@ -28,6 +37,8 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
         "Start": answer.start.summary if answer.start else "",
     }
     yield [f"{f'{label}:':8}{text}" for label, text in facts.items() if text]
+    if answer.lighter_users:
+        yield ["Who goes first by fair share:", *map(_lighter_user, answer.lighter_users)]
     for narrowing in answer.narrowing:
         yield list(_narrowing(narrowing))
     for tier in answer.tiers:
@@ -54,6 +65,14 @@ def _place(place: Place) -> str:
     if more := place.position - 1 - len(place.ahead):
         return f"{text}, behind {', '.join(place.ahead)} and {more} more"
     return f"{text}, behind {', '.join(place.ahead)}" if place.ahead else text
+
+
+def _lighter_user(each: RecentUse) -> str:
+    theirs, ours = (format_hours(each.resource, n) for n in (each.hours, each.own_hours))
+    return (
+        f'  {each.kind} "{each.name}" has used {theirs} {each.resource}-hours lately,'
+        f' and "{each.ahead_of}" {ours}'
+    )
 
 
 def _narrowing(each: Narrowing) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from maar.api import keys
 from maar.api.queue_access import closed_to_namespace, closed_to_priority_class
 from maar.pods.stuck import Stuck
+from maar.scheduler.actions.budgets import over_budget
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
@@ -54,6 +55,8 @@ def obstacle(gang: Gang) -> Diagnosis | None:
         return Diagnosis(Reason.UNSUPPORTED, unsupported, unresolvable=True)
     if fault := _queue_fault(gang):
         return Diagnosis(Reason.QUEUE, fault, EventType.QUEUES, unresolvable=True)
+    if diagnosis := over_budget(gang):
+        return diagnosis
     pending = gang.queue.pending
     in_turn = gang.queue.spec.dequeue_strategy == "fifo" and gang in pending and not gang.nominated
     if in_turn and any(other.rank < gang.rank and _could_start(other) for other in pending):

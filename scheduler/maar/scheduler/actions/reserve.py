@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from maar.api.times import format_time
+from maar.scheduler.actions.fair_order import blocked_holders, has_gathered, standing
 from maar.scheduler.actions.forecast import Forecaster
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.actions.shuffle.rebind import is_over
@@ -122,6 +123,11 @@ class Reserver:
             cache.unreserve(rival)
             cache.mark_dirty(rival)
         cache.reserve(new)
+        may_be_passed = self._framework.orders_by_use and not blocked.keeps_place
+        is_first = may_be_passed and min(self._holders(), key=seniority) is gang
+        if is_first and has_gathered(cache, self._framework, new):
+            # Or a trickle of lighter users' small jobs would take its room for ever.
+            lifecycle.keep_place(gang, cache.now)
         if old is None and set(self.against(gang)) != set(cache.reservations.in_force):
             # A holder need not keep out of its juniors' room, so it may fit after all.
             cache.mark_dirty(gang)
@@ -189,8 +195,7 @@ class Reserver:
         return None if any(seniority(each) < seniority(gang) for each in rivals) else rivals
 
     def _holders(self) -> list[Gang]:
-        reservations = self._cache.reservations.by_gang.values()
-        return [each.gang for each in reservations if each.purpose is Purpose.BLOCKED_GANG]
+        return list(blocked_holders(self._cache))
 
     def _set_expiry(
         self, reservation: Reservation, old: Reservation | None, patience: float
@@ -235,4 +240,5 @@ def _needs_more_to_end(gang: Gang) -> bool:
 
 def seniority(gang: Gang) -> tuple[Any, ...]:
     """Lower is stronger."""
-    return not gang.is_broken, -gang.queue.spec.priority, -gang.priority, gang.created, gang.key
+    priorities = -gang.queue.spec.priority, -gang.priority
+    return not gang.is_broken, *priorities, standing(gang), gang.created, gang.key

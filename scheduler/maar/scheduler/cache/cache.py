@@ -19,6 +19,7 @@ from maar.scheduler.cache.events import ClusterEvent, EventType
 from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
+from maar.scheduler.cache.history import UsageHistory
 from maar.scheduler.cache.network import Network
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
@@ -75,6 +76,7 @@ class Cache:
         """Whether anybody answers an ExtenderRequest. If not, extenders have no say."""
         self.shapes = Shapes()
         self.groups = PodGroups(self)
+        self.history = UsageHistory(self)
         # What happened since the scheduler last looked.
         self.events: set[ClusterEvent] = set()
         self.dirty: dict[Gang, None] = {}
@@ -233,6 +235,7 @@ class Cache:
 
     def set_usage(self, gang: Gang, new: Usage) -> None:
         self.running.note_end(gang)
+        self.history.note(gang, new)
         queue, old = gang.queue, gang.queue.usages[gang]
         if new == old:
             return
@@ -251,7 +254,7 @@ class Cache:
 
     def arrange_queues(self) -> list[tuple[api.Queue, str]]:
         """After a change to the queues or the capacity. Returns what is newly wrong with which."""
-        faults = dict.fromkeys(self.queues.arrange(self.capacity))
+        faults = dict.fromkeys((*self.queues.arrange(self.capacity), *self.history.rearrange()))
         self.usage_generation += 1
         if any(each.type & EventType.QUEUES for each in self.events):
             for gang in list(self.running):

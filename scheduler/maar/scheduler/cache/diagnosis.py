@@ -24,6 +24,7 @@ class Reason(StrEnum):
     QUEUE = "QueueUnavailable"
     TURN = "WaitingForTurn"
     QUOTA = "OverQuota"
+    BUDGET = "OverBudget"
     ADMISSION = "NotAdmitted"
     NODES = "Unschedulable"
     """The only one that autoscalers act on."""

@@ -140,6 +140,10 @@ def block(gang: Gang, now: float) -> Blocked:
     return gang.blocked
 
 
+def keep_place(gang: Gang, now: float) -> None:
+    gang.blocked = replace(block(gang, now), keeps_place=True)
+
+
 def expire_reservation(gang: Gang, now: float, *, pause_seconds: float) -> None:
     blocked = block(gang, now)
     gang.blocked = Blocked(blocked.since, blocked.expiries + 1, now + pause_seconds)

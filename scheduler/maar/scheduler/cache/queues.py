@@ -10,6 +10,7 @@ from maar.api import queue as api
 from maar.api.quantity import Amounts, add_to, amounts_of, format_amount
 from maar.api.queue_access import closed_to_namespace
 from maar.api.times import parse_time
+from maar.scheduler.cache.accounts import Account
 from maar.scheduler.cache.admission import Admission
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.shapes import Shape
@@ -66,6 +67,9 @@ class Queue:
     unschedulable: Amounts = field(default_factory=dict)
     revision: int = 0
     """Rises whenever one of those three changes."""
+    account: Account = field(default_factory=Account)
+    standings: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    """By namespace, how its waiting gangs stand by recent use. `FairOrder` sets them."""
 
     @property
     def top_level(self) -> "Queue":
@@ -254,4 +258,5 @@ def promised(queue: Queue, resource: str) -> int:
 
 
 def _essence(resource: api.Queue) -> object:
-    return resource.spec, resource.state, resource.metadata.annotations
+    annotations = resource.metadata.annotations.items()
+    return resource.spec, resource.state, {k: text for k, text in annotations if k != keys.USAGE}

@@ -71,6 +71,8 @@ class Blocked(Stored, frozen=True):
     expiries: int = 0
     """Its reservations that ran out."""
     may_reserve_at: float = 0
+    keeps_place: bool = False
+    """It was first in line with most of its room free, so no lighter user passes it any more."""
 
 
 class Claim(Stored, frozen=True):

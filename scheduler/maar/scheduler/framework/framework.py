@@ -15,15 +15,19 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework import interfaces as points
 from maar.scheduler.framework.registry import build
 from maar.scheduler.plugins.devices import Devices
 from maar.scheduler.plugins.deviceshare import DeviceShare
+from maar.scheduler.plugins.drf import DominantShare
 from maar.scheduler.plugins.extenders import Extenders
+from maar.scheduler.plugins.fairshare import FairShare
 from maar.scheduler.plugins.gpupack.overrides import gives_way
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import GroupAntiAffinity, PreferredGroupAntiAffinity
 from maar.scheduler.plugins.group_sizes import NodeGroups
+from maar.scheduler.plugins.min_run_time import MinRunTime
 from maar.scheduler.plugins.network_topology import DomainPack
 from maar.scheduler.plugins.nodegroup import QueueNodeGroups
 from maar.scheduler.plugins.pools import Pools
@@ -79,6 +83,8 @@ class Framework:
             # Its rules are as hard as Kubernetes' own, and it does nothing without its CRDs.
             tiers.append([PluginOption(name="hwameistor")])
         tiers.append([PluginOption(name=name) for name in _ALWAYS if name not in self._options])
+        if "fairshare" not in self._options:
+            tiers.append([PluginOption(name="fairshare")])
         self._tiers = [
             [(option, plugin) for option in tier for plugin in build(option, cache, hosted)]
             for tier in tiers
@@ -111,6 +117,8 @@ class Framework:
         self.quota_shares = self._first(points.Shares, "enabledAllocatable")
         self.order_shares = self._first(points.Shares, "enableQueueOrder")
         self.reclaim_shares = self._first(points.Shares, "enableReclaimable")
+
+        self._set_up_fair_share()
 
         # The plugins that an action or the runtime works with directly.
         self.hosted = [hosted[name] for name in self._options if name in hosted]
@@ -152,6 +160,11 @@ class Framework:
         ranks = [each.job_order(gang) for each in self._plugins[points.JobOrder]]
         return (*ranks, gang.created, gang.key)
 
+    def turn(self, queue: Queue, namespace: str, rank: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A gang's rank with its namespace's present score, which is its place in its queue."""
+        score, place = self.fair_share.namespace_score(queue, namespace), self._fair_place
+        return *rank[:place], score, *rank[place:]
+
     def pod_rank(self, pod: Pod) -> tuple[Any, ...]:
         labels = pod.view.metadata.labels
         suffix = labels.get(_COMPLETION_INDEX) or pod.key.rpartition("-")[2]
@@ -176,13 +189,26 @@ class Framework:
         return self.queue_groups.groups_of(gang.queue) if self.queue_groups else None
 
     def evictables(self, switch: str) -> list[points.Evictable]:
-        return self._all(points.Evictable, switch)
+        return [*self._all(points.Evictable, switch), MinRunTime()]
 
     def takes_whole_gangs(self, action: str) -> bool:
         if ACTIONS[action] is GangEvictionArguments:
             return GangEvictionArguments.model_validate(self._given.get(action, {})).whole_gangs
         switch = "enablePreemptable" if action == "preempt" else "enableReclaimable"
         return not self._is_on("gang", switch)
+
+    def _set_up_fair_share(self) -> None:
+        """Unless it is listed, it orders gangs after all other plugins but a last `drf`."""
+        self.fair_share: FairShare = self._all(FairShare)[0]
+        self.orders_queues_by_use = bool(self._all(FairShare, "enableQueueOrder"))
+        orders = self._plugins[points.JobOrder]
+        self.fair_share.orders_namespaces = self.fair_share in orders
+        self.orders_by_use = self.orders_queues_by_use or self.fair_share.orders_namespaces
+        place = orders.index(self.fair_share) if self.fair_share in orders else 0
+        orders[:] = [each for each in orders if each is not self.fair_share]
+        if "fairshare" not in self._options and place and isinstance(orders[-1], DominantShare):
+            place -= 1
+        self._fair_place = place
 
     def _eviction_domains(self) -> int:
         """The largest number that the settings give, or else the default."""

@@ -195,6 +195,8 @@ class Preemptable(Protocol):
 class Evictable(Protocol):
     asked_by: str = ""
     """The annotation with which a tenant asks for the protection, if it is the tenant's word."""
+    is_queues_word: bool = False
+    """That annotation is on the Queue, so it holds even where tenants' words do not."""
 
     def protected_until(self, pod: Pod) -> float:
         """Until when the pod must not be evicted: 0 for not at all, infinity for ever."""

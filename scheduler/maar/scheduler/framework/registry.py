@@ -20,6 +20,7 @@ from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.drf import DominantShare
+from maar.scheduler.plugins.fairshare import FairShare
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
@@ -79,6 +80,7 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "conformance": lambda *_: [Conformance()],
     "deviceshare": lambda cache, given: [DeviceShare(cache.nodes, given)] if given.policy else [],
     "drf": lambda cache, _: [DominantShare(cache)],
+    "fairshare": lambda cache, arguments: [FairShare(cache, arguments)],
     "gang": lambda *_: [MinimumFirst()],
     "group-topology-affinity": lambda cache, given: [PreferredGroupAntiAffinity(cache, given)],
     "gpupack": lambda cache, arguments: [GpuPack(cache, arguments)],

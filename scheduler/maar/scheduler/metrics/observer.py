@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, WeakSet
 
 from maar.api.quantity import Amounts
+from maar.api.queue_usage import in_base_units
 from maar.api.views import PodView
 from maar.kube.metrics import Family, Histogram, Page, exponential, moment_of
 from maar.scheduler import decisions
@@ -15,7 +16,8 @@ from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.metrics.gangs import collect_gangs
 from maar.scheduler.metrics.gpus import collect_gpus
-from maar.scheduler.metrics.queues import collect_queues, in_base_units
+from maar.scheduler.metrics.queues import collect_queues
+from maar.scheduler.metrics.usage import collect_usage
 from maar.scheduler.scheduler import Scheduler
 
 _POD_LATENCY = Family(
@@ -182,6 +184,7 @@ class Observer:
         await self._collect_accounts(page)
         asked = await collect_gangs(page, self._cache, self._clock())
         await collect_queues(page, self._scheduler, asked)
+        await collect_usage(page, self._cache, self._clock())
         collect_gpus(page, self._cache)
 
     async def _collect_accounts(self, page: Page) -> None:

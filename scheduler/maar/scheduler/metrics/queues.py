@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from heapq import nsmallest
 
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts, add_to
+from maar.api.queue_usage import in_base_units
 from maar.kube.metrics import Family, Page
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.scheduler import Scheduler
@@ -55,10 +56,6 @@ _OFFERED = Family(
     "maar_cluster_capacity", "What the nodes offer to queues. CPU is in cores.", ("resource",)
 )
 _TAKEN = Family("maar_cluster_allocated", "What all queues hold. CPU is in cores.", ("resource",))
-
-
-def in_base_units(resource: str, amount: float) -> float:
-    return amount / 1000 if resource == CPU else amount
 
 
 async def collect_queues(page: Page, scheduler: Scheduler, asked: Mapping[Queue, Amounts]) -> None:

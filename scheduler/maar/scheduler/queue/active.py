@@ -1,27 +1,29 @@
 """The gangs that are due for a scheduling cycle, in the order in which they get it."""
 
-import heapq
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import count
 from typing import Any
 
-from maar.scheduler.actions.shares import share_of
+from maar.scheduler.actions.fair_order import FairOrder
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
+from maar.scheduler.queue.line import Line
 
 
 class ActiveQueue:
     """Nominated gangs go first, then repairs, and then each queue by its priority and share."""
 
-    def __init__(self, cache: Cache, framework: Framework) -> None:
+    def __init__(self, cache: Cache, framework: Framework, fair_order: FairOrder) -> None:
         self.gangs: dict[Gang, int] = {}
         """With the number of each one's latest entry. Older entries are skipped."""
         self._cache = cache
         self._framework = framework
+        self._fair_order = fair_order
         self._numbers = count()
-        self._heaps: dict[Queue | None, list[tuple[tuple[Any, ...], int, Gang]]] = {}
+        self._lines: dict[Queue | None, Line] = {}
         """The one under None is for those that go first."""
         self._queue_ranks: dict[Queue, tuple[object, tuple[Any, ...]]] = {}
 
@@ -31,34 +33,35 @@ class ActiveQueue:
             queue, rank = None, (not gang.nominated, *gang.rank)
         else:
             queue, rank = gang.queue, gang.rank
-        heapq.heappush(self._heaps.setdefault(queue, []), (rank, number, gang))
+        if queue not in self._lines:
+            self._lines[queue] = Line(self.gangs, partial(self._framework.turn, gang.queue))
+        self._lines[queue].push(gang.namespace if queue else "", rank, number, gang)
 
     def pop(self, queue: Queue | None) -> Gang | None:
         """The first gang of that queue, or with None of those that go before all queues."""
-        heap = self._heaps.get(queue)
-        while heap:
-            _, number, gang = heapq.heappop(heap)
-            if not heap:
-                del self._heaps[queue]
-            if self.gangs.get(gang) == number:
-                del self.gangs[gang]
-                return gang
-        return None
+        if (line := self._lines.get(queue)) is None:
+            return None
+        if queue:
+            line.reorder(queue.account.changed, self._framework.fair_share.generation)
+            queue.account.changed.clear()
+        if gang := line.pop():
+            del self.gangs[gang]
+        if not line:
+            del self._lines[queue]
+        return gang
 
     def in_order(self, others: Collection[Queue]) -> Iterator[Queue | None]:
         """The queues that have active gangs, and these others."""
         yield None
         if len(self._queue_ranks) > len(self._cache.queues.by_name):
             self._queue_ranks.clear()
-        queues = {*self._heaps, *others} - {None}
+        queues = {*self._lines, *others} - {None}
         yield from sorted(filter(None, queues), key=self._queue_rank) if len(queues) > 1 else queues
 
     def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
-        generation = self._cache.usage_generation, queue.top_level.revision
+        cache = self._cache
+        generation = cache.usage_generation, queue.top_level.revision, cache.now // 1
         known = self._queue_ranks.get(queue)
         if known is None or known[0] != generation:
-            shares, total = self._framework.order_shares, self._cache.nodes.total
-            parts = [share_of(shares, each, total) for each in queue.path[-2::-1] if shares]
-            rank = -queue.spec.priority, parts, queue.created, queue.name
-            known = self._queue_ranks[queue] = generation, rank
+            known = self._queue_ranks[queue] = generation, self._fair_order.queue_rank(queue)
         return known[1]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 from operator import or_
 
+from maar.scheduler.actions.fair_order import FairOrder
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, ClusterEvent, EventType
@@ -47,7 +48,8 @@ class SchedulingQueue:
         self._cache = cache
         self._framework = framework
         self._pre_check = pre_check
-        self._active = ActiveQueue(cache, framework)
+        self.fair_order = FairOrder(cache, framework)
+        self._active = ActiveQueue(cache, framework, self.fair_order)
         self._unschedulable = UnschedulableGangs()
         self._hinted: dict[NodesLacking | QuotaLacking, set[Queue]] = {}
         """Where events may have helped. A queue's classes are pre-checked once it is next."""
@@ -80,6 +82,7 @@ class SchedulingQueue:
 
     def pop(self) -> Gang | None:
         """Handles the cache's events first."""
+        self.fair_order.follow()
         events, self._cache.events = self._cache.events, set()
         self._events |= events
         if events:

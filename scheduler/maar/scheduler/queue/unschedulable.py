@@ -63,7 +63,7 @@ class UnschedulableGangs:
         self.others: _Classes = {}
         """Those that share what they lack with no other, or that no pre-check can judge."""
         self._by_queue: dict[Queue, _Classes] = {}
-        self._seniors: dict[Queue, Gang] = {}
+        self._seniors: dict[Queue, list[Gang]] = {}
         self._places: dict[Gang, tuple[EquivalenceClass, tuple[Any, ...]]] = {}
 
     def class_of(self, gang: Gang) -> EquivalenceClass | None:
@@ -100,12 +100,11 @@ class UnschedulableGangs:
             self._unindex(alike)
 
     def seniors(self) -> list[Gang]:
-        """Of each queue in `by_lack`, the gang with the best claim to a reservation."""
+        """Of each queue in `by_lack`, each namespace's gang with the best claim to reserve."""
         for queue in self._by_queue.keys() - self._seniors.keys():
-            self._seniors[queue] = min(
-                (each.first for each in self._by_queue[queue]), key=seniority
-            )
-        return list(self._seniors.values())
+            gangs = sorted((each.first for each in self._by_queue[queue]), key=seniority)
+            self._seniors[queue] = list({each.namespace: each for each in gangs[::-1]}.values())
+        return [gang for gangs in self._seniors.values() for gang in gangs]
 
     def _unindex(self, alike: EquivalenceClass) -> None:
         self.others.pop(alike, None)

@@ -20,6 +20,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.runtime.autoscalers.reasons import Reasons
 from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.status import allocation_patch, group_update, pod_patch
+from maar.scheduler.runtime.usage_writer import UsageWriter
 
 _GATHER_SECONDS = 0.25
 _QUEUE_SECONDS = 1
@@ -45,6 +46,7 @@ class StatusUpdater:
         self._group_reasons = WorkQueue("PodGroup reasons")
         self._pods = WorkQueue("pod conditions")
         self._queues = WorkQueue("Queue status")
+        self._usage = UsageWriter(context, lull=lull)
         self._reason_rate = RateLimit(per_second=100, burst=200)
         self._pod_rate = RateLimit(per_second=100, burst=200)
         self._stale: dict[str, None] = dict.fromkeys(self._cache.gangs)
@@ -74,6 +76,7 @@ class StatusUpdater:
             tasks.create_task(self._group_reasons.run(self._write_reason, workers=4))
             tasks.create_task(self._pods.run(self._write_pods, workers=4))
             tasks.create_task(self._queues.run(self._write_queue, workers=2))
+            tasks.create_task(self._usage.run())
             while True:
                 await self._news.wait()
                 await asyncio.sleep(_GATHER_SECONDS)
@@ -89,6 +92,7 @@ class StatusUpdater:
                 self._holders = list(self._cache.reservations.by_gang)
                 for name in self._cache.queues.by_name:
                     self._queues.add_after(name, _QUEUE_SECONDS)
+                self._usage.changed()
 
     def _reportable(self, gang: Gang, work: WorkQueue) -> Diagnosis | None:
         diagnosed = gang.diagnosed

@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from maar.api import keys
+from maar.api.budgets import budget_faults
 from maar.api.dns_names import is_dns_label, is_object_name
 from maar.api.field_errors import FieldError
 from maar.api.quantity import Quantity, parse_quantity
@@ -39,6 +40,7 @@ def queue_faults(queue: Queue, old: Queue | None) -> Iterator[FieldError]:
     classes = queue.listed(keys.ALLOWED_PRIORITY_CLASSES)
     if not old or classes != old.listed(keys.ALLOWED_PRIORITY_CLASSES):
         yield from _priority_class_faults(classes or ())
+    yield from budget_faults(queue.metadata.annotations, old.metadata.annotations if old else {})
     borrowing = queue.metadata.annotations.get(keys.UNPREEMPTABLE_BORROWING)
     is_new = not old or borrowing != old.metadata.annotations.get(keys.UNPREEMPTABLE_BORROWING)
     if is_new and borrowing not in (None, "true", "false"):

@@ -333,7 +333,8 @@ class Victims:
             return False
         until = pod.spared_until
         for each in self.evictables[gang.queue is not self.gang.queue]:
-            if self.heeds(gang) or not each.asked_by:
+            is_heeded = self._heeds_tenants if each.is_queues_word else self.heeds(gang)
+            if is_heeded or not each.asked_by:
                 until = max(until, protected_until := each.protected_until(pod))
                 if each.asked_by and protected_until > now:
                     self.protections.add(each.asked_by)

@@ -49,6 +49,7 @@ class Adapter(interfaces.FilterPlugin):
     # With PODS among them, the gang is not taken to be like any other.
     hints = CAPACITY_EVENTS | EventType.PODS | EventType.VICTIMS
     asked_by = ""
+    is_queues_word = False
 
     def __init__(self, hosted: Hosted, option: PluginOption, cache: Cache) -> None:
         self.points = {point for hook, point in _POINTS.items() if hosted.has(hook)}
