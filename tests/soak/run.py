@@ -7,11 +7,13 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 from maar.api import kinds
+from maar.kube.errors import ApiError
 from maar.local.features import FIRST_MINOR_WITH_CLAIMS
 from maar.local.tools import kubernetes_minor
 from tests.soak.faults import FATAL, SURVIVABLE
 from tests.soak.memory import Memory
 from tests.soak.referee import Referee
+from tests.soak.usage import UsageCheck
 from tests.soak.workload import Workload
 from tests.support.actions import create_namespace
 from tests.support.background import running
@@ -47,6 +49,7 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
     referee = Referee(namespace, node_cpus=node_cpus)
     has_claims = kubernetes_minor() >= FIRST_MINOR_WITH_CLAIMS
     workload = Workload(kube, namespace, referee, seed=seed, has_claims=has_claims)
+    usage = UsageCheck(kube)
 
     def has_failed():
         stage.revive()
@@ -72,6 +75,8 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
             if has_failed() or is_cut_short():
                 break
             memory.sample()
+            with suppress(ApiError):
+                usage.sample()
         workload.accepting = False
         with suppress(AssertionError):
             wait_until(lambda: has_failed() or not workload.open, timeout=_DRAIN_SECONDS)
@@ -80,6 +85,12 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
     outcome.problems = [*dict.fromkeys(referee.faults + workload.faults)] or [
         f"lost: {job} never finished" for job in workload.open.values()
     ]
+    if not outcome.problems:
+        try:
+            wait_until(usage.is_at_rest, timeout=_DRAIN_SECONDS)
+        except AssertionError:
+            usage.faults.append("lost: the queue's record has no use, or still holds pods")
+    outcome.problems += usage.faults
     outcome.problems += [f"crashed: see {path}" for path in stage.crashes()]
     outcome.jobs_done = workload.completed
     outcome.growths = memory.growths()

@@ -9,6 +9,7 @@ from maar.kube.metrics import Exporter
 from maar.scheduler import decisions
 from maar.scheduler.metrics.observer import Observer
 from tests.support import devices
+from tests.support.fair_share import HOUR, put_queue
 from tests.support.objects import GPU, node
 from tests.support.scrapes import Scrape
 from tests.support.world import START, World, policy
@@ -38,6 +39,20 @@ class ObservedWorld(World):
             for pod in decision.victims:
                 self.observer.on_record("Evicted", pod.gang, {"pod": pod.key})
         super().apply(decision)
+
+
+def test_recent_use_and_budgets():
+    world = ObservedWorld(node("n", gpu=4))
+    put_queue(world, "q", budget=f"{GPU}=3", period="day")
+    world.gang("runs", gpu=2, group={"queue": "q"})
+    world.advance(2 * HOUR)
+    world.gang("waits", gpu=1, group={"queue": "q"})
+    scrape = world.scrape()
+    assert scrape("maar_queue_recent_resource_hours", GPU) == {"q": pytest.approx(3.984, abs=1e-3)}
+    assert scrape("maar_queue_budget_resource_hours", GPU) == {"q": 3}
+    assert scrape("maar_queue_budget_spent_resource_hours", GPU) == {"q": pytest.approx(4)}
+    assert scrape("maar_queue_budget_renewal_timestamp_seconds") == {"q": 1_000_080_000}
+    assert scrape("maar_waiting_gangs") == {"q OverBudget": 1}
 
 
 def test_the_public_page_has_no_text_that_a_tenant_chose():

@@ -22,7 +22,7 @@ def usage_document(queue: Object, now: float) -> Object:
     """The record brought up to now, with the Queue's name and budget."""
     budget, usage = Budget.of(queue["metadata"].get("annotations") or {}), usage_of(queue, now)
     known: Object = to_builtins(usage) if usage else {}
-    return {"name": key_of(queue), "budgetHours": dict(budget.hours), **known}
+    return {"metadata": {"name": key_of(queue)}, "budgetHours": dict(budget.hours), **known}
 
 
 def usage_cells(queue: Object, now: float) -> Object:
