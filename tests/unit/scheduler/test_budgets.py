@@ -79,7 +79,7 @@ def test_when_it_runs_out_running_work_goes_on_and_a_reservation_ends():
     world = World(node("n", cpu=4))
     put_queue(world, "org", budget="cpu=1")
     for name in ("a", "b"):
-        world.queue(name, parent="org")
+        world.queue(name, parent="org", priority=1)
     world.gang("runs", cpu=3, group={"queue": "a"})
     world.settle()
     world.gang("large", cpu=4, group={"queue": "b", "priority": 9})

@@ -220,6 +220,18 @@ def test_a_trickle_of_a_lighter_users_jobs_does_not_starve_a_large_gang():
     assert world.counts() == {"large": 8}
 
 
+@pytest.mark.parametrize("settings", [policy(), CAPACITY], ids=["weights", "deserved"])
+def test_nor_does_a_backlog_that_keeps_most_of_the_nodes_busy(settings):
+    world = two_queues(settings=settings, weight=3, deserved={"cpu": 3})
+    use(world, HOUR, queue="a", cpu=4)
+    for index in range(40):
+        world.gang(f"small-{index}", group={"queue": "b", "runs": HOUR + 100 * index})
+    world.settle()
+    world.gang("large", 4, group={"queue": "a"})
+    world.advance(8 * HOUR)
+    assert world.counts() == {"large": 4}
+
+
 def test_use_decays_exactly_and_a_restart_keeps_it():
     world = World(node("n", cpu=4))
     world.gang("team/g", cpu=2)

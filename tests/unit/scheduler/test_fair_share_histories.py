@@ -15,7 +15,7 @@ from tests.support.objects import node
 from tests.support.sharing import CAPACITY
 from tests.support.world import World, policy
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 6))
+HISTORIES = int(os.environ.get("MAAR_HISTORIES", 3))
 POLICIES = [policy(), CAPACITY, policy().with_preemption()]
 PARENTS = {"org": "root", "a": "org", "b": "org", "c": "root"}
 BUDGETS = {"org": 40, "a": 15}

@@ -85,5 +85,5 @@ class Allocate:
             lifecycle.nominate(cache, Reservation.covering(gang, Purpose.EVICTION, left, {}))
         elif room or rest.amounts(gang.claimed):
             cache.reserve(Reservation(gang, Purpose.CLAIM, room, {}))
-        if gang.claimed:
+        if gang.claimed or gang.claim.since:
             cache.mark_dirty(gang)

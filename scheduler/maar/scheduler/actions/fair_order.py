@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from maar.api.quantity import Amounts, add_to
 from maar.scheduler.actions.shares import is_within_share, share_of
+from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
@@ -62,7 +63,9 @@ class FairOrder:
         """Before a cycle: renews the standings, which matter only while room is reserved."""
         cache, history = self._cache, self._cache.history
         holders = list(blocked_holders(cache))
-        seen = holders, history.revision, cache.usage_generation, self._plugin.generation
+        since = cache.now - self._framework.timing.reservation_wait_seconds
+        overdue = [each for each in holders if each.blocked and each.blocked.since <= since]
+        seen = holders, overdue, history.revision, cache.usage_generation, self._plugin.generation
         if seen == self._seen or not (holders or self._ahead):
             return
         self._seen = seen
@@ -73,6 +76,7 @@ class FairOrder:
             queue.standings.clear()
         for queue, name in tenants:
             queue.standings[name] = (*queues[queue], self._plugin.namespace_score(queue, name))
+        self._keep_first_borrowers(overdue, tenants)
         before, self._ahead, self._tenants = self._ahead, {}, tenants
         for holder in holders:
             own = holder.queue.standings[holder.namespace]
@@ -85,6 +89,16 @@ class FairOrder:
             if passed:
                 cache.notify(EventType.FREED)
         self._level = {holder: self._level[holder] for holder in holders}
+
+    def _keep_first_borrowers(self, overdue: list[Gang], tenants: set[_Tenant]) -> None:
+        """Gangs within their shares pass at any use, so they could pass a borrower for ever."""
+        standings = [queue.standings[name] for queue, name in tenants]
+        if overdue and not all(borrows for borrows, *_ in standings):
+            first = min((each for each in standings if each[0]), default=None)
+            for gang in overdue:
+                if standing(gang) == first:
+                    lifecycle.keep_place(gang, self._cache.now)
+                    self._cache.notify(EventType.FREED)
 
     def _standing(self, queue: Queue) -> tuple[float, ...]:
         is_entitled = self._is_entitled(queue)

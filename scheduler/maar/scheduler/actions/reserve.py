@@ -170,6 +170,8 @@ class Reserver:
 
     def _outranks(self, holder: Gang, gang: Gang, is_entitled: _Test) -> bool:
         ours, theirs = seniority(holder)[:3], seniority(gang)[:3]
+        if ours == theirs and standing(gang) < standing(holder):
+            return False
         if ours <= theirs and self._is_overdue(holder):
             return True
         # Between queues, having less than one's share counts before the jobs' priorities.

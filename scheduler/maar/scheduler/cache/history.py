@@ -68,7 +68,8 @@ class UsageHistory:
         jump = 0.0 if self._now is None else min(now - self._now, 0)
         if self.steady_clock:
             offset = now - self.steady_clock()
-            jump, self._offset = offset - (self._offset or offset), offset
+            jump = jump if self._offset is None else offset - self._offset
+            self._offset = offset
         self._now = now
         if abs(jump) > _JUMP_SECONDS:
             for queue in self._cache.queues.by_name.values():

@@ -72,7 +72,7 @@ class Blocked(Stored, frozen=True):
     """Its reservations that ran out."""
     may_reserve_at: float = 0
     keeps_place: bool = False
-    """It was first in line with most of its room free, so no lighter user passes it any more."""
+    """No lighter user passes its reservation any more, lest it starve."""
 
 
 class Claim(Stored, frozen=True):
