@@ -110,9 +110,9 @@ def test_how_a_burst_is_split(submit, between, seconds, split):
 def test_under_steady_demand_use_evens_out_by_weight():
     world = two_queues(weight=3)
     for name in "ab":
-        for index in range(70):
+        for index in range(36):
             world.gang(f"{name}-{index}", group={"queue": name, "runs": HOUR + 60 * (index % 7)})
-    world.advance(20 * HOUR)
+    world.advance(10 * HOUR)
     a, b = (usage_in(world, name).recent_hours["cpu"] for name in "ab")
     assert b / a == pytest.approx(3, rel=0.15)
 

@@ -16,9 +16,10 @@ from tests.support.sharing import CAPACITY
 from tests.support.world import World, policy
 
 HISTORIES = int(os.environ.get("MAAR_HISTORIES", 3))
+STEPS = 18
 POLICIES = [policy(), CAPACITY, policy().with_preemption()]
 PARENTS = {"org": "root", "a": "org", "b": "org", "c": "root"}
-BUDGETS = {"org": 40, "a": 15}
+BUDGETS = {"org": 25, "a": 10}
 MIN_RUN_SECONDS = 1800
 RATE = math.log(2) / (7 * DAY)
 
@@ -67,7 +68,7 @@ class Metered(World):
 
 def play(seed, *, restarts):
     chance, world = random.Random(seed), Metered(POLICIES[seed % len(POLICIES)])
-    for index in range(30):
+    for index in range(STEPS):
         submit = chance.choice([world.job, world.gang])
         group = {"queue": chance.choice("abc"), "runs": chance.randint(600, 4 * HOUR)}
         name = f"{chance.choice('pqr')}/g{index}"

@@ -99,7 +99,7 @@ class FairShare(JobOrder, JobEnqueueable):
             return _rounded(dominant(hours, self._basis(deserved)) * HOUR / self.interval)
         part, weights = dominant(hours, self._cache.nodes.total), self._weights()
         for each in queue.path[:-1] if part else ():
-            part *= max(weights[each.parent] / each.spec.weight, 1)
+            part *= max(weights[each.parent], 1) / each.spec.weight
         return _rounded(part * HOUR / self.interval)
 
     def resource_of(self, queue: Queue) -> str:
