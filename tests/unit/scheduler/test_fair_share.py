@@ -181,7 +181,9 @@ def test_volcanos_arguments_and_those_in_the_docs_are_accepted():
         "stateConfigMap": "fairshare-usage-state",
         "flushIntervalSeconds": "30",
     }
-    assert spec_faults(fairshare(**arguments).model_dump(include={"tiers"}, exclude_none=True)) == []
+    assert (
+        spec_faults(fairshare(**arguments).model_dump(include={"tiers"}, exclude_none=True)) == []
+    )
     plugins = yaml.safe_load(yaml_example("fair-share.md", containing="name: fairshare"))
     assert spec_faults({"tiers": [{"plugins": plugins}]}) == []
     plugins[0]["arguments"]["fairshare.halfLifeMinutes"] = "4h"

@@ -57,7 +57,12 @@ class Metered(World):
             assert self.spent(name) < BUDGETS[name]
         super().bind(decision)
         for pod, *_ in decision.placements:
-            self.runs[pod.key] = [queue, pod.shape.requests["cpu"] / 1000, self.now, self._ends[pod.key]]
+            self.runs[pod.key] = [
+                queue,
+                pod.shape.requests["cpu"] / 1000,
+                self.now,
+                self._ends[pod.key],
+            ]
 
     def evict(self, decision):
         for pod in decision.victims:

@@ -62,11 +62,8 @@ def _use(
         each.hours_at(cache.now, cache.history.half_life) for each in (theirs or Meter(), ours)
     )
     chosen = kind == "namespace" and findings.framework.fair_share.resource_of(findings.gang.queue)
-    resource = chosen or max(
-        sorted(own_hours),
-        key=lambda n: dominant({n: own_hours[n]}, cache.nodes.total),
-        default=PODS,
-    )
+    parts = {name: dominant({name: n}, cache.nodes.total) for name, n in sorted(own_hours.items())}
+    resource = chosen or max(parts, key=parts.__getitem__, default=PODS)
     figures = (round(each.get(resource, 0), 6) for each in (hours, own_hours))
     return RecentUse(kind, name, own, resource, *figures)
 

@@ -62,6 +62,8 @@ class FairOrder:
     def follow(self) -> None:
         """Before a cycle: renews the standings, which matter only while room is reserved."""
         cache, history = self._cache, self._cache.history
+        if not (cache.reservations.by_gang or self._ahead):
+            return
         holders = list(blocked_holders(cache))
         since = cache.now - self._framework.timing.reservation_wait_seconds
         overdue = [each for each in holders if each.blocked and each.blocked.since <= since]

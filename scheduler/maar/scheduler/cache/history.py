@@ -1,7 +1,6 @@
 """Keeps every queue's Account up to date, as gangs come and go and as time passes."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -42,9 +41,10 @@ class UsageHistory:
         """Rises when all meters may have changed."""
         self.revision = 0
         """Rises when any has, or `waiting`."""
-        self.waiting: dict[Queue, dict[str, Counter[Need]]] = {}
-        """By namespace, what the gangs that could start would take next, if `follows_needs`."""
+        self.waiting: dict[Queue, dict[str, dict[Need, int]]] = {}
+        """By namespace, how many gangs could start, by what they would take next."""
         self.follows_needs = False
+        """If not, every Need is empty."""
         self.timers: Timers[Queue] = Timers()
         """When a budget runs out, or is renewed."""
         self._cache = cache
@@ -120,6 +120,10 @@ class UsageHistory:
             self._tidy_at = now + HOUR
             for queue in self._cache.queues.by_name.values():
                 queue.account.forget_namespaces(now, self.half_life, self._cache.nodes.total)
+        if self._to_judge or self.timers.next <= now:
+            self._judge_budgets(now)
+
+    def _judge_budgets(self, now: float) -> None:
         changed = set()
         for queue in (*self._to_judge, *self.timers.ring(now)):
             account = queue.account
@@ -180,7 +184,8 @@ class UsageHistory:
             for meter in (own.namespaces[namespace], *(each.account for each in entry.path)):
                 meter.before_change(now, self.half_life)
                 add_to(meter.held, entry.held, sign)
-                add_to(meter.claimed, entry.claimed, sign)
+                if entry.claimed:
+                    add_to(meter.claimed, entry.claimed, sign)
             for queue in entry.path if before != after else ():
                 queue.account.revision += 1
                 if queue.account.budget.hours:
@@ -201,7 +206,8 @@ class UsageHistory:
                 del self.waiting[queue]
         if new:
             self._needs[gang] = new
-            self.waiting.setdefault(new[0], {}).setdefault(namespace, Counter())[new[1]] += 1
+            needs = self.waiting.setdefault(new[0], {}).setdefault(namespace, {})
+            needs[new[1]] = needs.get(new[1], 0) + 1
 
     def _meters(self) -> Iterator[Meter]:
         for queue in self._cache.queues.by_name.values():

@@ -41,7 +41,7 @@ class ActiveQueue:
         """The first gang of that queue, or with None of those that go before all queues."""
         if (line := self._lines.get(queue)) is None:
             return None
-        if queue:
+        if queue and line.has_several_namespaces:
             line.reorder(queue.account.changed, self._framework.fair_share.generation)
             queue.account.changed.clear()
         if gang := line.pop():

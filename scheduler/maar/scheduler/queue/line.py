@@ -27,6 +27,10 @@ class Line:
     def __bool__(self) -> bool:
         return bool(self._heaps)
 
+    @property
+    def has_several_namespaces(self) -> bool:
+        return len(self._heaps) > 1
+
     def push(self, namespace: str, rank: Rank, number: int, gang: Gang) -> None:
         heapq.heappush(self._heaps.setdefault(namespace, []), (rank, number, gang))
         self._unlisted.add(namespace)
