@@ -13,7 +13,7 @@ from maar.simulate.export import manifests_of
 from tests.support import simulating
 from tests.support.docs import yaml_example
 from tests.support.explaining import ExplainedWorld, suggested
-from tests.support.fair_share import HOUR, put_queue, use
+from tests.support.fair_share import HOUR, annotated_queue, put_queue, use
 from tests.support.objects import GPU, node
 from tests.support.paths import ROOT
 
@@ -71,6 +71,13 @@ def test_a_simulation_goes_on_from_a_snapshots_spending():
     bodies = manifests_of(world.snapshot(), now=world.now)
     report = simulating.simulate(*bodies, simulating.job("j"))
     assert report["jobs"]["j"]["started"] == pytest.approx(1_000_080_000 - world.now)
+
+
+def test_a_simulation_waits_for_a_renewal_that_is_weeks_away():
+    queue = simulating.typed(kinds.QUEUE, annotated_queue("default", budget="cpu=1"))
+    jobs = simulating.job("spends", run_time="1h"), simulating.job("waits", at=HOUR)
+    report = simulating.simulate(simulating.node(), queue, *jobs)
+    assert report["jobs"]["waits"]["started"] == 31 * 24 * HOUR
 
 
 def test_the_record_in_the_docs_is_shown_as_of_now():

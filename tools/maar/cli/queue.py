@@ -20,7 +20,6 @@ from maar.cli.connection import (
 )
 from maar.cli.output import NONE, NoHeaders, Output, age, pairs, print_list, print_table
 from maar.cli.queue_tree import parent_of, state_of, waiting_in
-from maar.cli.queue_usage import namespace_rows, usage_cells, usage_document
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -53,6 +52,8 @@ def list_(
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """List Queues, with their state, what they hold, their recent use and their budgets."""
+    from maar.cli.queue_usage import usage_cells
+
     queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
     if output in ("json", "yaml"):
         print_list(queues, output)
@@ -75,6 +76,8 @@ def usage(
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """Show what Queues and their namespaces have used lately, in resource-hours."""
+    from maar.cli.queue_usage import namespace_rows, usage_document
+
     queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
     if unknown := sorted(set(names or ()) - set(map(key_of, queues))):
         raise typer.BadParameter(f'queue "{unknown[0]}" does not exist', param_hint="NAME")

@@ -75,7 +75,7 @@ class World(Effects):
             self._settle()
             progress(workload.ended / max(len(history.works) + self._to_arrive, 1))
             moment = min(calendar.next, self.scheduler.next_timer)
-            if calendar.next == math.inf and moment > history.end + _QUIET_SECONDS:
+            if calendar.next == math.inf and moment > self._quiet_from() + _QUIET_SECONDS:
                 break
         is_unfinished = self._to_arrive or workload.ended < len(history.works)
         if until < moment and is_unfinished:
@@ -87,6 +87,12 @@ class World(Effects):
             why = "they are from no cluster, and were taken to suit every node"
             history.left_out.append(Omission(part, why))
         return history
+
+    def _quiet_from(self) -> float:
+        """Work that waits for a budget is given its next period."""
+        end, queues = self._history.end, self.scheduler.cache.queues.by_name.values()
+        budgets = (each.account.budget for each in queues if each.account.exhausted)
+        return max((each.period.around(end)[1] for each in budgets), default=end)
 
     def _settle(self, most_stale: float = FEW_STALE) -> None:
         """Lets the controller and the scheduler do all that they would, with no time passing."""
