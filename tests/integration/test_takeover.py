@@ -19,7 +19,7 @@ from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
 from tests.support import objects, volcano
-from tests.support.crd_files import volcano_crds
+from tests.support.crd_files import volcano_crds, volcano_workflow_crds
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
 from tests.support.waiting import stays, wait_until
 
@@ -69,7 +69,7 @@ def seed(kube):
         volcano.create_account(kube, volcano.NAMESPACE, name, rights)
     kube.create_all(kinds.DEPLOYMENT, PARTS)
     wait_until(lambda: len(kube.list(kinds.POD, volcano.NAMESPACE)) == len(PARTS))
-    settings = {"volcano-scheduler.conf": "actions: allocate\ntiers: [{plugins: [{name: tdm}]}]"}
+    settings = {"volcano-scheduler.conf": "actions: allocate\ntiers: [{plugins: [{name: rdma}]}]"}
     metadata = {"name": "volcano-scheduler-configmap", "namespace": volcano.NAMESPACE}
     kube.create(kinds.CONFIG_MAP, {"metadata": metadata, "data": settings})
     kube.create(kinds.NODE, objects.node("old", cpu=16, simulated=True))
@@ -162,7 +162,10 @@ def assert_finds(lines, *expected):
 
 @pytest.fixture(scope="module")
 def moving(tools, tmp_path_factory, upstream):
-    with Moving(tmp_path_factory.mktemp("moving"), tools, volcano_crds(upstream)) as cluster:
+    more = tmp_path_factory.mktemp("crds") / "workflows.json"
+    more.write_text("\n".join(map(json.dumps, volcano_workflow_crds(upstream))))
+    crds = [*volcano_crds(upstream), more]
+    with Moving(tmp_path_factory.mktemp("moving"), tools, crds) as cluster:
         yield cluster
 
 
@@ -186,7 +189,7 @@ def test_before_the_move_doctor_names_what_runs_and_what_maar_lacks(moving):
         doctor(moving.kubeconfig),
         ("PROBLEM components", "stands by", "volcano-system/volcano-controllers"),
         ("PROBLEM features", "Job team/racked", "networkTopology"),
-        ("PROBLEM features", "volcano-scheduler-configmap", "tdm"),
+        ("PROBLEM features", "volcano-scheduler-configmap", "rdma"),
         ("ok CRDs",),
     )
 
@@ -414,5 +417,5 @@ def test_maars_crds_keep_every_field_of_volcanos(upstream):
     files = volcano_crds(upstream)
     theirs = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
     assert len(theirs) == 6
-    for crd in theirs:
+    for crd in theirs + volcano_workflow_crds(upstream):
         assert list(lost(schema(crd), ours[kinds.key_of(crd)], kinds.key_of(crd))) == []

@@ -29,9 +29,10 @@ class UsageCheck:
             self.faults.append(f"the queue was charged {hours} hours, of {possible} possible")
         self._most = max(self._most, hours)
 
-    def is_at_rest(self):
+    def is_up_to_date(self):
         hours, holding = self._read()
-        return hours > self._at_first and not holding
+        allocated = self._kube.get(kinds.QUEUE, keys.DEFAULT_QUEUE)["status"].get("allocated", {})
+        return hours > 0 and holding.get("pods", 0) == int(allocated.get("pods", 0))
 
     def _read(self):
         queue = self._kube.get(kinds.QUEUE, keys.DEFAULT_QUEUE)

@@ -5,22 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from maar.config.argument_types import Arguments, Seconds, Weight
+from maar.config.argument_types import Arguments, Seconds, Weight, gathered
 from maar.config.deviceshare import DeviceShareArguments
+from maar.config.extender import ExtenderArguments
 from maar.config.fairshare import FairShareArguments
 from maar.config.rescheduling import ReschedulingArguments
+from maar.config.tdm import TdmArguments
 from maar.config.usage import UsageArguments
 
 
 def _listed(names: str) -> list[str]:
     return names.replace(",", " ").split()
-
-
-def _gathered(given: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """The keys with the prefix become one mapping."""
-    weights = {key[len(prefix) :]: given[key] for key in given if key.startswith(prefix)}
-    rest = {key: value for key, value in given.items() if not key.startswith(prefix)}
-    return {**rest, f"{prefix}<name>": weights}
 
 
 class ActionArguments(Arguments):
@@ -88,6 +83,9 @@ class PredicatesArguments(Arguments):
     # Accepted for compatibility: answers are always cached, and claims always allocated.
     cache: bool = Field(False, alias="predicate.CacheEnable")
     resource_claims: bool = Field(False, alias="predicate.DynamicResourceAllocationEnable")
+    # Where Volcano had deviceshare's switches up to v1.8.2. Cards are shared without them.
+    gpu_sharing: bool = Field(False, alias="predicate.GPUSharingEnable")
+    gpu_number: bool = Field(False, alias="predicate.GPUNumberEnable")
 
 
 class NodeOrderArguments(Arguments):
@@ -111,7 +109,7 @@ class BinpackArguments(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return _gathered(given, "binpack.resources.")
+        return gathered(given, "binpack.resources.")
 
     @property
     def weights(self) -> dict[str, int]:
@@ -138,7 +136,7 @@ class NetworkTopologyArguments(Arguments):
     def _gather_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
         # As in Volcano, a negative value stands for the default.
         kept = {k: v for k, v in given.items() if not (isinstance(v, int | float) and v < 0)}
-        return _gathered(kept, "hypernode.binpack.resources.")
+        return gathered(kept, "hypernode.binpack.resources.")
 
     @property
     def weights(self) -> dict[str, int]:
@@ -246,6 +244,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "capacity": CapacityArguments,
     "cdp": Arguments,
     "deviceshare": DeviceShareArguments,
+    "extender": ExtenderArguments,
     "fairshare": FairShareArguments,
     "gpupack": GpuPackArguments,
     "group-topology-affinity": GroupAffinityArguments,
@@ -259,5 +258,6 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "resourcequota": Arguments,
     "sla": SlaArguments,
     "task-topology": TaskTopologyArguments,
+    "tdm": TdmArguments,
     "usage": UsageArguments,
 }

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from maar.config.argument_types import Arguments
+from maar.config.argument_types import Arguments, gathered
 
 _BY_QUEUE = "fairshare.resourceKey."
 
@@ -24,6 +24,4 @@ class FairShareArguments(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _gather_resources(cls, given: dict[str, Any]) -> dict[str, Any]:
-        own = {k.removeprefix(_BY_QUEUE): v for k, v in given.items() if k.startswith(_BY_QUEUE)}
-        rest = {key: value for key, value in given.items() if not key.startswith(_BY_QUEUE)}
-        return {**rest, f"{_BY_QUEUE}<name>": own}
+        return gathered(given, _BY_QUEUE)

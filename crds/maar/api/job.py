@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from maar.api import keys, kinds
+from maar.api.kinds import Object
 from maar.api.model import (
     AGE,
     STORED_DEFAULT,
@@ -167,7 +168,8 @@ class JobSpec(Model):
     running_estimate: str = Field("", description="How long the Job expects to run: 1h30m.")
     plugins: dict[str, list[str]] = Field(
         default_factory=dict,
-        description="Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray.",
+        description="Job plugins and their flags: env, svc, ssh, pytorch, tensorflow, mpi, ray, "
+        "hcclrank.",
     )
     volumes: list[JobVolume] = Field(default_factory=list, description="Volumes for every pod.")
     policies: list[LifecyclePolicy] = Field(
@@ -192,6 +194,17 @@ class JobSpec(Model):
     @property
     def replicas(self) -> int:
         return sum(task.replicas for task in self.tasks)
+
+
+class JobSpecTemplate(JobSpec):
+    """The spec of Jobs to come. Defaults are left to them, as a patch may change what they are."""
+
+    @model_validator(mode="after")
+    def _fill_defaults(self) -> Self:
+        return self
+
+    def as_written(self) -> Object:
+        return self.model_dump(mode="json", exclude_unset=True)
 
 
 class JobState(StatusModel):

@@ -24,6 +24,7 @@ from maar.simulate.inputs.scenario import WORK_KINDS, Scenario
 from maar.simulate.pods import LivePod
 from maar.simulate.spans import spans_of
 from maar.simulate.usage import Usage
+from maar.simulate.workflows import SimulatedWorkflows
 from maar.simulate.workload import SimulatedWorkload
 from maar.snapshot.offline import configure
 from maar.snapshot.omissions import Omission
@@ -60,6 +61,7 @@ class World(Effects):
             snapshot, cache, self._calendar, self._history, self._usage, run_seconds=run_seconds
         )
         self._pods = self._workload.pods
+        self._workflows = SimulatedWorkflows(snapshot, self._workload, self._calendar)
         self._to_arrive = len(scenario.arrivals)
         for at, kind, body in scenario.arrivals:
             self._calendar.at(at, partial(self._arrive, kind, body))
@@ -69,6 +71,7 @@ class World(Effects):
     ) -> History:
         history, calendar, workload = self._history, self._calendar, self._workload
         until, moment = history.start + seconds, history.start
+        self._workflows.run_for(seconds)
         while moment <= until and not workload.is_looping:
             self.scheduler.cache.now = moment = max(moment, calendar.now)
             calendar.advance(moment)
@@ -82,6 +85,7 @@ class World(Effects):
             history.end = until
         self._settle(most_stale=math.inf)
         history.notes += self._assumptions()
+        history.notes += self._workflows.notes()
         if count := len(self._pods.assumed_claims):
             part = f"the volume rules for {count} of the claims"
             why = "they are from no cluster, and were taken to suit every node"
@@ -101,6 +105,8 @@ class World(Effects):
             self._usage.count_nodes(self._calendar.now)
         while not self._workload.is_looping:
             self._workload.reconcile_due_jobs()
+            if self._workflows.reconcile_due():
+                continue
             while self.step(self._calendar.now, most_stale=most_stale):
                 pass
             if not (self._pods.resource_claims.release_abandoned() or self._workload.has_due_jobs):
@@ -156,10 +162,12 @@ class World(Effects):
     def evict(self, decision: decisions.Evicted) -> None:
         for pod, node, *_ in decision.placements:
             self._pods.nominate(self._pods.by_key[pod.key], node.name)
-        self._evict(decision.victims, self._workload.by_group[decision.gang.key])
+        is_revoked = isinstance(decision, decisions.Revoked)
+        beneficiary = None if is_revoked else self._workload.by_group[decision.gang.key]
+        self._evict(decision.victims, beneficiary, is_release=False)
 
     def release(self, decision: decisions.Released) -> None:
-        self._evict(dict.fromkeys(decision.pods, decision.why), None)
+        self._evict(dict.fromkeys(decision.pods, decision.why), None, is_release=True)
 
     def announce(self, decision: decisions.Notice) -> None:
         match decision:
@@ -170,7 +178,9 @@ class World(Effects):
             case decisions.Warned(kind, resource, message):
                 self._history.notes.append(f"{kind.name} {resource.key}: {message}")
 
-    def _evict(self, victims: dict[Pod, str], beneficiary: Work | None) -> None:
+    def _evict(
+        self, victims: dict[Pod, str], beneficiary: Work | None, *, is_release: bool
+    ) -> None:
         now = self._history.end = self._calendar.now
         by_work: defaultdict[Work, list[LivePod]] = defaultdict(list)
         messages: dict[Work, str] = {}
@@ -186,7 +196,7 @@ class World(Effects):
                 Eviction(now, work, names, lost, beneficiary, messages[work])
             )
             mark = evictions.Eviction(now, evictions.EvictionReason.PREEMPTED, messages[work])
-            marks = {keys.EVICTED: mark.encode()} if beneficiary else {keys.RELEASED: "true"}
+            marks = {keys.RELEASED: "true"} if is_release else {keys.EVICTED: mark.encode()}
             for pod in pods:
                 pod.was_evicted = True
                 self._pods.delete(pod, marks=marks)

@@ -11,6 +11,7 @@ from maar.api.kinds import Object
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.unchecked import objects_in
+from maar.jobs.plugins import plugin_warnings
 from maar.webhooks.rules.devices import device_warnings, numa_warnings
 
 
@@ -19,17 +20,19 @@ def _each(names: str, advice: str, *, prefix: str = "") -> dict[str, str]:
 
 
 ANNOTATIONS = {
-    keys.REVOCABLE_ZONE: "has no effect, as there is no tdm plugin: use taints and tolerations",
+    keys.REVOCABLE_ZONE: "has no effect unless the scheduler has the plugin tdm",
     **dict.fromkeys(
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
-        "has no effect: use a PodDisruptionBudget with a whole number as minAvailable",
+        "has no effect but on the evictions of the plugin tdm: for others, use a "
+        "PodDisruptionBudget with a whole number as minAvailable",
     ),
     "volcano.sh/resource-group": "has no effect, as no hook sees pods: use a nodeSelector",
 }
 """On a Job, a PodGroup, a pod or a pod's template."""
 
 QUEUE_ANNOTATIONS = dict.fromkeys(
-    (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS), "has no effect: use spec.parent and spec.weight"
+    (keys.HIERARCHY, keys.HIERARCHY_WEIGHTS),
+    "has no effect unless the scheduler's plugin drf has enableHierarchy",
 )
 
 SWITCHES = _each(
@@ -44,6 +47,12 @@ _SWITCHES_IN_USE = {
     ("group-topology-affinity", "enabledHyperNodeOrder"),
 }
 
+_ALWAYS_ON = _each(
+    "predicate.DynamicResourceAllocationEnable capacity.DynamicResourceAllocationEnable "
+    "capacity.DRAConsumableCapacityEnable",
+    "has no effect, as claims are always allocated, and count in quotas: remove it",
+)
+
 ARGUMENTS = {
     **_each(
         "predicateErrorCacheEnable predicate.CacheEnable",
@@ -54,23 +63,11 @@ ARGUMENTS = {
         "minCandidateNodesAbsolute maxCandidateNodesAbsolute",
         "has no effect, as every node is considered, under every placement rule: remove it",
     ),
-    **_each(
-        "predicate.DynamicResourceAllocationEnable capacity.DynamicResourceAllocationEnable "
-        "capacity.DRAConsumableCapacityEnable",
-        "has no effect, as claims are always allocated, and count in quotas: remove it",
-    ),
+    **_ALWAYS_ON,
     "deviceshare.NodeLockEnable": "has no effect, as no node is ever locked: remove it",
     **_each(
         "KnownGeometriesCMName KnownGeometriesCMNamespace",
         "has no effect, as the vGPU mode mig is not supported: remove it",
-        prefix="deviceshare.",
-    ),
-    "deviceshare.GPUExclusiveRules": (
-        "has no effect: a pod has a card to itself if it asks for 100 of volcano.sh/vgpu-cores"
-    ),
-    **_each(
-        "AscendMindClusterVNPUEnable AscendHAMiVNPUEnable",
-        "has no effect, as Ascend NPUs are only counted, and none is picked for a pod: remove it",
         prefix="deviceshare.",
     ),
 }
@@ -88,6 +85,7 @@ _EXTEND_CLUSTERS = (
 
 def ignored_in_job(job: Job) -> Iterator[str]:
     yield from _annotations("metadata", job.metadata.annotations)
+    yield from map(str, plugin_warnings(job))
     for position, task in enumerate(job.spec.tasks):
         path = f"spec.tasks[{position}]"
         yield from numa_warnings(task.template, f"{path}.topologyPolicy", task.topology_policy)
@@ -112,6 +110,11 @@ def ignored_in_queue(queue: Queue) -> Iterator[str]:
         yield f"spec.extendClusters: {_EXTEND_CLUSTERS}"
 
 
+def ignored_in_config_map(config_map: Object) -> Iterator[str]:
+    if "sharding.yaml" in (config_map.get("data") or {}):
+        yield "data[sharding.yaml]: node shards are not supported: Maar schedules on every node"
+
+
 def ignored_in_settings(spec: Object, *, under: str = "") -> Iterator[str]:
     """`spec` is a SchedulerConfig's, or a volcano-scheduler.conf."""
     for tier_position, tier in enumerate(objects_in(spec, "tiers")):
@@ -120,6 +123,8 @@ def ignored_in_settings(spec: Object, *, under: str = "") -> Iterator[str]:
             switches = [key for key in plugin if (_name(plugin), key) not in _SWITCHES_IN_USE]
             yield from _found(path + ".{}", switches, SWITCHES)
             yield from _arguments(path, plugin)
+            if _name(plugin) == "tdm" and "shuffle" not in str(spec.get("actions")):
+                yield f"{path}: evicts nothing when a window closes: add shuffle to the actions"
     for position, action in enumerate(objects_in(spec, "configurations")):
         yield from _arguments(f"{under}configurations[{position}]", action)
 
@@ -132,7 +137,10 @@ def _arguments(path: str, option: Object) -> Iterator[str]:
     arguments = option.get("arguments")
     # A plugin of the user's own gives its arguments their meaning.
     if isinstance(arguments, dict) and "/" not in _name(option):
-        yield from _found(path + ".arguments.{}", arguments, ARGUMENTS)
+        idle = (
+            key for key, value in arguments.items() if key not in _ALWAYS_ON or value is not True
+        )
+        yield from _found(path + ".arguments.{}", idle, ARGUMENTS)
         for position, strategy in enumerate(objects_in(arguments, "strategies")):
             if isinstance(params := strategy.get("params"), dict):
                 here = f"{path}.arguments.strategies[{position}].params"
