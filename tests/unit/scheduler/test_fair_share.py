@@ -81,6 +81,19 @@ def test_which_queue_goes_first(used_by_a, pause, used_by_b, b, first):
     assert winner(world, (last, last), (first, first)) == first
 
 
+@pytest.mark.parametrize(("used_by_b", "first"), [(20 * HOUR, "b"), (40 * HOUR, "a")])
+def test_under_hierarchical_drf_use_counts_for_the_annotations_weights(used_by_b, first):
+    settings = policy(without=["proportion"], drf={"enableHierarchy": True})
+    world = World(node("n", cpu=4), policy=settings)
+    for name, weights in (("a", "1/1/9"), ("b", "1/3/1")):
+        annotations = {keys.HIERARCHY: f"root/{name}/x", keys.HIERARCHY_WEIGHTS: weights}
+        world.put(kinds.QUEUE, {"metadata": {"name": name, "annotations": annotations}})
+    use(world, 10 * HOUR, queue="a", cpu=4)
+    use(world, used_by_b, queue="b", cpu=4)
+    last = "b" if first == "a" else "a"
+    assert winner(world, (last, last), (first, first)) == first
+
+
 def test_use_counts_at_every_level_of_the_tree():
     world = two_queues()
     for name in ("a1", "a2", "b1", "b2"):

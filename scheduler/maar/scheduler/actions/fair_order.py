@@ -57,7 +57,7 @@ class FairOrder:
         return -queue.spec.priority, not is_entitled, parts, queue.created, queue.name
 
     def past_share(self, queue: Queue) -> float:
-        return self._plugin.past_share(queue, self._deserved(queue)) if self._shares else 0
+        return self._plugin.past_share(queue, self._shares) if self._shares else 0
 
     def follow(self) -> None:
         """Before a cycle: renews the standings, which matter only while room is reserved."""
@@ -105,14 +105,11 @@ class FairOrder:
     def _standing(self, queue: Queue) -> tuple[float, ...]:
         is_entitled = self._is_entitled(queue)
         levels = queue.path[-2::-1] if self._counts_history(is_entitled) else ()
-        scores = (self._plugin.queue_score(each, self._deserved(each)) for each in levels)
+        scores = (self._plugin.queue_score(each, self._shares) for each in levels if self._shares)
         return not is_entitled, *scores
 
     def _counts_history(self, is_entitled: bool) -> bool:
         return self._shares is not None and not (is_entitled and self._reclaim_shares)
-
-    def _deserved(self, queue: Queue) -> Amounts | None:
-        return self._shares.deserved(queue) if self._shares and not self._shares.by_weight else None
 
     def _is_entitled(self, queue: Queue) -> bool:
         """Whether one of its waiting gangs would stay within its share."""

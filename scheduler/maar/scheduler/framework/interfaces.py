@@ -180,6 +180,10 @@ class Shares(Protocol):
         """The shares that decide whether the gang may reclaim, and from whom."""
         return self
 
+    def weight_of(self, queue: Queue) -> float:
+        """Beside its siblings, for shares that go by weight."""
+        return queue.spec.weight
+
     def deserved_by_own_gangs(self, queue: Queue) -> Amounts:
         """Without what its children deserve."""
 

@@ -1,7 +1,6 @@
 """Fair share over time: who has used less lately goes first, among queues and among namespaces."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 from maar.api.quantity import PODS, Amounts, add_to, format_amount
@@ -13,7 +12,7 @@ from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
-from maar.scheduler.framework.interfaces import JobEnqueueable, JobOrder
+from maar.scheduler.framework.interfaces import JobEnqueueable, JobOrder, Shares
 from maar.scheduler.plugins.memo import Memo
 
 # An hour, at the default half-life.
@@ -86,20 +85,17 @@ class FairShare(JobOrder, JobEnqueueable):
         total, name = self._cache.nodes.total, self.resource_of(queue)
         return self._score(meter, {name: total.get(name, 0)} if name else total)
 
-    def queue_score(self, queue: Queue, deserved: Amounts | None) -> float:
-        """Among its siblings. Without `deserved`, shares go by weight."""
-        if deserved is None:
-            return self._score(queue.account, self._cache.nodes.total, queue.spec.weight)
-        return self._score(queue.account, self._basis(deserved))
+    def queue_score(self, queue: Queue, shares: Shares) -> float:
+        """Among its siblings."""
+        score = self._score(queue.account, self._basis(queue, shares))
+        return _rounded(score / shares.weight_of(queue)) if shares.by_weight else score
 
-    def past_share(self, queue: Queue, deserved: Amounts | None) -> float:
+    def past_share(self, queue: Queue, shares: Shares) -> float:
         """For how many intervals it would have to hold its whole share to use what it has."""
         hours = queue.account.hours_at(self._cache.now, self.half_life)
-        if deserved is not None:
-            return _rounded(dominant(hours, self._basis(deserved)) * HOUR / self.interval)
-        part, weights = dominant(hours, self._cache.nodes.total), self._weights()
-        for each in queue.path[:-1] if part else ():
-            part *= max(weights[each.parent], 1) / each.spec.weight
+        part = dominant(hours, self._basis(queue, shares))
+        for each in queue.path[:-1] if part and shares.by_weight else ():
+            part *= (self._weights(shares).get(each.parent) or 1) / shares.weight_of(each)
         return _rounded(part * HOUR / self.interval)
 
     def resource_of(self, queue: Queue) -> str:
@@ -119,10 +115,12 @@ class FairShare(JobOrder, JobEnqueueable):
                     return Diagnosis(Reason.ADMISSION, cause, CAPACITY_EVENTS | EventType.SHARES)
         return False
 
-    def _basis(self, deserved: Amounts) -> Amounts:
+    def _basis(self, queue: Queue, shares: Shares) -> Amounts:
+        """A share by weight follows demand, so it says nothing of the past."""
+        deserved = {} if shares.by_weight else shares.deserved(queue)
         return deserved if any(deserved.values()) else self._cache.nodes.total
 
-    def _score(self, meter: Meter, basis: Amounts, weight: int = 1) -> float:
+    def _score(self, meter: Meter, basis: Amounts) -> float:
         generation = self.generation
         if meter.score is None or meter.score[0] != generation:
             horizon = (self._cache.now // self.interval + 2) * self.interval
@@ -130,15 +128,15 @@ class FairShare(JobOrder, JobEnqueueable):
             for name, amount in meter.claimed.items():
                 claim = in_base_units(name, amount) * 1.5 * self.interval / HOUR
                 hours[name] = hours.get(name, 0) + claim
-            meter.score = generation, _rounded(dominant(hours, basis) / weight)
+            meter.score = generation, _rounded(dominant(hours, basis))
         return meter.score[1]
 
-    def _add_up_weights(self) -> Counter[Queue]:
+    def _add_up_weights(self, shares: Shares) -> dict[Queue, float]:
         """For each queue, those of its children that use or want anything."""
         queues = self._cache.queues.by_name.values()
-        weights: Counter[Queue] = Counter()
+        weights: dict[Queue, float] = {}
         for queue in {above for each in queues if each.demand for above in each.path[:-1]}:
-            weights[queue.parent] += queue.spec.weight
+            weights[queue.parent] = weights.get(queue.parent, 0) + shares.weight_of(queue)
         return weights
 
     def _fair_level(self, queue: Queue, resource: str) -> float:

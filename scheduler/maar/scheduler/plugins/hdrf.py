@@ -8,13 +8,15 @@ go on. Order and reclaim then go by these shares, as under `proportion`.
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from maar.api.hierarchy import steps_of
 from maar.api.quantity import PODS, Amounts, add_to
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.plugins.pools import Pool
@@ -50,6 +52,29 @@ class _Limit(NamedTuple):
 
 
 class HierarchicalShares(Proportion):
+    def __init__(self, cache: Cache) -> None:
+        super().__init__(cache)
+        self._step_weights = Memo(self._weights, lambda: cache.usage_generation)
+        self._contending = Memo(self._contending_steps, lambda: cache.usage_generation)
+
+    def weight_of(self, queue: Queue) -> float:
+        """Below its first step, it has its part of each branch among those that want anything."""
+        if not (steps := [step for step, _ in _steps(queue)]):
+            return queue.spec.weight
+        weights, contending = self._step_weights(), self._contending()
+        weight = weights[steps[0]]
+        for above, step in pairwise(steps):
+            siblings = sorted({step, *contending.get(above, ())})
+            weight *= weights[step] / sum(map(weights.__getitem__, siblings))
+        return weight
+
+    def _contending_steps(self) -> dict[str, set[str]]:
+        below: dict[str, set[str]] = {}
+        for queue in self._cache.queues.by_name.values():
+            for (above, _), (step, _) in pairwise(_steps(queue) if queue.demand else ()):
+                below.setdefault(above, set()).add(step)
+        return below
+
     def _divide(self, partition: int | None = None) -> Division:
         pools = self.pools.contested(partition)
         total = {name: n for name, n in pools[-1].capacity.items() if n and name != PODS}
