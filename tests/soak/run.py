@@ -13,8 +13,8 @@ from maar.local.tools import kubernetes_minor
 from tests.soak.faults import FATAL, SURVIVABLE
 from tests.soak.memory import Memory
 from tests.soak.referee import Referee
-from tests.soak.workflows import Workflows
 from tests.soak.usage import UsageCheck
+from tests.soak.workflows import Workflows
 from tests.soak.workload import Workload
 from tests.support.actions import create_namespace
 from tests.support.background import running
@@ -93,7 +93,7 @@ def run(stage, faults, *, seed, seconds, say=print, is_cut_short=lambda: False):
         try:
             wait_until(usage.is_up_to_date, timeout=_DRAIN_SECONDS)
         except AssertionError:
-            usage.faults.append("lost: the queue's record has no use, or holds what the queue does not")
+            usage.faults.append("lost: the queue's record is empty or out of date")
     outcome.problems += usage.faults
     outcome.problems += [f"crashed: see {path}" for path in stage.crashes()]
     outcome.jobs_done = workload.completed

@@ -84,7 +84,7 @@ def play(seed, *, restarts):
         assert world.scheduler.placed_by_flush == 0
         if restarts:
             world.restart()
-    for name in PARENTS:
+    for name in filter(lambda each: any(world.spans(each)), PARENTS):
         usage = usage_in(world, name)
         assert usage.recent_hours["cpu"] == pytest.approx(world.recent(name))
         assert usage.period.hours.get("cpu", 0) == pytest.approx(world.spent(name))

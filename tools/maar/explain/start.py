@@ -17,6 +17,9 @@ from maar.scheduler.placement.topology import insists_until
 
 
 def start_of(findings: Findings) -> Start:
+    if isinstance(cause := findings.diagnosis.cause, OverBudget) and cause.until:
+        when = _when(findings, findings.diagnosis.retry_at)
+        return Start(f"{when} at the earliest, when the budget is renewed", cause.until)
     start, until = _forecast(findings), insists_until(findings.cache, findings.gang)
     if not (until and findings.diagnosis.reason is Reason.NODES):
         return start
@@ -72,9 +75,6 @@ def _forecast(findings: Findings) -> Start:
     cache, framework, allocator = findings.cache, findings.framework, findings.allocator
     if lack := excess_of(cache, framework, gang, allocator.pod_sets(gang)).why:
         return Start(f"never, unless something changes: {lack}")
-    if isinstance(diagnosis.cause, OverBudget) and diagnosis.cause.until:
-        when = _when(findings, diagnosis.retry_at)
-        return Start(f"{when} at the earliest, when the budget is renewed", diagnosis.cause.until)
     if diagnosis.unresolvable and (opening := _opening(findings)):
         return opening
     if diagnosis.unresolvable:
