@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from maar.api import kinds
+from maar.api import keys, kinds
 from maar.api.times import parse_duration
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, RELEASE, LocalCluster
@@ -162,6 +162,7 @@ def work(maar, prometheus):
     """In the queue `a`: 12 GPUs run, after a preemption, and a gang of 3 is over the cap."""
     kube, scene = maar.kube, Scene(maar.kube)
     scene.queue("a", capability={"cpu": "100", "memory": "1Ti", GPU: "12"})
+    kube.patch(kinds.QUEUE, "a", {"metadata": {"annotations": {keys.BUDGET: f"{GPU}=1k"}}})
     wait_until(lambda: kube.get(kinds.QUEUE, "a").get("status", {}).get("state"))
     wait_for(prometheus, 'sum(maar_evicted_pods_total{queue_name="a"})', {(): 0})
     scene.gang("low", 12, minimum=1, gpu=1, memory="1Gi", group={"queue": "a"})

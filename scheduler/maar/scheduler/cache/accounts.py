@@ -86,6 +86,7 @@ class Account(Meter):
     stored: tuple[int, str] = (0, "")
     """The revision that was last written or read, and the annotation that it gave."""
     stored_at: float = 0.0
+    changed_at: float = 0.0
 
     def accrue(self, now: float, half_life: float) -> None:
         self.period, self.previous_period = self.periods_at(now)

@@ -188,6 +188,7 @@ class UsageHistory:
                     add_to(meter.claimed, entry.claimed, sign)
             for queue in entry.path if before != after else ():
                 queue.account.revision += 1
+                queue.account.changed_at = now
                 if queue.account.budget.hours:
                     self._to_judge[queue] = None
 

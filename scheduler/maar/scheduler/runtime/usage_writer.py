@@ -45,9 +45,9 @@ class UsageWriter:
         due = account.refresh_at()
         if self._cache.history.is_outdated(queue):
             flush = self._context.scheduler.framework.fair_share.arguments.flush_seconds
-            # The last record before a rest does not wait, nor does one after a jump of the clock.
-            is_paced = due < math.inf and account.stored_at <= time.time()
-            due = account.stored_at + flush if is_paced else 0
+            due = min(account.stored_at + flush, account.changed_at + _GATHER_SECONDS)
+            if max(account.stored_at, account.changed_at) > time.time():
+                due = 0  # The clock has jumped back.
         return due - time.time()
 
     async def _write(self, name: str) -> None:
