@@ -26,7 +26,9 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
-    awaited = [kind for kind in only if apply or kind not in OPTIONAL_KINDS]
+    # Without its histories, the scheduler only forgets run times when it restarts.
+    optional = (*OPTIONAL_KINDS, kinds.RUN_TIME_HISTORY)
+    awaited = [kind for kind in only if apply or kind not in optional]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:
         try:

@@ -15,6 +15,7 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.reservations import Purpose, Reservation
+from maar.scheduler.cache.states import Blocked
 from maar.scheduler.cache.usage import usage_of
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement
@@ -76,10 +77,8 @@ class Reserver:
                 moments.append(self._cache.running.next_end(now))
             elif each.purpose is Purpose.BLOCKED_GANG:
                 moments.append(self._overdue_at(each.gang))
-                if max(each.needed_at, gang.spec.estimate_seconds) < math.inf:
-                    moments.append(
-                        math.nextafter(each.needed_at - gang.spec.estimate_seconds, math.inf)
-                    )
+                if max(each.needed_at, gang.expected_seconds) < math.inf:
+                    moments.append(math.nextafter(each.needed_at - gang.expected_seconds, math.inf))
         return min((each for each in moments if each > now), default=math.inf)
 
     def is_entitled(self, gang: Gang) -> bool:
@@ -109,7 +108,7 @@ class Reserver:
         if cache.now < blocked.may_reserve_at:
             return diagnosis.retrying(at=blocked.may_reserve_at)
         rivals = self._rivals(gang) if self._framework.timing.reserve else None
-        new = None if rivals is None or diagnosis.unresolvable else self._forecaster.plan(gang, old)
+        new = None if rivals is None or diagnosis.unresolvable else self._plan(gang, old, blocked)
         # It doubles with each expiry, so that a gang outlasts running jobs of any length.
         patience = self._framework.timing.reservation_seconds * 2 ** min(blocked.expiries, 20)
         if new and not self._set_expiry(new, old, patience):
@@ -151,7 +150,7 @@ class Reserver:
         scope = reservation.scope
         if (scope and scope not in gang.queue.path) or _needs_more_to_end(gang):
             return False
-        ends_at = self._cache.now + gang.spec.estimate_seconds
+        ends_at = self._cache.now + gang.expected_seconds
         if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
             return False
         own = self._cache.reservations.by_gang.get(gang)
@@ -160,6 +159,20 @@ class Reserver:
         if is_holder and seniority(gang) < seniority(reservation.gang):
             return False
         return self._outranks(reservation.gang, gang, is_entitled)
+
+    def _plan(self, gang: Gang, old: Reservation | None, blocked: Blocked) -> Reservation | None:
+        """Once overruns have doubled its wait, it stops lending: a series could starve it."""
+        now, new = self._cache.now, self._forecaster.plan(gang, old, lends=blocked.lends)
+        if not (old and new and old.needed_at != new.needed_at < math.inf):
+            return new
+        delay = new.needed_at - (old.needed_at if old.needed_at < math.inf else now)
+        if delay <= 0 or not _has_overrun(old, blocked.since):
+            return new
+        waits = new.needed_at - blocked.since
+        limit = max(waits / 2, self._framework.timing.reservation_seconds)
+        if lifecycle.delay(gang, now, delay, limit_seconds=limit).lends:
+            return new
+        return self._forecaster.plan(gang, old, lends=False)
 
     def _borrows(self, gang: Gang) -> bool:
         shares, queue = self._framework.reclaim_shares, gang.queue
@@ -227,6 +240,12 @@ class Reserver:
         reservation.shortage = round(shortage + sum(over), 9)
         full = {limit.queue for limit in headroom.exceeded_by(reservation.quota)}
         reservation.scope = next(filter(full.__contains__, reservation.gang.queue.path[:-1]), None)
+
+
+def _has_overrun(reservation: Reservation, since: float) -> bool:
+    """Whether a gang on its nodes has. Those from before its holder waited come to an end."""
+    gangs = (pod.gang for node in reservation.by_node for pod in node.pods.values())
+    return any(g and g.expected and g.expected.is_outlived and g.started_at >= since for g in gangs)
 
 
 def _needs_more_to_end(gang: Gang) -> bool:

@@ -1,223 +1,119 @@
-"""Keeps every queue's Account up to date, as gangs come and go and as time passes."""
+"""How long one namespace's gangs have run, and what that predicts. It never sees another's."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from itertools import islice
+from statistics import median
+from typing import Self
 
-from maar.api import keys
-from maar.api import queue as api
-from maar.api.budgets import Budget, budget_faults
-from maar.api.quantity import Amounts, add_to
-from maar.api.queue_usage import HOUR, QueueUsage
-from maar.scheduler.cache.accounts import Meter
-from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.queues import Queue, Usage
-from maar.scheduler.cache.timers import Timers
+from maar.api.run_time_history import MOST_PROGRAMS, MOST_SAMPLES, Runs, RunTimeHistorySpec
+from maar.pods.programs import Program
 
-if TYPE_CHECKING:
-    from maar.scheduler.cache.cache import Cache
-
-_JUMP_SECONDS = 1
-
-Need: TypeAlias = frozenset[tuple[str, int]]
-
-
-class _Entry(NamedTuple):
-    """A gang's part in the accounts."""
-
-    path: tuple[Queue, ...]
-    held: Amounts
-    claimed: Amounts
+_QUANTILE = 0.9
+# The longest of a few runs is often exceeded, so this part, divided by their number, is added.
+_MARGIN = 0.3
+# An image such as pytorch runs anything. It counts only once so many programs took about as long.
+_LEAST_PROGRAMS = 8
+# A run that is this many times as long as others is not like them.
+_UNLIKE = 2
+_LEAST_SHORT_ESTIMATES = 3
+_LEAST_CORRECTION_SECONDS = 60
+_LARGEST = 2**31 - 1
 
 
-class UsageHistory:
-    """It follows what is committed, and only on the leader. A Statement's trials cost nothing."""
+class History:
+    def __init__(self) -> None:
+        self.runs = 0
+        self.overrun_factor = 1.0
+        """What the namespace's declared estimates are multiplied by."""
+        self._programs: dict[str, list[int]] = {}
+        self._images: dict[str, list[int]] = {}
+        self._percents: list[int] = []
+        self._predictions: dict[Program, float] = {}
 
-    def __init__(self, cache: "Cache") -> None:
-        self.half_life = 7 * 24.0 * HOUR
-        self.steady_clock: Callable[[], float] | None = None
-        """One that never jumps. Without it, only a jump backward is noticed."""
-        self.generation = 0
-        """Rises when all meters may have changed."""
-        self.revision = 0
-        """Rises when any has, or `waiting`."""
-        self.waiting: dict[Queue, dict[str, dict[Need, int]]] = {}
-        """By namespace, how many gangs could start, by what they would take next."""
-        self.follows_needs = False
-        """If not, every Need is empty."""
-        self.timers: Timers[Queue] = Timers()
-        """When a budget runs out, or is renewed."""
-        self._cache = cache
-        self._entries: dict[Gang, _Entry] = {}
-        self._needs: dict[Gang, tuple[Queue, Need]] = {}
-        self._to_judge: dict[Queue, None] = {}
-        self._is_arranged = False
-        self._now: float | None = None
-        self._offset: float | None = None
-        self._tidy_at = 0.0
+    @classmethod
+    def of(cls, spec: RunTimeHistorySpec) -> Self:
+        history = cls()
+        history.runs = spec.runs
+        history._programs = {each.digest: each.seconds for each in spec.programs if each.seconds}
+        history._images = {each.digest: each.seconds for each in spec.images if each.seconds}
+        history._set_percents(spec.percent_of_estimate)
+        return history
 
-    def set_half_life(self, seconds: float) -> None:
-        if seconds != self.half_life:
-            for meter in self._meters() if self._now is not None else ():
-                meter.accrue(self._now or 0, self.half_life)
-            self.half_life = seconds
-            self._outdate()
-
-    def advance(self, now: float) -> None:
-        """First in a step. The time that a clock jumps over is neither charged nor forgiven."""
-        jump = 0.0 if self._now is None else min(now - self._now, 0)
-        if self.steady_clock:
-            offset = now - self.steady_clock()
-            jump = jump if self._offset is None else offset - self._offset
-            self._offset = offset
-        self._now = now
-        if abs(jump) > _JUMP_SECONDS:
-            for queue in self._cache.queues.by_name.values():
-                # What was used before the jump belongs to the period that it was used in.
-                queue.account.accrue(now - jump, self.half_life)
-            for meter in self._meters():
-                meter.at += jump
-            self._tidy_at = 0
-            self._outdate()
-
-    def rearrange(self) -> Iterator[tuple[Queue, str]]:
-        """After a change to the queues. Yields what is wrong with their annotations."""
-        self._is_arranged = False
-        for gang, entry in list(self._entries.items()):
-            if entry.path != entry.path[0].path:
-                self._enter(gang, entry._replace(path=entry.path[0].path))
-        for queue in self._cache.queues.by_name.values():
-            annotations = queue.resource.metadata.annotations if queue.resource else {}
-            for fault in budget_faults(annotations, {}):
-                yield queue, f"{fault.path}: {fault.message}"
-
-    def note(self, gang: Gang, usage: Usage) -> None:
-        """Its pods or its usage may have changed."""
-        # A pod that came with its node may ask for a resource of any name.
-        offered = self._cache.nodes.total
-        held = {name: n for name, n in gang.allocated.items() if n and name in offered}
-        entry = _Entry(gang.queue.path, held, usage.inqueue) if held or usage.inqueue else None
-        if entry != self._entries.get(gang):
-            self._enter(gang, entry)
-        need = None
-        if (usage.is_pending or gang.waiting) and not (
-            gang.diagnosed and gang.diagnosed.unresolvable
-        ):
-            need = gang.queue, frozenset(gang.next_need.items() if self.follows_needs else ())
-        if need != self._needs.get(gang):
-            self._want(gang, need)
-
-    def settle(self) -> None:
-        """Once every gang is noted. Those that a budget now stops, or no longer, become dirty."""
-        now = self._cache.now
-        if not self._is_arranged:
-            self._is_arranged = True
-            self.generation += 1
-            for queue in self._cache.queues.by_name.values():
-                if queue.resource:
-                    self._read(queue, queue.resource)
-        if now >= self._tidy_at:
-            self._tidy_at = now + HOUR
-            for queue in self._cache.queues.by_name.values():
-                queue.account.forget_namespaces(now, self.half_life, self._cache.nodes.total)
-        if self._to_judge or self.timers.next <= now:
-            self._judge_budgets(now)
-
-    def _judge_budgets(self, now: float) -> None:
-        changed = set()
-        for queue in (*self._to_judge, *self.timers.ring(now)):
-            account = queue.account
-            before = account.exhausted, account.renewal
-            next_change = account.judge_budget(now)
-            self.timers.set(queue, next_change if queue.resource else math.inf)
-            if before != (account.exhausted, account.renewal):
-                changed.add(queue)
-        self._to_judge.clear()
-        for queue in self._cache.queues.by_name.values() if changed else ():
-            for gang in () if changed.isdisjoint(queue.path) else queue.usages:
-                if gang.waiting or gang in queue.pending:
-                    self._cache.mark_dirty(gang)
-
-    def is_outdated(self, queue: Queue) -> bool:
-        """Whether its annotation says something that is not so, or somebody has changed it."""
-        account = queue.account
-        if not (queue.resource and account.is_recovered):
-            return False
-        return account.stored != (
-            account.revision,
-            queue.resource.metadata.annotations.get(keys.USAGE, ""),
+    @property
+    def spec(self) -> RunTimeHistorySpec:
+        return RunTimeHistorySpec(
+            runs=self.runs,
+            programs=[Runs(digest=key, seconds=each) for key, each in self._programs.items()],
+            images=[Runs(digest=key, seconds=each) for key, each in self._images.items()],
+            percent_of_estimate=self._percents,
         )
 
-    def record(self, queue: Queue, now: float) -> QueueUsage:
-        uid = queue.resource.metadata.uid if queue.resource else ""
-        return queue.account.record(uid, now, self.half_life, self._cache.nodes.total)
+    def record(self, program: Program | None, seconds: float, declared: float) -> None:
+        self.runs = min(self.runs + 1, _LARGEST)
+        self._predictions.clear()
+        if program:
+            if program.exact not in self._programs:
+                _add(self._images, program.images, seconds)
+            _add(self._programs, program.exact, seconds)
+        if declared < math.inf:
+            # In whole seconds, as a short job's start-up is no false estimate.
+            self._set_percents([*self._percents, _sample(100 * math.floor(seconds) / declared)])
 
-    def _read(self, queue: Queue, resource: api.Queue) -> None:
-        account, now, metadata = queue.account, self._cache.now, resource.metadata
-        budget = Budget.of(metadata.annotations)
-        if account.is_recovered and budget.period != account.budget.period:
-            account.accrue(now, self.half_life)
-            account.revision += 1
-        account.budget = budget
-        self._to_judge[queue] = None
-        if not account.is_recovered:
-            account.is_recovered = True
-            account.stored = 0, metadata.annotations.get(keys.USAGE, "")
-            if stored := QueueUsage.of(metadata.annotations, metadata.uid):
-                account.restore(stored, now, self.half_life)
-            else:
-                account.revision += keys.USAGE in metadata.annotations
+    def samples(self, program: Program | None) -> Sequence[int]:
+        """The runs that are like enough to lend reserved room on."""
+        if program is None:
+            return ()
+        if own := self._programs.get(program.exact):
+            return own
+        others = self._images.get(program.images, [])
+        agree = len(others) >= _LEAST_PROGRAMS and max(others) <= _UNLIKE * min(others)
+        return others if agree else ()
 
-    def _enter(self, gang: Gang, new: _Entry | None) -> None:
-        old, now, namespace = self._entries.pop(gang, None), self._cache.now, gang.namespace
-        if new:
-            self._entries[gang] = new
-        self.revision += 1
-        before, after = (each[:2] if each and each.held else None for each in (old, new))
-        for entry, sign in ((old, -1), (new, 1)):
-            if entry is None:
-                continue
-            own = entry.path[0].account
-            if namespace not in own.namespaces:
-                own.namespaces[namespace] = Meter(at=now)
-            own.changed.add(namespace)
-            for meter in (own.namespaces[namespace], *(each.account for each in entry.path)):
-                meter.before_change(now, self.half_life)
-                add_to(meter.held, entry.held, sign)
-                if entry.claimed:
-                    add_to(meter.claimed, entry.claimed, sign)
-            for queue in entry.path if before != after else ():
-                queue.account.revision += 1
-                queue.account.changed_at = now
-                if queue.account.budget.hours:
-                    self._to_judge[queue] = None
+    def predict(self, program: Program) -> float:
+        """A time that it will rarely exceed. Infinite if nothing tells."""
+        if (seconds := self._predictions.get(program)) is None:
+            samples = self.samples(program)
+            seconds = math.inf
+            if samples:
+                seconds = round(_quantile(samples) * (1 + _MARGIN / len(samples)))
+            self._predictions[program] = seconds
+        return seconds
 
-    def _want(self, gang: Gang, new: tuple[Queue, Need] | None) -> None:
-        namespace = gang.namespace
-        self.revision += 1
-        if old := self._needs.pop(gang, None):
-            queue, need = old
-            needs = self.waiting[queue][namespace]
-            needs[need] -= 1
-            if not needs[need]:
-                del needs[need]
-            if not needs:
-                del self.waiting[queue][namespace]
-            if not self.waiting[queue]:
-                del self.waiting[queue]
-        if new:
-            self._needs[gang] = new
-            needs = self.waiting.setdefault(new[0], {}).setdefault(namespace, {})
-            needs[new[1]] = needs.get(new[1], 0) + 1
+    def correct(self, program: Program | None, elapsed: float) -> float:
+        """For a gang that has outlived what was expected. Its overrun doubles each time."""
+        longest = max(self.samples(program), default=0)
+        if elapsed >= _UNLIKE * longest + _LEAST_CORRECTION_SECONDS or not longest:
+            return math.inf
+        step = max(elapsed - longest, longest / 10, _LEAST_CORRECTION_SECONDS)
+        return math.ceil(max(elapsed + step, longest))
 
-    def _meters(self) -> Iterator[Meter]:
-        for queue in self._cache.queues.by_name.values():
-            yield queue.account
-            yield from queue.account.namespaces.values()
+    def typical(self, program: Program | None, declared: float) -> float:
+        """The likeliest run time, however little there is to go by. Infinite with nothing."""
+        if declared < math.inf:
+            enough = len(self._percents) >= _LEAST_SHORT_ESTIMATES
+            return declared * median(self._percents) / 100 if enough else declared
+        like = program and self._images.get(program.images)
+        latest = (each[-1] for each in islice(reversed(self._programs.values()), MOST_SAMPLES))
+        return median(self.samples(program) or like or list(latest) or [math.inf])
 
-    def _outdate(self) -> None:
-        self.generation += 1
-        for queue in self._cache.queues.by_name.values():
-            if queue.account.is_recovered and queue.account.hours:
-                queue.account.revision += 1
-            self._to_judge[queue] = None
+    def _set_percents(self, percents: list[int]) -> None:
+        self._percents = percents[-MOST_SAMPLES:]
+        keeps_overrunning = sum(each > 100 for each in self._percents) >= _LEAST_SHORT_ESTIMATES
+        self.overrun_factor = _quantile(self._percents) / 100 if keeps_overrunning else 1.0
+
+
+def _quantile(samples: Sequence[int]) -> int:
+    return sorted(samples)[math.ceil(_QUANTILE * len(samples)) - 1]
+
+
+def _sample(number: float) -> int:
+    return min(max(round(number), 1), _LARGEST)
+
+
+def _add(table: dict[str, list[int]], digest: str, seconds: float) -> None:
+    table[digest] = [*table.pop(digest, ()), _sample(seconds)][-MOST_SAMPLES:]
+    if len(table) > MOST_PROGRAMS:
+        # A sweep of programs that run once must not push out those that recur.
+        once = [key for key, samples in table.items() if len(samples) == 1]
+        del table[once[0] if len(once) > MOST_PROGRAMS // 4 else next(iter(table))]
