@@ -8,6 +8,7 @@ import yaml
 
 from maar.api import keys, kinds
 from maar.config.validation import spec_faults
+from maar.scheduler.actions.starts.predictor import predict_starts
 from maar.scheduler.cache.diagnosis import Reason
 from tests.support import objects
 from tests.support.docs import yaml_example
@@ -92,6 +93,17 @@ def test_under_hierarchical_drf_use_counts_for_the_annotations_weights(used_by_b
     use(world, used_by_b, queue="b", cpu=4)
     last = "b" if first == "a" else "a"
     assert winner(world, (last, last), (first, first)) == first
+
+
+@pytest.mark.parametrize("queue", ["a", "b"], ids=["namespaces", "queues"])
+def test_predicted_starts_follow_the_order(queue):
+    world = two_queues(settings=policy(allocate={"reservation.enable": False}))
+    use(world, DAY, queue="a", namespace="x", cpu=4)
+    for name, own in (("x/runs", "a"), ("x/old", "a"), ("y/new", queue)):
+        world.gang(name, cpu=4, group={"queue": own, "estimate": HOUR})
+        world.advance(1)
+    starts = predict_starts(world.cache, world.scheduler.framework, world.now)
+    assert [each.key for each in sorted(starts, key=lambda g: starts[g].at)] == ["y/new", "x/old"]
 
 
 def test_use_counts_at_every_level_of_the_tree():

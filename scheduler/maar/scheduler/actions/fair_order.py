@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from maar.api.quantity import Amounts, add_to
+from maar.api.quantity import Amounts, add_to, raise_to
 from maar.scheduler.actions.shares import is_within_share, share_of
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
@@ -138,6 +138,8 @@ def has_gathered(cache: Cache, framework: Framework, reservation: Reservation) -
     for node, amounts in reservation.by_node.items():
         add_to(short, cache.nodes.inventory.shortage(node, amounts))
     needed = reservation.quota.items()
+    # Until a gang has its pods, its reservation names no nodes.
+    raise_to(short, {name: amount - cache.nodes.idle(name) for name, amount in needed})
     if any(2 * short.get(name, 0) >= amount for name, amount in needed):
         return False
     room = headroom_of(cache, framework, reservation.gang).room

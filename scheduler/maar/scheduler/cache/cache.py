@@ -19,7 +19,6 @@ from maar.scheduler.cache.events import ClusterEvent, EventType
 from maar.scheduler.cache.gang_spec import GangSpec
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
-from maar.scheduler.cache.usage_history import UsageHistory
 from maar.scheduler.cache.network import Network
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
@@ -32,6 +31,7 @@ from maar.scheduler.cache.running import Running
 from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
+from maar.scheduler.cache.usage_history import UsageHistory
 
 
 class Tracker(Protocol):

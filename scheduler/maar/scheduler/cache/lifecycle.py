@@ -147,7 +147,10 @@ def keep_place(gang: Gang, now: float) -> None:
 def expire_reservation(gang: Gang, now: float, *, pause_seconds: float) -> None:
     blocked = block(gang, now)
     gang.blocked = replace(
-        blocked, expiries=blocked.expiries + 1, may_reserve_at=now + pause_seconds
+        blocked,
+        expiries=blocked.expiries + 1,
+        may_reserve_at=now + pause_seconds,
+        keeps_place=False,
     )
 
 

@@ -131,7 +131,8 @@ class Model:
             pods = pods or [(self._row(equal), gang.missing, self._allowed(gang, None))]
             total = np.sum([requests * count for requests, count, _ in pods], axis=0)
             self._demands[key] = Demand(gang.queue, pods, total)
-        rank = not gang.nominated, not gang.is_broken, *gang.rank
+        turn = self._framework.turn(gang.queue, gang.namespace, gang.rank)
+        rank = not gang.nominated, not gang.is_broken, *turn
         return Waiter(rank, gang, self._demands[key], self._typical(gang), gang.expected_seconds)
 
     def _shapes(self, gang: Gang) -> Counter[Shape]:

@@ -1,5 +1,6 @@
 """Plays the waiting gangs forward, in their order and with reservation and backfill."""
 
+import functools
 import heapq
 import math
 from bisect import insort
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maar.api.queue_usage import HOUR
 from maar.scheduler.actions.starts.model import Demand, End, Model, Room, Waiter
+from maar.scheduler.cache.accounts import dominant
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Floats
@@ -56,6 +59,7 @@ class Predictor:
         self._lines: dict[Demand, deque[Waiter]] = {}
         self._holds: dict[Queue, _Hold] = {}
         self._effort = 0.0
+        self._past = functools.cache(self._recent_use)
 
     def run(self) -> Iterator[None]:
         """Yields between small steps, so that the caller can do other work."""
@@ -119,7 +123,17 @@ class Predictor:
     def _turn(self, waiter: Waiter) -> tuple[Any, ...]:
         queue = waiter.demand.queue
         share = (self._model.used[queue] / self._total).max() / max(queue.spec.weight, 1)
+        share += self._past(queue)
         return waiter.rank[:2], -queue.spec.priority, share, queue.name, waiter.rank
+
+    def _recent_use(self, queue: Queue) -> float:
+        """In the units of `_turn`'s share, and as it is now: the forecast does not add to it."""
+        framework, cache = self._framework, self._cache
+        if not framework.orders_queues_by_use:
+            return 0
+        hours = queue.account.hours_at(cache.now, cache.history.half_life)
+        intervals = dominant(hours, cache.nodes.total) * HOUR / framework.fair_share.interval
+        return intervals / max(queue.spec.weight, 1)
 
     def _next_shorter(self, line: deque[Waiter], place: int) -> int:
         """The next gang that may borrow room which this one may not."""
