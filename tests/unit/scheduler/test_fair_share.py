@@ -102,7 +102,7 @@ def test_predicted_starts_follow_the_order(queue):
     for name, own in (("x/runs", "a"), ("x/old", "a"), ("y/new", queue)):
         world.gang(name, cpu=4, group={"queue": own, "estimate": HOUR})
         world.advance(1)
-    starts = predict_starts(world.cache, world.scheduler.framework, world.now)
+    starts = predict_starts(world.cache, world.scheduler.framework)
     assert [each.key for each in sorted(starts, key=lambda g: starts[g].at)] == ["y/new", "x/old"]
 
 
