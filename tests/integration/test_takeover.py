@@ -44,7 +44,7 @@ class Moving(LocalCluster):
     def _install_crds(self):
         self.kube.create(kinds.CRD, definitions()[-1])
         self.kube.kubectl("create", *self.crds)
-        for resource in RESOURCES:
+        for resource in (each for each in RESOURCES if each.KIND is not kinds.NAMESPACE_QUEUE):
             wait_until(partial(self._answers, path_of(resource.KIND)))
 
     def _install_chart(self):
@@ -374,7 +374,8 @@ def test_maars_crds_replace_volcanos_only_once_it_has_stopped_and_can_be_put_bac
 
     def generations():
         volcanos = (each for each in kube.list(kinds.CRD) if "volcano" in each["spec"]["group"])
-        return {each["metadata"]["generation"] for each in volcanos}
+        old = (each for each in volcanos if each["spec"]["names"]["kind"] != "NamespaceQueue")
+        return {each["metadata"]["generation"] for each in old}
 
     def specs():
         found = (each for kind in (kinds.JOB, kinds.QUEUE) for each in kube.list(kind))

@@ -22,7 +22,9 @@ KINDS = {
     "vcjob": kinds.JOB,
     "podgroup": kinds.POD_GROUP,
     "pod": kinds.POD,
+    "nodereservation": kinds.NODE_RESERVATION,
     "queue": kinds.QUEUE,
+    "namespacequeue": kinds.NAMESPACE_QUEUE,
     "resourcequota": kinds.RESOURCE_QUOTA,
 }
 

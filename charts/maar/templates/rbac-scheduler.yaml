@@ -29,9 +29,12 @@ rules:
   # Each Queue's use over time is kept in an annotation.
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
-    verbs: [list, watch, patch]
+    verbs: [patch]
   - apiGroups: [scheduling.volcano.sh]
-    resources: [queues/status]
+    resources: [queues, namespacequeues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues/status, namespacequeues/status]
     verbs: [patch]
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
@@ -46,6 +49,14 @@ rules:
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [list, watch]
+
+  # --- Maintenance and bookings
+  - apiGroups: [maar.dev]
+    resources: [nodereservations]
+    verbs: [list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodereservations/status]
+    verbs: [patch]
 
   # --- Placing pods by their volumes, and binding their claims
   # A claim gets its selected node, and an existing volume its claim.

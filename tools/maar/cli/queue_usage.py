@@ -12,21 +12,27 @@ from maar.api.times import format_time
 from maar.cli.output import NONE, pairs
 
 
+def _annotations(queue: Object) -> Mapping[str, str]:
+    """A tenant writes a NamespaceQueue's, and the scheduler does not read them."""
+    metadata = queue["metadata"]
+    return {} if metadata.get("namespace") else metadata.get("annotations") or {}
+
+
 def usage_of(queue: Object, now: float) -> QueueUsage | None:
-    annotations = queue["metadata"].get("annotations") or {}
+    annotations = _annotations(queue)
     stored = QueueUsage.of(annotations, queue["metadata"].get("uid", ""))
     return stored.as_of(now, Budget.of(annotations).period) if stored else None
 
 
 def usage_document(queue: Object, now: float) -> Object:
     """The record brought up to now, with the Queue's name and budget."""
-    budget, usage = Budget.of(queue["metadata"].get("annotations") or {}), usage_of(queue, now)
+    budget, usage = Budget.of(_annotations(queue)), usage_of(queue, now)
     known: Object = to_builtins(usage) if usage else {}
     return {"metadata": {"name": key_of(queue)}, "budgetHours": dict(budget.hours), **known}
 
 
 def usage_cells(queue: Object, now: float) -> Object:
-    budget, usage = Budget.of(queue["metadata"].get("annotations") or {}), usage_of(queue, now)
+    budget, usage = Budget.of(_annotations(queue)), usage_of(queue, now)
     spent = usage.period.hours if usage and usage.period else {}
     parts = {
         name: f"{format_hours(name, spent.get(name, 0))}/{format_hours(name, hours)}"

@@ -12,6 +12,7 @@ from maar.api.job import JobSpec, JobStatus, Task
 from maar.api.jobflow import FlowPhase
 from maar.api.kinds import Kind, Object
 from maar.api.model import Model
+from maar.api.namespace_queue import NamespaceQueueSpec
 from maar.api.podgroup import PodGroupSpec
 from maar.api.queue import QueueSpec
 from maar.api.schedulerconfig import CONFIG_NAME
@@ -167,11 +168,13 @@ _FIELDS: dict[Kind, Object] = {
     kinds.NUMA_TOPOLOGY: _keep("spec"),
     kinds.HYPER_NODE: _keep("spec"),
     kinds.RUN_TIME_HISTORY: _keep("spec"),
+    kinds.NODE_RESERVATION: _keep("spec"),
     kinds.NODE: _keep(
         spec=_keep("unschedulable taints"),
         status=_keep("allocatable images declaredFeatures", conditions=_CONDITION),
     ),
     kinds.QUEUE: _keep(spec=_fields(QueueSpec), status=_keep("state")),
+    kinds.NAMESPACE_QUEUE: _keep(spec=_fields(NamespaceQueueSpec)),
     kinds.CRON_JOB: _keep(
         spec=_fields(CronJobSpec, jobTemplate=_keep(metadata=_METADATA, spec=_JOB_SPEC)),
         status=_keep("lastScheduleTime"),

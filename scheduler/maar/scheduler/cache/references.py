@@ -24,11 +24,13 @@ class Watch(NamedTuple):
 WATCHES = {
     kinds.PRIORITY_CLASS: Watch(EventType.NONE),
     kinds.DISRUPTION_BUDGET: Watch(EventType.VICTIMS),
+    kinds.NODE_RESERVATION: Watch(EventType.NONE),
     kinds.RESOURCE_QUOTA: Watch(EventType.QUOTA),
     kinds.LIMIT_RANGE: Watch(EventType.QUOTA),
     kinds.RUNTIME_CLASS: Watch(EventType.QUOTA),
     kinds.HYPER_NODE: Watch(EventType.NONE),
     kinds.RUN_TIME_HISTORY: Watch(EventType.NONE),
+    kinds.NAMESPACE_QUEUE: Watch(EventType.NONE),
     kinds.NAMESPACE: Watch(EventType.PODS),
 }
 """The scheduler's own. Plugins declare theirs, and the registry joins them."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 from maar.scheduler.actions.fair_order import FairOrder
 from maar.scheduler.cache.cache import Cache
@@ -11,6 +11,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.queue.line import Line
+
 
 
 class ActiveQueue:
@@ -30,12 +31,13 @@ class ActiveQueue:
     def push(self, gang: Gang) -> None:
         number = self.gangs[gang] = next(self._numbers)
         if gang.nominated or gang.is_broken:
-            queue, rank = None, (not gang.nominated, *gang.rank)
+            queue, own, rank = None, None, (not gang.nominated, *gang.rank)
         else:
-            queue, rank = gang.queue, gang.rank
+            queue, own, rank = gang.queue, gang.namespace_queue, gang.rank
         if queue not in self._lines:
-            self._lines[queue] = Line(self.gangs, partial(self._framework.turn, gang.queue))
-        self._lines[queue].push(gang.namespace if queue else "", rank, number, gang)
+            turn = partial(self._framework.turn, gang.queue)
+            self._lines[queue] = Line(self.gangs, turn, self._cache.nodes)
+        self._lines[queue].push(gang.namespace if queue else "", own, rank, number, gang)
 
     def pop(self, queue: Queue | None) -> Gang | None:
         """The first gang of that queue, or with None of those that go before all queues."""

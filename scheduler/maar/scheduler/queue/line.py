@@ -4,21 +4,27 @@ import heapq
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from maar.scheduler.actions.namespace_shares import turn_rank
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.nodes import Nodes
+from maar.scheduler.cache.queues import Queue
 
 Rank: TypeAlias = tuple[Any, ...]
+_Heaps: TypeAlias = dict[Queue | None, list[tuple[Rank, int, Gang]]]
+"""One namespace's, by NamespaceQueue."""
 
 
 class Line:
-    """A heap for each namespace, and one of their first gangs. A new score moves only one entry."""
+    """Heaps for each namespace, and one of their first gangs. A new score moves only one entry."""
 
-    def __init__(self, numbers: Mapping[Gang, int], turn: Callable[[str, Rank], Rank]) -> None:
+    def __init__(self, numbers: Mapping[Gang, int], turn: Callable[[str, Rank], Rank], nodes: Nodes) -> None:
         """An entry counts while its gang has its number. `turn` adds the namespace's score."""
         self.generation: object = None
         """Of the scores by which the namespaces are in order."""
         self._numbers = numbers
         self._turn = turn
-        self._heaps: dict[str, list[tuple[Rank, int, Gang]]] = {}
+        self._nodes = nodes
+        self._heaps: dict[str, _Heaps] = {}
         self._firsts: list[tuple[Rank, str]] = []
         self._listed: dict[str, Rank] = {}
         """Entries of `_firsts` that disagree with it are skipped."""
@@ -31,8 +37,9 @@ class Line:
     def has_several_namespaces(self) -> bool:
         return len(self._heaps) > 1
 
-    def push(self, namespace: str, rank: Rank, number: int, gang: Gang) -> None:
-        heapq.heappush(self._heaps.setdefault(namespace, []), (rank, number, gang))
+    def push(self, namespace: str, own: Queue | None, rank: Rank, number: int, gang: Gang) -> None:
+        heap = self._heaps.setdefault(namespace, {}).setdefault(own, [])
+        heapq.heappush(heap, (rank, number, gang))
         self._unlisted.add(namespace)
 
     def reorder(self, changed: set[str], generation: object) -> None:
@@ -45,22 +52,37 @@ class Line:
     def pop(self) -> Gang | None:
         while self._heaps:
             namespace = self._first_namespace()
-            heap = self._heaps[namespace]
-            _, number, gang = heapq.heappop(heap)
+            heaps = self._heaps[namespace]
+            own = self._first_of(heaps)
+            _, number, gang = heapq.heappop(heaps[own])
             self._listed.pop(namespace, None)
             self._unlisted.add(namespace)
-            if not heap:
+            if not heaps[own]:
+                del heaps[own]
+            if not heaps:
                 del self._heaps[namespace]
             if self._numbers.get(gang) == number:
                 return gang
         return None
 
+    def _first_of(self, heaps: _Heaps) -> Queue | None:
+        """NamespaceQueues pick their namespace's next gang, which then goes by its own rank."""
+        if len(heaps) == 1:
+            return next(iter(heaps))
+        for own, heap in heaps.items():
+            _, number, gang = heap[0]
+            if self._numbers.get(gang) != number:
+                return own  # To be skipped.
+        total = self._nodes.total
+        picked = min(filter(None, heaps), key=lambda own: (turn_rank(own, total), heaps[own][0]))
+        return None if None in heaps and heaps[None][0] < heaps[picked][0] else picked
+
     def _first_namespace(self) -> str:
         if len(self._heaps) == 1:
             return next(iter(self._heaps))
         for namespace in self._unlisted:
-            if heap := self._heaps.get(namespace):
-                turn = self._turn(namespace, heap[0][0])
+            if heaps := self._heaps.get(namespace):
+                turn = self._turn(namespace, heaps[self._first_of(heaps)][0][0])
                 if turn != self._listed.get(namespace):
                     self._listed[namespace] = turn
                     heapq.heappush(self._firsts, (turn, namespace))
