@@ -33,8 +33,8 @@ from maar.scheduler.cache.running import Running
 from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
-from maar.scheduler.cache.usage_history import UsageHistory
 from maar.scheduler.cache.time_limits import TimeLimits
+from maar.scheduler.cache.usage_history import UsageHistory
 
 
 class Tracker(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 from maar.scheduler.actions.fair_order import FairOrder
 from maar.scheduler.cache.cache import Cache
@@ -11,7 +11,6 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.queue.line import Line
-
 
 
 class ActiveQueue:

@@ -17,7 +17,9 @@ _Heaps: TypeAlias = dict[Queue | None, list[tuple[Rank, int, Gang]]]
 class Line:
     """Heaps for each namespace, and one of their first gangs. A new score moves only one entry."""
 
-    def __init__(self, numbers: Mapping[Gang, int], turn: Callable[[str, Rank], Rank], nodes: Nodes) -> None:
+    def __init__(
+        self, numbers: Mapping[Gang, int], turn: Callable[[str, Rank], Rank], nodes: Nodes
+    ) -> None:
         """An entry counts while its gang has its number. `turn` adds the namespace's score."""
         self.generation: object = None
         """Of the scores by which the namespaces are in order."""
