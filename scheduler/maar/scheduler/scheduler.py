@@ -56,6 +56,7 @@ class Scheduler:
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
         timers.append(self.cache.node_failures.timers.next)
+        timers += [self.cache.history.timers.next, self.queue.fair_order.next_timer]
         timers += [self.cache.time_limits.deadlines.next, self.cache.node_reservations.next_change]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
@@ -72,6 +73,7 @@ class Scheduler:
         self._sync = Sync(cache, framework, self.queue, decisions)
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
+        cache.history.set_half_life(framework.fair_share.half_life)
         zones = framework.time_division if framework.revokes else None
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)

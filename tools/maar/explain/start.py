@@ -7,6 +7,7 @@ from maar.api import keys
 from maar.api.times import format_duration, format_time
 from maar.explain.findings import Findings
 from maar.explain.report import Start
+from maar.scheduler.actions.budgets import OverBudget
 from maar.scheduler.actions.starts.model import waits_for_room
 from maar.scheduler.actions.starts.predictor import predict_starts
 from maar.scheduler.autoscaling.maximum import excess_of
@@ -17,6 +18,9 @@ from maar.scheduler.placement.topology import insists_until
 
 
 def start_of(findings: Findings) -> Start:
+    if isinstance(cause := findings.diagnosis.cause, OverBudget) and cause.until:
+        when = _when(findings, findings.diagnosis.retry_at)
+        return Start(f"{when} at the earliest, when the budget is renewed", cause.until)
     start, until = _forecast(findings), insists_until(findings.cache, findings.gang)
     if (later := _after_node_reservations(findings)) and start.time in ("", None, later.time):
         start = later
