@@ -100,7 +100,8 @@ class RunTimes:
             return
         declared = gang.spec.estimate_seconds if gang.spec.estimate_seconds < math.inf else None
         stands = old and (old.started_at, old.declared) == (gang.started_at, declared)
-        if old and stands and (elapsed < old.seconds or old.is_final):
+        # Pods that are leaving outlive nothing.
+        if old and stands and (elapsed < old.seconds or old.is_final or not gang.placed):
             return
         gang.expected = None
         seconds, is_outlived, is_final = gang.predicted_seconds, bool(stands), False
