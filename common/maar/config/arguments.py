@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from maar.config.argument_types import Arguments, Seconds, Weight, gathered
 from maar.config.deviceshare import DeviceShareArguments
 from maar.config.extender import ExtenderArguments
+from maar.config.fairshare import FairShareArguments
 from maar.config.rescheduling import ReschedulingArguments
 from maar.config.tdm import TdmArguments
 from maar.config.usage import UsageArguments
@@ -247,6 +248,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "cdp": Arguments,
     "deviceshare": DeviceShareArguments,
     "extender": ExtenderArguments,
+    "fairshare": FairShareArguments,
     "gpupack": GpuPackArguments,
     "group-topology-affinity": GroupAffinityArguments,
     "hwameistor": Arguments,

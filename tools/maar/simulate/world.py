@@ -82,7 +82,7 @@ class World(Effects):
             self._settle()
             progress(workload.ended / max(len(history.works) + self._to_arrive, 1))
             moment = min(calendar.next, self.scheduler.next_timer)
-            is_quiet = calendar.next == math.inf and moment > history.end + _QUIET_SECONDS
+            is_quiet = calendar.next == math.inf and moment > self._quiet_from() + _QUIET_SECONDS
             if is_quiet and (moment == math.inf or not self._awaits_a_time()):
                 break
         is_unfinished = self._to_arrive or workload.ended < len(history.works)
@@ -102,6 +102,12 @@ class World(Effects):
         cache = self.scheduler.cache
         moments = cache.time_limits.deadlines.next, cache.node_reservations.next_change
         return min(moments) < math.inf and self._workload.ended < len(self._history.works)
+
+    def _quiet_from(self) -> float:
+        """Work that waits for a budget is given its next period."""
+        end, queues = self._history.end, self.scheduler.cache.queues.by_name.values()
+        budgets = (each.account.budget for each in queues if each.account.exhausted)
+        return max((each.period.around(end)[1] for each in budgets), default=end)
 
     def _settle(self, most_stale: float = FEW_STALE) -> None:
         """Lets the controller and the scheduler do all that they would, with no time passing."""
