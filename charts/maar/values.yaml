@@ -97,7 +97,30 @@ webhook:
       # Such as {kind: ClusterIssuer, name: internal}. Empty means a self-signed Issuer.
       issuerRef: {}
 
-# For both Deployments. Without a high priority, the jobs could crowd out their scheduler.
+# Keeps a record of every attempt, for `maar job history` and `maar usage`.
+history:
+  enabled: false
+  # 1, or 0 to stop it for a while.
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  # How long an attempt is kept after its end. 0d means for ever.
+  retention: 400d
+  # For SQLite. The claim RELEASE-history outlives `helm uninstall`.
+  persistence:
+    size: 10Gi
+    # Empty means the default class. It must not be a network file system.
+    storageClassName: ""
+    # A claim of your own, instead.
+    existingClaim: ""
+  # Makes the volume writable. Set it to null on OpenShift, which assigns its own.
+  fsGroup: 65532
+  # A Secret in this namespace with a postgresql:// URL. No claim is made then.
+  database:
+    existingSecret: ""
+    key: url
+
+# For all the Deployments. Without a high priority, the jobs could crowd out their scheduler.
 # The chart adds a ResourceQuota for the class, which GKE asks for.
 priorityClassName: system-cluster-critical
 nodeSelector: {}

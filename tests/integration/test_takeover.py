@@ -42,7 +42,8 @@ class Moving(LocalCluster):
         self.crds = [f"--filename={each}" for each in crds]
 
     def _install_crds(self):
-        self.kube.create(kinds.CRD, definitions()[-1])
+        own = (each for each in definitions() if each["spec"]["group"] == "maar.dev")
+        self.kube.create_all(kinds.CRD, own)
         self.kube.kubectl("create", *self.crds)
         for resource in RESOURCES:
             wait_until(partial(self._answers, path_of(resource.KIND)))

@@ -10,7 +10,10 @@ metadata:
 spec:
   replicas: {{ (get $.Values (last .)).replicas }}
   strategy:
-    {{- if (get $.Values (last .)).hostNetwork }}
+    {{- if eq (last .) "history" }}
+    # The old pod holds the volume, and the new one may change the database's schema.
+    type: Recreate
+    {{- else if (get $.Values (last .)).hostNetwork }}
     # The old pod holds its node's ports, and there may be no other node for the new one.
     rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
     {{- else }}
@@ -91,6 +94,9 @@ imagePullSecrets:
 # The image names its user. OpenShift assigns another, and refuses a pod that asks for its own.
 securityContext:
   runAsNonRoot: true
+  {{- with (get $.Values (last .)).fsGroup }}
+  fsGroup: {{ int . }}
+  {{- end }}
   seccompProfile:
     type: RuntimeDefault
 {{- end }}
@@ -130,7 +136,9 @@ readinessProbe:
 command: [maar]
 args:
   - {{ last . }}
+  {{- if ne (last .) "history" }}
   - --namespace={{ $.Release.Namespace }}
+  {{- end }}
   - --healthz-address={{ get $health "host" }}:{{ $health.port }}
   - --v={{ $.Values.verbosity }}
 {{- end }}

@@ -6,7 +6,9 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get, create, patch]
     resourceNames:
+      - clusterhistoryqueries.maar.dev
       - commands.bus.volcano.sh
+      - historyqueries.maar.dev
       - hypernodes.topology.volcano.sh
       - jobs.batch.volcano.sh
       - numatopologies.nodeinfo.volcano.sh

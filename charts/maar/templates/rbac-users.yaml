@@ -22,6 +22,12 @@ rules:
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
     verbs: [get, list, watch]
+  {{- if .Values.history.enabled }}
+  # Creating one reads the history. The second has no namespace, and tells of them all.
+  - apiGroups: [maar.dev]
+    resources: [historyqueries, clusterhistoryqueries]
+    verbs: [create, get, delete]
+  {{- end }}
 ---
 {{ include "maar.role" (list . "ClusterRole" "edit") }}
     {{- if .Values.aggregateRoles }}

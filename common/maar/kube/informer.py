@@ -70,6 +70,22 @@ class Informer(Generic[T]):
         self._optional = optional
         self._query = query
         self._version = ""
+        self.heard_at = 0.0
+        """The Unix time at which the API server last answered."""
+        self.listed_at = self.unheard_since = 0.0
+        """When the last list began, and `heard_at` before it. Changes in between were missed."""
+
+    @property
+    def is_listing(self) -> bool:
+        """An object that leaves the store now was deleted at some time since `heard_at`."""
+        return not self._version
+
+    @property
+    def current_at(self) -> float:
+        """When the store was last known to be current. A watch may be quiet for a while."""
+        now = time.time()
+        is_watching = not self.is_listing and now < self.heard_at + WATCH_SECONDS + 1
+        return now if is_watching else self.heard_at
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF_SECONDS
@@ -101,13 +117,14 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         listed: set[str] = set()
-        version = ""
+        version, began = "", time.time()
         async for page in self._client.pages(self._kind, **self._query):
             version = page.metadata.version
             for item in page.items or ():
                 listed.add(self._put(_decode_header(item).metadata, item))
         self._keep_only(listed)
         self._version = version
+        self.unheard_since, self.listed_at, self.heard_at = self.heard_at, began, time.time()
 
     def _keep_only(self, listed: set[str]) -> None:
         self.store.keep_only(listed)
@@ -126,6 +143,8 @@ class Informer(Generic[T]):
             async for lines in stream:
                 for line in lines:
                     self._handle(decode_reply(line, _Event))
+                self.heard_at = time.time()
+        self.heard_at = time.time()
 
     def _handle(self, event: _Event) -> None:
         header = _decode_header(event.object)

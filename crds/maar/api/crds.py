@@ -6,12 +6,14 @@ import yaml
 
 from maar.api import kinds
 from maar.api.command import Command
+from maar.api.history import ClusterHistoryQuery, HistoryQuery
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
+from maar.api.query import Query
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
 
@@ -20,10 +22,14 @@ RESOURCES: tuple[type[Resource], ...] = (
     Queue,
     PodGroup,
     Command,
+    HistoryQuery,
+    ClusterHistoryQuery,
     HyperNode,
     Numatopology,
     SchedulerConfig,
 )
+QUERY_KINDS = tuple(each.KIND for each in RESOURCES if issubclass(each, Query))
+"""Only commands need these, so nothing waits for their CRDs."""
 
 REVISION = 3
 """Rises with every change of a CRD, so that an older operator can tell a newer one's."""

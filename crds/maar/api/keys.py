@@ -43,6 +43,10 @@ ADMISSION = "maar.dev/admission"
 RESTARTS_GANG = "maar.dev/restarts-gang"
 """It is "true" on a pod whose eviction would restart others of its Job. That is no surplus."""
 
+# On a Job or a PodGroup.
+SUBMITTER = "maar.dev/submitter"
+"""The user who created it, as the API server told the webhook. Nobody may change it."""
+
 # On a PodGroup.
 POD_SETS = "maar.dev/pod-sets"
 """The pods that `minResources` adds up, as the JSON of `maar.api.pod_sets`."""

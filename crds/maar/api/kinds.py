@@ -31,6 +31,10 @@ HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", nam
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )
+HISTORY_QUERY = Kind("maar.dev/v1alpha1", "HistoryQuery", "historyqueries")
+CLUSTER_HISTORY_QUERY = Kind(
+    "maar.dev/v1alpha1", "ClusterHistoryQuery", "clusterhistoryqueries", namespaced=False
+)
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")

@@ -56,9 +56,7 @@ def format_amount(resource: str, amount: int) -> str:
     """The shortest exact quantity in the units that people use for this resource."""
     if _is_cpu(resource):
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    # Volcano's device plugins count a card's memory in MiB.
-    is_plain = not amount or resource.startswith("volcano.sh/")
-    if is_plain or not any(word in resource for word in (MEMORY, "storage", "hugepages-")):
+    if not (amount and is_in_bytes(resource)):
         return str(amount)
     units = [(suffix, 1 << bits) for suffix, bits in _BINARY.items()]
     units += [(suffix, 10**power) for suffix, power in _DECIMAL.items() if power >= 0]
@@ -79,6 +77,12 @@ def add_to(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:
 def raise_to(total: Amounts, amounts: Mapping[str, int]) -> None:
     for name, amount in amounts.items():
         total[name] = max(total.get(name, 0), amount)
+
+
+def is_in_bytes(resource: str) -> bool:
+    # Volcano's device plugins count a card's memory in MiB.
+    is_sized = any(word in resource for word in (MEMORY, "storage", "hugepages-"))
+    return is_sized and not resource.startswith("volcano.sh/")
 
 
 def _is_cpu(resource: str) -> bool:

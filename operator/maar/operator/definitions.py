@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from maar.api import kinds
-from maar.api.crds import RESOURCES, REVISION, definitions, revision_of
+from maar.api.crds import QUERY_KINDS, RESOURCES, REVISION, definitions, revision_of
 from maar.api.kinds import Kind, Object, key_of
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -32,7 +32,8 @@ async def ensure_definitions(
             if apply:
                 await _apply(client, only)
                 apply = False
-            if not (missing := await _undiscoverable(client, only)):
+            needed = [kind for kind in only if kind not in QUERY_KINDS]
+            if not (missing := await _undiscoverable(client, needed)):
                 return
             if backoff > _QUIET_BACKOFF_SECONDS:
                 log.warning("Waiting for CRDs: `maar crds` prints them", missing=missing)

@@ -47,11 +47,13 @@ def print_table(rows: Sequence[Object], *, headers: bool, if_empty: str) -> None
 
 
 def print_list(bodies: Iterable[Object], form: str) -> None:
-    _print({"apiVersion": "v1", "kind": "List", "items": [_tidy(each) for each in bodies]}, form)
+    print_document(
+        {"apiVersion": "v1", "kind": "List", "items": [_tidy(each) for each in bodies]}, form
+    )
 
 
 def print_object(body: Object, form: str) -> None:
-    _print(_tidy(body), form)
+    print_document(_tidy(body), form)
 
 
 def _tidy(body: Object) -> Object:
@@ -59,7 +61,7 @@ def _tidy(body: Object) -> Object:
     return body | {"metadata": metadata}
 
 
-def _print(document: Object, form: str) -> None:
+def print_document(document: Object | list[Object], form: str) -> None:
     """Both forms escape all but printable ASCII."""
     if form == "json":
         typer.echo(json.dumps(document, indent=4))
@@ -67,7 +69,7 @@ def _print(document: Object, form: str) -> None:
         print_yaml(document, sort_keys=True)
 
 
-def print_yaml(document: Object, *, sort_keys: bool) -> None:
+def print_yaml(document: Object | list[Object], *, sort_keys: bool) -> None:
     """In a form that kubectl reads back as it is."""
     import yaml
 

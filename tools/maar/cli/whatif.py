@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from maar.api.keys import SCHEDULER_NAME
+from maar.api.kinds import Object
 from maar.api.times import parse_duration
 from maar.cli import connection, options
 from maar.cli.connection import printable
 from maar.cli.settings import config
 
 if TYPE_CHECKING:
+    from maar.simulate.inputs.manifests import Manifests
     from maar.simulate.inputs.scenario import Scenario
     from maar.snapshot.snapshot import Snapshot
 
@@ -32,9 +34,9 @@ JsonOutput = Annotated[
 @app.command()
 def simulate(
     files: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(metavar="FILE...", help="Manifests, directories, or - for standard input."),
-    ],
+    ] = None,
     settings: Annotated[
         str | None,
         typer.Option("--config", metavar="FILE", help="Settings, in place of the input's."),
@@ -50,6 +52,19 @@ def simulate(
     until: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Stop after this much virtual time.")
     ] = None,
+    history_since: Annotated[
+        str | None,
+        typer.Option(
+            "--history",
+            metavar="SINCE",
+            help="Replay the cluster's work since then, such as 7d: on its nodes, or on FILE's.",
+        ),
+    ] = None,
+    history_until: Annotated[
+        str | None, typer.Option(metavar="UNTIL", help="The end of that period (now).")
+    ] = None,
+    kubeconfig: connection.Kubeconfig = None,
+    context: connection.Context = "",
     scheduler_names: options.SchedulerNames = None,
     plugins_dir: options.PluginsDir = None,
     output: JsonOutput = None,
@@ -67,8 +82,20 @@ def simulate(
         connection.fail(f"--html: there is no directory {html.parent}")
     # The manifests are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)
+    if history_until and not history_since:
+        raise typer.BadParameter("also give --history", param_hint="--history-until")
+    if not (files or history_since):
+        raise typer.BadParameter("name some manifests, or give --history", param_hint="FILE...")
+    names = scheduler_names or [SCHEDULER_NAME]
     with _input_errors():
-        scenarios = _scenarios(files, settings, compare or [], scheduler_names or [SCHEDULER_NAME])
+        base = _read(files or [])
+        if history_since:
+            from maar.cli.history_replay import add_history
+
+            if not files:
+                base.add(_manifests(_read_cluster(kubeconfig, context, names)), "the cluster")
+            add_history(base, history_since, history_until, kubeconfig, context)
+        scenarios = _scenarios(base, settings, compare or [], names)
     runs = []
     for name, scenario in scenarios:
         with _progress(f"Simulating {name}") as advance:
@@ -94,9 +121,7 @@ def snapshot(
     """Print the cluster as input for `maar simulate`, without secrets or environment values."""
     import yaml
 
-    from maar.simulate.export import manifests_of
-
-    bodies = manifests_of(_read_cluster(kubeconfig, context, None), now=time.time())
+    bodies = _manifests(_read_cluster(kubeconfig, context, None))
     if output == "json":
         typer.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(bodies)}))
     else:
@@ -126,17 +151,29 @@ def preview(
     typer.echo(json.dumps(found, indent=2) if output else _text(preview_lines(found)))
 
 
-def _scenarios(
-    files: list[str], settings: str | None, compare: list[str], scheduler_names: list[str]
-) -> list[tuple[str, "Scenario"]]:
-    """Each with its name: the input's own, and one for each file to compare."""
-    from maar.simulate.inputs.manifests import Manifests, settings_in
-    from maar.simulate.inputs.scenario import scenario_of
+def _manifests(cluster: "Snapshot") -> Iterator[Object]:
+    from maar.simulate.export import manifests_of
 
-    base = Manifests()
+    return manifests_of(cluster, now=time.time())
+
+
+def _read(files: list[str]) -> "Manifests":
+    from maar.simulate.inputs.manifests import Manifests
+
+    manifests = Manifests()
     for file in files:
         with _progress(f"Reading {file}") as advance:
-            base.read(file, advance)
+            manifests.read(file, advance)
+    return manifests
+
+
+def _scenarios(
+    base: "Manifests", settings: str | None, compare: list[str], scheduler_names: list[str]
+) -> list[tuple[str, "Scenario"]]:
+    """Each with its name: the input's own, and one for each file to compare."""
+    from maar.simulate.inputs.manifests import settings_in
+    from maar.simulate.inputs.scenario import scenario_of
+
     if settings:
         base.use_settings(settings_in(settings))
     inputs = [(Path(settings).name if settings else "baseline", base)]

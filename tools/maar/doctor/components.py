@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 
 from maar.api import kinds
-from maar.api.crds import definitions
+from maar.api.crds import QUERY_KINDS, definitions
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED
 from maar.api.times import parse_time
@@ -44,7 +44,8 @@ async def check_crds(install: Install) -> AsyncIterator[Finding]:
             if applies and install.volcano:
                 yield Finding(f"{name} is missing until Maar takes over", is_warning=True)
             else:
-                yield Finding(f"{name} is missing: `maar crds` prints it")
+                is_query = name in (f"{each.plural}.{each.group}" for each in QUERY_KINDS)
+                yield Finding(f"{name} is missing: `maar crds` prints it", is_warning=is_query)
             continue
         if fault := next(_definition_faults(found, wanted), None):
             yield Finding(f"{name} {fault}: apply Maar's, which `maar crds` prints")

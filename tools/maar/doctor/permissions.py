@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from maar.api.crds import definitions
 from maar.api.kinds import CRD, key_of, split_key
-from maar.doctor.findings import WEBHOOK_CONFIGURATIONS, Component, Finding, Install
+from maar.doctor.findings import WEBHOOK_CONFIGURATIONS, Component, Finding, Install, components
 from maar.kube.volcano_components import LEASE_NAMES, account_may
 
 _READ = "list watch"
@@ -67,7 +67,11 @@ _OPERATOR = (
 
 
 async def check_permissions(install: Install) -> AsyncIterator[Finding]:
-    for found, needs in ((install.operators, _operator_needs), (install.webhooks, _webhook_needs)):
+    for found, needs in (
+        (install.operators, _operator_needs),
+        (install.webhooks, _webhook_needs),
+        (await components(install.client, "history"), _history_needs),
+    ):
         for component in found:
             for need in needs(component):
                 for resource in need.resources.split():
@@ -103,6 +107,13 @@ def _webhook_needs(webhook: Component) -> Iterator[_Need]:
     yield _Need("get create patch update", "secrets", webhook.namespace, name)
     for kind in WEBHOOK_CONFIGURATIONS:
         yield _Need(f"get {_READ} patch", f"{kind.plural}.{kind.group}", name=name)
+
+
+def _history_needs(_: Component) -> Iterator[_Need]:
+    yield _Need(_READ, "pods nodes jobs.batch.volcano.sh podgroups.scheduling.volcano.sh")
+    for queries in ("historyqueries.maar.dev", "clusterhistoryqueries.maar.dev"):
+        yield _Need(f"{_READ} patch delete", queries)
+        yield _Need("patch", f"{queries}/status")
 
 
 async def _denied(install: Install, component: Component, need: _Need, resource: str) -> list[str]:

@@ -6,6 +6,7 @@ from maar.doctor.admission import check_certificates, check_webhooks
 from maar.doctor.components import check_components, check_crds
 from maar.doctor.features import check_features
 from maar.doctor.findings import Finding, Install, components
+from maar.doctor.history import check_history
 from maar.doctor.permissions import check_permissions
 from maar.doctor.schedulers import check_schedulers
 from maar.kube.client import Client
@@ -20,6 +21,7 @@ _CHECKS = {
     "webhooks": check_webhooks,
     "schedulers": check_schedulers,
     "features": check_features,
+    "history": check_history,
 }
 _NEED_AN_INSTALL = (check_permissions, check_certificates)
 _MOST_LINES = 20

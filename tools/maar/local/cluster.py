@@ -1,8 +1,9 @@
 """A control plane with simulated nodes, and Maar installed from its chart."""
 
+import base64
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from maar.api import keys, kinds
@@ -10,6 +11,7 @@ from maar.api.autoscaling import STATUS_CONFIG_MAP
 from maar.api.kinds import Object, object_key
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.kube.errors import ApiError
+from maar.kube.queries import ask
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.controlplane import ControlPlane
 from maar.local.gpus import device_class, resource_slice
@@ -22,6 +24,8 @@ from maar.local.tools import Tools
 RELEASE = "maar"
 NAMESPACE = "maar-system"
 COMPONENTS = ("operator", "webhook")
+HISTORY = "history"
+"""A component too, if the chart's values enable it."""
 
 _HERE = Path(__file__).parent
 # A wheel has it beside this file, and a checkout at its top.
@@ -71,6 +75,7 @@ class LocalCluster(ControlPlane):
         self._nodes = nodes
         self._hardware = hardware
         self._values = values or {}
+        self._has_history = self._values.get(HISTORY, {}).get("enabled", False)
         self._report = report
 
     def wait_until_ready(self) -> None:
@@ -82,6 +87,8 @@ class LocalCluster(ControlPlane):
             "the default ServiceAccount": self._accepts_pods,
         }.items():
             self.children.wait_for(what, condition)
+        if self._has_history:
+            self.children.wait_for("the history", self._answers_history_queries)
 
     def start_autoscaler(self, most: int, *, idle_seconds: float = 15) -> None:
         hardware = self._hardware.to_argument()
@@ -100,6 +107,8 @@ class LocalCluster(ControlPlane):
         self.sockets.mkdir(mode=0o700, exist_ok=True)
         self.run_deployment("operator")
         self.run_deployment("webhook", f"--bind-address={LOOPBACK}")
+        if self._has_history:
+            self.run_deployment(HISTORY, f"--database-file={self.state / 'history.db'}")
         self._run_module("simulator", "maar.local.simulator", [self.kubeconfig])
         add_nodes(self.kube, self._nodes, self._hardware)
         self.wait_until_ready()
@@ -110,6 +119,7 @@ class LocalCluster(ControlPlane):
         self.kube.helm(
             *("install", RELEASE, CHART, f"--namespace={NAMESPACE}", "--create-namespace"),
             *("--values=-", f"--set=operator.replicas=0,webhook.replicas=0,{webhook}"),
+            "--set=history.replicas=0",
             stdin=json.dumps(self._values),
         )
 
@@ -127,7 +137,19 @@ class LocalCluster(ControlPlane):
         if "--enable-metrics" in arguments:
             for flag in ("--listen-address", "--scheduler-listen-address"):
                 flags.append(f"{flag}={LOOPBACK}:{reserve_port()}")
-        self._run_module(component, "maar.cli", [*arguments, *flags, *local_flags])
+        self._run_module(
+            component, "maar.cli", [*arguments, *flags, *local_flags], self._secrets_of(pod)
+        )
+
+    def _secrets_of(self, pod: Object) -> dict[str, str]:
+        """The environment variables that it takes from Secrets."""
+        found = {}
+        for variable in pod["containers"][0].get("env", ()):
+            if source := variable.get("valueFrom", {}).get("secretKeyRef"):
+                secret = self.kube.get(kinds.SECRET, object_key(NAMESPACE, source["name"]))
+                assert secret
+                found[variable["name"]] = base64.b64decode(secret["data"][source["key"]]).decode()
+        return found
 
     def _arguments_of(self, pod: Object) -> list[str]:
         """Writes out the ConfigMaps that the pod mounts, and points its flags at those files."""
@@ -144,12 +166,19 @@ class LocalCluster(ControlPlane):
                     arguments = [each.replace(mounted, f"={local}") for each in arguments]
         return arguments
 
-    def _run_module(self, name: str, module: str, arguments: Sequence[str | Path]) -> None:
+    def _run_module(
+        self,
+        name: str,
+        module: str,
+        arguments: Sequence[str | Path],
+        environment: Mapping[str, str] = {},
+    ) -> None:
         self.children.start(
             name,
             [sys.executable, "-m", module, *arguments],
             directory=self.directory,
             environment={
+                **environment,
                 # Relative, because a socket's path can have only 107 bytes.
                 "DEBUG_SOCKET_DIR": self.sockets.name,
                 # The user's files in the directory are not modules to import.
@@ -169,6 +198,15 @@ class LocalCluster(ControlPlane):
     def _accepts_jobs(self) -> bool:
         try:
             self.kube.create(kinds.JOB, _TRIAL_JOB, dryRun="All")
+        except ApiError:
+            return False
+        return True
+
+    def _answers_history_queries(self) -> bool:
+        try:
+            self.kube.run(
+                ask(self.kube.client, kinds.CLUSTER_HISTORY_QUERY, "", {"limit": 1}, seconds=2)
+            )
         except ApiError:
             return False
         return True

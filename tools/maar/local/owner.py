@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.cluster import COMPONENTS, HISTORY, LocalCluster
 from maar.local.errors import LocalClusterError
 from maar.local.features import check_supported
 from maar.local.hardware import Hardware
@@ -34,7 +34,10 @@ def own_cluster(
     check_supported(hardware)
     is_claimed = claim(directory)
     tools = install_tools(report)
-    with LocalCluster(directory, tools, nodes=nodes, hardware=hardware, report=report) as cluster:
+    values = {HISTORY: {"enabled": True}}
+    with LocalCluster(
+        directory, tools, nodes=nodes, hardware=hardware, values=values, report=report
+    ) as cluster:
         if autoscale:
             report(f"Starting a simulated autoscaler, for up to {autoscale} more nodes")
             cluster.start_autoscaler(autoscale)
@@ -49,7 +52,7 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
     """Maar's components come back, as under a Deployment. The control plane does not."""
     for child in cluster.children.values():
         if child.crashed:
-            if child.name not in COMPONENTS:
+            if child.name not in (*COMPONENTS, HISTORY):
                 raise LocalClusterError(child.last_words())
             report(f"The {child.name} exited; restarting it. See {child.log_path}")
             child.start()

@@ -1,13 +1,18 @@
 """What a gang keeps for as long as it has a pod on a node, whatever its tenant then edits."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from maar.api import keys
+from maar.api.quantity import Amounts
 from maar.api.views import PodView
 from maar.scheduler.cache.states import Stored
+
+if TYPE_CHECKING:
+    from maar.scheduler.cache.nodes import Assignment
 
 
 class Admission(NamedTuple):
@@ -27,6 +32,10 @@ class Record(Stored, frozen=True):
     priority: int = 0
     devices: dict[str, str] | None = None
     """See `Allocation.record`."""
+    resources: Amounts | None = None
+    """What its queue is charged, if it has devices. The pod's spec then does not tell."""
+    shared: dict[str, Amounts] | None = None
+    """By claim, the charges for devices that other pods may have too."""
 
     @property
     def admission(self) -> Admission:
@@ -37,9 +46,16 @@ _decode = msgspec.json.Decoder(Record).decode
 
 
 def annotations_for(
-    view: PodView, pod_group: str, admission: Admission, devices: dict[str, str]
+    view: PodView,
+    pod_group: str,
+    admission: Admission,
+    devices: dict[str, str],
+    assignment: "Assignment | None",
 ) -> dict[str, str]:
     record = Record(view.metadata.uid, pod_group, *admission, devices or None)
+    if assignment and assignment.devices:
+        shared = {each.holder: each.charge for each in assignment.devices if each.is_shared}
+        record = replace(record, resources=assignment.resources, shared=shared or None)
     return {keys.ADMISSION: msgspec.json.encode(record).decode()}
 
 

@@ -310,7 +310,9 @@ class Gang:
         for each in pod.assignment.devices if pod.assignment else ():
             record |= each.record
             annotations |= each.bind_annotations(now)
-        return annotations | annotations_for(pod.view, split_key(self.key)[1], admission, record)
+        return annotations | annotations_for(
+            pod.view, split_key(self.key)[1], admission, record, pod.assignment
+        )
 
     def add(self, pod: Pod, subjob: SubJobKey | None) -> None:
         """While the pod is GONE, as for `remove`."""

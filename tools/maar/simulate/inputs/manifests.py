@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -87,6 +87,11 @@ class Manifests:
                 problems.append(f"{name}: {error}")
             if problems:
                 raise InputError(problems + [f"{name}: {each}" for each in lookalikes(content)])
+
+    def add(self, bodies: Iterable[Object], place: str) -> None:
+        """Objects that come from no file. Raises InputError."""
+        if problems := [problem for body in bodies for problem in self._take(body, place)]:
+            raise InputError(problems)
 
     def _take(self, value: Any, place: str) -> Iterator[str]:
         try:

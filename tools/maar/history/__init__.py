@@ -1,0 +1,1 @@
+"""The record of every attempt, which outlives its Job: `maar history` and its database."""
