@@ -4,10 +4,11 @@ import os
 
 import pytest
 
-from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.cluster import COMPONENTS, HISTORY, LocalCluster
 from maar.local.controlplane import ControlPlane
 from maar.local.tools import install_tools
 from tests.support.actions import create_namespace, remove_work
+from tests.support.postgresql import running_postgresql
 from tests.support.reuse import borrowed
 
 _LOG_TAIL_LINES = 40
@@ -65,6 +66,12 @@ def private_cluster(tools, tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def postgresql():
+    with running_postgresql() as server:
+        yield server
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """A failure shows the end of the components' logs."""
@@ -72,7 +79,7 @@ def pytest_runtest_makereport(item):
     if report.failed:
         for fixture in item.funcargs.values():
             if isinstance(fixture, LocalCluster):
-                for child in filter(None, map(fixture.children.get, COMPONENTS)):
+                for child in filter(None, map(fixture.children.get, (*COMPONENTS, HISTORY))):
                     tail = child.log().splitlines()[-_LOG_TAIL_LINES:]
                     report.sections.append((str(child.log_path), "\n".join(tail)))
     return report

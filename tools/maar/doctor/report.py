@@ -31,7 +31,8 @@ async def examine(client: Client, say: Callable[[str], object]) -> bool:
     """Whether the install is sound. A check that cannot be made counts against it."""
     operators, webhooks = [await components(client, name) for name in ("operator", "webhook")]
     install = Install(client, operators, webhooks, await running_volcano(client))
-    return all([await _run(name, install, say) for name in _CHECKS])
+    names = [name for name in _CHECKS if name != "history" or await components(client, name)]
+    return all([await _run(name, install, say) for name in names])
 
 
 async def _run(name: str, install: Install, say: Callable[[str], object]) -> bool:

@@ -67,6 +67,7 @@ class Gang:
             else:
                 self._end(pod)
         if owner := self.seen.owner:
+            self._name_restarts(owner)
             self._follow(owner)
 
     @property
@@ -199,13 +200,18 @@ class Gang:
         raise_to(attempt.peak, attempt.use.held)
         self.changes[attempt.account][at].change(resources, times, at=at)
 
+    def _name_restarts(self, owner: SeenOwner) -> None:
+        restarted = owner.entered.get("Restarting", -1)
+        for each in self.attempts.values():
+            if (
+                each.end
+                and each.end.outcome in (Outcome.DELETED, Outcome.UNKNOWN)
+                and (each.started or 0) <= restarted <= each.end.at + _STATUS_LAG_SECONDS
+            ):
+                each.end.outcome = Outcome.RESTARTED
+
     def _follow(self, owner: SeenOwner) -> None:
         """A Job knows why its pods were deleted, and whether enough of them succeeded."""
-        if restarted := owner.entered.get("Restarting"):
-            for each in self.attempts.values():
-                if each.end and each.end.outcome in (Outcome.DELETED, Outcome.UNKNOWN):
-                    if (each.started or 0) <= restarted <= each.end.at + _STATUS_LAG_SECONDS:
-                        each.end.outcome = Outcome.RESTARTED
         end, latest = owner.end, self._latest
         if latest and latest.submission.uid != owner.submission.uid:
             latest = None

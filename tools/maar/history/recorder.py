@@ -108,7 +108,7 @@ class Recorder:
             scheduler_names=self._scheduler_names,
             offered_by=lambda node: self._nodes.store.get(node) or (),
         )
-        return seen and _Pod(seen, seen.end or end_of(view, at=0))
+        return _Pod(seen, seen.end or end_of(view, at=0)) if seen else None
 
     def _on_pod(self, old: _Pod | None, new: _Pod | None) -> None:
         if new and (not old or old.seen != new.seen):

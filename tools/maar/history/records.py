@@ -12,7 +12,7 @@ NOT_ENDED = 2**62
 """In a column, so that what still runs sorts as the latest."""
 
 
-class Stored(Struct, omit_defaults=True, rename="camel", kw_only=True, gc=False):
+class Stored(Struct, omit_defaults=True, rename="camel", gc=False):
     pass
 
 
@@ -22,7 +22,7 @@ class Account(NamedTuple):
     submitter: str
 
 
-class Totals(Stored):
+class Totals(Stored, kw_only=True):
     """A sum of changes, in any order. From the last of them on, use is linear in time."""
 
     held: Amounts = {}
@@ -44,7 +44,7 @@ class Totals(Stored):
         return {name: self.held[name] * at + offset for name, offset in self.offsets.items()}
 
 
-class End(Stored):
+class End(Stored, kw_only=True):
     at: int
     outcome: Outcome
     reason: str = ""
@@ -52,7 +52,7 @@ class End(Stored):
     exit_code: int | None = None
 
 
-class PodSet(Stored):
+class PodSet(Stored, kw_only=True):
     """An attempt's pods that a replay can take for copies of one."""
 
     resources: Amounts
@@ -64,7 +64,7 @@ class PodSet(Stored):
     """As in Totals, for pod-seconds."""
 
 
-class Submission(Stored):
+class Submission(Stored, kw_only=True):
     """What a Job or a PodGroup says of itself."""
 
     uid: str = ""
@@ -78,7 +78,7 @@ class Submission(Stored):
     network_topology: Object | None = None
 
 
-class Attempt(Stored):
+class Attempt(Stored, kw_only=True):
     """A gang's stay on nodes, or a wait that ended without one."""
 
     id: str
@@ -119,7 +119,7 @@ class Attempt(Stored):
         return self.end.outcome if self.end else Outcome.RUNNING
 
 
-class Holding(Stored):
+class Holding(Stored, kw_only=True):
     """What a running pod is charged for."""
 
     since: int

@@ -42,7 +42,7 @@ def running_pods(database: Database) -> tuple[dict[str, str], int | None]:
         pods.c.ended == NOT_ENDED, pods.c.attempt == attempts.c.id
     )
     with database.reading() as connection:
-        found = {uid: gang for uid, gang in connection.execute(running)}
+        found = dict(connection.execute(running).all())
         return found, connection.scalar(select(recorder.c.seen_until))
 
 
@@ -94,8 +94,10 @@ def _attempts(
     last = select(func.max(other.c.number)).where(other.c.gang == attempts.c.gang)
     is_latest = attempts.c.number == last.scalar_subquery()
     ids = list({row.attempt for row in rows.values() if row.holding})
-    conditions = [attempts.c.gang.in_(some) & is_latest for some in chunks(gangs)]
-    conditions += [attempts.c.id.in_(some) for some in chunks(ids)]
+    conditions = [
+        *(attempts.c.gang.in_(some) & is_latest for some in chunks(gangs)),
+        *(attempts.c.id.in_(some) for some in chunks(ids)),
+    ]
     by_gang: defaultdict[str, dict[str, Attempt]] = defaultdict(dict)
     for condition in conditions:
         for body in connection.scalars(select(attempts.c.body).where(condition)):

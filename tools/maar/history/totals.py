@@ -48,7 +48,7 @@ def _add(connection: Connection, account: Account, changes: Mapping[int, Totals]
     else:
         created = insert(accounts).values(account._asdict()).returning(accounts.c.id)
         id, stored = connection.execute(created).scalar_one(), None
-    later = {at: body for at, body in connection.execute(_TAKE_LATER, {"id": id, "moment": first})}
+    later = dict(connection.execute(_TAKE_LATER, {"id": id, "moment": first}).all())
     added, rows = Totals(), []
     for at in sorted(later.keys() | changes.keys()):
         stored = later.get(at, stored)

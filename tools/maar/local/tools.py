@@ -69,9 +69,14 @@ def install_tools(report: Callable[[str], object] = lambda _: None) -> Tools:
 
 
 def install_packages(
-    name: str, packages: tuple[str, ...], on_download: Callable[[Path], object] = lambda _: None
+    name: str,
+    packages: tuple[str, ...],
+    on_download: Callable[[Path], object] = lambda _: None,
+    *,
+    caches: Path | None = None,
 ) -> Tools:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "maar"
+    caches = caches or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = caches.absolute() / "maar"
     digest = hashlib.sha256(repr((platform.machine(), packages)).encode()).hexdigest()
     prefix = cache / f"{name}-{digest[:8]}"
     complete = prefix / "complete"
