@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: clusterhistoryqueries.maar.dev
   annotations:
-    maar.dev/crd-revision: '3'
+    maar.dev/crd-revision: '4'
 spec:
   group: maar.dev
   names:
@@ -48,6 +48,7 @@ spec:
                 description: Why there is none.
             type: object
             description: Absent until the query is answered.
+            x-kubernetes-preserve-unknown-fields: true
           spec:
             properties:
               report:
@@ -120,4 +121,5 @@ spec:
                 type: string
             type: object
             description: The question.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

@@ -5,7 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: commands.bus.volcano.sh
   annotations:
-    maar.dev/crd-revision: '3'
+    maar.dev/crd-revision: '4'
 spec:
   group: bus.volcano.sh
   names:
@@ -64,4 +64,5 @@ spec:
             - uid
             type: object
             description: A Job in the Command's namespace, or a Queue.
+            x-kubernetes-preserve-unknown-fields: true
         type: object

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from maar.api import kinds
 from maar.api.keys import SCHEDULER_NAME
 from maar.api.kinds import Object
 from maar.api.times import parse_duration
@@ -121,7 +122,7 @@ def snapshot(
     """Print the cluster as input for `maar simulate`, without secrets or environment values."""
     import yaml
 
-    bodies = _manifests(_read_cluster(kubeconfig, context, None))
+    bodies = _manifests(_read_cluster(kubeconfig, context, None, also=kinds.WORKFLOWS))
     if output == "json":
         typer.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(bodies)}))
     else:
@@ -220,11 +221,18 @@ def _seconds(flag: str, text: str) -> float:
     return seconds
 
 
-def _read_cluster(kubeconfig: Path | None, context: str, names: list[str] | None) -> "Snapshot":
+def _read_cluster(
+    kubeconfig: Path | None,
+    context: str,
+    names: list[str] | None,
+    also: tuple[kinds.Kind, ...] = (),
+) -> "Snapshot":
     from maar.snapshot.reading import read_snapshot
 
     return connection.run(
-        lambda client, _: read_snapshot(client, names or [SCHEDULER_NAME]), kubeconfig, context
+        lambda client, _: read_snapshot(client, names or [SCHEDULER_NAME], also=also),
+        kubeconfig,
+        context,
     )
 
 
