@@ -241,3 +241,26 @@ def test_discovery_reads_the_charts_config_map_or_a_named_one(kube):
     assert "--controller-configmap=old/tiers" in pod_of(named, "operator")["containers"][0]["args"]
     rules = named["ClusterRole", "x-operator"]["rules"]
     assert ["tiers"] in [each.get("resourceNames") for each in rules]
+
+
+def test_the_history_is_off_by_default_and_then_nobody_may_leave_queries(defaults):
+    assert ("Deployment", "x-history") not in defaults
+    assert "historyqueries" not in str(defaults["ClusterRole", "x-view"])
+
+
+@pytest.mark.parametrize(
+    ("values", "claim"),
+    [
+        ({}, "x-history"),
+        ({"persistence": {"existingClaim": "mine"}}, "mine"),
+        ({"database": {"existingSecret": "db"}}, None),
+    ],
+)
+def test_the_history_has_one_restricted_pod_and_a_claim_for_sqlite_only(kube, values, claim):
+    rendered = render(kube, history={"enabled": True} | values)
+    spec = try_restricted(kube, pod_of(rendered, "history"))["spec"]
+    claims = (each.get("persistentVolumeClaim") for each in spec["volumes"])
+    assert next((each["claimName"] for each in claims if each), None) == claim
+    assert (("PersistentVolumeClaim", "x-history") in rendered) == (claim == "x-history")
+    assert rendered["Deployment", "x-history"]["spec"]["strategy"] == {"type": "Recreate"}
+    assert spec["securityContext"]["fsGroup"] == 65532

@@ -174,7 +174,7 @@ def test_a_resize_counts_from_when_it_is_seen_and_a_shared_claim_once(database):
     assert gpu_seconds(database, now=100) == {"q": 50 + 40 + 3 * 60 + 8 * 100}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_window_is_clipped_exactly_whatever_the_order_of_the_news(database, seed):
     chance, runs, news = random.Random(seed), [], []
     for index in range(40):

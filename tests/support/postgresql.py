@@ -45,16 +45,16 @@ class Server:
         self._process.wait()
 
     def new_database(self):
-        """The URL of an empty one."""
+        """The URL of an empty schema, which costs far less than a database."""
         name = f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name}")
-        return self._url(name)
+        self._execute(f"CREATE SCHEMA {name}")
+        return f"{self._url()}?options=-csearch_path%3D{name}"
 
-    def _url(self, name):
-        return f"postgresql://maar:{quote(PASSWORD, safe='')}@{LOOPBACK}:{self._port}/{name}"
+    def _url(self):
+        return f"postgresql://maar:{quote(PASSWORD, safe='')}@{LOOPBACK}:{self._port}/postgres"
 
     def _execute(self, statement):
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+        with psycopg.connect(self._url(), autocommit=True) as connection:
             connection.execute(statement)
 
     def _run(self, program, *arguments):

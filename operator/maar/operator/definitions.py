@@ -44,10 +44,10 @@ async def ensure_definitions(
 
 
 async def absent_kinds(client: Client) -> list[Kind]:
-    """The optional kinds that the API server does not serve."""
+    """The kinds of workflow that the API server does not serve."""
     while True:
         try:
-            return await _undiscoverable(client, OPTIONAL_KINDS)
+            return await _undiscoverable(client, kinds.WORKFLOWS)
         except ApiError as error:
             log.warning("Cannot check the CRDs; will retry", error=error)
         await asyncio.sleep(_QUIET_BACKOFF_SECONDS)

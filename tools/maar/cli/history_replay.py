@@ -38,7 +38,7 @@ def add_history(
 
 def _stays(manifest: Manifest) -> bool:
     """The history has a snapshot's gangs too. Other schedulers' pods still take their room."""
-    if manifest.kind not in WORK_KINDS or not manifest.is_stored:
+    if manifest.kind not in (*WORK_KINDS, *kinds.WORKFLOWS) or not manifest.is_stored:
         return True
     annotations = manifest.body["metadata"].get("annotations", {})
     return manifest.kind is kinds.POD and keys.GROUP_NAME not in annotations
