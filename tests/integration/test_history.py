@@ -5,20 +5,21 @@ import io
 import json
 import time
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
 from maar.api import keys, kinds
 from maar.api.times import format_time, parse_time
 from maar.cli.main import app
-from maar.kube.errors import ForbiddenError
+from maar.kube.errors import ApiError, ForbiddenError
 from maar.local.cluster import CHART, HISTORY, NAMESPACE, RELEASE, LocalCluster
 from tests.support import objects
 from tests.support.actions import create_namespace, end_pod, remove_work
 from tests.support.jobs import SubmittedJob
 from tests.support.objects import GPU
 from tests.support.postgresql import PASSWORD
-from tests.support.waiting import wait_for_value, wait_until
+from tests.support.waiting import once_accepted, wait_for_value, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +97,7 @@ def test_every_attempt_outlives_its_job(recording, lab):
     assert failed["ended"] <= completed["queued"] <= completed["started"]
     assert (waited["started"], waited["resourceHours"]) == (None, {})
     hours = sum(each["resourceHours"].get(GPU, 0) for each in (failed, completed))
+    assert hours * 3600 > 15.9
     assert asked(recording, f"usage --by queue --since 7d -n {lab}") == [
         {"queue": "default", "resourceHours": {GPU: pytest.approx(hours)}}
     ]
@@ -112,7 +114,9 @@ def test_other_gangs_count_and_stay_charged_where_they_were_bound(recording, lab
     kube.create(kinds.POD_GROUP, objects.pod_group("bare", lab, queue=lab))
     recording.children[HISTORY].stop()
     kube.create(kinds.POD, objects.pod("member", lab, group="bare", gpu=2))
-    template = objects.template(gpu=1, schedulerName="volcano", restartPolicy="Never", run_time="1s")
+    template = objects.template(
+        gpu=1, schedulerName="volcano", restartPolicy="Never", run_time="1s"
+    )
     metadata = {"name": "batch", "namespace": lab}
     kube.create(kinds.BATCH_JOB, {"metadata": metadata, "spec": {"template": template}})
     wait_until(lambda: kube.get(kinds.POD, f"{lab}/member")["spec"]["nodeName"])
@@ -211,6 +215,30 @@ def test_doctor_checks_it(recording, monkeypatch):
         assert "PROBLEM  history: no answer" in maar(recording, "doctor").stdout
     finally:
         recording.children[HISTORY].start()
+
+
+@pytest.mark.extended
+def test_a_watch_that_cannot_be_resumed_is_a_gap_too(recording, lab):
+    job = submit(recording, lab, "goes")
+    wait_for_history(recording, lab, "goes Running")
+    since, history = format_time(time.time()), psutil.Process(recording.children[HISTORY].pid)
+    server = recording.children["kube-apiserver"]
+    history.suspend()
+    try:
+        # Once to end its watch, and once to forget the deletion.
+        for _ in range(2):
+            server.kill()
+            server.start()
+            once_accepted(lambda: recording.kube.delete(kinds.JOB, job.key), ApiError)
+            once_accepted(lambda: remove_work(recording.kube, lab), ApiError)
+    finally:
+        history.resume()
+    wait_until(lambda: "gap in the history" in maar(recording, f"usage --since {since}").stderr)
+    (attempt,) = asked(recording, f"job history -n {lab}")
+    assert attempt["estimated"] and attempt["ended"] <= format_time(parse_time(since) + 1)
+    # Its Lease may have run out meanwhile.
+    recording.children["operator"].stop()
+    recording.children["operator"].start()
 
 
 def upgrade(cluster, *settings):

@@ -64,7 +64,9 @@ class History:
     def run(self, tools, directory, *, only=None, runs=1):
         if only not in (None, "Maar"):
             return
-        with LocalCluster(directory, tools, nodes=0, values={HISTORY: {"enabled": True}}) as cluster:
+        with LocalCluster(
+            directory, tools, nodes=0, values={HISTORY: {"enabled": True}}
+        ) as cluster:
             file = cluster.state / "history.db"
             with closing(Database(sqlite_url(file))) as database:
                 empty = self._measure(cluster, database, 0)
@@ -85,7 +87,9 @@ class History:
         assert abs(sum(row["resourceHours"][GPU] for row in rows) - hours) < 1e-3
         command = [sys.executable, "-m", "maar.cli", "usage", f"--kubeconfig={cluster.kubeconfig}"]
         return {
-            "maar usage": median_ms(lambda: subprocess.run(command, check=True, capture_output=True)),
+            "maar usage": median_ms(
+                lambda: subprocess.run(command, check=True, capture_output=True)
+            ),
             "Its query alone": median_ms(lambda: reports.answer(database, "", spec, now=now)),
         }
 

@@ -18,6 +18,7 @@ from tests.support.objects import GPU
 from tests.support.paths import ROOT
 
 SLOW_IMPORTS = {"aiohttp", "asyncio", "kopf", "kubernetes", "numpy", "pydantic", "rich", "yaml"}
+SLOW_IMPORTS |= {"alembic", "sqlalchemy"}
 HOSTILE = "[red]no\x1b[2J\x9b\u202e\nroom[/]"
 
 

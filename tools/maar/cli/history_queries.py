@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from maar.kube.client import Client
 
 _ANSWER_SECONDS = 20
-_MOST_GAPS_SHOWN = 5
+_MOST_GAPS_SHOWN = 3
 _LONG_UNITS = re.compile(r"(?:([0-9]{1,5})w)?(?:([0-9]{1,5})d)?(.*)", re.DOTALL)
 _LAST_YEAR = parse_time("9999-01-01T00:00:00Z")
 _HINT = "Is the chart's history.enabled set? `maar doctor` checks the component"
@@ -93,10 +93,10 @@ def _warnings(answer: Object, *, has_start: bool) -> list[str]:
     warnings = [
         f"gap in the history from {gap['since']} to {gap['until']}: "
         "work that was deleted in that time is missing or incomplete"
-        for gap in gaps[-_MOST_GAPS_SHOWN:]
+        for gap in gaps[:_MOST_GAPS_SHOWN]
     ]
-    if earlier := gaps[:-_MOST_GAPS_SHOWN]:
-        warnings.insert(0, f"there are more gaps before {earlier[-1]['until']}")
+    if len(gaps) > _MOST_GAPS_SHOWN:
+        warnings.append("there are more gaps, none longer: a shorter period shows them")
     if has_start and answer["since"] < answer["recordedSince"]:
         warnings.insert(0, f"the history is complete only since {answer['recordedSince']}")
     if parse_time(answer["until"]) - parse_time(answer["recordedUntil"]) > 60:

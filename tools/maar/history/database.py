@@ -10,7 +10,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, create_engine, event, make_url, update
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from maar.history import schema
 
@@ -22,7 +22,7 @@ _POSTGRESQL_DEFAULTS = {"connect_timeout": "10", "tcp_user_timeout": "30000"}
 
 
 class DatabaseError(Exception):
-    """Its message is safe to log."""
+    """The database cannot be used now. The message is safe to log."""
 
 
 def sqlite_url(path: Path) -> URL:
@@ -96,7 +96,8 @@ class Database:
             message = str(error.orig)
             for password in filter(None, self._passwords):
                 message = message.replace(password, "***")
-            raise DatabaseError(" ".join(message.split())) from None
+            fault = ValueError if isinstance(error, DataError) else DatabaseError
+            raise fault(" ".join(message.split())) from None
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -1,5 +1,6 @@
 """Reads pods, Jobs and PodGroups into the few facts that the history keeps."""
 
+import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +17,15 @@ from maar.api.times import parse_time
 from maar.api.views import PodSpec, PodView
 from maar.history.records import End, PodSet, Submission
 from maar.pods.evictions import eviction_of
-from maar.pods.outcomes import FAILED, SUCCEEDED, ended_at, exit_code_of, loss_of, result_of
+from maar.pods.outcomes import (
+    FAILED,
+    SUCCEEDED,
+    ended_at,
+    ended_long_before,
+    exit_code_of,
+    loss_of,
+    result_of,
+)
 from maar.pods.requests import pod_requests, template_spec
 from maar.scheduler.cache.admission import record_of
 
@@ -46,6 +55,13 @@ class SeenPod:
     constraints: Object = field(default_factory=dict)
     end: End | None = None
     """UNKNOWN if it went while nobody watched, and then dated when it was last seen."""
+    is_dated: bool = False
+    """Its containers say when they ended. Those of a pod that was lost often do not."""
+
+    def ran_until(self, moment: float) -> None:
+        """It was seen to run then."""
+        if self.end and not self.is_dated:
+            self.end.at = max(self.end.at, int(moment))
 
 
 @dataclass(slots=True, kw_only=True)
@@ -110,6 +126,7 @@ def seen_pod(
         resources=resources,
         shared=(record and record.shared) or {},
         constraints=_constraints(spec),
+        is_dated=ended_long_before(pod, math.inf),
         end=end_of(pod, at=min(max(int(ended_at(pod)), started), now)) if pod.finished else None,
     )
 

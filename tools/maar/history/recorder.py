@@ -111,6 +111,8 @@ class Recorder:
         return _Pod(seen, seen.end or end_of(view, at=0)) if seen else None
 
     def _on_pod(self, old: _Pod | None, new: _Pod | None) -> None:
+        if old and new and not old.seen.end:
+            new.seen.ran_until(self._pods.heard_at if self._pods.is_listing else time.time())
         if new and (not old or old.seen != new.seen):
             self._note(new.seen)
         elif old and not new and not old.seen.end:
@@ -151,10 +153,9 @@ class Recorder:
         """Pods that the database has as running, and the cluster has not, went unseen."""
         try:
             running, seen_until = await asyncio.to_thread(store.running_pods, self._database)
-            present = {uid for pods in self._unwritten.values() for uid in pods}
-            for uid in running.keys() - present:
-                end = End(at=seen_until or 0, outcome=Outcome.UNKNOWN)
-                self._note(SeenPod(uid=uid, gang=running[uid], end=end))
+            for uid, gang in running.items():
+                gone = SeenPod(uid=uid, gang=gang, end=End(at=0, outcome=Outcome.UNKNOWN))
+                self._unwritten[gang].setdefault(uid, gone).ran_until(seen_until or 0)
             self._unwatched_until = int(self._pods.listed_at)
             if seen_until is not None:
                 self._gaps.append((seen_until, max(self._unwatched_until, seen_until + 1)))
@@ -195,7 +196,7 @@ class Recorder:
         for keys in chunks(list(filter(self._is_ready, self._unwritten)), _GANGS_AT_ONCE):
             gangs = [self._seen(key) for key in keys]
             try:
-                await asyncio.to_thread(store.record, self._database, gangs, now=int(time.time()))
+                await self._record(gangs)
             except BaseException:
                 self._put_back(gangs)
                 raise
@@ -206,6 +207,21 @@ class Recorder:
             if deleted > clock - _REMEMBER_SECONDS:
                 break
             del self._deleted[key]
+
+    async def _record(self, gangs: list[SeenGang]) -> None:
+        now = int(time.time())
+        try:
+            await asyncio.to_thread(store.record, self._database, gangs, now=now)
+        except DatabaseError:
+            raise
+        except Exception:
+            # One bad object must not end the history for everyone.
+            if len(gangs) == 1:
+                log.exception("Failed to record a gang", gang=gangs[0].key)
+                self._gaps.append((now, now + 1))
+            else:
+                for gang in gangs:
+                    await self._record([gang])
 
     def _is_ready(self, gang: str) -> bool:
         """A pod may be seen before its owner, which says whose it is."""

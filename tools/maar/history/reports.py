@@ -40,13 +40,15 @@ def answer(database: Database, namespace: str, spec: HistoryQuerySpec, *, now: i
         else:
             page = _attempts(connection, namespace, spec, since, now)
         overlapping = select(gaps).where(gaps.c.until > since, gaps.c.since < until)
-        latest = connection.execute(overlapping.order_by(gaps.c.since.desc()).limit(_MOST_GAPS))
+        longest = connection.execute(
+            overlapping.order_by(gaps.c.since - gaps.c.until).limit(_MOST_GAPS)
+        )
         return page | {
             "since": format_time(since),
             "until": format_time(until),
             "recordedSince": format_time(max(state.began or now, state.kept_since)),
             "recordedUntil": format_time(state.seen_until or now),
-            "gaps": [{"since": format_time(a), "until": format_time(b)} for a, b in latest][::-1],
+            "gaps": [{"since": format_time(a), "until": format_time(b)} for a, b in longest],
         }
 
 
