@@ -186,6 +186,11 @@ spec:
                 type: object
                 description: Node groups for the queue's pods, for Volcano's nodegroup plugin.
                 x-kubernetes-preserve-unknown-fields: true
+              allowedNamespaces:
+                description: The namespaces whose NamespaceQueues may have it as parent, or "*" for all.
+                items:
+                  type: string
+                type: array
             type: object
             description: The queue's share and limits.
             x-kubernetes-preserve-unknown-fields: true

@@ -23,6 +23,8 @@ def template(
     exit_code=None,
     labels=None,
     annotations=None,
+    image="busybox",
+    command=None,
     **spec,
 ):
     resources = {"requests": _resources(cpu, memory, gpu), "limits": _resources(None, None, gpu)}
@@ -31,7 +33,10 @@ def template(
     return {
         "metadata": {"labels": dict(labels or {}), "annotations": simulation | (annotations or {})},
         "spec": {
-            "containers": [{"name": "main", "image": "busybox", "resources": resources}],
+            "containers": [
+                {"name": "main", "image": image, "resources": resources}
+                | ({"command": command.split()} if command else {})
+            ],
             "restartPolicy": "Never",
             **spec,
         },
@@ -54,6 +59,10 @@ def pod_group(name, namespace="default", *, min_member=1, **spec):
 
 def queue(name, **spec):
     return {"metadata": {"name": name}, "spec": {"weight": 1, **spec}}
+
+
+def namespace_queue(name, namespace="default", **spec):
+    return {"metadata": {"name": name, "namespace": namespace}, "spec": spec}
 
 
 def task(name="worker", replicas=1, pod_template=None, **fields):

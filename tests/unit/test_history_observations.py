@@ -7,6 +7,7 @@ from maar.api import keys
 from maar.api.times import format_time
 from maar.api.views import PodView
 from maar.history.observations import seen_pod
+from maar.pods.evictions import Eviction, EvictionReason
 from tests.support import objects
 from tests.support.objects import GPU
 from tests.support.pod_statuses import LOST, exited
@@ -15,8 +16,9 @@ BOUND, NOW = 1000, 2000
 RECORD = {"uid": "u", "podGroup": "admitted", "queue": "q"}
 
 
-def seen(record=None, status=None, **options):
+def seen(record=None, status=None, mark=None, **options):
     annotations = {keys.ADMISSION: msgspec.json.encode(record).decode()} if record else {}
+    annotations |= {keys.EVICTED: mark.encode()} if mark else {}
     body = objects.pod("p", group="named", nodeName="n", annotations=annotations, **options)
     body["metadata"] |= {"uid": "u", "creationTimestamp": format_time(BOUND)}
     pod = msgspec.convert(body | {"status": status or {}}, PodView)
@@ -49,3 +51,10 @@ def test_a_failure_has_its_cause_and_a_time_that_is_possible(finished, at):
     container = exited(137, "OOM\0Killed", finishedAt=format_time(finished))
     end = seen(RECORD, {"phase": "Failed", "containerStatuses": [container]}).end
     assert (end.outcome, end.reason, end.exit_code, end.at) == ("Failed", "OOM Killed", 137, at)
+
+
+@pytest.mark.parametrize("reason", EvictionReason)
+def test_every_eviction_is_named_and_only_a_time_limit_is_a_failure(reason):
+    end = seen(RECORD, {"phase": "Failed"}, Eviction(BOUND, reason, "why")).end
+    assert reason in (end.outcome, end.reason)
+    assert (end.outcome == "Failed") == (reason is EvictionReason.TIME_LIMIT)

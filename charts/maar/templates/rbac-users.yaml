@@ -17,13 +17,16 @@ rules:
     verbs: [get, list, watch]
   # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
-    resources: [podgroups, queues, queues/status]
+    resources: [podgroups, queues, queues/status, namespacequeues]
+    verbs: [get, list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodereservations]
     verbs: [get, list, watch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [get, list, watch]
   - apiGroups: [maar.dev]
-    resources: [schedulerconfigs]
+    resources: [runtimehistories, schedulerconfigs]
     verbs: [get, list, watch]
   {{- if .Values.history.enabled }}
   # Creating one reads the history. The second has no namespace, and tells of them all.
@@ -48,6 +51,9 @@ rules:
     resources: [{{ $resource }}]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # Never aggregated: it divides the cluster between tenants.
 {{ include "maar.role" (list . "ClusterRole" "manage") }}
@@ -56,8 +62,11 @@ rules:
     resources: [queues]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [maar.dev]
-    resources: [schedulerconfigs]
+    resources: [nodereservations, schedulerconfigs]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [maar.dev]
+    resources: [runtimehistories]
+    verbs: [get, list, watch, delete]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [get, list, watch, create, update, patch, delete]

@@ -13,10 +13,13 @@ from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue
+from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.query import Query
 from maar.api.queue import Queue
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
@@ -25,16 +28,20 @@ RESOURCES: tuple[type[Resource], ...] = (
     JobFlow,
     JobTemplate,
     Queue,
+    NamespaceQueue,
     PodGroup,
     Command,
     HistoryQuery,
     ClusterHistoryQuery,
     HyperNode,
     Numatopology,
+    RunTimeHistory,
     SchedulerConfig,
+    NodeReservation,
 )
 
-OPTIONAL_KINDS = (*kinds.WORKFLOWS, *(each.KIND for each in RESOURCES if issubclass(each, Query)))
+_QUERY_KINDS = (each.KIND for each in RESOURCES if issubclass(each, Query))
+OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE, *_QUERY_KINDS)
 """Maar runs without their CRDs, and starts to serve each when it is installed."""
 
 REVISION = 4

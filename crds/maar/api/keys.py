@@ -29,6 +29,9 @@ REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 JDB_MIN_AVAILABLE = "volcano.sh/jdb-min-available"
 JDB_MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
 
+ALLOCATION_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""A pod's annotation, and the scheduling gate that it asks for until the pod's queue has room."""
+
 RELEASED = "maar.dev/released"
 """Set by the scheduler just before it deletes a member of a gang that it could not complete.
 The Job controller replaces such a pod without running a policy or spending a retry."""
@@ -43,9 +46,15 @@ ADMISSION = "maar.dev/admission"
 RESTARTS_GANG = "maar.dev/restarts-gang"
 """It is "true" on a pod whose eviction would restart others of its Job. That is no surplus."""
 
-# On a Job or a PodGroup.
 SUBMITTER = "maar.dev/submitter"
-"""The user who created it, as the API server told the webhook. Nobody may change it."""
+"""On a Job, PodGroup, CronJob or JobFlow: the user who sent it, as the API server names them."""
+
+DEADLINE = "maar.dev/deadline"
+"""Set with the bind, for the pod to read: when its time limit is reached, in RFC 3339."""
+
+# On a Job or a PodGroup.
+TIME_LIMIT = "maar.dev/time-limit"
+"""How long each attempt may run, as a Go duration."""
 
 # On a PodGroup.
 POD_SETS = "maar.dev/pod-sets"
@@ -64,6 +73,16 @@ UNSUPPORTED = "maar.dev/unsupported"
 RUNNING_ESTIMATE = "maar.dev/running-estimate"
 """How long the gang expects to run, as a Go duration: a Job's `runningEstimate`."""
 
+PROGRAM = "maar.dev/program"
+"""Hashes of a Job's images, commands and size, as in `maar.pods.programs`."""
+
+PREDICTED_START = "maar.dev/predicted-start"
+"""When a waiting gang is predicted to start, in RFC 3339. It is no promise."""
+
+PREDICTED_START_BASIS = "maar.dev/predicted-start-basis"
+BY_ESTIMATES, BY_GUESS = "Estimates", "Guess"
+"""Whether declared or learned run times decide the predicted start."""
+
 SUCCEEDED_MEMBERS = "maar.dev/succeeded"
 """A JSON map from task to the number of its members that succeeded and whose pods are gone.
 They still count toward the gang's minimum."""
@@ -80,7 +99,14 @@ ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
 DOMAINS = "maar.dev/domains"
 """The domains that the gang spans at each tier, as the JSON of `maar.api.spans`."""
 
-SCHEDULERS_OWN = (SCHEDULING_STATE, DIAGNOSIS, ALLOCATED_HYPERNODE, DOMAINS)
+SCHEDULERS_OWN = (
+    SCHEDULING_STATE,
+    DIAGNOSIS,
+    ALLOCATED_HYPERNODE,
+    DOMAINS,
+    PREDICTED_START,
+    PREDICTED_START_BASIS,
+)
 """The scheduler writes these with the status. Nobody else sets, copies or removes them."""
 
 SLA_WAITING_TIME = "volcano.sh/sla-waiting-time"
@@ -116,6 +142,7 @@ RETRY = "maar.dev/retry"
 TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
 
 # On a Queue.
+NODE_GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
@@ -125,6 +152,10 @@ ALLOWED_NAMESPACES = "maar.dev/allowed-namespaces"
 
 ALLOWED_PRIORITY_CLASSES = "maar.dev/allowed-priority-classes"
 """Likewise. Absent, all may be used but the `system-` ones."""
+
+DEFAULT_TIME_LIMIT = "maar.dev/default-time-limit"
+MAX_TIME_LIMIT = "maar.dev/max-time-limit"
+"""For the gangs of the queue and of those below it, as Go durations."""
 
 UNPREEMPTABLE_BORROWING = "maar.dev/allow-unpreemptable-borrowing"
 """If "false", nothing that a tenant writes protects what the queue uses beyond its share."""
@@ -148,6 +179,9 @@ SIMULATED_FAILURE = "maar.dev/simulated-failure"
 
 SIMULATED_ARRIVAL = "maar.dev/simulated-arrival"
 """How long after the start of a simulation the object is created, as a Go duration."""
+
+COMMAND_DIGEST = "maar.dev/command-digest"
+"""On a pod or template that `maar snapshot` writes: a hash of the commands that it leaves out."""
 
 SNAPSHOT_TIME = "maar.dev/snapshot-time"
 """On the SchedulerConfig that `maar snapshot` writes: when the cluster was read."""

@@ -30,8 +30,12 @@ JOB_TEMPLATE = Kind("flow.volcano.sh/v1alpha1", "JobTemplate", "jobtemplates")
 WORKFLOWS = (CRON_JOB, JOB_FLOW, JOB_TEMPLATE)
 POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=False)
+NAMESPACE_QUEUE = Kind("scheduling.volcano.sh/v1beta1", "NamespaceQueue", "namespacequeues")
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")
 HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", namespaced=False)
+NODE_RESERVATION = Kind(
+    "maar.dev/v1alpha1", "NodeReservation", "nodereservations", namespaced=False
+)
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )
@@ -39,6 +43,7 @@ HISTORY_QUERY = Kind("maar.dev/v1alpha1", "HistoryQuery", "historyqueries")
 CLUSTER_HISTORY_QUERY = Kind(
     "maar.dev/v1alpha1", "ClusterHistoryQuery", "clusterhistoryqueries", namespaced=False
 )
+RUN_TIME_HISTORY = Kind("maar.dev/v1alpha1", "RunTimeHistory", "runtimehistories", namespaced=False)
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")

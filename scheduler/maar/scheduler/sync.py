@@ -33,6 +33,7 @@ class Sync:
         """Follows what has changed since the last time, and the timers that are due."""
         cache = self._cache
         cache.settle_devices()
+        cache.node_reservations.advance()
         if any(each.type & _REARRANGING for each in cache.events):
             for queue, message in cache.arrange_queues():
                 self._decisions.append(Warned(kinds.QUEUE, queue, message))
@@ -52,19 +53,24 @@ class Sync:
                 statement.commit()
 
     def after_cycle(self, gang: Gang, diagnosis: Diagnosis | None) -> None:
+        self._cache.node_reservations.follow_gang(gang)
         goes_on = diagnosis is None or _has_new_standing(gang, diagnosis)
+        self._cache.run_times.expect(gang)
         self._conclude(gang, diagnosis)
         if goes_on and gang.waiting:
             self._queue.activate(gang)
 
     def _sync(self, gang: Gang, statement: Statement) -> None:
         cache, timing = self._cache, self._framework.timing
+        cache.time_limits.follow_gang(gang)
+        cache.node_reservations.follow_gang(gang)
         while gang.group and gang.complaints:
             self._decisions.append(Warned(kinds.POD_GROUP, gang.group, gang.complaints.pop()))
         if gang.group and not gang.is_recovered:
             lifecycle.recover(cache, gang)
         lifecycle.observe(gang, cache.now, claim_seconds=timing.claim_seconds)
         lifecycle.follow_claim(gang, cache.now, timing)
+        cache.run_times.follow(gang)
         for lost in cache.losses.pop(gang, ()):
             repair.reserve_for_replacement(cache, lost)
         if (reservation := cache.reservations.by_gang.get(gang)) and is_obsolete(
@@ -113,6 +119,8 @@ class Sync:
             reservation.expires_at if reservation else math.inf,
             gang.pods_due if gang.pods_due and not gang.has_members else math.inf,
             scale_up_deadline(gang),
+            self._cache.node_reservations.next_closing(gang),
+            gang.expected_end,
             lifecycle.claim_deadline(gang, self._cache.now, self._framework.timing),
         )
         soonest = min((each for each in moments if each > self._cache.now), default=math.inf)

@@ -12,6 +12,7 @@ from maar.api.kinds import split_key
 from maar.api.quantity import Amounts, raise_to
 from maar.history.observations import SeenOwner, SeenPod
 from maar.history.records import Account, Attempt, End, Holding, PodSet, Submission, Totals
+from maar.pods.evictions import EvictionReason
 
 MOST_NODES = 1000
 _MOST_POD_SETS = 32
@@ -266,7 +267,7 @@ def _conclude(attempt: Attempt, end: End) -> None:
     attempt.owner_ended = end.at
     if own.outcome is Outcome.FAILED and end.outcome is not Outcome.COMPLETED:
         # The pod's failure says more than the Job's, unless the time limit caused it.
-        if end.reason == "TimeLimit":
+        if end.reason == EvictionReason.TIME_LIMIT:
             own.reason, own.message = end.reason, end.message
     else:
         attempt.end = replace(end, at=own.at)

@@ -16,7 +16,7 @@ from maar.api.quantity import CPU, MEMORY, Amounts
 from maar.api.times import parse_time
 from maar.api.views import PodSpec, PodView
 from maar.history.records import End, PodSet, Submission
-from maar.pods.evictions import eviction_of
+from maar.pods.evictions import EvictionReason, eviction_of
 from maar.pods.outcomes import (
     FAILED,
     SUCCEEDED,
@@ -33,6 +33,8 @@ _LONGEST_TEXT = 317
 _LARGEST_CONSTRAINTS_BYTES = 2048
 _ENDED = ("Completed", "Failed", "Aborted", "Terminated")
 _STOPPED = (*_ENDED, "Completing", "Aborting", "Terminating", "Restarting")
+_EVICTIONS = {EvictionReason.MOVED: Outcome.MOVED, EvictionReason.TIME_LIMIT: Outcome.FAILED}
+_REPLAYED = (*keys.PLACEMENT, keys.TIME_LIMIT)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -135,7 +137,9 @@ def end_of(pod: PodView, *, at: int) -> End:
     """Of a pod that has finished, or whose object has gone."""
     name = pod.metadata.name
     if eviction := eviction_of(pod):
-        return End(at=at, outcome=Outcome(eviction.reason), message=text_of(eviction.message))
+        outcome = _EVICTIONS.get(eviction.reason, Outcome.PREEMPTED)
+        reason = "" if eviction.reason.value == outcome.value else eviction.reason.value
+        return End(at=at, outcome=outcome, reason=reason, message=text_of(eviction.message))
     if loss := loss_of(pod):
         message = text_of(f"Pod {name} was lost on {pod.spec.node_name}: {loss}")
         return End(at=at, outcome=Outcome.LOST, reason=text_of(loss.reason), message=message)
@@ -212,7 +216,7 @@ def _submission(owner: Job | PodGroup, kind: str, minimum: int) -> Submission:
         created=_seconds(owner.metadata.creation_timestamp),
         minimum=minimum,
         running_estimate=text_of(annotations.get(keys.RUNNING_ESTIMATE, "")),
-        placement={key: text_of(annotations[key]) for key in keys.PLACEMENT if key in annotations},
+        annotations={key: text_of(annotations[key]) for key in _REPLAYED if key in annotations},
         network_topology=_if_small(topology.model_dump(mode="json", exclude_unset=True))
         if topology
         else None,

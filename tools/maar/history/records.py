@@ -74,7 +74,8 @@ class Submission(Stored, kw_only=True):
     created: int
     minimum: int = 1
     running_estimate: str = ""
-    placement: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Those that a replay needs."""
     network_topology: Object | None = None
 
 

@@ -46,7 +46,7 @@ def _job(attempt: Object, arrival: float, done_seconds: float) -> Object:
     metadata = {
         "name": f"{stem.lower()[:36].strip('-') or 'job'}-{attempt['id'][:10]}",
         "namespace": attempt["namespace"],
-        "annotations": attempt["placement"] | {keys.SIMULATED_ARRIVAL: f"{max(arrival, 0):.0f}s"},
+        "annotations": attempt["annotations"] | {keys.SIMULATED_ARRIVAL: f"{max(arrival, 0):.0f}s"},
     }
     spec = {
         "queue": attempt["queue"],

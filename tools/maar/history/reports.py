@@ -138,7 +138,7 @@ def _attempt_item(attempt: Attempt, now: int, *, for_replay: bool) -> Object:
         "priority": attempt.priority,
         "minimum": submission.minimum,
         "runningEstimate": submission.running_estimate,
-        "placement": submission.placement,
+        "annotations": submission.annotations,
         "networkTopology": submission.network_topology,
         "podSets": pod_sets,
     }

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from maar.api import keys
 from maar.api.quantity import Amounts
+from maar.api.times import format_time
 from maar.api.views import PodView
-from maar.scheduler.cache.states import Stored
+from maar.scheduler.cache.states import Stored, TimeLimit
 
 if TYPE_CHECKING:
     from maar.scheduler.cache.nodes import Assignment
@@ -19,6 +20,7 @@ class Admission(NamedTuple):
     queue: str
     priority_class: str
     priority: int
+    namespace_queue: str = ""
 
 
 class Record(Stored, frozen=True):
@@ -30,16 +32,20 @@ class Record(Stored, frozen=True):
     queue: str
     priority_class: str = ""
     priority: int = 0
+    namespace_queue: str = ""
     devices: dict[str, str] | None = None
     """See `Allocation.record`."""
     resources: Amounts | None = None
     """What its queue is charged, if it has devices. The pod's spec then does not tell."""
     shared: dict[str, Amounts] | None = None
     """By claim, the charges for devices that other pods may have too."""
+    time_limit: TimeLimit | None = None
+    seconds_left: int = 0
+    """Until its deadline, when the pod was bound."""
 
     @property
     def admission(self) -> Admission:
-        return Admission(self.queue, self.priority_class, self.priority)
+        return Admission(self.queue, self.priority_class, self.priority, self.namespace_queue)
 
 
 _decode = msgspec.json.Decoder(Record).decode
@@ -51,12 +57,18 @@ def annotations_for(
     admission: Admission,
     devices: dict[str, str],
     assignment: "Assignment | None",
+    limit: TimeLimit | None,
+    now: float,
 ) -> dict[str, str]:
     record = Record(view.metadata.uid, pod_group, *admission, devices or None)
     if assignment and assignment.devices:
         shared = {each.holder: each.charge for each in assignment.devices if each.is_shared}
         record = replace(record, resources=assignment.resources, shared=shared or None)
-    return {keys.ADMISSION: msgspec.json.encode(record).decode()}
+    told = {}
+    if limit:
+        record = replace(record, time_limit=limit, seconds_left=int(limit.deadline - now))
+        told[keys.DEADLINE] = format_time(limit.deadline)
+    return told | {keys.ADMISSION: msgspec.json.encode(record).decode()}
 
 
 def record_of(view: PodView) -> Record | None:

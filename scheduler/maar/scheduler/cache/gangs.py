@@ -1,6 +1,8 @@
 """A gang: a PodGroup and the pods that name it."""
 
+import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Any
@@ -11,10 +13,12 @@ from maar.api.podgroup import PodGroup
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.revocable import ANY_ZONE, is_revocable
 from maar.pods.outcomes import ended_at
+from maar.pods.programs import Program
 from maar.pods.stuck import Stuck
 from maar.scheduler.cache.admission import Admission, annotations_for
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gang_spec import GangSpec, SubGroup
+from maar.scheduler.cache.history import History
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
@@ -24,12 +28,14 @@ from maar.scheduler.cache.states import (
     Claim,
     Degraded,
     Diagnosed,
+    Expected,
     Inqueue,
     Nominated,
     Pending,
     Progress,
     Running,
     State,
+    TimeLimit,
 )
 from maar.scheduler.cache.subjobs import Standings, SubJob, SubJobKey, include
 
@@ -44,6 +50,8 @@ class Gang:
     key: str
     queue: "Queue"
     group: PodGroup | None = None
+    namespace_queue: "Queue | None" = None
+    """It bears on no other namespace. See `namespace_queues.py`."""
     spec: GangSpec = field(default_factory=GangSpec)
     complaints: list[str] = field(default_factory=list)
     """About its annotations, and not reported yet."""
@@ -53,6 +61,15 @@ class Gang:
     """It counts only while the gang has a pod on a node."""
     rank: tuple[Any, ...] = ()
     """Its place among its queue's gangs, lowest first, as of when it was last queued."""
+
+    granted_seconds: float = math.inf
+    """The time limit that its next attempt gets, by its own word or its queue's."""
+    limit_fault: str = ""
+    """Why it gets none, and cannot start."""
+    time_limit: TimeLimit | None = None
+    """That of its running attempt."""
+    kept_off: frozenset[tuple[str, float]] = frozenset()
+    """The NodeReservations that its waiting pods must keep out of, each with a grace period."""
 
     pods: dict[str, Pod] = field(default_factory=dict)
     waiting: dict[str, Pod] = field(default_factory=dict)
@@ -85,6 +102,11 @@ class Gang:
     may_evict_at: float = 0.0
     """A long search for victims that found none is not repeated before then."""
 
+    # `run_times.py` keeps these.
+    program: Program | None = None
+    histories: Mapping[str, History] | None = None
+    expected: Expected | None = None
+
     # Only `lifecycle.py` assigns these, but that the cache asks for a new PodGroup's recovery.
     is_recovered: bool = False
     state: State = field(default_factory=Pending)
@@ -94,6 +116,48 @@ class Gang:
     diagnosed: Diagnosed | None = None
     diagnosis: Diagnosis | None = None
     """Why its last cycle failed. None until this scheduler has tried it."""
+
+    @property
+    def history(self) -> History | None:
+        return self.histories.get(self.namespace) if self.histories else None
+
+    @property
+    def believed_seconds(self) -> float:
+        """Its declared estimate, stretched if its namespace's have proved short."""
+        return self.spec.estimate_seconds * (self.history.overrun_factor if self.history else 1)
+
+    @property
+    def predicted_seconds(self) -> float:
+        """By its estimate or by gangs like it, whatever its time limit."""
+        if (expected := self.expected) and expected.started_at == self.started_at:
+            return expected.seconds
+        if self.spec.estimate_seconds < math.inf or not (self.history and self.program):
+            return self.believed_seconds
+        return self.history.predict(self.program)
+
+    @property
+    def expected_seconds(self) -> float:
+        """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
+        if self.time_limit and self.expected and self.expected.is_final:
+            return self.time_limit.seconds
+        return min(self.predicted_seconds, self.limit_seconds)
+
+    @property
+    def expected_end(self) -> float:
+        """Infinite, or past, if it is unknown."""
+        end = self.started_at + self.expected_seconds if self.placed else math.inf
+        return min(end, self.deadline)
+
+    @property
+    def limit_seconds(self) -> float:
+        """A gang that began with no limit keeps that."""
+        if self.time_limit:
+            return self.time_limit.seconds
+        return math.inf if self.placed else self.granted_seconds
+
+    @property
+    def deadline(self) -> float:
+        return self.time_limit.deadline if self.time_limit and self.placed else math.inf
 
     @property
     def progress(self) -> Progress:
@@ -286,7 +350,7 @@ class Gang:
         claimed = {}
         for name, amount in self.to_come.items() if self.claim.queue == self.queue.name else ():
             amount -= max(self.spec.resources[name] - self.claim.granted.get(name, 0), 0)
-            for queue in self.queue.path:
+            for queue in self.charged.path:
                 if name in queue.capability:
                     amount = min(amount, queue.capability[name] - self.allocated.get(name, 0))
             if amount > 0:
@@ -303,15 +367,26 @@ class Gang:
             return {name: amount for name, amount in self.asked.items() if amount}
         return requests_of(map(self.waiting.__getitem__, nsmallest(missing or 1, self.waiting)))
 
+    @property
+    def charged(self) -> "Queue":
+        """The lowest queue that counts it. Its NamespaceQueue may have moved away, or gone."""
+        own = self.namespace_queue
+        return own if own and own.anchor is self.queue else self.queue
+
+    def admission_now(self) -> Admission:
+        own = self.namespace_queue.name if self.namespace_queue else ""
+        return Admission(self.queue.name, self.spec.priority_class, self.priority, own)
+
     def bind_annotations(self, pod: Pod, now: float) -> dict[str, str]:
-        admission = Admission(self.queue.name, self.spec.priority_class, self.priority)
+        admission = self.admission_now()
         record: dict[str, str] = {}
         annotations: dict[str, str] = {}
         for each in pod.assignment.devices if pod.assignment else ():
             record |= each.record
             annotations |= each.bind_annotations(now)
+        name, limit = split_key(self.key)[1], self.time_limit
         return annotations | annotations_for(
-            pod.view, split_key(self.key)[1], admission, record, pod.assignment
+            pod.view, name, admission, record, pod.assignment, limit, now
         )
 
     def add(self, pod: Pod, subjob: SubJobKey | None) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import traceback
 from typing import assert_never
 
+from maar.api import kinds
 from maar.api.views import PodView
 from maar.kube.allowlist import AllowListClient
 from maar.kube.logs import Logger
@@ -14,9 +15,11 @@ from maar.scheduler.effects import Effects
 from maar.scheduler.runtime.autoscalers.reasons import Reasons
 from maar.scheduler.runtime.binding.binder import Binder
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.deadlines import Deadlines
 from maar.scheduler.runtime.event_handlers import EventHandlers
 from maar.scheduler.runtime.evictor import Evictor
 from maar.scheduler.runtime.extenders.caller import ExtenderCaller
+from maar.scheduler.runtime.history_writer import HistoryWriter
 from maar.scheduler.runtime.status_updater import StatusUpdater
 
 log = Logger(__name__)
@@ -32,17 +35,19 @@ class ApiEffects(Effects):
         tasks: asyncio.TaskGroup,
         external: AllowListClient,
         reasons: Reasons,
+        deadlines: Deadlines,
     ) -> None:
         self.scheduler = context.scheduler
         self._context = context
         self._record = context.record
         self._tasks = tasks
         self._extenders = ExtenderCaller(context, external, tasks)
-        self._evictor = Evictor(context)
+        self._evictor = Evictor(context, deadlines)
         self.binder = Binder(context, tasks)
         self.binder.hooks.append(self._extenders)
         self.status_updater = StatusUpdater(context, reasons, lull=self.binder.traffic.lull)
         tasks.create_task(self.status_updater.run())
+        tasks.create_task(HistoryWriter(context).run())
         tasks.create_task(reasons.run())
         tasks.create_task(context.events.run())
         for _ in range(_EVENTS_IN_FLIGHT):
@@ -58,7 +63,8 @@ class ApiEffects(Effects):
         sources.groups.subscribe(
             lambda _, new: self.status_updater.changed(new.key if new else None)
         )
-        sources.queues.subscribe(lambda *_: self.status_updater.changed())
+        for queues in (sources.queues, sources.references[kinds.NAMESPACE_QUEUE]):
+            queues.subscribe(lambda *_: self.status_updater.changed())
 
     def follow_policy(self) -> None:
         self.status_updater.changed()
@@ -91,6 +97,9 @@ class ApiEffects(Effects):
             self._tasks.create_task(self._evictor.evict(decision))
 
     def release(self, decision: decisions.Released) -> None:
+        if isinstance(decision, decisions.Stopped):
+            self._tasks.create_task(self._evictor.stop(decision))
+            return
         pods = [pod.key for pod in decision.pods]
         self._record("Released", decision.gang, pods=pods, reason=decision.why)
         self._tasks.create_task(self._evictor.release(decision))

@@ -18,11 +18,17 @@ from maar.operator.job.planning.pod_sets import encode_pod_sets
 from maar.operator.job.planning.pods import PENDING
 from maar.operator.job.planning.spec import CheckedSpec
 
-_MANAGED_ANNOTATIONS = (keys.RUNNING_ESTIMATE, keys.SUCCEEDED_MEMBERS, *keys.PLACEMENT)
+_MANAGED_ANNOTATIONS = (
+    keys.RUNNING_ESTIMATE,
+    keys.SUCCEEDED_MEMBERS,
+    keys.TIME_LIMIT,
+    *keys.PLACEMENT,
+)
 _NOT_INHERITED = (
     "kubectl.kubernetes.io/last-applied-configuration",
     keys.SUCCEEDED_MEMBERS,
     keys.POD_SETS,
+    keys.PROGRAM,
     keys.EVICTED,
     *keys.SCHEDULERS_OWN,
 )
@@ -116,6 +122,7 @@ def group_write(
         resources, pod_sets = _declared(job, census, checked)
         if pod_sets:
             annotations[keys.POD_SETS] = pod_sets
+        annotations[keys.PROGRAM] = checked.program
         return CreateGroup(_body(job, annotations, minimums, resources))
     spec = group.spec
     patch: Object = {
@@ -138,6 +145,8 @@ def group_write(
         resources, pod_sets = _declared(job, census, checked)
         if pod_sets != group.metadata.annotations.get(keys.POD_SETS):
             patch["metadata"].setdefault("annotations", {})[keys.POD_SETS] = pod_sets
+        if checked.program != group.metadata.annotations.get(keys.PROGRAM):
+            patch["metadata"].setdefault("annotations", {})[keys.PROGRAM] = checked.program
         if changes := _changes(spec.min_resources, resources):
             patch["spec"]["minResources"] = changes
     if not any(patch.values()):
