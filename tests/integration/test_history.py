@@ -271,6 +271,7 @@ def test_on_postgresql_it_outlasts_the_databases_outage(recording, lab, postgres
     assert PASSWORD.partition("@")[0] not in history.log() + str(history.command)
 
 
+@pytest.mark.extended
 def test_the_claim_outlives_the_release(recording):
     recording.kube.helm("uninstall", RELEASE, "-n", NAMESPACE)
     recording.kube.helm("install", RELEASE, CHART, "-n", NAMESPACE, "--set=history.enabled=true")
