@@ -26,8 +26,8 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
-    # Without its histories, the scheduler only forgets run times when it restarts.
-    optional = (*OPTIONAL_KINDS, kinds.RUN_TIME_HISTORY)
+    # Without its histories, the scheduler only forgets run times and bad nodes when it restarts.
+    optional = (*OPTIONAL_KINDS, kinds.RUN_TIME_HISTORY, kinds.NODE_FAILURE_HISTORY)
     awaited = [kind for kind in only if apply or kind not in optional]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:

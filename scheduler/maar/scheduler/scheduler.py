@@ -53,6 +53,7 @@ class Scheduler:
         """When `step` has work again, if nothing changes before."""
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
+        timers.append(self.cache.node_failures.timers.next)
         timers += [self.cache.time_limits.deadlines.next, self.cache.node_reservations.next_change]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
@@ -73,6 +74,10 @@ class Scheduler:
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)
         cache.run_times.is_enabled = framework.timing.learn
+        timing = framework.timing
+        cache.node_failures.configure(
+            is_enabled=timing.avoids_bad_nodes, timeout_seconds=timing.bad_node_seconds
+        )
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
         cache.tracker(Cards).set_exclusive_rules(exclusive_rules(policy))
@@ -143,6 +148,8 @@ class Scheduler:
         cache.time_limits.deadlines.prune()
         cache.run_times.discard_unseen()
         cache.stuck.changed.clear()
+        cache.node_failures.ends.new.clear()
+        cache.node_failures.timers.prune()
         cache.stuck.deadlines.prune()
         cache.events = {each._replace(node=None, queue=None) for each in cache.events}
         for gang in [each for each in cache.dirty if each.group is None and not each.pods]:
