@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from maar.api import keys
 from maar.api.queue_access import closed_to_namespace, closed_to_priority_class
 from maar.pods.stuck import Stuck
+from maar.scheduler.actions.budgets import over_budget
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
@@ -56,6 +57,8 @@ def obstacle(gang: Gang) -> Diagnosis | None:
         return Diagnosis(Reason.UNSUPPORTED, unsupported, unresolvable=True)
     if fault := _queue_fault(gang):
         return Diagnosis(Reason.QUEUE, fault, EventType.QUEUES, unresolvable=True)
+    if diagnosis := over_budget(gang):
+        return diagnosis
     for queue in dict.fromkeys((gang.queue, gang.charged)):
         if queue.spec.dequeue_strategy == "fifo" and _is_behind(gang, queue):
             message = f'queue "{queue.name}" is first in, first out, and a gang ahead waits'

@@ -5,14 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from maar.api.quantity import Amounts
 from maar.api.times import format_time
+from maar.scheduler.actions.fair_order import blocked_holders, has_gathered, standing
 from maar.scheduler.actions.forecast import Forecaster
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.actions.shuffle.rebind import is_over
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis
+from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.states import Blocked
 from maar.scheduler.cache.usage import usage_of
@@ -55,11 +59,21 @@ def is_obsolete(cache: Cache, reservation: Reservation) -> bool:
     return not gang.waiting and not usage_of(gang, cache.now, claims_quota=True).is_pending
 
 
+def yields_to_shares(reservations: list[Reservation], gang: Gang) -> bool:
+    """Whether one of them may stop keeping the gang out once its queue deserves more."""
+    return any(
+        each.purpose in (Purpose.BLOCKED_GANG, Purpose.CLAIM) and each.gang.queue is not gang.queue
+        for each in reservations
+    )
+
+
 class Reserver:
     def __init__(self, cache: Cache, framework: Framework, allocator: Allocator) -> None:
         self._cache = cache
         self._framework = framework
         self._forecaster = Forecaster(cache, framework, allocator)
+        self._entitled_holders: set[Gang] = set()
+        self._deserved: dict[Queue, Amounts] = {}
 
     def against(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Reservation]:
         """Those that the gang must keep out of. Pass `is_entitled` to use a cached one."""
@@ -83,6 +97,26 @@ class Reserver:
     def is_entitled(self, gang: Gang) -> bool:
         shares, need = self._framework.quota_shares, gang.next_need
         return shares is not None and is_within_share(shares, gang.queue, need, need)
+
+    def follow_shares(self) -> bool:
+        """Whether reservations may keep out fewer gangs: a holder borrows, or a share has grown.
+
+        An arrival or a placement anywhere can cause either, though it frees nothing.
+        """
+        shares, holders = self._framework.quota_shares, self._holders()
+        entitled, deserved = self._entitled_holders, self._deserved
+        self._entitled_holders = set(filter(self.is_entitled, holders))
+        queues = self._cache.queues.by_name.values() if holders else ()
+        self._deserved = {q: shares.deserved(q) for q in queues if shares and q.usages}
+        has_grown = any(
+            amount > deserved[queue].get(name, 0)
+            for queue, amounts in self._deserved.items()
+            if deserved.get(queue, amounts) is not amounts
+            for name, amount in amounts.items()
+        )
+        if has_changed := has_grown or not (entitled - self._entitled_holders).isdisjoint(holders):
+            self._cache.notify(EventType.SHARES)
+        return has_changed
 
     def eligibility(self) -> _Test:
         """A test of whether a gang could get a new reservation. Good until one changes."""
@@ -121,6 +155,11 @@ class Reserver:
             cache.unreserve(rival)
             cache.mark_dirty(rival)
         cache.reserve(new)
+        may_be_passed = self._framework.orders_by_use and not blocked.keeps_place
+        is_first = may_be_passed and min(self._holders(), key=seniority) is gang
+        if is_first and has_gathered(cache, self._framework, new):
+            # Or a trickle of lighter users' small jobs would take its room for ever.
+            lifecycle.keep_place(gang, cache.now)
         if old is None and set(self.against(gang)) != set(cache.reservations.in_force):
             # A holder need not keep out of its juniors' room, so it may fit after all.
             cache.mark_dirty(gang)
@@ -177,6 +216,8 @@ class Reserver:
 
     def _outranks(self, holder: Gang, gang: Gang, is_entitled: _Test) -> bool:
         ours, theirs = seniority(holder)[:3], seniority(gang)[:3]
+        if ours == theirs and standing(gang) < standing(holder) and not exceeds_own_limits(gang):
+            return False
         if ours <= theirs and self._is_overdue(holder):
             return True
         # Between queues, having less than one's share counts before the jobs' priorities.
@@ -202,8 +243,7 @@ class Reserver:
         return None if any(seniority(each) < seniority(gang) for each in rivals) else rivals
 
     def _holders(self) -> list[Gang]:
-        reservations = self._cache.reservations.by_gang.values()
-        return [each.gang for each in reservations if each.purpose is Purpose.BLOCKED_GANG]
+        return list(blocked_holders(self._cache))
 
     def _set_expiry(
         self, reservation: Reservation, old: Reservation | None, patience: float
@@ -257,5 +297,5 @@ def _needs_more_to_end(gang: Gang) -> bool:
 
 def seniority(gang: Gang) -> tuple[Any, ...]:
     """Lower is stronger."""
-    standing = not gang.is_broken, -gang.queue.spec.priority, -gang.priority
-    return *standing, exceeds_own_limits(gang), gang.created, gang.key
+    priorities = not gang.is_broken, -gang.queue.spec.priority, -gang.priority
+    return *priorities, exceeds_own_limits(gang), standing(gang), gang.created, gang.key

@@ -146,7 +146,8 @@ class Model:
             size = len(self.free)
             closed = [(at, w.end, np.resize(reservations.nodes_of(w), size)) for at, w in closings]
             self._demands[key] = Demand(gang.queue, pods, total, closed)
-        rank = not gang.nominated, not gang.is_broken, *gang.rank
+        turn = self._framework.turn(gang.queue, gang.namespace, gang.rank)
+        rank = not gang.nominated, not gang.is_broken, *turn
         return Waiter(rank, gang, self._demands[key], self._typical(gang), gang.expected_seconds)
 
     def _shapes(self, gang: Gang) -> Counter[Shape]:
