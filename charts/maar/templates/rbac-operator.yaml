@@ -6,8 +6,10 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get, create, patch]
     resourceNames:
+      - clusterhistoryqueries.maar.dev
       - commands.bus.volcano.sh
       - cronjobs.batch.volcano.sh
+      - historyqueries.maar.dev
       - hypernodes.topology.volcano.sh
       - jobflows.flow.volcano.sh
       - jobs.batch.volcano.sh

@@ -7,6 +7,7 @@ import yaml
 from maar.api import kinds
 from maar.api.command import Command
 from maar.api.cronjob import CronJob
+from maar.api.history import ClusterHistoryQuery, HistoryQuery
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
@@ -17,6 +18,7 @@ from maar.api.node_failure_history import NodeFailureHistory
 from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
+from maar.api.query import Query
 from maar.api.queue import Queue
 from maar.api.run_time_history import RunTimeHistory
 from maar.api.schedulerconfig import SchedulerConfig
@@ -30,6 +32,8 @@ RESOURCES: tuple[type[Resource], ...] = (
     NamespaceQueue,
     PodGroup,
     Command,
+    HistoryQuery,
+    ClusterHistoryQuery,
     HyperNode,
     Numatopology,
     RunTimeHistory,
@@ -38,7 +42,8 @@ RESOURCES: tuple[type[Resource], ...] = (
     NodeReservation,
 )
 
-OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE)
+_QUERY_KINDS = (each.KIND for each in RESOURCES if issubclass(each, Query))
+OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE, *_QUERY_KINDS)
 """Maar runs without their CRDs, and starts to serve each when it is installed."""
 
 REVISION = 4

@@ -385,7 +385,9 @@ class Gang:
             record |= each.record
             annotations |= each.bind_annotations(now)
         name, limit = split_key(self.key)[1], self.time_limit
-        return annotations | annotations_for(pod.view, name, admission, record, limit, now)
+        return annotations | annotations_for(
+            pod.view, name, admission, record, pod.assignment, limit, now
+        )
 
     def add(self, pod: Pod, subjob: SubJobKey | None) -> None:
         """While the pod is GONE, as for `remove`."""
