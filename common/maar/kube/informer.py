@@ -54,6 +54,9 @@ class Informer(Generic[T]):
     `query` takes the API's own parameters, such as `fieldSelector`.
     """
 
+    on_error: Callable[[ApiError], None] | None = None
+    """Gets each failure in place of the log. If it raises, so does `run`."""
+
     def __init__(
         self,
         client: Client,
@@ -106,7 +109,7 @@ class Informer(Generic[T]):
                     continue
                 if "Too large resource version" in str(error):
                     self._version = ""
-                log.warning("Cannot watch; will retry", kind=self._kind.plural, error=error)
+                (self.on_error or self._log)(error)
             # However a watch ends, one that brought nothing must not be repeated in a tight loop.
             advanced = watched_from and self._version not in ("", watched_from)
             if advanced or time.monotonic() - started > WATCH_SECONDS / 2:
@@ -114,6 +117,9 @@ class Informer(Generic[T]):
             else:
                 await asyncio.sleep(backoff * random.uniform(1, 1.5))
                 backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
+
+    def _log(self, error: ApiError) -> None:
+        log.warning("Cannot watch; will retry", kind=self._kind.plural, error=error)
 
     async def _list(self) -> None:
         listed: set[str] = set()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Callable
 from typing import TYPE_CHECKING
 
 import typer
@@ -54,12 +54,16 @@ def _moment(text: str, now: float) -> float:
     return min(max(moment, 0), _LAST_YEAR)
 
 
-async def items_of(client: "Client", namespace: str, spec: Object) -> AsyncIterator[Object]:
-    """Of all namespaces, if none is given. Gaps in the period go to standard error."""
+def _print_warning(warning: str) -> None:
+    typer.echo(f"warning: {warning}", err=True)
+
+
+async def items_of(client: "Client", namespace: str, spec: Object, *, warn: Callable[[str], None] = _print_warning) -> AsyncGenerator[Object]:
+    """Of all namespaces, if none is given. `warn` is told of gaps in the period."""
     spec = {name: value for name, value in spec.items() if value}
     answer = await _ask(client, namespace, spec)
     for warning in _warnings(answer, has_start="since" in spec):
-        typer.echo(f"warning: {warning}", err=True)
+        warn(warning)
     if spec.get("report") == "Usage":
         spec |= {"since": answer["since"], "until": answer["until"]}
     seen = set()

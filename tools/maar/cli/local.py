@@ -23,12 +23,19 @@ Directory = Annotated[
     ),
 ]
 _DEFAULT_DIRECTORY = Path(".maar")
+_DEMO_NODES, _DEMO_SIZES = 54, range(16, 501)
 
 
 @app.command()
 def up(
     directory: Directory = _DEFAULT_DIRECTORY,
-    nodes: Annotated[int, typer.Option(min=0, max=5000, help="How many nodes to simulate.")] = 4,
+    nodes: Annotated[
+        int | None,
+        typer.Option(min=0, max=5000, help="How many nodes to simulate: 4, or 54 with --demo."),
+    ] = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Keep racks of GPU nodes busy with five teams' Jobs.")
+    ] = False,
     autoscale: Annotated[
         int,
         typer.Option(
@@ -57,10 +64,17 @@ def up(
 ) -> None:
     """Start a local cluster: a real control plane, Maar, and simulated nodes."""
     began = time.monotonic()
+    if nodes is None:
+        nodes = _DEMO_NODES if demo else 4
+    if demo and (nodes not in _DEMO_SIZES or gpu_mode is not GpuMode.EXTENDED):
+        sizes = f"{_DEMO_SIZES[0]} to {_DEMO_SIZES[-1]}"
+        raise typer.BadParameter(f"it takes {sizes} nodes, with the default --gpu-mode", param_hint="--demo")
+    nodes_per_rack = nodes_per_rack or (6 if demo else None)
     if racks_per_spine and not nodes_per_rack:
         raise typer.BadParameter("also give --nodes-per-rack", param_hint="--racks-per-spine")
     hardware = Hardware(
         gpu_mode,
+        gpus=8 if demo else DEFAULT_HARDWARE.gpus,
         nodes_per_rack=nodes_per_rack or 0,
         racks_per_spine=racks_per_spine or DEFAULT_HARDWARE.racks_per_spine,
     )
@@ -74,7 +88,7 @@ def up(
             from maar.local.detach import start_detached
 
             start_detached(
-                directory, nodes=nodes, autoscale=autoscale, hardware=hardware, report=typer.echo
+                directory, nodes=nodes, autoscale=autoscale, hardware=hardware, demo=demo, report=typer.echo
             )
             on_ready()
         else:
@@ -86,6 +100,7 @@ def up(
                     nodes=nodes,
                     autoscale=autoscale,
                     hardware=hardware,
+                    demo=demo,
                     report=typer.echo,
                     on_ready=on_ready,
                 )
@@ -110,7 +125,8 @@ def _print_usage(directory: Path, *, detached: bool) -> None:
         "\nTo use it:\n"
         f"  export KUBECONFIG={shlex.quote(str(directory / 'kubeconfig'))}\n"
         f'  export PATH="$PATH"{os.pathsep}{shlex.quote(str(install_tools().bin))}\n'
-        "  kubectl get nodes,queues\n\n"
+        "  kubectl get nodes,queues\n"
+        "  maar ui\n\n"
         f"Logs are in {directory}\n"
         f"To stop it: {down_command(directory) if detached else 'Ctrl-C'}"
     )

@@ -18,6 +18,7 @@ from maar.cli import (
     scheduler,
     settings,
     top,
+    ui,
     webhook,
     whatif,
 )
@@ -73,6 +74,7 @@ for module in (
     queue,
     top,
     history,
+    ui,
     whatif,
     crds,
     doctor,

@@ -2,6 +2,8 @@
 
 import random
 import time
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.times import format_time
+from maar.kube.errors import ApiError
 from maar.local.cluster import RELEASE, LocalCluster
 from maar.local.gpus import GPU
 from maar.local.nodes import RACK, SPINE
@@ -45,14 +48,25 @@ TEAMS = (
 
 class Demo:
     def __init__(self, cluster: LocalCluster) -> None:
-        self._kube = cluster.kube
+        self._kube, self._children = cluster.kube, cluster.children
         self._nodes = sorted(self._kube.list(kinds.NODE), key=_number)
         self._gpus = sum(int(each["status"]["allocatable"][GPU]) for each in self._nodes)
         self._users = {team: cluster.as_user(team.user) for team in TEAMS}
         self._chance, self._numbers = random.Random(0), count(1)
         self._step_at = self._maintain_at = 0.0
 
-    def set_up(self) -> None:
+    def start(self) -> None:
+        self._set_up()
+        for team in TEAMS:
+            self._children.wait_for(f"the queue {team.name}", partial(self._accepts_jobs, team))
+        self._fill()
+
+    def _accepts_jobs(self, team: Team) -> bool:
+        with suppress(ApiError):
+            return bool(self._submit(team, seconds=self._chance.randint(30, 300)))
+        return False
+
+    def _set_up(self) -> None:
         spec = {"topologyLabels": [SPINE, RACK]}
         self._kube.patch(kinds.SCHEDULER_CONFIG, CONFIG_NAME, {"spec": spec})
         for queue in self._queues():
@@ -68,11 +82,11 @@ class Demo:
         node = {_HOSTNAME: kinds.key_of(booked)}
         self._reserve("launch-week", node, after=0, seconds=7 * 86_400, queues=["inference"])
 
-    def fill(self) -> None:
+    def _fill(self) -> None:
         """The first Jobs seem part of the way through, so that they do not all end together."""
         for team in TEAMS:
             asked = 0
-            while asked < team.share * self._gpus:
+            while asked < 0.8 * team.share * self._gpus:
                 asked += self._submit(team, seconds=self._chance.randint(30, 300))
 
     def step(self) -> None:

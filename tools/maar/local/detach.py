@@ -19,6 +19,7 @@ def start_detached(
     nodes: int,
     autoscale: int,
     hardware: Hardware,
+    demo: bool = False,
     report: Callable[[str], object],
 ) -> None:
     """If the start fails or is interrupted, nothing is left running."""
@@ -28,7 +29,7 @@ def start_detached(
     with ExitStack() as undo:
         with log_path.open("ab") as log, signals_deferred():
             owner = subprocess.Popen(
-                [*command, str(nodes), str(autoscale), hardware.to_argument()],
+                [*command, str(nodes), str(autoscale), hardware.to_argument(), str(int(demo))],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

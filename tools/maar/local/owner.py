@@ -1,6 +1,6 @@
 """The process that starts a local cluster, keeps it running, and stops it.
 
-`maar.local.detach` runs it as `python -m maar.local.owner DIR NODES AUTOSCALE HARDWARE`.
+`maar.local.detach` runs it as `python -m maar.local.owner DIR NODES AUTOSCALE HARDWARE DEMO`.
 """
 
 import json
@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from maar.local.cluster import COMPONENTS, HISTORY, LocalCluster
+from maar.kube.errors import ApiError
+from maar.local.demo import Demo
 from maar.local.errors import LocalClusterError
 from maar.local.features import check_supported
 from maar.local.hardware import Hardware
@@ -27,6 +29,7 @@ def own_cluster(
     nodes: int,
     autoscale: int,
     hardware: Hardware,
+    demo: bool = False,
     report: Callable[[str], object],
     on_ready: Callable[[], object],
 ) -> None:
@@ -41,11 +44,23 @@ def own_cluster(
         if autoscale:
             report(f"Starting a simulated autoscaler, for up to {autoscale} more nodes")
             cluster.start_autoscaler(autoscale)
+        workload = _start_demo(cluster, report) if demo else None
         on_ready()
         # Without the lock's file, `maar down` could not find this cluster any more.
         while is_claimed():
             _restart_crashed(cluster, report)
+            # A component may be restarting, or the user may have closed a queue.
+            with suppress(ApiError):
+                if workload:
+                    workload.step()
             time.sleep(1)
+
+
+def _start_demo(cluster: LocalCluster, report: Callable[[str], object]) -> Demo:
+    report("Adding the demo's queues and Jobs")
+    workload = Demo(cluster)
+    workload.start()
+    return workload
 
 
 def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> None:
@@ -58,7 +73,7 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
             child.start()
 
 
-def _own_detached(directory: Path, nodes: int, autoscale: int, hardware: Hardware) -> None:
+def _own_detached(directory: Path, nodes: int, autoscale: int, hardware: Hardware, demo: bool) -> None:
     def tell(**message: object) -> None:
         print(json.dumps(message), flush=True)
 
@@ -72,6 +87,7 @@ def _own_detached(directory: Path, nodes: int, autoscale: int, hardware: Hardwar
             nodes=nodes,
             autoscale=autoscale,
             hardware=hardware,
+            demo=demo,
             report=lambda step: tell(step=step),
             on_ready=on_ready,
         )
@@ -86,4 +102,5 @@ if __name__ == "__main__":
             int(sys.argv[2]),
             int(sys.argv[3]),
             Hardware.from_argument(sys.argv[4]),
+            bool(int(sys.argv[5])),
         )

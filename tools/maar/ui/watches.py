@@ -39,9 +39,9 @@ class Watch:
             _decode,
             optional=False,
             namespace=scope.namespace,
-            on_error=self._failed,
             **dict(scope.query),
         )
+        self._informer.on_error = self._failed
         self._informer.store.subscribe(self._changed)
         self._task = asyncio.create_task(self._run())
 

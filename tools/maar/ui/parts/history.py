@@ -11,7 +11,7 @@ from maar.api.times import format_time, parse_time
 from maar.cli.history_queries import items_of
 from maar.kube.client import Client
 from maar.kube.errors import ForbiddenError
-from maar.ui.parts.timeline import MOST_BARS, SPANS
+from maar.ui.parts.timeline import MOST_BARS, SPANS, seconds_shown
 from maar.ui.request import Request
 
 _STEP_SECONDS = {600: 20, 3600: 120, 6 * 3600: 900, 86_400: 3600, 7 * 86_400: 6 * 3600}
@@ -20,7 +20,7 @@ _DAY = 86_400
 
 async def attempts(client: Client, request: Request) -> Object:
     """Those that have ended, as bars of the timeline."""
-    since = time.time() - request.choice("span", SPANS, "1h")
+    since = time.time() - await seconds_shown(client, request)
     found = await _ask(client, request, {"since": format_time(since)}, most=2 * MOST_BARS)
     items = found.pop("items")
     ended = [each for each in items if each.get("started") and each.get("ended")]

@@ -12,7 +12,7 @@ from maar.cli import job_rows
 from maar.kube.client import Client
 from maar.scheduler.cache.checkpoint import Checkpoint
 from maar.ui.parts.jobs import gpu_count, predicted_start, state_of
-from maar.ui.parts.visible import optional, read_work
+from maar.ui.parts.visible import Work, optional, read_work
 from maar.ui.request import Request
 
 SPANS = {"10m": 600, "1h": 3600, "6h": 6 * 3600, "24h": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
@@ -21,15 +21,17 @@ MOST_BARS = 500
 
 async def ahead(client: Client, request: Request) -> Object:
     """The span reaches as far back as ahead. A bar's `end` is None if nothing tells."""
-    seconds, now = request.choice("span", SPANS, "1h"), time.time()
-    work = await read_work(client, request.namespace)
-    bars = [bar for job in work.jobs if (bar := _bar(job, work.group_of(job)))]
+    work, now = await read_work(client, request.namespace), time.time()
+    bars = _bars(work)
+    span = request["span"] or _fitting_span(bars, now)
+    seconds = request.choice("span", SPANS, span)
     unpredicted = sum(job_rows.phase_of(job) == "Pending" for job in work.jobs)
     unpredicted -= sum(bar["kind"] == "predicted" for bar in bars)
     bars = [bar for bar in bars if bar["start"] < now + seconds]
     bars = [bar for bar in bars if bar["kind"] != "ran" or bar["end"] > now - seconds]
     bars.sort(key=lambda bar: (-bar["gpus"], bar["start"], bar["name"]))
     return {
+        "span": span,
         "seconds": seconds,
         "bars": bars[:MOST_BARS],
         "moreBars": len(bars[MOST_BARS:]),
@@ -37,6 +39,24 @@ async def ahead(client: Client, request: Request) -> Object:
         "reservations": list(map(_reservation, await optional(client, kinds.NODE_RESERVATION))),
         "tenant": work.namespace,
     }
+
+
+async def seconds_shown(client: Client, request: Request) -> int:
+    bars = _bars(await read_work(client, request.namespace))
+    return request.choice("span", SPANS, _fitting_span(bars, time.time()))
+
+
+def _fitting_span(bars: list[Object], now: float) -> str:
+    """The shortest that has the starts of most of what runs or waits."""
+    distances = sorted(abs(bar["start"] - now) for bar in bars if bar["kind"] != "ran")
+    if not distances:
+        return "24h"
+    most = distances[len(distances) * 3 // 4]
+    return next((name for name, seconds in SPANS.items() if most <= seconds), "30d")
+
+
+def _bars(work: Work) -> list[Object]:
+    return [bar for job in work.jobs if (bar := _bar(job, work.group_of(job)))]
 
 
 def _bar(job: Object, group: Object | None) -> Object | None:
