@@ -141,7 +141,38 @@ spec:
       message: >-
         this makes Jobs on your behalf: ask for the create verb on jobs.batch.volcano.sh in this
         namespace
-{{- range list "pods" "cards" "commands" "workflows" }}
+---
+# The webhook writes the submitter. This holds when it does not answer.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-submitters
+  labels: {{- include "maar.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [batch.volcano.sh, scheduling.volcano.sh, flow.volcano.sh]
+        apiVersions: ["*"]
+        resources: [jobs, podgroups, cronjobs, jobflows]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: names-another-or-changed
+      expression: >-
+        !({{ include "maar.isOperator" . }}) && (request.operation == 'UPDATE' ?
+        {{ include "maar.annotationChanged" "maar.dev/submitter" }} :
+        object.metadata.?annotations[?'maar.dev/submitter'].orValue(request.userInfo.username) != request.userInfo.username)
+  validations:
+    # Volcano's controller copies a Job's annotations, and may create pods in every namespace.
+    - expression: >-
+        (request.resource.resource in ['cronjobs', 'jobflows'] &&
+        object.metadata.?annotations[?'maar.dev/submitter'].orValue('') == request.userInfo.username) ||
+        authorizer.group('').resource('pods').check('create').allowed()
+      reason: Forbidden
+      message: >-
+        the annotation maar.dev/submitter is Maar's record of who sent this: leave it out of a new
+        object, and as it is in a stored one
+{{- range list "submitters" "pods" "cards" "commands" "workflows" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

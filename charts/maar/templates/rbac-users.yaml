@@ -42,6 +42,21 @@ rules:
     resources: [{{ $resource }}]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
+  # To follow a Job. Whoever may create one can already mount any Secret of the namespace. These
+  # are not in the view role, which is often bound cluster-wide to show the queues.
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+# For `maar job exec`. It stands apart, as it reaches into every pod of the namespace.
+{{ include "maar.role" (list . "ClusterRole" "exec") }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
 ---
 # Never aggregated: it divides the cluster between tenants.
 {{ include "maar.role" (list . "ClusterRole" "manage") }}

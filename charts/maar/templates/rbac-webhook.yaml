@@ -11,10 +11,13 @@ rules:
   - apiGroups: [flow.volcano.sh]
     resources: [jobtemplates]
     verbs: [get]
-  # To warn of a guarantee that the cluster cannot keep.
+  # To warn of a guarantee that the cluster cannot keep, and of a Job that it cannot run.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list, watch]
   # A namespace can name the queue of its PodGroups.
   - apiGroups: [""]
     resources: [namespaces]

@@ -57,6 +57,15 @@ webhooks:
       "verb" "default-queue" "resource" "podgroups" "secret" true "policy" "Ignore" "seconds" 10
       "conditions" (dict "enters-the-default-queue" $entersDefault "not-from-the-job-controller" $notJobController)
     )) | nindent 4 }}
+  {{- /* These fail open, and a policy then refuses a false name. `mutate` names a new Job's. */}}
+  {{- range list "jobs" "podgroups" "cronjobs" "jobflows" }}
+  {{- $changed := include "maar.annotationChanged" "maar.dev/submitter" }}
+  {{- $when := ternary $specChanged "request.operation != 'UPDATE'" (has . (list "cronjobs" "jobflows")) }}
+  - {{- include "maar.hook" (list $ $seed (dict
+      "verb" "submitter" "resource" . "operations" (ternary "UPDATE" "CREATE, UPDATE" (eq . "jobs")) "policy" "Ignore" "seconds" 5
+      "conditions" (dict "new-or-submitter-changed" (printf "!(%s) && (%s || %s)" (include "maar.isOperator" $) $when $changed))
+    )) | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

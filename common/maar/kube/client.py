@@ -13,7 +13,7 @@ import msgspec
 from aiohttp.connector import Connection
 from yarl import URL
 
-from maar.api.kinds import LEASE, Kind, Object, key_of, split_key
+from maar.api.kinds import LEASE, POD, Kind, Object, key_of, split_key
 from maar.kube.connector import Connector
 from maar.kube.credentials import Credentials, CredentialsError, load_credentials
 from maar.kube.errors import ConflictError, NotFoundError, UnavailableError, error_for
@@ -79,6 +79,8 @@ class Client:
         self, session: aiohttp.ClientSession, kubeconfig: Path | None, credentials: Credentials
     ) -> None:
         self.rate_limit = RateLimit(per_second=10_000, burst=10_000)
+        self.on_warning: Callable[[str], None] | None = None
+        """Gets each `Warning` header, such as those of admission."""
         self._session = session
         assert isinstance(session.connector, _FencedConnector)
         self._connector = session.connector
@@ -179,6 +181,9 @@ class Client:
             async with self._request(method, path, query, data, content_type, _TIMEOUT) as response:
                 reply = await response.read()
             log.detail(5, "API request", method=method, path=path, status=response.status)
+            if self.on_warning:
+                for warning in response.headers.getall("Warning", ()):
+                    self.on_warning(warning)
             if response.status < 300:
                 return reply
             if not attempts or response.status not in (401, 429):
@@ -187,18 +192,28 @@ class Client:
                 await asyncio.sleep(_retry_after_seconds(response))
 
     async def watch(
-        self, kind: Kind, *, quiet_seconds: float, **query: str
+        self, kind: Kind, namespace: str = "", *, quiet_seconds: float, **query: str
     ) -> AsyncGenerator[Sequence[bytes]]:
         """Yields the events that arrive together. A longer silence counts as a lost connection."""
         timeout = aiohttp.ClientTimeout(connect=30, sock_read=quiet_seconds)
-        query["watch"] = "true"
-        async with self._request("GET", path_of(kind), query, None, JSON, timeout) as response:
+        path, query["watch"] = path_of(kind, f"{namespace}/"), "true"
+        async with self._request("GET", path, query, None, JSON, timeout) as response:
             if response.status != 200:
                 raise error_for(response.status, await response.read())
             partial = b""
             async for chunk in response.content.iter_any():
                 *lines, partial = (partial + chunk).split(b"\n")
                 yield lines
+
+    async def pod_log(self, key: str, **query: str) -> AsyncGenerator[bytes]:
+        """Yields it as it arrives. A program that is followed may be silent for any time."""
+        timeout = aiohttp.ClientTimeout(connect=30, sock_read=None if "follow" in query else 30)
+        path = _object_path(POD, key, "log")
+        async with self._request("GET", path, query, None, JSON, timeout) as response:
+            if response.status != 200:
+                raise error_for(response.status, await response.read())
+            async for chunk in response.content.iter_any():
+                yield chunk
 
     async def credentials(self) -> Credentials:
         """Reloaded now and then, and after a 401, since tokens and certificates rotate.

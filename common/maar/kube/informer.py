@@ -61,6 +61,7 @@ class Informer(Generic[T]):
         decode: Callable[[bytes], T | None],
         *,
         optional: bool = False,
+        namespace: str = "",
         **query: str,
     ) -> None:
         self.store: Store[T] = Store()
@@ -68,6 +69,7 @@ class Informer(Generic[T]):
         self._kind = kind
         self._decode = decode
         self._optional = optional
+        self._namespace = namespace
         self._query = query
         self._version = ""
 
@@ -102,7 +104,7 @@ class Informer(Generic[T]):
     async def _list(self) -> None:
         listed: set[str] = set()
         version = ""
-        async for page in self._client.pages(self._kind, **self._query):
+        async for page in self._client.pages(self._kind, self._namespace, **self._query):
             version = page.metadata.version
             for item in page.items or ():
                 listed.add(self._put(_decode_header(item).metadata, item))
@@ -116,6 +118,7 @@ class Informer(Generic[T]):
     async def _watch(self) -> None:
         stream = self._client.watch(
             self._kind,
+            self._namespace,
             quiet_seconds=WATCH_SECONDS + _STALL_GRACE_SECONDS,
             resourceVersion=self._version,
             allowWatchBookmarks="true",

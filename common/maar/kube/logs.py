@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 
-from maar.api.schedulerconfig import DEFAULT_VERBOSITY, LogFormat
+from maar.api.log_settings import DEFAULT_VERBOSITY, LogFormat
 from maar.api.times import format_time
 
 __all__ = ["DEFAULT_VERBOSITY", "LogFormat", "Logger", "configure_logging"]

@@ -10,7 +10,8 @@ import msgspec
 from maar.api import kinds
 from maar.api.extenders import without_keys
 from maar.api.kinds import Object
-from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Component, LogFormat, Setting
+from maar.api.log_settings import LogFormat
+from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, Component, Setting
 from maar.api.times import parse_time
 from maar.config.sources import Sources
 from maar.config.validation import config_faults

@@ -43,6 +43,9 @@ ADMISSION = "maar.dev/admission"
 RESTARTS_GANG = "maar.dev/restarts-gang"
 """It is "true" on a pod whose eviction would restart others of its Job. That is no surplus."""
 
+SUBMITTER = "maar.dev/submitter"
+"""On a Job, PodGroup, CronJob or JobFlow: the user who sent it, as the API server names them."""
+
 # On a PodGroup.
 POD_SETS = "maar.dev/pod-sets"
 """The pods that `minResources` adds up, as the JSON of `maar.api.pod_sets`."""
@@ -141,6 +144,9 @@ SIMULATED_STOP_CODE = "maar.dev/simulated-stop-code"
 
 SIMULATED_FAILURE = "maar.dev/simulated-failure"
 """What goes wrong with a pod, or with a node."""
+
+SIMULATED_LOG = "maar.dev/simulated-log"
+"""Lines for the pod's log, in the local cluster."""
 
 SIMULATED_ARRIVAL = "maar.dev/simulated-arrival"
 """How long after the start of a simulation the object is created, as a Go duration."""

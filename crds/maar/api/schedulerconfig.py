@@ -7,16 +7,15 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 from maar.api import kinds
 from maar.api.autoscaling import AutoscalerSettings, NodeGroupSetting, NodeGroupStatus
 from maar.api.extenders import Extender
+from maar.api.log_settings import LogFormat
 from maar.api.model import AGE, Column, Model, Opaque, OpenModel, Resource, Timestamp
 from maar.api.policy import ActionOption, Tier
 
 CONFIG_NAME = "default"
-DEFAULT_VERBOSITY = 2
 APPLIED = "Applied"
 FILE_APPLIED = "FileApplied"
 
 Component: TypeAlias = Literal["scheduler", "operator", "webhook"]
-LogFormat: TypeAlias = Literal["text", "json"]
 Source: TypeAlias = Literal["socket", "resource", "deleted", "file", "flag", "default"]
 
 Level = Annotated[int, Field(ge=0, le=10)]

@@ -1,5 +1,5 @@
 """Lets one component start another with the same interpreter: `python -m maar.cli`."""
 
-from maar.cli.main import app
+from maar.cli.start import main
 
-app(prog_name="maar")
+main()

@@ -8,6 +8,7 @@ import typer
 
 from maar.api.dns_names import is_dns_label
 from maar.api.kinds import NAMESPACE, Kind, Object, split_key
+from maar.cli.text import printable as printable
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -19,13 +20,16 @@ _CONNECT_SECONDS = 10
 _COMPLETION_SECONDS = 3
 
 
-def printable(text: object) -> str:
-    """One line with no terminal escapes, since tenants write names and messages."""
-    return "".join(each if each.isprintable() else " " for each in str(text))
+def note(text: str) -> None:
+    typer.echo(printable(text), err=True)
+
+
+def warn(text: str) -> None:
+    note(f"Warning: {text}")
 
 
 def complain(problem: str) -> None:
-    typer.echo(f"error: {printable(problem)}", err=True)
+    note(f"error: {problem}")
 
 
 def fail(problem: str) -> NoReturn:
@@ -160,6 +164,10 @@ Namespace = Annotated[
     typer.Option(
         "-n", "--namespace", autocompletion=names_of(NAMESPACE), help="By default the context's."
     ),
+]
+AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="In every namespace.")]
+Selector = Annotated[
+    str, typer.Option("-l", "--selector", help="Only those with these labels: team=vision.")
 ]
 # As in kubectl, these are accepted for what has no namespace, so that an alias can add them.
 IgnoredNamespace = Annotated[str, typer.Option("-n", "--namespace", hidden=True)]

@@ -1,17 +1,19 @@
 """`maar job list`, `view`, `suspend`, `resume` and `delete`. Rights to one namespace are enough."""
 
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from maar.api import kinds
 from maar.api.kinds import Object, key_of
-from maar.cli import job_text
+from maar.cli import job_attach, job_rows, job_run, job_text
 from maar.cli.changes import NotDoneError, change_each, key_for, send_command
-from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
+from maar.cli.connection import AllNamespaces, Selector, Context, Kubeconfig, Namespace, names_of, require, run
 from maar.cli.job_devices import device_rows
-from maar.cli.job_text import phase_of
+from maar.cli.job_flags import Name, Names
+from maar.cli.job_rows import phase_of
 from maar.cli.job_topology import domain_rows, partition_rows
 from maar.cli.output import DocumentOutput, NoHeaders, Output, print_list, print_object, print_table
 
@@ -19,49 +21,61 @@ if TYPE_CHECKING:
     from maar.kube.client import Client
 
 app = typer.Typer()
-job = typer.Typer(help="List, view, suspend, resume and delete Jobs.", no_args_is_help=True)
+job = typer.Typer(help="Run, follow, list and stop Jobs.", no_args_is_help=True)
 app.add_typer(job, name="job")
+job.add_typer(job_run.app)
+job.add_typer(job_attach.app)
 
 _SUSPENDED = ("Aborting", "Aborted")
 _ACTIVE = ("Pending", "Running", "Restarting")
-
-Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names_of(kinds.JOB))]
-Names = Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=names_of(kinds.JOB))]
 
 
 @job.command("list")
 def list_(
     namespace: Namespace = "",
-    everywhere: Annotated[
-        bool, typer.Option("-A", "--all-namespaces", help="In every namespace.")
-    ] = False,
+    everywhere: AllNamespaces = False,
     queue: Annotated[
         str,
         typer.Option(
             "-q", "--queue", autocompletion=names_of(kinds.QUEUE), help="Only those in this queue."
         ),
     ] = "",
-    selector: Annotated[
-        str, typer.Option("-l", "--selector", help="Only those with these labels: team=vision.")
-    ] = "",
+    selector: Selector = "",
+    mine: Annotated[bool, typer.Option("--mine", help="Only those that you submitted.")] = False,
+    watch: Annotated[
+        bool, typer.Option("-w", "--watch", help="Then print a Job again whenever it changes.")
+    ] = False,
     output: Output = None,
     no_headers: NoHeaders = False,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
 ) -> None:
-    """List Jobs, with the reason why each one waits."""
+    """List Jobs, with the reason why each one waits and when it should start."""
+    from maar.kube.errors import ForbiddenError
 
     async def show(client: "Client", namespace: str) -> None:
-        jobs = await client.list(kinds.JOB, "" if everywhere else namespace, labelSelector=selector)
-        jobs = [each for each in jobs if not queue or job_text.queue_of(each) == queue]
+        namespace, user = "" if everywhere else namespace, None
+        if mine:
+            user = (await client.create(kinds.SELF_REVIEW, {}))["status"]["userInfo"]["username"]
+        choose = partial(job_rows.chosen, queue=queue, user=user)
+        if watch:
+            from maar.cli.job_watch import watch_list
+
+            await watch_list(
+                client, namespace, selector=selector, choose=choose, output=output, headers=not no_headers
+            )
+        jobs = choose(await client.list(kinds.JOB, namespace, labelSelector=selector))
         if output in ("json", "yaml"):
             print_list(jobs, output)
             return
-        rows = [job_text.row(each, namespace=everywhere, wide=output == "wide") for each in jobs]
-        where = "" if everywhere else f' in namespace "{namespace}"'
-        print_table(rows, headers=not no_headers, if_empty=f"No jobs found{where}.")
+        groups: list[Object] = []
+        with suppress(ForbiddenError):
+            groups = await client.list(kinds.POD_GROUP, namespace) if job_rows.any_waits(jobs) else []
+        rows = job_rows.rows(jobs, groups, namespace=everywhere, wide=output == "wide")
+        print_table(rows, headers=not no_headers, if_empty=job_rows.none_found(namespace))
 
-    run(show, kubeconfig, context, namespace)
+    with suppress(*[KeyboardInterrupt] if watch else []):
+        run(show, kubeconfig, context, namespace)
 
 
 @job.command()
@@ -72,7 +86,8 @@ def view(
     kubeconfig: Kubeconfig = None,
     context: Context = "",
 ) -> None:
-    """Show a Job: its state and why, its tasks, domains, partitions and devices, and its Events."""
+    """Show a Job: its state and why, its attempts, the pod that failed first, and where it runs."""
+    from maar.cli.job_attempts import attempt_rows, first_failure
     from maar.kube.errors import ForbiddenError
 
     async def show(client: "Client", namespace: str) -> None:
@@ -83,12 +98,18 @@ def view(
         events, about = None, f"involvedObject.uid={body['metadata']['uid']}"
         with suppress(ForbiddenError):
             events = await client.list(kinds.EVENT, namespace, fieldSelector=about)
-        placement = {
-            "Domains": await domain_rows(client, body),
+        group = None
+        with suppress(ForbiddenError):
+            group = await client.get(kinds.POD_GROUP, job_rows.group_key(body))
+        tables = {
+            "Attempts": attempt_rows(body),
+            "Domains": domain_rows(group),
             "Partitions": await partition_rows(client, body),
             "Devices": await device_rows(client, body),
         }
-        typer.echo("\n".join(job_text.description(body, events, placement)))
+        failure = await first_failure(client, body)
+        told = failure.lines() if failure else []
+        typer.echo("\n".join(job_text.description(body, events, tables, group=group, failure=told)))
 
     run(show, kubeconfig, context, namespace)
 

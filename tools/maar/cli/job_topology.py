@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from maar.api import keys, kinds
-from maar.api.kinds import Object, object_key
+from maar.api.kinds import Object
 from maar.api.spans import Span, decode_spans
 from maar.cli.output import NONE
 
@@ -14,14 +14,7 @@ if TYPE_CHECKING:
 _MOST_NODES = 4
 
 
-async def domain_rows(client: "Client", job: Object) -> list[Object]:
-    """Empty if the user may not read PodGroups."""
-    from maar.kube.errors import ForbiddenError
-
-    metadata, group = job["metadata"], None
-    key = object_key(metadata["namespace"], f"{metadata['name']}-{metadata['uid']}")
-    with suppress(ForbiddenError):
-        group = await client.get(kinds.POD_GROUP, key)
+def domain_rows(group: Object | None) -> list[Object]:
     text = group["metadata"].get("annotations", {}).get(keys.DOMAINS, "") if group else ""
     return list(map(_domains, decode_spans(text)))
 

@@ -1,6 +1,6 @@
 """Gathers the commands, and takes kubectl's global flags anywhere among their words."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -19,6 +19,7 @@ from maar.cli import (
     top,
     webhook,
     whatif,
+    workflows,
 )
 
 _GLOBAL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
@@ -65,11 +66,31 @@ app = typer.Typer(
     # Plain help, like kubectl's. Importing Rich for it would take as long as all the rest.
     rich_markup_mode=None,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"maar {version('maar')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _flags(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for module in (
     local,
     job,
     explain,
     queue,
+    workflows,
     top,
     whatif,
     crds,

@@ -100,7 +100,7 @@ class LocalCluster(ControlPlane):
         self.sockets.mkdir(mode=0o700, exist_ok=True)
         self.run_deployment("operator")
         self.run_deployment("webhook", f"--bind-address={LOOPBACK}")
-        self._run_module("simulator", "maar.local.simulator", [self.kubeconfig])
+        self._run_module("simulator", "maar.local.simulator", [self.kubeconfig, self.state])
         add_nodes(self.kube, self._nodes, self._hardware)
         self.wait_until_ready()
 

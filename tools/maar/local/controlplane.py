@@ -171,6 +171,8 @@ class ControlPlane:
             "client-ca-file": "ca.crt",
             "tls-cert-file": "server.crt",
             "tls-private-key-file": "server.key",
+            "kubelet-client-certificate": "server.crt",
+            "kubelet-client-key": "server.key",
             "service-account-issuer": "https://kubernetes.default.svc",
             "service-account-key-file": "server.key",
             "service-account-signing-key-file": "server.key",

@@ -1,10 +1,13 @@
-"""Acts as the kubelet of the simulated nodes: `python -m maar.local.simulator KUBECONFIG`."""
+"""Acts as the kubelet of the simulated nodes: `python -m maar.local.simulator KUBECONFIG [FOLDER]`.
+
+With the folder of the API server's certificates, it also serves the pods' logs.
+"""
 
 import asyncio
 import sys
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import msgspec
@@ -18,9 +21,11 @@ from maar.kube.logs import DEFAULT_VERBOSITY, configure_logging
 from maar.kube.process import run_until_signalled
 from maar.kube.store import Index
 from maar.kube.workqueue import WorkQueue
+from maar.local.children import LOOPBACK
 from maar.local.claims import unready_claim
 from maar.local.device_plugins import DevicePlugin, plugin_of
 from maar.local.kubelet import Clocks, Delay, Devices, Remove, Report, next_step
+from maar.local.logs import LogServer
 from maar.local.nodes import SIMULATED
 from maar.local.outages import SHUTDOWN, UNREACHABLE, next_patch, outage_of
 
@@ -45,13 +50,19 @@ class Simulator:
         """By UID, for each pod that a device plugin was asked about. Empty if it agreed."""
         self._admitting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """By node: a kubelet admits one pod at a time."""
+        self._port = 0
+        self._announced: set[str] = set()
+        """The UIDs of the nodes that have this port."""
         self._node_queue = WorkQueue("nodes")
         self._queue = WorkQueue("pods")
         self._nodes.store.subscribe(self._node_changed)
         self._pods.store.subscribe(self._pod_changed)
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
+    async def run(self, certificates: Path | None = None) -> None:
+        async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+            if certificates:
+                logs = LogServer(self._client, self._pods.store.get)
+                self._port = await stack.enter_async_context(logs.serving(certificates))
             tasks.create_task(self._nodes.run())
             tasks.create_task(self._pods.run())
             tasks.create_task(self._node_queue.run(self._advance_node, workers=1))
@@ -62,6 +73,7 @@ class Simulator:
             self._node_queue.add(new.metadata.name)
         elif old:
             self._admitting.pop(old.metadata.name, None)
+            self._announced.discard(old.metadata.uid)
 
     def _pod_changed(self, old: PodView | None, new: PodView | None) -> None:
         if new:
@@ -73,6 +85,8 @@ class Simulator:
     async def _advance_node(self, name: str) -> None:
         if not (node := self._nodes.store.get(name)):
             return
+        if self._port and node.metadata.uid not in self._announced:
+            await self._announce(node)
         if step := next_patch(node, time.time()):
             with suppress(NotFoundError):
                 await self._client.patch(
@@ -81,6 +95,17 @@ class Simulator:
         else:
             for key in self._pods_on[name]:
                 self._queue.add(key)
+
+    async def _announce(self, node: NodeView) -> None:
+        """Tells the API server where this node's kubelet listens."""
+        status = {
+            "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": self._port}},
+        }
+        with suppress(NotFoundError):
+            name = node.metadata.name
+            await self._client.patch(kinds.NODE, name, {"status": status}, subresource="status")
+            self._announced.add(node.metadata.uid)
 
     async def _advance(self, key: str) -> None:
         pod, now = self._pods.store.get(key), time.time()
@@ -129,11 +154,11 @@ class Simulator:
             await self._client.patch(kinds.NODE, name, unlock)
 
 
-async def _simulate(kubeconfig: Path) -> None:
+async def _simulate(kubeconfig: Path, certificates: Path | None = None) -> None:
     async with connect(kubeconfig, agent="maar-simulator") as client:
-        await Simulator(client).run()
+        await Simulator(client).run(certificates)
 
 
 if __name__ == "__main__":
     configure_logging(verbosity=DEFAULT_VERBOSITY, log_format="text")
-    run_until_signalled(_simulate(Path(sys.argv[1])))
+    run_until_signalled(_simulate(*map(Path, sys.argv[1:])))

@@ -29,10 +29,12 @@ from maar.webhooks.group_status import status_restored
 from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.network import NetworkStore
 from maar.webhooks.newer_fields import naming_unknown_fields
+from maar.webhooks.nodes import NodeStore
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
 from maar.webhooks.rules.disruption_budgets import budget_warnings
+from maar.webhooks.rules.feasibility import cap_faults, demands_of
 from maar.webhooks.rules.ignored import (
     ignored_in_group,
     ignored_in_job,
@@ -62,6 +64,7 @@ from maar.webhooks.rules.submission import (
 from maar.webhooks.rules.template_errors import UNKNOWN_FIELD
 from maar.webhooks.rules.topology import topologies_of
 from maar.webhooks.server import Hook
+from maar.webhooks.submitters import record_submitter, submitter_patch
 from maar.webhooks.templates import TemplateChecker
 from maar.webhooks.workflows import WorkflowHooks
 
@@ -75,7 +78,13 @@ class Hooks:
         network: NetworkStore,
         templates: TemplateChecker,
         volcano: VolcanoWatch,
+        nodes: NodeStore,
+        *,
+        operator: str,
     ) -> None:
+        self._nodes = nodes
+        self._operator = operator
+        """Its user name."""
         self._client = client
         self._queues = queues
         self._budgets = budgets
@@ -98,7 +107,10 @@ class Hooks:
             "/commands/validate": self._validate_command,
         }
         settings: dict[str, Hook] = {"/schedulerconfigs/validate": self._validate_config}
-        return settings | self._standing_by(of_volcanos_kinds)
+        hooks = settings | self._standing_by(of_volcanos_kinds)
+        hooks["/jobs/mutate"] = partial(self._with_submitter, hooks["/jobs/mutate"])
+        submitted = (kinds.JOB, kinds.POD_GROUP, kinds.CRON_JOB, kinds.JOB_FLOW)
+        return hooks | {f"/{kind.plural}/submitter": record_submitter for kind in submitted}
 
     def private(self) -> dict[str, Hook]:
         """By path, without its token. These read a tree, the nodes or a namespace."""
@@ -124,6 +136,13 @@ class Hooks:
     async def _unless_volcano_runs(self, hook: Hook, request: Request) -> AdmissionResult:
         """While it does, its own admission decides on its kinds."""
         return AdmissionResult() if self._volcano.present.is_set() else await hook(request)
+
+    async def _with_submitter(self, hook: Hook, request: Request) -> AdmissionResult:
+        """Saves a new Job the call to another hook. The operator passes on its owner's."""
+        result = await hook(request)
+        if request.operation == "CREATE" and request.user_info.username != self._operator:
+            result.patch.extend(submitter_patch(request))
+        return result
 
     async def _mutate_job(self, request: Request) -> AdmissionResult:
         try:
@@ -170,6 +189,10 @@ class Hooks:
         if first_faults(limit_faults(job.spec)):
             return AdmissionResult()
         warnings = _first(budget_warnings(job, self._budgets.of(namespace)))
+        demands = demands_of(job.spec)
+        over_cap = partial(cap_faults, demands=demands, minimum=job.spec.min_available)
+        warnings += map(str, await self._queues.refusals(job.spec.queue, over_cap))
+        warnings += self._nodes.warnings(demands)
         # The public hook refuses a parent queue, and may not say what lies below it.
         children = self._queues.cached_children(job.spec.queue)
         if usable := [each.key for each in children if not closed_to_namespace([each], namespace)]:

@@ -12,6 +12,7 @@ from maar.kube.volcano import VolcanoWatch
 from maar.webhooks.budgets import BudgetStore
 from maar.webhooks.hooks import Hooks
 from maar.webhooks.network import NetworkStore
+from maar.webhooks.nodes import NodeStore
 from maar.webhooks.queues import QueueStore
 from maar.webhooks.server import serve
 from maar.webhooks.templates import TemplateChecker
@@ -47,7 +48,11 @@ async def run_webhook(options: Options) -> None:
         network = NetworkStore(client)
         templates = TemplateChecker(client, namespace=options.namespace)
         volcano = VolcanoWatch(client)
-        hooks = Hooks(client, queues, budgets, network, templates, volcano)
+        nodes = NodeStore(client)
+        release = options.name.removesuffix("-webhook")
+        operator = f"system:serviceaccount:{options.namespace}:{release}-operator"
+        hooks = Hooks(client, queues, budgets, network, templates, volcano, nodes, operator=operator)
+        tasks.create_task(nodes.run())
         tasks.create_task(volcano.run())
         tasks.create_task(trust.run())
         tasks.create_task(queues.run())

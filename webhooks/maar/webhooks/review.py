@@ -35,8 +35,12 @@ class _Metadata(msgspec.Struct, rename="camel"):
     managed_fields: list[_Manager] | None = None
 
 
+class _User(msgspec.Struct):
+    username: str = ""
+
+
 class Request(msgspec.Struct, rename="camel"):
-    """It leaves out who asks. Only the API server can know that, so its CEL decides on rights."""
+    """Any caller can claim to be any user, so the API server's own CEL decides on rights."""
 
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE"]
@@ -45,6 +49,7 @@ class Request(msgspec.Struct, rename="camel"):
     object: Object | None = None
     old_object: Object | None = None
     options: _Options | None = None
+    user_info: _User = msgspec.field(default_factory=_User)
 
     def __post_init__(self) -> None:
         if self.operation != "DELETE" and self.object is None:

@@ -44,11 +44,14 @@ def scheduled_job(cron: CronJob, schedule: Schedule, due: int) -> Object:
     """Its name follows from the time, so that creating it twice is harmless."""
     template = cron.spec.job_template
     stamp = datetime.fromtimestamp(due, schedule.zone).isoformat().replace("+00:00", "Z")
+    annotations = {k: v for k, v in template.metadata.annotations.items() if k != keys.SUBMITTER}
+    if submitter := cron.metadata.annotations.get(keys.SUBMITTER):
+        annotations[keys.SUBMITTER] = submitter
     metadata = {
         "name": f"{cron.metadata.name}-{due // 60}",
         "namespace": cron.metadata.namespace,
         "labels": template.metadata.labels,
-        "annotations": template.metadata.annotations | {keys.SCHEDULED_TIME: stamp},
+        "annotations": annotations | {keys.SCHEDULED_TIME: stamp},
         "ownerReferences": [cron.as_controller()],
     }
     return {"metadata": metadata, "spec": template.spec.as_written()}

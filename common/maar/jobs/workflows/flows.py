@@ -32,11 +32,12 @@ def step_job(flow: JobFlow, step: Step, template: JobTemplate) -> Object:
         keys.CREATED_BY_FLOW: f"{namespace}.{flow.metadata.name}",
         keys.CREATED_BY_TEMPLATE: f"{namespace}.{step.name}",
     }
+    submitter = flow.metadata.annotations.get(keys.SUBMITTER)
     metadata = {
         "name": job_name(flow, step.name),
         "namespace": namespace,
         "labels": {key: value for key, value in origin.items() if len(value) <= LONGEST_LABEL},
-        "annotations": origin,
+        "annotations": origin | ({keys.SUBMITTER: submitter} if submitter else {}),
         "ownerReferences": [flow.as_controller()],
     }
     spec = patched(template.spec.as_written(), step.patch.job_spec.as_written())

@@ -1,0 +1,90 @@
+"""Creating an object from flags: their checks, `--dry-run`, and admission's warnings."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from maar.api.dns_names import LONGEST_SUBDOMAIN, is_object_name
+from maar.api.kinds import Kind, Object
+from maar.api.quantity import parse_quantity
+from maar.api.times import parse_duration
+from maar.cli.connection import warn
+from maar.cli.output import print_object, print_yaml
+
+if TYPE_CHECKING:
+    from maar.kube.client import Client
+
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print the manifest, and send nothing to the cluster.")
+]
+
+
+def object_name(text: str) -> str:
+    if text and not is_object_name(text):
+        form = f"up to {LONGEST_SUBDOMAIN} of a-z, 0-9 and inner hyphens"
+        raise typer.BadParameter(f"{text[:64]!r} is not a name: use {form}")
+    return text
+
+
+def quantity(text: str) -> str:
+    try:
+        if text and parse_quantity(text) < 0:
+            raise ValueError(f"{text[:64]!r} is negative")
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text.strip()
+
+
+def _duration(text: str) -> str:
+    try:
+        if text and parse_duration(text) < 1:
+            raise ValueError("write 1s or more")
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text
+
+
+def duration_option(flag: str, meaning: str) -> Any:
+    return typer.Option(flag, callback=_duration, metavar="DURATION", help=meaning)
+
+
+def assignments(texts: Iterable[str] | None, flag: str) -> dict[str, str]:
+    found = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise typer.BadParameter(f"write NAME=VALUE, not {text[:64]!r}", param_hint=flag)
+        found[name] = value
+    return found
+
+
+def amounts(texts: Iterable[str] | None, flag: str) -> dict[str, str]:
+    """Each text may list several, with commas between."""
+    given = assignments((each for text in texts or () for each in text.split(",")), flag)
+    try:
+        return {name: quantity(amount or " ") for name, amount in given.items()}
+    except typer.BadParameter as error:
+        raise typer.BadParameter(error.message, param_hint=flag) from None
+
+
+def print_manifest(body: Object, form: str | None) -> None:
+    if form == "json":
+        print_object(body, form)
+    else:
+        print_yaml(body, sort_keys=False)
+
+
+async def create(client: "Client", kind: Kind, body: Object) -> Object:
+    """As strict as kubectl, and with the warnings that it would show."""
+    client.on_warning = _show_warning
+    try:
+        return await client.create(kind, body, fieldValidation="Strict", fieldManager="maar")
+    finally:
+        client.on_warning = None
+
+
+def _show_warning(header: str) -> None:
+    """A header reads `299 - "text"`."""
+    warn(re.sub(r"\\(.)", r"\1", header.partition('"')[2].removesuffix('"')))
