@@ -14,29 +14,12 @@ from typer.testing import CliRunner
 from maar.cli.main import app
 from maar.local.children import LOOPBACK, reserve_port
 from tests.support import objects
+from tests.support.cli import maar, printed, refusal
 from tests.support.jobs import SubmittedJob
 from tests.support.objects import GPU
 from tests.support.paths import ROOT
 from tests.support.queues import Queues
 from tests.support.waiting import wait_until
-
-
-def maar(kubeconfig, words):
-    arguments = [*words.split(), f"--kubeconfig={kubeconfig}"]
-    return CliRunner().invoke(app, arguments, catch_exceptions=False)
-
-
-def printed(kubeconfig, words):
-    result = maar(kubeconfig, words)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def refusal(kubeconfig, words):
-    result = maar(kubeconfig, words)
-    assert (result.exit_code, result.stdout) == (1, "")
-    (line,) = result.stderr.splitlines()
-    return line.removeprefix("error: ")
 
 
 @pytest.fixture
@@ -73,8 +56,7 @@ def test_a_tenant_sees_why_a_job_waits(cluster, namespace, tenant):
     wait_until(lambda: [namespace, "j"] in [each[:2] for each in row(cluster.kubeconfig, "-A")])
     assert printed(tenant, "job list -q other") == printed(tenant, "job list -l a=b") == ""
     view = wait_until(lambda: GPU in (text := printed(tenant, "job view job/j")) and text)
-    assert "Events: you may not list them" in view
-    assert "may not" not in printed(cluster.kubeconfig, f"job view j -n {namespace}")
+    assert "may not" not in view
     (listed,) = json.loads(printed(tenant, "job list -o json"))["items"]
     viewed = yaml.safe_load(printed(tenant, "job view j -o yaml"))
     assert listed["spec"] == viewed["spec"] == job.get()["spec"]

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from maar.api import kinds
 from maar.api.times import format_time
-from maar.cli import job_text, output
+from maar.cli import job_rows, job_text, output
 from maar.cli.changes import key_for
 from maar.cli.main import app
 from maar.cli.queue_tree import frame
@@ -74,7 +74,7 @@ def test_what_names_nothing_or_another_kind_is_refused(name, capsys):
 def test_a_tenants_text_cannot_steer_the_terminal(capsys):
     job = objects.job("j") | {"status": {"state": {"message": HOSTILE}}}
     event = {"lastTimestamp": format_time(0), "reason": HOSTILE, "message": HOSTILE}
-    lines = output.table([job_text.row(job, namespace=True, wide=True)])
+    lines = output.table([job_rows.row(job, namespace=True, wide=True)])
     lines += job_text.description(job, [event])
     assert sum("[red]no [2J   room[/]" in line for line in lines) == 3
     for form in ("json", "yaml"):
@@ -87,8 +87,8 @@ def test_a_tenants_text_cannot_steer_the_terminal(capsys):
 
 def test_a_job_with_no_spec_is_shown():
     job = {"metadata": {"name": "j", "namespace": "lab"}}
-    cells = job_text.row(job, namespace=False, wide=False)
-    assert list(cells.values()) == ["j", "default", "Pending", "0/0", "<none>", ""]
+    cells = job_rows.row(job, namespace=False, wide=False)
+    assert list(cells.values()) == ["j", "default", "Pending", "0/0", "<none>", "0", *["<none>"] * 3, ""]
     assert "Tasks: <none>" in job_text.description(job, [])
 
 

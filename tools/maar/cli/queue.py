@@ -8,6 +8,7 @@ import typer
 from maar.api import cards, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import amount_of
+from maar.cli import queue_objects
 from maar.cli.changes import NotDoneError, change_each, send_command
 from maar.cli.connection import (
     Context,
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
     from maar.kube.client import Client
 
 app = typer.Typer()
-queue = typer.Typer(help="List, open and close Queues.", no_args_is_help=True)
+queue = typer.Typer(help="Create, list, close and delete Queues.", no_args_is_help=True)
 app.add_typer(queue, name="queue")
+queue.add_typer(queue_objects.app)
 
 Names = Annotated[
     list[str], typer.Argument(metavar="NAME...", autocompletion=names_of(kinds.QUEUE))

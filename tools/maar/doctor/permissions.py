@@ -106,7 +106,8 @@ def _webhook_needs(webhook: Component) -> Iterator[_Need]:
     name = webhook.flag("--name")
     yield from _BOTH
     yield _Need("get", "namespaces jobtemplates.flow.volcano.sh")
-    yield _Need(_READ, "poddisruptionbudgets.policy")
+    yield _Need(_READ, "poddisruptionbudgets.policy deviceclasses.resource.k8s.io")
+    yield _Need("watch", "nodes")
     yield _Need("create", "podtemplates", webhook.namespace)
     yield _Need("get create patch update", "secrets", webhook.namespace, name)
     for kind in WEBHOOK_CONFIGURATIONS:

@@ -1,0 +1,343 @@
+"""A researcher's day, with only maar-view and maar-edit in one namespace."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from maar.api import keys, kinds
+from maar.cli import quick_list
+from maar.kube.errors import ForbiddenError
+from tests.support import objects, waiting
+from tests.support.cli import maar, printed, refusal, rows_in
+from tests.support.objects import GPU
+from tests.support.queues import Queues
+from tests.support.waiting import wait_until
+
+ENDS = f"--annotation {keys.SIMULATED_RUN_TIME}=0s"
+
+
+def user_in(cluster, namespace, name, *roles):
+    user = cluster.as_user(name)
+    for role in roles:
+        binding = {
+            "metadata": {"name": f"{name}-{role}", "namespace": namespace},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": name}],
+        }
+        cluster.kube.create(kinds.Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"), binding)
+    config = yaml.safe_load(user.kubeconfig.read_text())
+    config["contexts"][0]["context"]["namespace"] = namespace
+    user.kubeconfig.write_text(yaml.safe_dump(config))
+    waiting.once_accepted(lambda: user.list(kinds.POD if "maar-edit" in roles else kinds.JOB, namespace), ForbiddenError)
+    return user
+
+
+@pytest.fixture
+def ann(cluster, namespace):
+    return user_in(cluster, namespace, "ann", "maar-view", "maar-edit")
+
+
+@pytest.fixture
+def me(ann):
+    return ann.kubeconfig
+
+
+@contextmanager
+def running(kubeconfig, words):
+    """Yields the process, and a function that reads its output up to a line with some text."""
+    command = [sys.executable, "-m", "maar.cli", f"--kubeconfig={kubeconfig}", *words.split()]
+    lines, seen = queue.Queue(), []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        reader = threading.Thread(target=lambda: [*map(lines.put, process.stdout), lines.put(None)])
+        reader.start()
+
+        def until(*texts):
+            while not (seen and all(text in seen[-1] for text in texts)):
+                seen.append(lines.get(timeout=waiting.TIMEOUT))
+                assert seen[-1] is not None, seen
+            return seen
+
+        try:
+            yield process, until
+        finally:
+            process.kill()
+            reader.join()
+
+
+def annotate_pod(cluster, key, **values):
+    given = {f"maar.dev/simulated-{name.replace('_', '-')}": v for name, v in values.items()}
+    cluster.kube.patch(kinds.POD, key, {"metadata": {"annotations": given}})
+
+
+def await_phase(kubeconfig, name, phase):
+    wait_until(lambda: json.loads(printed(kubeconfig, f"job view {name} -o json"))["status"]["state"]["phase"] == phase)
+
+
+def test_a_job_is_run_followed_and_read_by_rank(me):
+    words = f"job run train --image torch --replicas 3 --gpus 2 --framework pytorch -f {ENDS}"
+    result = maar(me, words, "python", "-n", "a b", "$(HOME)")
+    assert (result.exit_code, result.stderr.splitlines()[-1]) == (0, 'job "train" is Completed')
+    logs = printed(me, "job logs train").splitlines()
+    assert sorted(logs) == sorted(result.stdout.splitlines())
+    pods = ["[train-master-0]", "[train-worker-0]", "[train-worker-1]"]
+    assert [line.split()[:2] for line in logs] == [[pod, "[simulated]"] for pod in pods for _ in "ab"]
+    assert logs[0].endswith("torch: python -n 'a b' '$(HOME)'")
+    assert printed(me, "job logs train --rank 2").splitlines() == [line.partition(" ")[2] for line in logs[4:]]
+    assert printed(me, "job logs train --task worker --tail 1").splitlines() == logs[3::2]
+    assert printed(me, "job wait train") == 'job "train" is Completed\n'
+    (row,) = rows_in(printed(me, "job list"))
+    assert (row["GPUS"], row["SUBMITTER"], row["DURATION"][-1]) == ("6", "ann", "s")
+    for words, cause in {
+        "job logs train --rank 3": "has 3 pods, counted from 0",
+        "job logs train --task ps": "it has master, worker",
+        "job logs train -c other": "choose from main",
+        "job run train --image a": 'job "train" exists',
+        "job run other --image a --queue absent": 'queue "absent" does not exist',
+    }.items():
+        assert cause in refusal(me, words)
+
+
+@pytest.mark.parametrize("framework", ["mpi", "tensorflow", "ray"])
+def test_each_frameworks_job_is_admitted_without_a_warning(ann, framework):
+    words = f"job run j --image a --replicas 2 --gpus 1 --cpu 1 --memory 1Gi --framework {framework}"
+    words += " -e A=b -v data:/data:ro -v secret/s:/s --time-limit 1h --estimate 5m --dry-run"
+    manifest = printed("unused", words, "true")
+    ann.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f-", stdin=manifest)
+
+
+def test_a_failure_names_its_pod_node_code_cause_and_last_lines(cluster, namespace, me):
+    with running(me, "job run oom --image a --replicas 2 --retries 1 --follow") as (process, until):
+        for retry, fields in enumerate([{"exit_code": "3", "run_time": "0s"}, {"failure": "OOMKilled"}]):
+            key = f"{namespace}/oom-worker-{retry}"
+
+            def is_running(key=key, retry=retry):
+                pod = cluster.kube.get(kinds.POD, key)
+                is_new = pod["metadata"]["annotations"][keys.JOB_RETRY_COUNT] == str(retry)
+                return is_new and pod["status"]["phase"] == "Running" and pod["spec"]["nodeName"]
+
+            node = wait_until(is_running)
+            annotate_pod(cluster, key, log=f"step {retry}\n\x1b[2Jout of \x1b]0;title\x07memory\x9b")
+            until(f"[oom-worker-{retry}] out of memory")
+            annotate_pod(cluster, key, **fields)
+        seen = until("| [simulated] exit code 137 (OOMKilled)")
+        assert process.wait(waiting.TIMEOUT) == 137
+    assert seen.count("[oom-worker-1] step 1\n") == 1
+    view = printed(me, "job view oom")
+    assert all(line.isprintable() for line in (view + "".join(seen)).split("\n"))
+    words = " ".join(view.split())
+    assert f"Pod: oom-worker-1 Container: main Node: {node} Exit code: 137 Cause: OOMKilled" in words
+    assert "| step 1 | out of memory | [simulated] exit code 137" in words
+    attempts = rows_in(view.partition("Attempts:\n")[2].partition("\n\n")[0])
+    assert [(each["ATTEMPT"], each["RESULT"], each["FIRST-FAILED"], each["EXIT"]) for each in attempts] == [
+        ("1", "Error", "oom-worker-0", "3"),
+        ("2", "OOMKilled", "oom-worker-1", "137"),
+    ]
+    assert maar(me, "job wait oom").exit_code == 1
+
+    viewer = user_in(cluster, namespace, "vic", "maar-view").kubeconfig
+    words = " ".join(printed(viewer, "job view oom").split())
+    assert "Exit code: 137" in words
+    assert "Log: you may not read pods" in words
+    assert "Events: you may not list them" in words
+    assert "forbidden" in refusal(viewer, "job logs oom")
+
+
+def test_a_retry_is_a_new_job_of_whoever_asks(cluster, namespace, me):
+    printed(me, f"job run j --image a {ENDS} --annotation {keys.SIMULATED_EXIT_CODE}=4")
+    assert maar(me, "job wait j").exit_code == 1
+    bob = user_in(cluster, namespace, "bob", "maar-edit").kubeconfig
+    result = maar(bob, "job retry j -f")
+    assert (result.exit_code, result.stderr.splitlines()[0]) == (4, 'job "j" retried as job "j-retry-1"')
+    assert [row["NAME"] for row in rows_in(printed(bob, "job list --mine"))] == ["j-retry-1"]
+    assert "exit code 4" in printed(me, "job logs j")
+
+    printed(me, "job run long --image a")
+    assert "has not ended" in refusal(me, "job retry long")
+    assert refusal(me, "job wait long --timeout 100ms").startswith("timed out while")
+    printed(me, "job suspend long")
+    assert maar(me, "job wait long").exit_code == 1
+    assert printed(me, "job retry long") == 'job "long" resumed\n'
+    await_phase(me, "long", "Running")
+
+
+def test_a_waiting_job_shows_its_reason_and_start_until_it_is_deleted(cluster, namespace, me):
+    with Queues(cluster.kube, prefix=f"{namespace}-") as queues:
+        flags = f"--image a --gpus 1 --queue {queues.add('small', capability={GPU: '1'})}"
+        printed(me, f"job run first {flags} --estimate 3h")
+        await_phase(me, "first", "Running")
+        with running(me, "job list -w --mine") as (watcher, listed):
+            listed("first", "Running")
+            with running(me, f"job run second {flags} -f") as (process, until):
+                until("is Pending", "is capped at 1", "Predicted start: 2")
+                listed("second", "Pending", "is capped at 1")
+                assert rows_in(printed(me, "job list"))[1]["START"] in ("2h", "3h")
+                assert "predicted for" in printed(me, "job view second")
+                assert "add -f to wait" in refusal(me, "job logs second")
+                printed(me, "job delete second")
+                until("was deleted before it ended")
+                assert process.wait(waiting.TIMEOUT) == 1
+            listed("second", "Deleted")
+            watcher.send_signal(signal.SIGINT)
+            assert watcher.wait(waiting.TIMEOUT) == 0
+        printed(me, "job delete first")
+
+
+def test_ctrl_c_leaves_the_job_running(me):
+    with running(me, "job run j --image a -f") as (process, until):
+        until("[simulated]")
+        process.send_signal(signal.SIGINT)
+        until("goes on. To stop it: maar job delete j")
+        assert process.wait(waiting.TIMEOUT) == 130
+    await_phase(me, "j", "Running")
+
+
+def test_exec_needs_its_role_and_hands_over_to_kubectl(cluster, namespace, me, monkeypatch):
+    monkeypatch.setenv("PATH", f"{cluster.tools['kubectl'].parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("HOME", str(cluster.state))
+    printed(me, "job run j --image a --replicas 2")
+    await_phase(me, "j", "Running")
+    assert "ask for the role maar-exec" in refusal(me, "job exec j", "true")
+    bob = user_in(cluster, namespace, "bob", "maar-exec", "maar-edit").kubeconfig
+    with running(bob, "job exec j --rank 1 -- ls -n") as (process, until):
+        until("this node is simulated, and runs no containers")
+        assert process.wait(waiting.TIMEOUT) == 1
+    calls = []
+    monkeypatch.setattr(os, "execv", lambda _, arguments: calls.append(arguments))
+    printed(bob, "job exec j --rank 1", "ls", "-n", "$(A)")
+    assert calls[0][-5:] == ["j-worker-1", "--", "ls", "-n", "$(A)"]
+
+
+def submitter_of(body):
+    return body["metadata"].get("annotations", {}).get(keys.SUBMITTER)
+
+
+def forged(body, name="eve"):
+    return body | {"metadata": body["metadata"] | {"annotations": {keys.SUBMITTER: name}}}
+
+
+def test_nobody_forges_changes_or_removes_a_submitter(cluster, namespace, ann):
+    bob = user_in(cluster, namespace, "bob", "maar-edit")
+    job = ann.create(kinds.JOB, forged(objects.job("j", namespace)))
+    own = f"{namespace}/j-{job['metadata']['uid']}"
+    assert submitter_of(wait_until(lambda: ann.get(kinds.POD_GROUP, own))) == "ann"
+    ann.create(kinds.POD_GROUP, forged(objects.pod_group("g", namespace)))
+    for kind, key in ((kinds.JOB, f"{namespace}/j"), (kinds.POD_GROUP, f"{namespace}/g"), (kinds.POD_GROUP, own)):
+        for annotations in ({keys.SUBMITTER: "bob"}, {keys.SUBMITTER: None}, None):
+            assert submitter_of(bob.patch(kind, key, {"metadata": {"annotations": annotations}})) == "ann"
+
+
+def test_a_workflows_jobs_belong_to_whoever_wrote_what_it_runs(cluster, namespace, ann, me):
+    bob, spec = user_in(cluster, namespace, "bob", "maar-edit"), objects.job("j")["spec"]
+    metadata, key = {"name": "w", "namespace": namespace}, f"{namespace}/w"
+    try:
+        ann.create(kinds.JOB_TEMPLATE, {"metadata": metadata, "spec": spec})
+        ann.create(kinds.JOB_FLOW, forged({"metadata": metadata, "spec": {"flows": [{"name": "w"}]}}))
+        assert submitter_of(wait_until(lambda: ann.get(kinds.JOB, f"{key}-w"))) == "ann"
+        schedule = {"schedule": "@yearly", "jobTemplate": forged({"metadata": {}, "spec": spec})}
+        ann.create(kinds.CRON_JOB, forged({"metadata": metadata, "spec": schedule}))
+        assert submitter_of(bob.patch(kinds.CRON_JOB, key, {"spec": {"suspend": True}})) == "ann"
+        change = {"spec": {"suspend": False, "jobTemplate": {"spec": {"maxRetry": 9}}}}
+        assert submitter_of(bob.patch(kinds.CRON_JOB, key, change)) == "bob"
+        (cron,), (flow,), (template,) = (rows_in(printed(me, f"{each} list")) for each in ("cronjob", "jobflow", "jobtemplate"))
+        assert (cron["SCHEDULE"], cron["SUBMITTER"], cron["NEXT"][0].isdecimal()) == ("@yearly", "bob", True)
+        assert (flow["COMPLETED"], flow["SUBMITTER"], template["PODS"]) == ("0/1", "ann", str(spec["tasks"][0]["replicas"]))
+    finally:
+        for kind in kinds.WORKFLOWS:
+            ann.delete(kind, key)
+
+
+@pytest.mark.extended
+def test_a_submitter_cannot_be_changed_while_the_webhook_is_down(private_cluster):
+    ann = user_in(private_cluster, "default", "ann", "maar-edit")
+    ann.create(kinds.JOB, objects.job("j", "default"))
+    private_cluster.children["webhook"].stop()
+    for name in ("eve", None):
+        with pytest.raises(ForbiddenError, match="record of who sent this"):
+            ann.patch(kinds.JOB, "default/j", {"metadata": {"annotations": {keys.SUBMITTER: name}}})
+    ann.patch(kinds.JOB, "default/j", {"metadata": {"annotations": {"note": "still works"}}})
+
+
+def test_a_job_that_can_never_start_is_accepted_with_a_warning(cluster, namespace, ann, me):
+    with Queues(cluster.kube, prefix=f"{namespace}-") as queues:
+        small = queues.add("small", capability={GPU: "2"})
+        for flags, why in {
+            "--gpus 5": f"a pod asks for 5 {GPU}, and no node has more than 4",
+            "--gpus 3 --replicas 5": "it needs 5 of these pods at once, and the nodes can hold 4",
+            "--node-selector pool=a100": "no node matches its nodeSelector",
+            f"--gpus 1 --replicas 3 -q {small}": f'needs 3 {GPU} at once, and queue "{small}" is capped at 2',
+        }.items():
+            command = [cluster.tools["kubectl"], "apply", "--dry-run=server", "-f-"]
+            manifest = printed(me, f"job run j --image a {flags} --dry-run -o yaml")
+            result = subprocess.run(command, input=manifest, env=ann.environment, capture_output=True, text=True, check=True)
+            (line,) = result.stderr.splitlines()
+            assert line.startswith("Warning: spec.")
+            assert why in line
+    assert "Warning: spec.tasks[0].template.spec: this Job can never" in maar(me, "job run j --image a --gpus 5").stderr
+    assert maar(me, "job run fits --image a --gpus 4 --replicas 4").stderr == ""
+
+
+def test_queues_are_created_viewed_and_deleted(cluster, namespace, me):
+    admin, name = cluster.kubeconfig, f"{namespace}-q"
+    flags = f"--weight 3 --capability {GPU}=8,cpu=64 --allowed-namespaces {namespace}"
+    flags += f" --max-time-limit 8h --budget {GPU}=100"
+    assert "forbidden" in refusal(me, f"queue create {name}")
+    assert printed(admin, f"queue create {name} {flags}") == f'queue "{name}" created\n'
+    try:
+        printed(me, f"job run j --image a --gpus 2 -q {name}")
+
+        def shows(*texts):
+            words = " ".join(printed(admin, f"queue view {name}").split())
+            return all(text in words for text in texts)
+
+        wait_until(lambda: shows("Running: 1", f"{GPU} 2 <none> <none> 8"))
+        assert shows("Weight: 3", "Maximum time limit: 8h", f"Budget hours: {GPU}=", "/100")
+        assert "has 1 running and 0 waiting" in refusal(admin, f"queue delete {name}")
+        printed(me, "job delete j")
+        wait_until(lambda: shows("Running: 0", "Waiting: 0"))
+        assert printed(admin, f"queue delete {name}") == f'queue "{name}" deleted\n'
+        assert "not found" in refusal(admin, f"queue view {name}")
+        assert "built in" in refusal(admin, "queue delete default --force")
+    finally:
+        cluster.kube.delete(kinds.QUEUE, name)
+
+
+def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me, capsys, tmp_path):
+    def steady(text):
+        return [{k: v for k, v in row.items() if k not in ("AGE", "DURATION")} for row in rows_in(text)]
+
+    printed(me, "job run a --image a --label team=x")
+    printed(cluster.kubeconfig, f"job run b --image a --gpus 9 -n {namespace}")
+    wait_until(lambda: "Running" in (text := printed(me, "job list")) and GPU in text)
+    for flags in ("", "--mine", "-o wide", "-l team=x --queue=default"):
+
+        def agrees(flags=flags):
+            assert quick_list.list_jobs(f"--kubeconfig {me} job list {flags}".split())
+            return steady(capsys.readouterr().out) == steady(printed(me, f"job list {flags}"))
+
+        wait_until(agrees)
+    for flags in ("-A", "-w", "-o json", "-n a/b", "--context absent", "-l ==", "--help", "extra"):
+        assert not quick_list.list_jobs(f"job list --kubeconfig={me} {flags}".split())
+        assert capsys.readouterr() == ("", "")
+
+    config = yaml.safe_load(cluster.service_account_kubeconfig("maar-system", "maar-operator").read_text())
+    reply = json.dumps({"status": config["users"][0]["user"]})
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": [reply]}
+    for user, is_quick in (({"exec": plugin}, True), ({"exec": plugin, "as": "ann"}, False)):
+        config["users"][0]["user"] = user
+        (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+        assert quick_list.list_jobs(["job", "list", "-A", f"--kubeconfig={path}"]) == is_quick
+
+
+def test_a_plain_list_imports_nothing_slow(me):
+    command = [sys.executable, "-X", "importtime", "-m", "maar.cli", "job", "list", f"--kubeconfig={me}"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    assert lines[-1].startswith("No jobs found")
+    assert not {line.split()[-1] for line in lines} & {"aiohttp", "asyncio", "kubernetes", "pydantic", "typer"}

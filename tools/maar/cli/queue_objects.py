@@ -1,0 +1,200 @@
+"""`maar queue create`, `view` and `delete`."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from maar.api import keys, kinds
+from maar.api.kinds import Object, key_of
+from maar.api.quantity import format_amount
+from maar.cli import submitting
+from maar.cli.changes import NotDoneError, change_each, key_for
+from maar.cli.connection import Context, IgnoredNamespace, Kubeconfig, Namespace, fail, names_of, run
+from maar.cli.output import DocumentOutput, print_object
+from maar.cli.queue_tree import branches, parent_of, state_of, waiting_in
+from maar.cli.queue_usage import usage_cells
+from maar.cli.submitting import DryRun, amounts, duration_option, object_name
+from maar.cli.text import NONE, aligned, section
+
+if TYPE_CHECKING:
+    from maar.kube.client import Client
+
+app = typer.Typer()
+
+_AMOUNTS = "RESOURCE=AMOUNT,..."
+_RULES = {
+    "Namespaces:": keys.ALLOWED_NAMESPACES,
+    "Priority classes:": keys.ALLOWED_PRIORITY_CLASSES,
+    "Default time limit:": keys.DEFAULT_TIME_LIMIT,
+    "Maximum time limit:": keys.MAX_TIME_LIMIT,
+    "Minimum run time:": keys.MIN_RUN_TIME,
+}
+_USAGE = {"Recent hours:": "RECENT-HOURS", "Budget hours:": "BUDGET-HOURS", "Renews:": "RENEWS"}
+
+Texts = list[str] | None
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(metavar="NAME", callback=object_name)],
+    weight: Annotated[int, typer.Option(min=1, max=65535, help="Its share beside others.")] = 1,
+    parent: Annotated[str, typer.Option(autocompletion=names_of(kinds.QUEUE), help="(root)")] = "",
+    capability: Annotated[
+        Texts, typer.Option(metavar=_AMOUNTS, help="The most that it may use: nvidia.com/gpu=8.")
+    ] = None,
+    deserved: Annotated[
+        Texts, typer.Option(metavar=_AMOUNTS, help="What it may take back from borrowers.")
+    ] = None,
+    guarantee: Annotated[
+        Texts, typer.Option(metavar=_AMOUNTS, help="What no other queue may use.")
+    ] = None,
+    priority: Annotated[int, typer.Option(min=0, help="Higher ones are served first.")] = 0,
+    reclaimable: Annotated[
+        bool, typer.Option(help="Whether others may evict what it uses beyond its share.")
+    ] = True,
+    dequeue_strategy: Annotated[
+        Literal["traverse", "fifo"], typer.Option(help="With fifo, no job passes a blocked one.")
+    ] = "traverse",
+    allowed_namespaces: Annotated[
+        Texts, typer.Option(metavar="NAME,...", help="Who may use it. By default all.")
+    ] = None,
+    default_time_limit: Annotated[
+        str, duration_option("--default-time-limit", "For a job that names none.")
+    ] = "",
+    max_time_limit: Annotated[str, duration_option("--max-time-limit", "The most for any.")] = "",
+    budget: Annotated[
+        Texts, typer.Option(metavar="RESOURCE=HOURS,...", help="What it may use in each period.")
+    ] = None,
+    budget_period: Annotated[str, typer.Option(help="day, week, month or a duration.")] = "",
+    dry_run: DryRun = False,
+    output: DocumentOutput = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
+    namespace: IgnoredNamespace = "",
+) -> None:
+    """Create a Queue."""
+    guaranteed = amounts(guarantee, "--guarantee")
+    chosen = {
+        "parent": parent,
+        "priority": priority,
+        "capability": amounts(capability, "--capability"),
+        "deserved": amounts(deserved, "--deserved"),
+        "guarantee": guaranteed and {"resource": guaranteed},
+    }
+    rules = {
+        keys.DEFAULT_TIME_LIMIT: default_time_limit,
+        keys.MAX_TIME_LIMIT: max_time_limit,
+        keys.BUDGET: ",".join(map("=".join, amounts(budget, "--budget").items())),
+        keys.BUDGET_PERIOD: budget_period,
+    }
+    annotations = {key: value for key, value in rules.items() if value}
+    # An empty list, as from an unset variable, must not open the queue to all.
+    if allowed_namespaces is not None:
+        annotations[keys.ALLOWED_NAMESPACES] = ",".join(allowed_namespaces)
+    body = {
+        "apiVersion": kinds.QUEUE.api_version,
+        "kind": kinds.QUEUE.name,
+        "metadata": {"name": name} | ({"annotations": annotations} if annotations else {}),
+        "spec": {"weight": weight, "reclaimable": reclaimable, "dequeueStrategy": dequeue_strategy}
+        | {field: value for field, value in chosen.items() if value},
+    }
+    if dry_run:
+        submitting.print_manifest(body, output)
+        return
+    made = run(lambda client, _: submitting.create(client, kinds.QUEUE, body), kubeconfig, context)
+    if output:
+        print_object(made, output)
+    else:
+        typer.echo(f'queue "{name}" created')
+
+
+@app.command()
+def view(
+    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=names_of(kinds.QUEUE))],
+    output: DocumentOutput = None,
+    namespace: Namespace = "",
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
+) -> None:
+    """Show a Queue: its rules, its quotas beside its use, its budget, and its place in the tree."""
+    name = key_for(kinds.QUEUE, "", name)
+    listed = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context, namespace)
+    queues = {key_of(each): each for each in listed}
+    if name not in queues:
+        fail(f'queue "{name}" not found')
+    if output:
+        print_object(queues[name], output)
+    else:
+        typer.echo("\n".join(description(name, queues, time.time())))
+
+
+def description(name: str, queues: dict[str, Object], now: float) -> list[str]:
+    queue = queues[name]
+    spec, annotations = queue.get("spec", {}), queue["metadata"].get("annotations") or {}
+    usage = usage_cells(queue, now)
+    fields = {
+        "Name:": name,
+        "State:": state_of(queue),
+        "Created:": queue["metadata"].get("creationTimestamp"),
+        "Parent:": parent_of(queue) or NONE,
+        "Children:": ", ".join(n for n, q in sorted(queues.items()) if parent_of(q) == name) or NONE,
+        "Weight:": spec.get("weight", 1),
+        "Priority:": spec.get("priority", 0),
+        "Reclaimable:": str(spec.get("reclaimable", True)).lower(),
+        "Order:": spec.get("dequeueStrategy", "traverse"),
+        **{title: annotations[key] or NONE for title, key in _RULES.items() if key in annotations},
+        "Running:": _running_in(queue),
+        "Waiting:": waiting_in(queue),
+        **{title: usage[cell] for title, cell in _USAGE.items() if usage[cell] != NONE},
+    }
+    return aligned(fields.items()) + section("Resources", _resource_rows(name, queues))
+
+
+def _resource_rows(name: str, queues: dict[str, Object]) -> list[Object]:
+    branch = next(each for each in branches(list(queues.values()), {}) if each.path[-1] == name)
+    columns = {
+        "ALLOCATED": branch.used,
+        **{field.upper(): branch.quota(field) for field in ("guarantee", "deserved", "capability")},
+        "CAP-ABOVE": branch.inherited,
+    }
+    return [
+        {"RESOURCE": resource}
+        | {
+            heading: format_amount(resource, given[resource]) if resource in given else NONE
+            for heading, given in (columns | {"ALLOCATED": {resource: 0} | branch.used}).items()
+        }
+        for resource in sorted({resource for given in columns.values() for resource in given})
+    ]
+
+
+def _running_in(queue: Object) -> int:
+    status = queue.get("status", {})
+    return int(status.get("running", 0) + status.get("unknown", 0))
+
+
+@app.command()
+def delete(
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", autocompletion=names_of(kinds.QUEUE))
+    ],
+    force: Annotated[
+        bool, typer.Option("--force", help="Even with work in it. What waits then waits for ever.")
+    ] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
+    namespace: IgnoredNamespace = "",
+) -> None:
+    """Delete Queues in which nothing runs or waits."""
+
+    async def delete_one(client: "Client", body: Object, _: str) -> str:
+        running, waiting = _running_in(body), waiting_in(body)
+        if (running or waiting) and not force:
+            raise NotDoneError(
+                f"has {running} running and {waiting} waiting: close it and let them end or move "
+                "them, or add --force"
+            )
+        await client.delete(kinds.QUEUE, key_of(body), uid=body["metadata"]["uid"])
+        return "deleted"
+
+    change_each(kinds.QUEUE, names, delete_one, kubeconfig, context, "")
