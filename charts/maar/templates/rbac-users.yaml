@@ -17,7 +17,10 @@ rules:
     verbs: [get, list, watch]
   # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
-    resources: [podgroups, queues, queues/status]
+    resources: [podgroups, queues, queues/status, namespacequeues]
+    verbs: [get, list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodereservations]
     verbs: [get, list, watch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
@@ -42,6 +45,9 @@ rules:
     resources: [{{ $resource }}]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   # To follow a Job. Whoever may create one can already mount any Secret of the namespace. These
   # are not in the view role, which is often bound cluster-wide to show the queues.
   - apiGroups: [""]
@@ -65,7 +71,7 @@ rules:
     resources: [queues]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [maar.dev]
-    resources: [schedulerconfigs]
+    resources: [nodereservations, schedulerconfigs]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [maar.dev]
     resources: [runtimehistories]

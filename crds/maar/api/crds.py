@@ -12,6 +12,8 @@ from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue
+from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
@@ -24,15 +26,17 @@ RESOURCES: tuple[type[Resource], ...] = (
     JobFlow,
     JobTemplate,
     Queue,
+    NamespaceQueue,
     PodGroup,
     Command,
     HyperNode,
     Numatopology,
     RunTimeHistory,
     SchedulerConfig,
+    NodeReservation,
 )
 
-OPTIONAL_KINDS = kinds.WORKFLOWS
+OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE)
 """Maar runs without their CRDs, and starts to serve each when it is installed."""
 
 REVISION = 4

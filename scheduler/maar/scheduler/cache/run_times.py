@@ -58,6 +58,7 @@ class RunTimes:
         self.histories.pop(namespace, None)
         if new:
             self.histories[namespace] = new
+        self._reconsider_node_reservations()
         for key in [each for each in self._unknown if each[0] == namespace]:
             self._reconsider(key)
 
@@ -102,7 +103,7 @@ class RunTimes:
         if old and stands and (elapsed < old.seconds or old.is_final):
             return
         gang.expected = None
-        seconds, is_outlived, is_final = gang.expected_seconds, bool(stands), False
+        seconds, is_outlived, is_final = gang.predicted_seconds, bool(stands), False
         if old and stands:
             seconds = old.seconds
         elif old and old.started_at == gang.started_at:
@@ -154,7 +155,10 @@ class RunTimes:
         # The estimate that it ran with counts, and not one that was taken away at the end.
         declared = (gang.expected and gang.expected.declared) or gang.spec.estimate_seconds
         history = self.histories.setdefault(gang.namespace, History())
+        factor = history.overrun_factor
         history.record(gang.program, seconds, declared)
+        if history.overrun_factor != factor:
+            self._reconsider_node_reservations()
         self.on_learned(gang.namespace)
         if gang.program and history.samples(gang.program):
             self._reconsider((gang.namespace, gang.program.images))
@@ -164,8 +168,13 @@ class RunTimes:
 
     def _reconsider(self, key: tuple[str, str]) -> None:
         for gang in self._unknown.get(key, ()):
-            if gang.expected_seconds < math.inf:
+            if gang.predicted_seconds < math.inf:
                 self._cache.mark_dirty(gang)
+
+    def _reconsider_node_reservations(self) -> None:
+        """How far an estimate is believed decides whether its gang ends in time."""
+        if self._cache.node_reservations.current:
+            self._cache.node_reservations.reconsider()
 
     def _unindex(self, gang: Gang) -> None:
         if gang.program and (gangs := self._unknown.get((gang.namespace, gang.program.images))):

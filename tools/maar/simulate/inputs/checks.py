@@ -16,6 +16,8 @@ from maar.api.hypernode import HyperNode
 from maar.api.job import MAX_PODS, Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Kind, Object
+from maar.api.namespace_queue import NamespaceQueue
+from maar.api.node_reservation import NodeReservation, window_faults
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
 from maar.api.queue import Queue
@@ -37,11 +39,14 @@ from maar.webhooks.rules.fields import duration_faults, quantity_faults
 from maar.webhooks.rules.hypernode import member_faults
 from maar.webhooks.rules.job import job_faults
 from maar.webhooks.rules.limits import limit_faults
+from maar.webhooks.rules.namespace_queue import namespace_queue_faults
 from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import queue_faults
 
-_MODELS: dict[Kind, type[Job | Queue | PodGroup | HyperNode]] = {
-    model.KIND: model for model in (Job, Queue, PodGroup, HyperNode)
+_Model = type[Job | Queue | NamespaceQueue | PodGroup | HyperNode | NodeReservation]
+_MODELS: dict[Kind, _Model] = {
+    model.KIND: model
+    for model in (Job, Queue, NamespaceQueue, PodGroup, HyperNode, NodeReservation)
 }
 _WORKFLOWS: dict[Kind, type[CronJob | JobFlow | JobTemplate]] = {
     model.KIND: model for model in (CronJob, JobFlow, JobTemplate)
@@ -80,9 +85,7 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
     return faults
 
 
-def _resource_faults(
-    model: type[Job | Queue | PodGroup | HyperNode], body: Object, *, is_stored: bool
-) -> Iterator[FieldError]:
+def _resource_faults(model: _Model, body: Object, *, is_stored: bool) -> Iterator[FieldError]:
     try:
         resource = model.model_validate(body)
     except ValidationError as error:
@@ -92,10 +95,16 @@ def _resource_faults(
         yield from _unknown_fields("spec", body.get("spec", {}), type(resource.spec))
     if isinstance(resource, Queue):
         yield from queue_faults(resource, None)
+    elif isinstance(resource, NamespaceQueue):
+        yield from () if is_stored else namespace_queue_faults(resource, None)
     elif isinstance(resource, PodGroup):
         yield from group_faults(resource.spec)
         is_refusable = not (is_stored or resource.metadata.owner_references)
         yield from reported_faults(resource) if is_refusable else ()
+    elif isinstance(resource, NodeReservation):
+        spec = resource.spec
+        unread = [*time_faults("spec.start", spec.start), *time_faults("spec.end", spec.end)]
+        yield from () if is_stored else unread or window_faults(spec)
     elif isinstance(resource, HyperNode):
         yield from () if is_stored else member_faults(resource, None)
     else:

@@ -50,9 +50,14 @@ class Demand:
     pods: list[tuple[Floats, int, Mask]]
     """What each kind asks for, how many there are, and the nodes that they may use."""
     total: Floats
+    closed: list[tuple[float, float, Mask]]
+    """From when until when a NodeReservation keeps it off which nodes."""
 
-    def place(self, free: Floats) -> Room | None:
+    def place(self, free: Floats, at: float) -> Room | None:
         """On the fullest nodes."""
+        for since, until, reserved in self.closed:
+            if since <= at < until:
+                free = free * ~reserved[:, None]
         rooms: list[Room] = []
         for requests, count, allowed in self.pods:
             if rooms:
@@ -118,19 +123,29 @@ class Model:
                 at = now + pod.view.spec.termination_grace_period_seconds
                 yield End(at, self._room([pod]), pod.gang.queue, is_guess=False)
 
+    def openings(self) -> Iterable[End]:
+        """The end of a NodeReservation frees no room, and opens some."""
+        for window in self._cache.node_reservations.current:
+            yield End(window.end, self._room([]), self._cache.queues.root, is_guess=False)
+
     def waiter(self, gang: Gang) -> Waiter | None:
         if not (waits_for_room(gang) and gang.queue in self.used):
             return None
         shapes = self._shapes(gang)
         rest = {} if shapes else gang.to_come or {PODS: gang.missing}
-        key = gang.queue, frozenset(shapes.items()), gang.missing, *rest.items()
+        reservations = self._cache.node_reservations
+        grace = max((each.spec.termination_grace_period_seconds for each in shapes), default=0)
+        closings = reservations.closed_to(gang, grace)
+        key = gang.queue, frozenset(shapes.items()), gang.missing, *rest.items(), *closings
         if key not in self._demands:
             # Of pods that nothing describes, only the sum is known.
             equal = {name: amount // gang.missing for name, amount in rest.items()} | {PODS: 1}
             pods = [(self._row(s.requests), n, self._allowed(gang, s)) for s, n in shapes.items()]
             pods = pods or [(self._row(equal), gang.missing, self._allowed(gang, None))]
             total = np.sum([requests * count for requests, count, _ in pods], axis=0)
-            self._demands[key] = Demand(gang.queue, pods, total)
+            size = len(self.free)
+            closed = [(at, w.end, np.resize(reservations.nodes_of(w), size)) for at, w in closings]
+            self._demands[key] = Demand(gang.queue, pods, total, closed)
         rank = not gang.nominated, not gang.is_broken, *gang.rank
         return Waiter(rank, gang, self._demands[key], self._typical(gang), gang.expected_seconds)
 
