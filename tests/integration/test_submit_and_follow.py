@@ -309,6 +309,16 @@ def test_queues_are_created_viewed_and_deleted(cluster, namespace, me):
         cluster.kube.delete(kinds.QUEUE, name)
 
 
+def test_a_tenant_keeps_a_queue_of_its_own(namespace, me):
+    assert printed(me, f"queue create namespace/own --capability {GPU}=1").endswith("created\n")
+    try:
+        assert f"{GPU} 0 <none> <none> 1" in " ".join(printed(me, "queue view namespace/own").split())
+        warning = maar(me, "job run j --image a --gpus 2 -q namespace/own").stderr
+        assert f'queue "{namespace}/own" is capped at 1' in warning
+    finally:
+        assert printed(me, "queue delete namespace/own --force").endswith("deleted\n")
+
+
 def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me, capsys, tmp_path):
     def steady(text):
         return [{k: v for k, v in row.items() if k not in ("AGE", "DURATION")} for row in rows_in(text)]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 COMMAND_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 0.5
-_SHORT_NAMES = {kinds.JOB: ("vcjob", "vj"), kinds.QUEUE: ("q",)}
+_SHORT_NAMES = {kinds.JOB: ("vcjob", "vj"), kinds.QUEUE: ("q",), kinds.NAMESPACE_QUEUE: ("nq",)}
 
 
 class NotDoneError(Exception):

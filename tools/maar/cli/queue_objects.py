@@ -1,18 +1,19 @@
-"""`maar queue create`, `view` and `delete`."""
+"""`maar queue create`, `view` and `delete`. As in a Job, `namespace/NAME` is a NamespaceQueue."""
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from maar.api import keys, kinds
-from maar.api.kinds import Object, key_of
+from maar.api.kinds import Kind, Object, key_of
 from maar.api.quantity import format_amount
 from maar.cli import submitting
 from maar.cli.changes import NotDoneError, change_each, key_for
-from maar.cli.connection import Context, IgnoredNamespace, Kubeconfig, Namespace, fail, names_of, run
+from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
 from maar.cli.output import DocumentOutput, print_object
-from maar.cli.queue_tree import branches, parent_of, state_of, waiting_in
+from maar.cli.queue_tree import branches, list_queues, parent_of, state_of, waiting_in
 from maar.cli.queue_usage import usage_cells
 from maar.cli.submitting import DryRun, amounts, duration_option, object_name
 from maar.cli.text import NONE, aligned, section
@@ -35,11 +36,16 @@ _USAGE = {"Recent hours:": "RECENT-HOURS", "Budget hours:": "BUDGET-HOURS", "Ren
 Texts = list[str] | None
 
 
+def _kind_and_name(text: str) -> tuple[Kind, str]:
+    name = text.removeprefix("namespace/")
+    return kinds.QUEUE if name == text else kinds.NAMESPACE_QUEUE, name
+
+
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(metavar="NAME", callback=object_name)],
-    weight: Annotated[int, typer.Option(min=1, max=65535, help="Its share beside others.")] = 1,
-    parent: Annotated[str, typer.Option(autocompletion=names_of(kinds.QUEUE), help="(root)")] = "",
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    weight: Annotated[int | None, typer.Option(min=1, max=65535, help="Its share beside others (1).")] = None,
+    parent: Annotated[str, typer.Option(autocompletion=names_of(kinds.QUEUE), help="By default root. For a NamespaceQueue, cluster/QUEUE or another's name.")] = "",
     capability: Annotated[
         Texts, typer.Option(metavar=_AMOUNTS, help="The most that it may use: nvidia.com/gpu=8.")
     ] = None,
@@ -71,11 +77,14 @@ def create(
     output: DocumentOutput = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: IgnoredNamespace = "",
+    namespace: Namespace = "",
 ) -> None:
-    """Create a Queue."""
+    """Create a Queue, or with namespace/NAME a NamespaceQueue."""
+    kind, name = _kind_and_name(name)
+    object_name(name)
     guaranteed = amounts(guarantee, "--guarantee")
     chosen = {
+        "weight": weight,
         "parent": parent,
         "priority": priority,
         "capability": amounts(capability, "--capability"),
@@ -92,21 +101,28 @@ def create(
     # An empty list, as from an unset variable, must not open the queue to all.
     if allowed_namespaces is not None:
         annotations[keys.ALLOWED_NAMESPACES] = ",".join(allowed_namespaces)
-    body = {
-        "apiVersion": kinds.QUEUE.api_version,
-        "kind": kinds.QUEUE.name,
+    if kind.namespaced and (weight or annotations):
+        raise typer.BadParameter("a NamespaceQueue has no weight, namespaces, time limit or budget")
+    body: Object = {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
         "metadata": {"name": name} | ({"annotations": annotations} if annotations else {}),
-        "spec": {"weight": weight, "reclaimable": reclaimable, "dequeueStrategy": dequeue_strategy}
+        "spec": {"reclaimable": reclaimable, "dequeueStrategy": dequeue_strategy}
         | {field: value for field, value in chosen.items() if value},
     }
+
+    def placed(namespace: str) -> Object:
+        body["metadata"] |= {"namespace": namespace} if kind.namespaced and namespace else {}
+        return body
+
     if dry_run:
-        submitting.print_manifest(body, output)
+        submitting.print_manifest(placed(namespace), output)
         return
-    made = run(lambda client, _: submitting.create(client, kinds.QUEUE, body), kubeconfig, context)
+    made = run(lambda client, own: submitting.create(client, kind, placed(own)), kubeconfig, context, namespace)
     if output:
         print_object(made, output)
     else:
-        typer.echo(f'queue "{name}" created')
+        typer.echo(f'{kind.name.lower()} "{name}" created')
 
 
 @app.command()
@@ -118,15 +134,21 @@ def view(
     context: Context = "",
 ) -> None:
     """Show a Queue: its rules, its quotas beside its use, its budget, and its place in the tree."""
-    name = key_for(kinds.QUEUE, "", name)
-    listed = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context, namespace)
-    queues = {key_of(each): each for each in listed}
-    if name not in queues:
-        fail(f'queue "{name}" not found')
-    if output:
-        print_object(queues[name], output)
-    else:
-        typer.echo("\n".join(description(name, queues, time.time())))
+    from maar.kube.errors import ForbiddenError
+
+    async def show(client: "Client", namespace: str) -> None:
+        kind, bare = _kind_and_name(name)
+        key, queues = key_for(kind, namespace, bare), {}
+        with suppress(ForbiddenError):
+            queues = {key_of(each): each for each in await list_queues(client, namespace)}
+        if key not in queues:
+            queues[key] = await require(client, kind, key)
+        if output:
+            print_object(queues[key], output)
+        else:
+            typer.echo("\n".join(description(key, queues, time.time())))
+
+    run(show, kubeconfig, context, namespace)
 
 
 def description(name: str, queues: dict[str, Object], now: float) -> list[str]:
@@ -139,7 +161,7 @@ def description(name: str, queues: dict[str, Object], now: float) -> list[str]:
         "Created:": queue["metadata"].get("creationTimestamp"),
         "Parent:": parent_of(queue) or NONE,
         "Children:": ", ".join(n for n, q in sorted(queues.items()) if parent_of(q) == name) or NONE,
-        "Weight:": spec.get("weight", 1),
+        "Weight:": NONE if "/" in name else spec.get("weight", 1),
         "Priority:": spec.get("priority", 0),
         "Reclaimable:": str(spec.get("reclaimable", True)).lower(),
         "Order:": spec.get("dequeueStrategy", "traverse"),
@@ -183,9 +205,13 @@ def delete(
     ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: IgnoredNamespace = "",
+    namespace: Namespace = "",
 ) -> None:
     """Delete Queues in which nothing runs or waits."""
+    named = list(map(_kind_and_name, names))
+    kind = named[0][0]
+    if any(other != kind for other, _ in named):
+        raise typer.BadParameter("delete Queues and NamespaceQueues in separate commands")
 
     async def delete_one(client: "Client", body: Object, _: str) -> str:
         running, waiting = _running_in(body), waiting_in(body)
@@ -194,7 +220,7 @@ def delete(
                 f"has {running} running and {waiting} waiting: close it and let them end or move "
                 "them, or add --force"
             )
-        await client.delete(kinds.QUEUE, key_of(body), uid=body["metadata"]["uid"])
+        await client.delete(kind, key_of(body), uid=body["metadata"]["uid"])
         return "deleted"
 
-    change_each(kinds.QUEUE, names, delete_one, kubeconfig, context, "")
+    change_each(kind, [name for _, name in named], delete_one, kubeconfig, context, namespace)

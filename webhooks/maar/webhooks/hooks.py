@@ -217,15 +217,21 @@ class Hooks:
         if first_faults(limit_faults(job.spec)):
             return AdmissionResult()
         warnings = _first(budget_warnings(job, self._budgets.of(namespace)))
-        demands = demands_of(job.spec)
-        over_cap = partial(cap_faults, demands=demands, minimum=job.spec.min_available)
-        warnings += map(str, await self._queues.refusals(job.spec.queue, over_cap))
-        warnings += self._nodes.warnings(demands)
+        warnings += await self._feasibility_warnings(job, namespace)
         # The public hook refuses a parent queue, and may not say what lies below it.
         children = self._queues.cached_children(job.spec.queue)
         if usable := [each.key for each in children if not closed_to_namespace([each], namespace)]:
             warnings.append(f"{QUEUE}: below it, this namespace may use {listing(usable)}")
         return AdmissionResult(warnings=warnings)
+
+    async def _feasibility_warnings(self, job: Job, namespace: str) -> list[str]:
+        demands = demands_of(job.spec)
+        judge = partial(cap_faults, demands=demands, minimum=job.spec.min_available)
+        if own := namespace_queue_key(namespace, job.spec.queue):
+            over_cap = list(judge(await self.namespace_queues.path(own)))
+        else:
+            over_cap = await self._queues.refusals(job.spec.queue, judge)
+        return [*map(str, over_cap), *self._nodes.warnings(demands)]
 
     async def _mutate_pod(self, request: Request) -> AdmissionResult:
         return AdmissionResult(patch=pod_defaults(request.body))

@@ -66,6 +66,14 @@ class NamespaceQueueStore:
 
         return await judge(live=False) and await judge(live=True)
 
+    async def path(self, key: str) -> list[Queue]:
+        """It and its ancestors, from the caches where they have them."""
+        queue = await self._find(key, live=False) or await self._find(key, live=True)
+        if not queue:
+            return []
+        lineage = await self._lineage(queue, live=False)
+        return [*(each.as_queue() for each in lineage.own), *lineage.queues]
+
     async def queue_above(self, key: str) -> str | None:
         queue = await self._find(key, live=True)
         above = (await self._lineage(queue, live=False)).queues if queue else ()
