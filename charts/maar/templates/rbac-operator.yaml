@@ -12,6 +12,7 @@ rules:
       - jobflows.flow.volcano.sh
       - jobs.batch.volcano.sh
       - jobtemplates.flow.volcano.sh
+      - nodefailurehistories.maar.dev
       - nodereservations.maar.dev
       - namespacequeues.scheduling.volcano.sh
       - numatopologies.nodeinfo.volcano.sh

@@ -93,6 +93,9 @@ SCHEDULING_STATE = "maar.dev/scheduling-state"
 DIAGNOSIS = "maar.dev/diagnosis"
 """A hash of why it waits, without the amounts. A waiting pod has one too."""
 
+FAILED_NODES = "maar.dev/failed-nodes"
+"""Where a Job's earlier attempts failed first, with commas between. Its gang uses them last."""
+
 ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
 """The lowest HyperNode over the gang's pods."""
 
@@ -159,6 +162,17 @@ MAX_TIME_LIMIT = "maar.dev/max-time-limit"
 
 UNPREEMPTABLE_BORROWING = "maar.dev/allow-unpreemptable-borrowing"
 """If "false", nothing that a tenant writes protects what the queue uses beyond its share."""
+
+BUDGET = "maar.dev/budget"
+"""The resource-hours that the queue and those below it may use in a period, like "cpu=100"."""
+
+BUDGET_PERIOD = "maar.dev/budget-period"
+
+MIN_RUN_TIME = "maar.dev/min-run-time"
+"""For how long its gangs, and those below it, run before they can be evicted."""
+
+USAGE = "maar.dev/usage"
+"""What it has used over time, as the JSON of `maar.api.queue_usage`. The scheduler writes it."""
 
 # For the local cluster's nodes and for `maar simulate`.
 SIMULATED_RUN_TIME = "maar.dev/simulated-run-time"

@@ -81,6 +81,15 @@ def test_nothing_moves(make):
     assert world.evicted() == []
 
 
+def test_no_gang_is_moved_to_a_node_that_it_avoids():
+    world = ControlledWorld(shuffling(), a=4, b=4)
+    world.run("on-a", "a", cpu=2, group={"annotations": {keys.FAILED_NODES: "b"}})
+    world.run("on-b", "b", cpu=2)
+    world.gang("large", cpu=4)
+    world.advance(80)
+    assert (world.evicted(), world.running("large")) == (["on-b-0"], ["b"])
+
+
 def test_a_disruption_budget_is_honoured():
     world = fragmented(labels={"app": "x"})
     budget(world, 0, {"app": "x"})

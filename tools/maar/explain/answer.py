@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from maar.api import kinds
 from maar.api.kinds import Kind
+from maar.explain.bad_nodes import avoided_nodes
 from maar.explain.changes import Change, Remedy, edits_for
 from maar.explain.domains import confinements, tier_rooms
+from maar.explain.fair_share import budget_remedies, lighter_users
 from maar.explain.findings import Findings
 from maar.explain.node_remedies import NodeRemedies
 from maar.explain.own_remedies import OwnRemedies
@@ -36,6 +38,7 @@ _PROVISIONED = Start("once the autoscaler has met its ProvisioningRequest, or ot
 def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation:
     subject = Subject.of(snapshot, kind, key)
     answer = recorded(snapshot, subject, now)
+    answer = replace(answer, avoided_nodes=avoided_nodes(snapshot, subject.gang_key or "", now))
     if not answer.waits:
         return answer
     if not subject.gang_key:
@@ -75,6 +78,7 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
         answer = replace(
             answer,
             place=findings.place(),
+            lighter_users=lighter_users(findings),
             narrowing=findings.narrowing(),
             tiers=tuple(tier_rooms(findings, confined)),
             holders=tuple(holders[:_MOST_HOLDERS]),
@@ -85,6 +89,7 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
             *time_remedies(findings, subject),
             *OwnRemedies(findings, subject),
             *queue_remedies(findings),
+            *budget_remedies(findings),
             *NodeRemedies(findings, snapshot, confined),
         ]
     if is_backing_off:

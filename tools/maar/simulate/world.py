@@ -15,6 +15,7 @@ from maar.pods import evictions
 from maar.scheduler import decisions
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.suspicion import describe
 from maar.scheduler.effects import FEW_STALE, Effects
 from maar.scheduler.framework.interfaces import HookError
 from maar.scheduler.placement.placer import Placer
@@ -52,6 +53,9 @@ class World(Effects):
             self.scheduler, snapshot, plugins_dir, on_failure=self._on_hook_failure
         )
         cache = self.scheduler.cache
+        cache.node_failures.on_suspect = lambda *what: self._history.notes.append(
+            f"{describe(*what)}."
+        )
         self._usage = Usage(cache, self._history)
         self._usage.count_nodes(start)
         self._has_new_nodes = False
@@ -78,7 +82,7 @@ class World(Effects):
             self._settle()
             progress(workload.ended / max(len(history.works) + self._to_arrive, 1))
             moment = min(calendar.next, self.scheduler.next_timer)
-            is_quiet = calendar.next == math.inf and moment > history.end + _QUIET_SECONDS
+            is_quiet = calendar.next == math.inf and moment > self._quiet_from() + _QUIET_SECONDS
             if is_quiet and (moment == math.inf or not self._awaits_a_time()):
                 break
         is_unfinished = self._to_arrive or workload.ended < len(history.works)
@@ -98,6 +102,12 @@ class World(Effects):
         cache = self.scheduler.cache
         moments = cache.time_limits.deadlines.next, cache.node_reservations.next_change
         return min(moments) < math.inf and self._workload.ended < len(self._history.works)
+
+    def _quiet_from(self) -> float:
+        """Work that waits for a budget is given its next period."""
+        end, queues = self._history.end, self.scheduler.cache.queues.by_name.values()
+        budgets = (each.account.budget for each in queues if each.account.exhausted)
+        return max((each.period.around(end)[1] for each in budgets), default=end)
 
     def _settle(self, most_stale: float = FEW_STALE) -> None:
         """Lets the controller and the scheduler do all that they would, with no time passing."""

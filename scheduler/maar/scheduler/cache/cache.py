@@ -21,6 +21,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.groups import PodGroups
 from maar.scheduler.cache.namespace_queues import NamespaceQueues
 from maar.scheduler.cache.network import Network
+from maar.scheduler.cache.node_failures import NodeFailures
 from maar.scheduler.cache.node_reservations import NodeReservations
 from maar.scheduler.cache.nodes import Assignment, Node, Nodes
 from maar.scheduler.cache.nominations import Nominations
@@ -34,6 +35,7 @@ from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
 from maar.scheduler.cache.time_limits import TimeLimits
+from maar.scheduler.cache.usage_history import UsageHistory
 
 
 class Tracker(Protocol):
@@ -71,6 +73,7 @@ class Cache:
         """Claims whose pods have gone, and since when. The claim controller frees them soon."""
         self.shared = SharedClaims()
         self.stuck = StuckPods()
+        self.node_failures = NodeFailures(self.gangs)
         self.time_limits = TimeLimits(self)
         self.node_reservations = NodeReservations(self)
         self.foreign: Amounts = {}
@@ -82,6 +85,7 @@ class Cache:
         """Whether anybody answers an ExtenderRequest. If not, extenders have no say."""
         self.shapes = Shapes()
         self.groups = PodGroups(self)
+        self.history = UsageHistory(self)
         self.run_times = RunTimes(self)
         # What happened since the scheduler last looked.
         self.events: set[ClusterEvent] = set()
@@ -160,6 +164,8 @@ class Cache:
             node = self.nodes.by_name.get(name)
             for pod in node.pods.values() if node else ():
                 self.stuck.judge(pod, self.now)
+        if view is None:
+            self.node_failures.forget(name)
         # Another node may get the index of one that is gone.
         for each in list(self.reservations.by_gang.values()) if view is None else ():
             if len(kept := [a for a in each.assignments if a.node.view]) < len(each.assignments):
@@ -191,6 +197,8 @@ class Cache:
         for tracker in self._trackers.values():
             tracker.observe(kind, old, body)
         self.groups.observe(kind, key, old, body)
+        if kind is kinds.NODE_FAILURE_HISTORY:
+            self.node_failures.put(key, old, body)
 
     def put_group(self, key: str, group: PodGroup | None) -> None:
         """A deleted group's pods count in its queue's usage until they are gone."""
@@ -201,10 +209,13 @@ class Cache:
             self.notify(EventType.FREED)
         pod = self.pods.get(key)
         if pod and (view is None or view.metadata.uid != pod.view.metadata.uid):
+            self.node_failures.observe(pod, None, self.now)
             self._remove(pod)
             pod = None
         if view is None:
             return
+        if pod and (view.finished or view.metadata.deletion_timestamp):
+            self.node_failures.observe(pod, view, self.now)
         gang = pod.gang if pod and pod.gang and pod.node else self._gang_of(view)
         task = view.metadata.annotations.get(keys.TASK_NAME, "")
         task = task or view.metadata.labels.get(keys.TASK_NAME, "")
@@ -253,6 +264,7 @@ class Cache:
 
     def set_usage(self, gang: Gang, new: Usage) -> None:
         self.running.note_end(gang)
+        self.history.note(gang, new)
         queue, old = gang.queue, gang.queue.usages[gang]
         if new == old:
             return
@@ -271,7 +283,7 @@ class Cache:
 
     def arrange_queues(self) -> list[tuple[api.Queue, str]]:
         """After a change to the queues or the capacity. Returns what is newly wrong with which."""
-        faults = dict.fromkeys(self.queues.arrange(self.capacity))
+        faults = dict.fromkeys((*self.queues.arrange(self.capacity), *self.history.rearrange()))
         self.usage_generation += 1
         if any(each.type & EventType.QUEUES for each in self.events):
             for gang in [*self.namespace_queues.arrange(), *self.running]:

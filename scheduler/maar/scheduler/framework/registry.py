@@ -20,6 +20,7 @@ from maar.scheduler.plugins.cdp import Cooldown
 from maar.scheduler.plugins.conformance import Conformance
 from maar.scheduler.plugins.deviceshare import DeviceShare
 from maar.scheduler.plugins.drf import DominantShare
+from maar.scheduler.plugins.fairshare import FairShare
 from maar.scheduler.plugins.gang import MinimumFirst
 from maar.scheduler.plugins.gpupack.score import GpuPack
 from maar.scheduler.plugins.group_affinity import PreferredGroupAntiAffinity
@@ -83,6 +84,7 @@ _FACTORIES: Mapping[str, Callable[[Cache, Any], Iterable[object]]] = {
     "drf": lambda cache, _: [DominantShare(cache)],
     # The Framework joins it to the extenders of kube-scheduler's protocol.
     "extender": lambda *_: [],
+    "fairshare": lambda cache, arguments: [FairShare(cache, arguments)],
     "gang": lambda *_: [MinimumFirst()],
     "group-topology-affinity": lambda cache, given: [PreferredGroupAntiAffinity(cache, given)],
     "gpupack": lambda cache, arguments: [GpuPack(cache, arguments)],
