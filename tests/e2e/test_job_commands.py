@@ -72,4 +72,6 @@ def test_mpirun_finds_the_workers_with_no_flag(maar):
     flags = f"--image {image_of_example('mpi')} --framework mpi --replicas 2"
     result = maar(f"run j {flags} -f", "mpirun", "--allow-run-as-root", "--pernode", "hostname")
     assert result.returncode == 0, result.stderr
-    assert {"[j-launcher-0] j-worker-0", "[j-launcher-0] j-worker-1"} <= set(result.stdout.splitlines())
+    assert {"[j-launcher-0] j-worker-0", "[j-launcher-0] j-worker-1"} <= set(
+        result.stdout.splitlines()
+    )

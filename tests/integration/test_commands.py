@@ -9,9 +9,7 @@ import tomllib
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from maar.cli.main import app
 from maar.local.children import LOOPBACK, reserve_port
 from tests.support import objects
 from tests.support.cli import maar, printed, refusal

@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -29,14 +30,23 @@ def user_in(cluster, namespace, name, *roles):
     for role in roles:
         binding = {
             "metadata": {"name": f"{name}-{role}", "namespace": namespace},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "roleRef": {
+                "apiGroup": "rbac.authorization.k8s.io",
+                "kind": "ClusterRole",
+                "name": role,
+            },
             "subjects": [{"kind": "User", "name": name}],
         }
-        cluster.kube.create(kinds.Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"), binding)
+        cluster.kube.create(
+            kinds.Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"), binding
+        )
     config = yaml.safe_load(user.kubeconfig.read_text())
     config["contexts"][0]["context"]["namespace"] = namespace
     user.kubeconfig.write_text(yaml.safe_dump(config))
-    waiting.once_accepted(lambda: user.list(kinds.POD if "maar-edit" in roles else kinds.JOB, namespace), ForbiddenError)
+    waiting.once_accepted(
+        lambda: user.list(kinds.POD if "maar-edit" in roles else kinds.JOB, namespace),
+        ForbiddenError,
+    )
     return user
 
 
@@ -55,7 +65,9 @@ def running(kubeconfig, words):
     """Yields the process, and a function that reads its output up to a line with some text."""
     command = [sys.executable, "-m", "maar.cli", f"--kubeconfig={kubeconfig}", *words.split()]
     lines, seen = queue.Queue(), []
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
         reader = threading.Thread(target=lambda: [*map(lines.put, process.stdout), lines.put(None)])
         reader.start()
 
@@ -78,7 +90,12 @@ def annotate_pod(cluster, key, **values):
 
 
 def await_phase(kubeconfig, name, phase):
-    wait_until(lambda: json.loads(printed(kubeconfig, f"job view {name} -o json"))["status"]["state"]["phase"] == phase)
+    wait_until(
+        lambda: (
+            json.loads(printed(kubeconfig, f"job view {name} -o json"))["status"]["state"]["phase"]
+            == phase
+        )
+    )
 
 
 def test_a_job_is_run_followed_and_read_by_rank(me):
@@ -88,9 +105,13 @@ def test_a_job_is_run_followed_and_read_by_rank(me):
     logs = printed(me, "job logs train").splitlines()
     assert sorted(logs) == sorted(result.stdout.splitlines())
     pods = ["[train-master-0]", "[train-worker-0]", "[train-worker-1]"]
-    assert [line.split()[:2] for line in logs] == [[pod, "[simulated]"] for pod in pods for _ in "ab"]
+    assert [line.split()[:2] for line in logs] == [
+        [pod, "[simulated]"] for pod in pods for _ in "ab"
+    ]
     assert logs[0].endswith("torch: python -n 'a b' '$(HOME)'")
-    assert printed(me, "job logs train --rank 2").splitlines() == [line.partition(" ")[2] for line in logs[4:]]
+    assert printed(me, "job logs train --rank 2").splitlines() == [
+        line.partition(" ")[2] for line in logs[4:]
+    ]
     assert printed(me, "job logs train --task worker --tail 1").splitlines() == logs[3::2]
     assert printed(me, "job wait train") == 'job "train" is Completed\n'
     (row,) = rows_in(printed(me, "job list"))
@@ -107,7 +128,9 @@ def test_a_job_is_run_followed_and_read_by_rank(me):
 
 @pytest.mark.parametrize("framework", ["mpi", "tensorflow", "ray"])
 def test_each_frameworks_job_is_admitted_without_a_warning(ann, framework):
-    words = f"job run j --image a --replicas 2 --gpus 1 --cpu 1 --memory 1Gi --framework {framework}"
+    words = (
+        f"job run j --image a --replicas 2 --gpus 1 --cpu 1 --memory 1Gi --framework {framework}"
+    )
     words += " -e A=b -v data:/data:ro -v secret/s:/s --time-limit 1h --estimate 5m --dry-run"
     manifest = printed("unused", words, "true")
     ann.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f-", stdin=manifest)
@@ -115,7 +138,9 @@ def test_each_frameworks_job_is_admitted_without_a_warning(ann, framework):
 
 def test_a_failure_names_its_pod_node_code_cause_and_last_lines(cluster, namespace, me):
     with running(me, "job run oom --image a --replicas 2 --retries 1 --follow") as (process, until):
-        for retry, fields in enumerate([{"exit_code": "3", "run_time": "0s"}, {"failure": "OOMKilled"}]):
+        for retry, fields in enumerate(
+            [{"exit_code": "3", "run_time": "0s"}, {"failure": "OOMKilled"}]
+        ):
             key = f"{namespace}/oom-worker-{retry}"
 
             def is_running(key=key, retry=retry):
@@ -124,7 +149,9 @@ def test_a_failure_names_its_pod_node_code_cause_and_last_lines(cluster, namespa
                 return is_new and pod["status"]["phase"] == "Running" and pod["spec"]["nodeName"]
 
             node = wait_until(is_running)
-            annotate_pod(cluster, key, log=f"step {retry}\n\x1b[2Jout of \x1b]0;title\x07memory\x9b")
+            annotate_pod(
+                cluster, key, log=f"step {retry}\n\x1b[2Jout of \x1b]0;title\x07memory\x9b"
+            )
             until(f"[oom-worker-{retry}] out of memory")
             annotate_pod(cluster, key, **fields)
         seen = until("| [simulated] exit code 137 (OOMKilled)")
@@ -133,10 +160,14 @@ def test_a_failure_names_its_pod_node_code_cause_and_last_lines(cluster, namespa
     view = printed(me, "job view oom")
     assert all(line.isprintable() for line in (view + "".join(seen)).split("\n"))
     words = " ".join(view.split())
-    assert f"Pod: oom-worker-1 Container: main Node: {node} Exit code: 137 Cause: OOMKilled" in words
+    assert (
+        f"Pod: oom-worker-1 Container: main Node: {node} Exit code: 137 Cause: OOMKilled" in words
+    )
     assert "| step 1 | out of memory | [simulated] exit code 137" in words
     attempts = rows_in(view.partition("Attempts:\n")[2].partition("\n\n")[0])
-    assert [(each["ATTEMPT"], each["RESULT"], each["FIRST-FAILED"], each["EXIT"]) for each in attempts] == [
+    assert [
+        (each["ATTEMPT"], each["RESULT"], each["FIRST-FAILED"], each["EXIT"]) for each in attempts
+    ] == [
         ("1", "Error", "oom-worker-0", "3"),
         ("2", "OOMKilled", "oom-worker-1", "137"),
     ]
@@ -150,12 +181,26 @@ def test_a_failure_names_its_pod_node_code_cause_and_last_lines(cluster, namespa
     assert "forbidden" in refusal(viewer, "job logs oom")
 
 
+def test_a_job_without_policies_says_which_pod_failed(namespace, ann, me):
+    template = objects.template() | {
+        "metadata": {"annotations": {keys.SIMULATED_FAILURE: "OOMKilled"}}
+    }
+    ann.create(kinds.JOB, objects.job("j", namespace, tasks=[objects.task("a", 1, template)]))
+    said = maar(me, "job wait j").stdout
+    assert re.search(
+        r"Pod j-a-0 failed first, on node node-\d, with exit code 137 \(OOMKilled\)", said
+    )
+
+
 def test_a_retry_is_a_new_job_of_whoever_asks(cluster, namespace, me):
     printed(me, f"job run j --image a {ENDS} --annotation {keys.SIMULATED_EXIT_CODE}=4")
     assert maar(me, "job wait j").exit_code == 1
     bob = user_in(cluster, namespace, "bob", "maar-edit").kubeconfig
     result = maar(bob, "job retry j -f")
-    assert (result.exit_code, result.stderr.splitlines()[0]) == (4, 'job "j" retried as job "j-retry-1"')
+    assert (result.exit_code, result.stderr.splitlines()[0]) == (
+        4,
+        'job "j" retried as job "j-retry-1"',
+    )
     assert [row["NAME"] for row in rows_in(printed(bob, "job list --mine"))] == ["j-retry-1"]
     assert "exit code 4" in printed(me, "job logs j")
 
@@ -229,9 +274,16 @@ def test_nobody_forges_changes_or_removes_a_submitter(cluster, namespace, ann):
     own = f"{namespace}/j-{job['metadata']['uid']}"
     assert submitter_of(wait_until(lambda: ann.get(kinds.POD_GROUP, own))) == "ann"
     ann.create(kinds.POD_GROUP, forged(objects.pod_group("g", namespace)))
-    for kind, key in ((kinds.JOB, f"{namespace}/j"), (kinds.POD_GROUP, f"{namespace}/g"), (kinds.POD_GROUP, own)):
+    for kind, key in (
+        (kinds.JOB, f"{namespace}/j"),
+        (kinds.POD_GROUP, f"{namespace}/g"),
+        (kinds.POD_GROUP, own),
+    ):
         for annotations in ({keys.SUBMITTER: "bob"}, {keys.SUBMITTER: None}, None):
-            assert submitter_of(bob.patch(kind, key, {"metadata": {"annotations": annotations}})) == "ann"
+            assert (
+                submitter_of(bob.patch(kind, key, {"metadata": {"annotations": annotations}}))
+                == "ann"
+            )
 
 
 def test_a_workflows_jobs_belong_to_whoever_wrote_what_it_runs(cluster, namespace, ann, me):
@@ -239,16 +291,28 @@ def test_a_workflows_jobs_belong_to_whoever_wrote_what_it_runs(cluster, namespac
     metadata, key = {"name": "w", "namespace": namespace}, f"{namespace}/w"
     try:
         ann.create(kinds.JOB_TEMPLATE, {"metadata": metadata, "spec": spec})
-        ann.create(kinds.JOB_FLOW, forged({"metadata": metadata, "spec": {"flows": [{"name": "w"}]}}))
+        ann.create(
+            kinds.JOB_FLOW, forged({"metadata": metadata, "spec": {"flows": [{"name": "w"}]}})
+        )
         assert submitter_of(wait_until(lambda: ann.get(kinds.JOB, f"{key}-w"))) == "ann"
         schedule = {"schedule": "@yearly", "jobTemplate": forged({"metadata": {}, "spec": spec})}
         ann.create(kinds.CRON_JOB, forged({"metadata": metadata, "spec": schedule}))
         assert submitter_of(bob.patch(kinds.CRON_JOB, key, {"spec": {"suspend": True}})) == "ann"
         change = {"spec": {"suspend": False, "jobTemplate": {"spec": {"maxRetry": 9}}}}
         assert submitter_of(bob.patch(kinds.CRON_JOB, key, change)) == "bob"
-        (cron,), (flow,), (template,) = (rows_in(printed(me, f"{each} list")) for each in ("cronjob", "jobflow", "jobtemplate"))
-        assert (cron["SCHEDULE"], cron["SUBMITTER"], cron["NEXT"][0].isdecimal()) == ("@yearly", "bob", True)
-        assert (flow["COMPLETED"], flow["SUBMITTER"], template["PODS"]) == ("0/1", "ann", str(spec["tasks"][0]["replicas"]))
+        (cron,), (flow,), (template,) = (
+            rows_in(printed(me, f"{each} list")) for each in ("cronjob", "jobflow", "jobtemplate")
+        )
+        assert (cron["SCHEDULE"], cron["SUBMITTER"], cron["NEXT"][0].isdecimal()) == (
+            "@yearly",
+            "bob",
+            True,
+        )
+        assert (flow["COMPLETED"], flow["SUBMITTER"], template["PODS"]) == (
+            "0/1",
+            "ann",
+            str(spec["tasks"][0]["replicas"]),
+        )
     finally:
         for kind in kinds.WORKFLOWS:
             ann.delete(kind, key)
@@ -276,11 +340,21 @@ def test_a_job_that_can_never_start_is_accepted_with_a_warning(cluster, namespac
         }.items():
             command = [cluster.tools["kubectl"], "apply", "--dry-run=server", "-f-"]
             manifest = printed(me, f"job run j --image a {flags} --dry-run -o yaml")
-            result = subprocess.run(command, input=manifest, env=ann.environment, capture_output=True, text=True, check=True)
+            result = subprocess.run(
+                command,
+                input=manifest,
+                env=ann.environment,
+                capture_output=True,
+                text=True,
+                check=True,
+            )
             (line,) = result.stderr.splitlines()
             assert line.startswith("Warning: spec.")
             assert why in line
-    assert "Warning: spec.tasks[0].template.spec: this Job can never" in maar(me, "job run j --image a --gpus 5").stderr
+    assert (
+        "Warning: spec.tasks[0].template.spec: this Job can never"
+        in maar(me, "job run j --image a --gpus 5").stderr
+    )
     assert maar(me, "job run fits --image a --gpus 4 --replicas 4").stderr == ""
 
 
@@ -312,7 +386,9 @@ def test_queues_are_created_viewed_and_deleted(cluster, namespace, me):
 def test_a_tenant_keeps_a_queue_of_its_own(namespace, me):
     assert printed(me, f"queue create namespace/own --capability {GPU}=1").endswith("created\n")
     try:
-        assert f"{GPU} 0 <none> <none> 1" in " ".join(printed(me, "queue view namespace/own").split())
+        assert f"{GPU} 0 <none> <none> 1" in " ".join(
+            printed(me, "queue view namespace/own").split()
+        )
         warning = maar(me, "job run j --image a --gpus 2 -q namespace/own").stderr
         assert f'queue "{namespace}/own" is capped at 1' in warning
     finally:
@@ -321,7 +397,9 @@ def test_a_tenant_keeps_a_queue_of_its_own(namespace, me):
 
 def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me, capsys, tmp_path):
     def steady(text):
-        return [{k: v for k, v in row.items() if k not in ("AGE", "DURATION")} for row in rows_in(text)]
+        return [
+            {k: v for k, v in row.items() if k not in ("AGE", "DURATION")} for row in rows_in(text)
+        ]
 
     printed(me, "job run a --image a --label team=x")
     printed(cluster.kubeconfig, f"job run b --image a --gpus 9 -n {namespace}")
@@ -337,7 +415,9 @@ def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me,
         assert not quick_list.list_jobs(f"job list --kubeconfig={me} {flags}".split())
         assert capsys.readouterr() == ("", "")
 
-    config = yaml.safe_load(cluster.service_account_kubeconfig("maar-system", "maar-operator").read_text())
+    config = yaml.safe_load(
+        cluster.service_account_kubeconfig("maar-system", "maar-operator").read_text()
+    )
     reply = json.dumps({"status": config["users"][0]["user"]})
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": [reply]}
     for user, is_quick in (({"exec": plugin}, True), ({"exec": plugin, "as": "ann"}, False)):
@@ -347,7 +427,22 @@ def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me,
 
 
 def test_a_plain_list_imports_nothing_slow(me):
-    command = [sys.executable, "-X", "importtime", "-m", "maar.cli", "job", "list", f"--kubeconfig={me}"]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "maar.cli",
+        "job",
+        "list",
+        f"--kubeconfig={me}",
+    ]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     assert lines[-1].startswith("No jobs found")
-    assert not {line.split()[-1] for line in lines} & {"aiohttp", "asyncio", "kubernetes", "pydantic", "typer"}
+    assert not {line.split()[-1] for line in lines} & {
+        "aiohttp",
+        "asyncio",
+        "kubernetes",
+        "pydantic",
+        "typer",
+    }

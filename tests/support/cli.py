@@ -29,5 +29,7 @@ def refusal(kubeconfig, words, *command):
 
 def rows_in(text):
     """A table's rows by heading. Columns are at least three spaces apart."""
-    headings, *rows = ([cell.strip() for cell in line.split("   ") if cell.strip()] for line in text.splitlines())
+    headings, *rows = (
+        [cell.strip() for cell in line.split("   ") if cell.strip()] for line in text.splitlines()
+    )
     return [dict(zip(headings, row, strict=False)) for row in rows]

@@ -7,9 +7,9 @@ from typing import Self
 
 from maar.api.extenders import without_keys
 from maar.api.kinds import Object
+from maar.api.log_settings import DEFAULT_VERBOSITY
 from maar.api.policy import POLICY_KEYS, default_policy
 from maar.api.schedulerconfig import (
-    DEFAULT_VERBOSITY,
     Component,
     LastGood,
     Overridden,

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+FAILURES_ENTRY = "first-failures"
+"""Their key in `status.controlledResources`."""
 MOST_FAILURES = 16
 FAILED = "Failed"
 _LONGEST_NAME = 253
@@ -21,6 +23,11 @@ class FirstFailure(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
     """FAILED, or the kubelet's reason, such as OOMKilled, Evicted or UnexpectedAdmissionError."""
     exit_code: int | None = None
     rejected: bool = False
+
+    def __str__(self) -> str:
+        code = "" if self.exit_code is None else f" with exit code {self.exit_code}"
+        cause = "" if self.cause == FAILED else f" ({self.cause})"
+        return f"Pod {self.pod} failed first, on node {self.node}{code and ','}{code}{cause}"
 
 
 def encode_failures(failures: Sequence[FirstFailure]) -> str:

@@ -3,9 +3,9 @@
 It knows a direct connection with a certificate, a token, or a login command that gives a token.
 Whatever else it meets, it raises NotQuickError, and leaves the case to `maar.kube.client`.
 """
-# pathlib is slow to import.
-# ruff: noqa: PTH
 
+# pathlib is slow to import.
+# ruff: noqa: PTH100, PTH111, PTH113, PTH118, PTH120, PTH123
 
 import json
 import os
@@ -21,7 +21,8 @@ import yaml
 
 from maar.api.kinds import SELF_REVIEW, Kind, Object
 
-_CLUSTER_FIELDS = {"server", "certificate-authority", "certificate-authority-data", "extensions"}
+_AUTHORITY = "certificate-authority"
+_CLUSTER_FIELDS = {"server", _AUTHORITY, f"{_AUTHORITY}-data", "extensions"}
 _CERTIFICATE = ("client-certificate", "client-key")
 _USER_FIELDS = {"token", "exec", *_CERTIFICATE, *(f"{each}-data" for each in _CERTIFICATE)}
 _JSON = "application/json"
@@ -69,7 +70,9 @@ class QuickClient:
 
     def user_name(self) -> str:
         with _or_not_quick():
-            review = self._send("POST", f"/apis/{SELF_REVIEW.api_version}/{SELF_REVIEW.plural}", "{}")
+            review = self._send(
+                "POST", f"/apis/{SELF_REVIEW.api_version}/{SELF_REVIEW.plural}", "{}"
+            )
             return str(review["status"]["userInfo"]["username"])
 
     def _connect(self, path: str, context: str | None) -> None:
@@ -120,7 +123,11 @@ def _log_in(plugin: Object) -> str:
     if plugin.get("provideClusterInfo") or command.find("/") > 0:
         raise NotQuickError
     is_interactive = os.isatty(0) and plugin.get("interactiveMode") != "Never"
-    request = {"apiVersion": version, "kind": "ExecCredential", "spec": {"interactive": is_interactive}}
+    request = {
+        "apiVersion": version,
+        "kind": "ExecCredential",
+        "spec": {"interactive": is_interactive},
+    }
     given = {each["name"]: each["value"] for each in plugin.get("env") or ()}
     result = subprocess.run(
         [command, *(plugin.get("args") or ())],
@@ -136,8 +143,8 @@ def _log_in(plugin: Object) -> str:
 
 def _tls_context(cluster: Object, user: Object, folder: str) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if authority := _pem(cluster, "certificate-authority", folder):
-        tls.load_verify_locations(cadata=authority.decode())
+    if any(field.startswith(_AUTHORITY) for field in cluster):
+        tls.load_verify_locations(cadata=_pem(cluster, _AUTHORITY, folder).decode())
     else:
         tls.load_default_certs()
     if pair := b"\n".join(_pem(user, field, folder) for field in _CERTIFICATE).strip():

@@ -36,7 +36,10 @@ class StartUp:
                 plane.kube.create_all(kinds.JOB, (objects.job(f"j{n}") for n in range(made, size)))
                 # The first rounds fill kubectl's discovery cache and Python's of bytecode.
                 rounds = [
-                    [_timed(command, plane.kube.environment, lines=size + 1) for command in commands]
+                    [
+                        _timed(command, plane.kube.environment, lines=size + 1)
+                        for command in commands
+                    ]
                     for _ in range(_WARM_UP + self.rounds * runs)
                 ][_WARM_UP:]
                 (theirs, their_cpu), (ours, our_cpu) = (

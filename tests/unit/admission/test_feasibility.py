@@ -56,8 +56,15 @@ def test_only_what_no_node_could_run_is_warned_of(given, why):
 
 @pytest.mark.parametrize(("minimum", "needs"), [(0, 10), (3, 0), (4, 6)])
 def test_a_cap_is_held_against_the_cheapest_minimum(minimum, needs):
-    spec = spec_of(task(2, limits={GPU: 4}), task(2, name="b", limits={GPU: 1}), task(name="c"), minAvailable=minimum)
+    spec = spec_of(
+        task(2, limits={GPU: 4}),
+        task(2, name="b", limits={GPU: 1}),
+        task(name="c"),
+        minAvailable=minimum,
+    )
     queues = (objects.queue("leaf"), objects.queue("above", capability={GPU: "5"}))
-    faults = cap_faults(list(map(Queue.model_validate, queues)), demands_of(spec), spec.min_available)
+    faults = cap_faults(
+        list(map(Queue.model_validate, queues)), demands_of(spec), spec.min_available
+    )
     said = f'needs {needs} {GPU} at once, and queue "above" is capped at 5'
     assert [said in fault.message for fault in faults] == ([True] if needs else [])

@@ -88,7 +88,16 @@ def test_a_tenants_text_cannot_steer_the_terminal(capsys):
 def test_a_job_with_no_spec_is_shown():
     job = {"metadata": {"name": "j", "namespace": "lab"}}
     cells = job_rows.row(job, namespace=False, wide=False)
-    assert list(cells.values()) == ["j", "default", "Pending", "0/0", "<none>", "0", *["<none>"] * 3, ""]
+    assert list(cells.values()) == [
+        "j",
+        "default",
+        "Pending",
+        "0/0",
+        "<none>",
+        "0",
+        *["<none>"] * 3,
+        "",
+    ]
     assert "Tasks: <none>" in job_text.description(job, [])
 
 

@@ -80,13 +80,20 @@ def test_replicas_are_the_pods_that_get_gpus(framework, replicas, tasks):
 
 
 def test_each_flag_reaches_its_field():
-    manifest = dry_run("-q q --priority high --time-limit 2h --retries 2 --cpu 4 --memory 8Gi -v d:/d:ro")
+    manifest = dry_run(
+        "-q q --priority high --time-limit 2h --retries 2 --cpu 4 --memory 8Gi -v d:/d:ro"
+    )
     spec, main = manifest["spec"], containers(manifest)["worker"]
     assert (spec["queue"], spec["priorityClassName"], spec["maxRetry"]) == ("q", "high", 3)
     assert manifest["metadata"] == {"name": "j", "annotations": {keys.TIME_LIMIT: "2h"}}
-    assert main["resources"] == {"requests": {"cpu": "4", "memory": "8Gi"}, "limits": {"memory": "8Gi"}}
+    assert main["resources"] == {
+        "requests": {"cpu": "4", "memory": "8Gi"},
+        "limits": {"memory": "8Gi"},
+    }
     assert main["volumeMounts"][0] == {"name": "volume-0", "mountPath": "/d", "readOnly": True}
-    assert spec["tasks"][0]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"] == {"claimName": "d"}
+    assert spec["tasks"][0]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"] == {
+        "claimName": "d"
+    }
 
 
 @pytest.mark.parametrize(
@@ -134,11 +141,25 @@ def test_retries_are_numbered(name, taken, new):
 def test_a_copy_keeps_the_claims_and_talks_to_its_own_pods():
     job = objects.job("a", volumes=[{"mountPath": "/d", "volumeClaim": {}, "volumeClaimName": "c"}])
     job["metadata"] |= {"uid": "1", "annotations": {keys.SUBMITTER: "ann", keys.TIME_LIMIT: "1h"}}
-    containers(job)["worker"]["args"] = ["--at=a-worker-0.a:1", "ray://a-head-svc", "/a", "ba-worker-0.a"]
+    containers(job)["worker"]["args"] = [
+        "--at=a-worker-0.a:1",
+        "ray://a-head-svc",
+        "/a",
+        "ba-worker-0.a",
+    ]
     copy = copy_of(job, "b")
-    assert copy["metadata"] == {"name": "b", "namespace": "default", "annotations": {keys.TIME_LIMIT: "1h"}}
+    assert copy["metadata"] == {
+        "name": "b",
+        "namespace": "default",
+        "annotations": {keys.TIME_LIMIT: "1h"},
+    }
     assert copy["spec"]["volumes"] == [{"mountPath": "/d", "volumeClaimName": "c"}]
-    assert containers(copy)["worker"]["args"] == ["--at=b-worker-0.b:1", "ray://b-head-svc", "/a", "ba-worker-0.a"]
+    assert containers(copy)["worker"]["args"] == [
+        "--at=b-worker-0.b:1",
+        "ray://b-head-svc",
+        "/a",
+        "ba-worker-0.a",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +177,9 @@ def test_a_log_cannot_steer_the_terminal(text, lines):
 
 def test_a_log_that_breaks_anywhere_resumes_with_no_line_lost_or_repeated():
     texts = [f"línea {n}" for n in range(6)]
-    lines = [f"2030-01-01T00:00:0{n // 3}.{n:09}Z {text}\n".encode() for n, text in enumerate(texts)]
+    lines = [
+        f"2030-01-01T00:00:0{n // 3}.{n:09}Z {text}\n".encode() for n, text in enumerate(texts)
+    ]
     whole = b"".join(lines)
     for cut in range(1, len(whole)):
         cursor = Cursor()
@@ -171,7 +194,9 @@ def test_a_log_that_breaks_anywhere_resumes_with_no_line_lost_or_repeated():
 def job_with(phase, *conditions, **status):
     now = time.time()
     entered = [{"status": s, "lastTransitionTime": format_time(now - ago)} for s, ago in conditions]
-    return objects.job("j", maxRetry=3) | {"status": {"state": {"phase": phase}, "conditions": entered, **status}}
+    return objects.job("j", maxRetry=3) | {
+        "status": {"state": {"phase": phase}, "conditions": entered, **status}
+    }
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,16 @@ from maar.api import kinds
 from maar.api.kinds import Object, key_of
 from maar.cli import job_attach, job_rows, job_run, job_text
 from maar.cli.changes import NotDoneError, change_each, key_for, send_command
-from maar.cli.connection import AllNamespaces, Selector, Context, Kubeconfig, Namespace, names_of, require, run
+from maar.cli.connection import (
+    AllNamespaces,
+    Context,
+    Kubeconfig,
+    Namespace,
+    Selector,
+    names_of,
+    require,
+    run,
+)
 from maar.cli.job_devices import device_rows
 from maar.cli.job_flags import Name, Names
 from maar.cli.job_rows import phase_of
@@ -62,7 +71,12 @@ def list_(
             from maar.cli.job_watch import watch_list
 
             await watch_list(
-                client, namespace, selector=selector, choose=choose, output=output, headers=not no_headers
+                client,
+                namespace,
+                selector=selector,
+                choose=choose,
+                output=output,
+                headers=not no_headers,
             )
         jobs = choose(await client.list(kinds.JOB, namespace, labelSelector=selector))
         if output in ("json", "yaml"):
@@ -70,7 +84,9 @@ def list_(
             return
         groups: list[Object] = []
         with suppress(ForbiddenError):
-            groups = await client.list(kinds.POD_GROUP, namespace) if job_rows.any_waits(jobs) else []
+            groups = (
+                await client.list(kinds.POD_GROUP, namespace) if job_rows.any_waits(jobs) else []
+            )
         rows = job_rows.rows(jobs, groups, namespace=everywhere, wide=output == "wide")
         print_table(rows, headers=not no_headers, if_empty=job_rows.none_found(namespace))
 

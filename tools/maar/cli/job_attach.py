@@ -33,10 +33,13 @@ def logs(
     task: TaskName = "",
     container: Container = "",
     follow: Annotated[
-        bool, typer.Option("-f", "--follow", help="Wait for the pods, and stream until the Job ends.")
+        bool,
+        typer.Option("-f", "--follow", help="Wait for the pods, and stream until the Job ends."),
     ] = False,
     tail: Annotated[int | None, typer.Option(min=0, help="Only each pod's last lines.")] = None,
-    timestamps: Annotated[bool, typer.Option("--timestamps", help="Show each line's time.")] = False,
+    timestamps: Annotated[
+        bool, typer.Option("--timestamps", help="Show each line's time.")
+    ] = False,
     previous: Annotated[
         bool, typer.Option("-p", "--previous", help="From before a container restarted in place.")
     ] = False,
@@ -124,7 +127,10 @@ def exec_(
             "stdin": stdin and "true",
             "tty": tty and "true",
         }
-        return [*(f"--{flag}={value}" for flag, value in flags.items() if value), pod["metadata"]["name"]]
+        return [
+            *(f"--{flag}={value}" for flag, value in flags.items() if value),
+            pod["metadata"]["name"],
+        ]
 
     arguments = run(choose, kubeconfig, context, namespace)
     os.execv(kubectl, [kubectl, "exec", *arguments, "--", *command])

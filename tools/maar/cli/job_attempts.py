@@ -60,7 +60,10 @@ def attempt_rows(job: Object) -> list[Object]:
     """The latest ones. A restart that spends no retry, as after an eviction, is no new attempt."""
     retries, failures = job.get("status", {}).get("retryCount", 0), recorded_failures(job)
     # The restart that finds no attempt left is counted too.
-    is_spent = retries >= job.get("spec", {}).get("maxRetry", retries + 1) and phase_of(job) in ("Failed", "Restarting")
+    is_spent = retries >= job.get("spec", {}).get("maxRetry", retries + 1) and phase_of(job) in (
+        "Failed",
+        "Restarting",
+    )
     last = max(retries - is_spent, 0)
     rows = []
     for retry in range(max(last + 1 - MOST_FAILURES, 0), last + 1):
@@ -97,7 +100,11 @@ async def first_failure(client: Client, job: Object) -> Failure | None:
     if phase_of(job) == "Completed":
         return None
     recorded = recorded_failures(job)
-    latest = [each for each in recorded if (each.retry, each.version) == (recorded[-1].retry, recorded[-1].version)]
+    latest = [
+        each
+        for each in recorded
+        if (each.retry, each.version) == (recorded[-1].retry, recorded[-1].version)
+    ]
     # A pod that its node rejected was replaced, and so is not why the attempt ended.
     first = min(latest, key=lambda each: (each.rejected, each.at), default=None)
     known = first and Failure(first.pod, first.node, first.exit_code, _cause(first), first.at)
@@ -108,7 +115,11 @@ async def first_failure(client: Client, job: Object) -> Failure | None:
     if first:
         pods = [pod for pod in pods if _is_pod_of(first, pod)]
     # A container that restarts in place fails no pod, and so is in no record.
-    found = min((each for pod in pods for each in _failed_containers(pod)), key=lambda e: e[0].at, default=None)
+    found = min(
+        (each for pod in pods for each in _failed_containers(pod)),
+        key=lambda e: e[0].at,
+        default=None,
+    )
     if not found:
         message = pods[0].get("status", {}).get("message", "") if pods else ""
         why = "no container failed" if pods else "its pod is gone"
@@ -151,7 +162,10 @@ async def _with_log(client: Client, failure: Failure, pod: Object, status: Objec
     query |= {} if "terminated" in status.get("state", {}) else {"previous": "true"}
     data, why = b"", "it is empty"
     try:
-        async with asyncio.timeout(_LOG_SECONDS), aclosing(client.pod_log(key_of(pod), **query)) as log:
+        async with (
+            asyncio.timeout(_LOG_SECONDS),
+            aclosing(client.pod_log(key_of(pod), **query)) as log,
+        ):
             async for chunk in log:
                 data = (data + chunk)[-_MOST_LOG_BYTES:]
     except ApiError as error:

@@ -1,10 +1,9 @@
 """The arguments that several of the `maar job` commands take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
-from typing import Any
 
 from maar.api import kinds
 from maar.cli.connection import names_of

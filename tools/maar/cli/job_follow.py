@@ -1,4 +1,4 @@
-"""Staying with a Job until it ends. Its logs go to standard output, and all else to standard error."""
+"""Staying with a Job until it ends. Logs go to standard output, and news to standard error."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from maar.api.kinds import Object
 from maar.cli.connection import complain, note
 from maar.cli.job_attempts import first_failure
 from maar.cli.job_logs import LogOptions, follow_logs
-from maar.cli.job_rows import ENDED, phase_of, reason_of, size_of, predicted_start, state_of
+from maar.cli.job_rows import ENDED, phase_of, predicted_start, reason_of, size_of, state_of
 from maar.cli.job_watch import JobWatch
 from maar.cli.text import printable
 from maar.kube.client import Client
 
-_POD_REASONS = ("PodFailed", "PodEvicted", "TaskFailed", "TooFewSucceeded")
+_POD_REASONS = ("PodFailed", "PodEvicted", "TaskFailed", "TooFewSucceeded", "DependencyFailed")
 
 
 class _Narrator:
@@ -60,7 +60,9 @@ async def follow_job(client: Client, job: Object) -> int:
     if phase_of(job) == "Completed":
         return 0
     # An earlier attempt's failure is not why a Job was deleted, suspended or ran out of time.
-    if state_of(job).get("reason") not in _POD_REASONS or not (failure := await first_failure(client, job)):
+    if state_of(job).get("reason") not in _POD_REASONS or not (
+        failure := await first_failure(client, job)
+    ):
         return 1
     typer.echo("\n".join(failure.lines(with_log=size_of(job) > 1)), err=True)
     return failure.exit_code if failure.exit_code and 0 < failure.exit_code < 256 else 1

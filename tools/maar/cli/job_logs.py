@@ -58,7 +58,9 @@ class Cursor:
                 continue
             self._is_repeating = False
             self.stamp = match[1] if match else self.stamp
-            yield from ((self.stamp, line) for line in log_lines(text[match.end() if match else 0 :]))
+            yield from (
+                (self.stamp, line) for line in log_lines(text[match.end() if match else 0 :])
+            )
 
 
 class _PodLog:
@@ -178,7 +180,9 @@ async def follow_logs(
 def _started(pods: list[Object], selection: Selection) -> list[Object]:
     names = {each["name"] for pod in pods for each in statuses_of(pod)}
     if selection.container and names and selection.container not in names:
-        fail(f'no pod has a container "{selection.container}": choose from {", ".join(sorted(names))}')
+        fail(
+            f'no pod has a container "{selection.container}": choose from {", ".join(sorted(names))}'
+        )
     return [pod for pod in pods if has_log(pod, selection.container_in(pod))]
 
 

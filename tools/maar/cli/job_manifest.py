@@ -61,8 +61,8 @@ def volume_of(text: str, name: str = "volume") -> tuple[Object, Object]:
     """The pod's volume and the container's mount. Raises ValueError."""
     if not (match := _VOLUME.fullmatch(text)) or not is_object_name(match[2]):
         raise ValueError(
-            f"write CLAIM:/PATH, secret/NAME:/PATH or configmap/NAME:/PATH, with :ro for read-only, "
-            f"not {text[:100]!r}"
+            f"write CLAIM:/PATH, secret/NAME:/PATH or configmap/NAME:/PATH, with :ro for"
+            f" read-only, not {text[:100]!r}"
         )
     kind, source, path, read_only = match.groups()
     sources: dict[str, Object] = {
@@ -197,9 +197,11 @@ def copy_of(job: Object, name: str) -> Object:
 
 
 def _own_hosts(job: Object, new: str) -> list[tuple[re.Pattern[str], str]]:
-    """A command or a variable may name the Job's own pods and Services, which the copy's replace."""
+    """A command or a variable may name the Job's pods and Services. The copy has its own."""
     old = re.escape(job["metadata"]["name"])
-    tasks = "|".join(re.escape(each.get("name", "")) for each in job.get("spec", {}).get("tasks", ()))
+    tasks = "|".join(
+        re.escape(each.get("name", "")) for each in job.get("spec", {}).get("tasks", ())
+    )
     return [
         (re.compile(rf"(?<![\w.-]){old}-((?:{tasks})-[0-9]+)\.{old}(?![\w-])"), rf"{new}-\1.{new}"),
         (re.compile(rf"(?<![\w.-]){old}-head-svc(?![\w-])"), f"{new}-head-svc"),

@@ -74,7 +74,9 @@ def duration_of(job: Object) -> str:
         return NONE
     phases = [each["status"] for each in job["status"]["conditions"]]
     later = phases[len(phases) - phases[::-1].index("Running") :]
-    return brief(min((entered[each] for each in later if each in entered), default=time.time()) - start)
+    return brief(
+        min((entered[each] for each in later if each in entered), default=time.time()) - start
+    )
 
 
 def start_of(group: Object | None) -> str:
@@ -96,7 +98,9 @@ def predicted_start(group: Object | None) -> str:
 
 
 def chosen(jobs: Iterable[Object], *, queue: str, user: str | None) -> list[Object]:
-    return [job for job in jobs if queue in ("", queue_of(job)) and user in (None, submitter_of(job))]
+    return [
+        job for job in jobs if queue in ("", queue_of(job)) and user in (None, submitter_of(job))
+    ]
 
 
 def any_waits(jobs: Iterable[Object]) -> bool:

@@ -38,7 +38,7 @@ def _volumes(texts: Texts) -> Texts:
 
 def _memory(text: str) -> str:
     if quantity(text).endswith("m") or (text.isdecimal() and int(text[:20]) < 1 << 22):
-        raise typer.BadParameter(f"{text!r} is a few bytes at most: give a unit, as in 512Mi or 16Gi")
+        raise typer.BadParameter(f"{text!r} is too few bytes: give a unit, as in 512Mi or 16Gi")
     return text
 
 
@@ -55,13 +55,16 @@ def run(
         str, typer.Option(callback=_memory, help="Memory for each pod, and its limit: 16Gi.")
     ] = "",
     resource: Annotated[
-        Texts, typer.Option(metavar="NAME=AMOUNT", help="Another resource for each pod. Repeatable.")
+        Texts,
+        typer.Option(metavar="NAME=AMOUNT", help="Another resource for each pod. Repeatable."),
     ] = None,
     queue: Annotated[
         str, typer.Option("-q", "--queue", autocompletion=names_of(kinds.QUEUE), help="(default)")
     ] = "",
     priority: Annotated[str, typer.Option(metavar="CLASS", help="A PriorityClass.")] = "",
-    time_limit: Annotated[str, duration_option("--time-limit", "Stop it after this long: 8h.")] = "",
+    time_limit: Annotated[
+        str, duration_option("--time-limit", "Stop it after this long: 8h.")
+    ] = "",
     estimate: Annotated[str, duration_option("--estimate", "How long it should run: 45m.")] = "",
     retries: Annotated[int, typer.Option(min=0, help="Restarts after a pod has failed.")] = 0,
     framework: Annotated[
@@ -174,7 +177,8 @@ async def _create(client: "Client", body: Object) -> Object:
 def retry(
     name: Name,
     new_name: Annotated[
-        str, typer.Option("--name", callback=object_name, help="By default NAME-retry-1, and so on.")
+        str,
+        typer.Option("--name", callback=object_name, help="By default NAME-retry-1, and so on."),
     ] = "",
     follow: Follow = False,
     output: DocumentOutput = None,
@@ -218,7 +222,7 @@ async def _submit_copy(client: "Client", old: Object, name: str) -> Object:
         name = retry_name(metadata["name"], [each["metadata"]["name"] for each in jobs])
     job = await _create(client, copy_of(old, name))
     if keys.CREATED_BY_FLOW in metadata.get("annotations", {}):
-        warn(f"its JobFlow does not follow the copy: to go on with the flow, set {keys.RETRY} on it")
+        warn(f"its JobFlow does not follow the copy: to retry the flow, set {keys.RETRY} on it")
     if any("volumeClaim" in volume for volume in spec.get("volumes", ())):
         warn(f'the copy mounts the claims of job "{metadata["name"]}", which are deleted with that')
     return job

@@ -4,7 +4,17 @@ from collections.abc import Mapping, Sequence
 
 from maar.api import keys
 from maar.api.kinds import Object
-from maar.cli.job_rows import duration_of, gpus_of, phase_of, queue_of, reason_of, size_of, predicted_start, state_of, submitter_of
+from maar.cli.job_rows import (
+    duration_of,
+    gpus_of,
+    phase_of,
+    predicted_start,
+    queue_of,
+    reason_of,
+    size_of,
+    state_of,
+    submitter_of,
+)
 from maar.cli.text import NONE, age, aligned, pairs, printable, section
 
 _POD_PHASES = ("Pending", "Running", "Succeeded", "Failed")
@@ -13,7 +23,12 @@ _MOST_ROWS = 32
 
 
 def description(
-    job: Object, events: list[Object] | None, tables: Mapping[str, list[Object]] | None = None, *, group: Object | None = None, failure: Sequence[str] = ()
+    job: Object,
+    events: list[Object] | None,
+    tables: Mapping[str, list[Object]] | None = None,
+    *,
+    group: Object | None = None,
+    failure: Sequence[str] = (),
 ) -> list[str]:
     """`events` is None if the user may not read them. `tables` has more of them, by title."""
     metadata, spec, status = job["metadata"], job.get("spec", {}), job.get("status", {})

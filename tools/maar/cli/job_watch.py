@@ -129,7 +129,10 @@ class ChangingTable:
             typer.echo("   ".join(cells).rstrip())
 
     def _is_news(self, uid: str, row: Object) -> bool:
-        gist = [cell for heading, cell in row.items() if heading not in _TIMES], row["START"] == NONE
+        gist = (
+            [cell for heading, cell in row.items() if heading not in _TIMES],
+            row["START"] == NONE,
+        )
         is_news = self._shown.pop(uid, None) != gist
         if row["STATUS"] != "Deleted":
             self._shown[uid] = gist
@@ -168,7 +171,9 @@ async def watch_list(
         jobs = await stack.enter_async_context(watch)
         if output in (None, "wide"):
             with suppress(ForbiddenError):
-                groups = await stack.enter_async_context(watched(client, kinds.POD_GROUP, namespace))
+                groups = await stack.enter_async_context(
+                    watched(client, kinds.POD_GROUP, namespace)
+                )
         jobs.subscribe(job_changed)
         first = [changes.get_nowait() for _ in range(changes.qsize())]
         groups.subscribe(group_changed)

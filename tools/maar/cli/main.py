@@ -79,7 +79,8 @@ def _show_version(is_asked: bool) -> None:
 @app.callback()
 def _flags(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     pass

@@ -12,8 +12,8 @@ from maar.cli.text import NONE as NONE
 from maar.cli.text import age as age
 from maar.cli.text import aligned as aligned
 from maar.cli.text import pairs as pairs
-from maar.cli.text import table as table
 from maar.cli.text import printable
+from maar.cli.text import table as table
 
 Output = Annotated[
     Literal["json", "yaml", "wide"] | None,
@@ -66,5 +66,3 @@ def print_yaml(document: Object, *, sort_keys: bool) -> None:
 
     Dumper.add_implicit_resolver("!ambiguous", _AMBIGUOUS, None)
     typer.echo(yaml.dump(document, Dumper=Dumper, sort_keys=sort_keys), nl=False)
-
-

@@ -14,7 +14,6 @@ from maar.cli.changes import NotDoneError, change_each, key_for
 from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
 from maar.cli.output import DocumentOutput, print_object
 from maar.cli.queue_tree import branches, list_queues, parent_of, state_of, waiting_in
-from maar.cli.queue_usage import usage_cells
 from maar.cli.submitting import DryRun, amounts, duration_option, object_name
 from maar.cli.text import NONE, aligned, section
 
@@ -44,8 +43,16 @@ def _kind_and_name(text: str) -> tuple[Kind, str]:
 @app.command()
 def create(
     name: Annotated[str, typer.Argument(metavar="NAME")],
-    weight: Annotated[int | None, typer.Option(min=1, max=65535, help="Its share beside others (1).")] = None,
-    parent: Annotated[str, typer.Option(autocompletion=names_of(kinds.QUEUE), help="By default root. For a NamespaceQueue, cluster/QUEUE or another's name.")] = "",
+    weight: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Its share beside others (1).")
+    ] = None,
+    parent: Annotated[
+        str,
+        typer.Option(
+            autocompletion=names_of(kinds.QUEUE),
+            help="By default root. For a NamespaceQueue, cluster/QUEUE or another's name.",
+        ),
+    ] = "",
     capability: Annotated[
         Texts, typer.Option(metavar=_AMOUNTS, help="The most that it may use: nvidia.com/gpu=8.")
     ] = None,
@@ -118,7 +125,12 @@ def create(
     if dry_run:
         submitting.print_manifest(placed(namespace), output)
         return
-    made = run(lambda client, own: submitting.create(client, kind, placed(own)), kubeconfig, context, namespace)
+    made = run(
+        lambda client, own: submitting.create(client, kind, placed(own)),
+        kubeconfig,
+        context,
+        namespace,
+    )
     if output:
         print_object(made, output)
     else:
@@ -152,6 +164,8 @@ def view(
 
 
 def description(name: str, queues: dict[str, Object], now: float) -> list[str]:
+    from maar.cli.queue_usage import usage_cells
+
     queue = queues[name]
     spec, annotations = queue.get("spec", {}), queue["metadata"].get("annotations") or {}
     usage = usage_cells(queue, now)
@@ -160,7 +174,8 @@ def description(name: str, queues: dict[str, Object], now: float) -> list[str]:
         "State:": state_of(queue),
         "Created:": queue["metadata"].get("creationTimestamp"),
         "Parent:": parent_of(queue) or NONE,
-        "Children:": ", ".join(n for n, q in sorted(queues.items()) if parent_of(q) == name) or NONE,
+        "Children:": ", ".join(n for n, q in sorted(queues.items()) if parent_of(q) == name)
+        or NONE,
         "Weight:": NONE if "/" in name else spec.get("weight", 1),
         "Priority:": spec.get("priority", 0),
         "Reclaimable:": str(spec.get("reclaimable", True)).lower(),

@@ -20,7 +20,7 @@ def printable(text: object) -> str:
 
 
 def log_lines(text: str) -> list[str]:
-    """Keeps tabs. A carriage return starts a new line, so that no text can hide what came before."""
+    """Keeps tabs. A carriage return starts a new line, so that it hides nothing."""
     lines = re.sub(_ESCAPES, "", text).replace("\r\n", "\n").strip("\r").replace("\r", "\n")
     return ["\t".join(map(printable, line.split("\t"))) for line in lines.split("\n")]
 

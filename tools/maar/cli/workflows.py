@@ -49,7 +49,9 @@ def _next_run(body: Object) -> str:
 
 def flow_row(body: Object) -> Object:
     status = body.get("status", {})
-    count = {each: len(status.get(f"{each}Jobs") or ()) for each in ("completed", "running", "failed")}
+    count = {
+        each: len(status.get(f"{each}Jobs") or ()) for each in ("completed", "running", "failed")
+    }
     return {
         "STATUS": job_rows.phase_of(body),
         "COMPLETED": f"{count['completed']}/{len(body.get('spec', {}).get('flows', ()))}",

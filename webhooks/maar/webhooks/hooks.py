@@ -43,8 +43,8 @@ from maar.webhooks.queues import QueueStore
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.command import command_faults
 from maar.webhooks.rules.disruption_budgets import budget_warnings
-from maar.webhooks.rules.fields import object_name_faults
 from maar.webhooks.rules.feasibility import cap_faults, demands_of
+from maar.webhooks.rules.fields import object_name_faults
 from maar.webhooks.rules.ignored import (
     ignored_in_group,
     ignored_in_job,

@@ -51,7 +51,9 @@ async def run_webhook(options: Options) -> None:
         nodes = NodeStore(client)
         release = options.name.removesuffix("-webhook")
         operator = f"system:serviceaccount:{options.namespace}:{release}-operator"
-        hooks = Hooks(client, queues, budgets, network, templates, volcano, nodes, operator=operator)
+        hooks = Hooks(
+            client, queues, budgets, network, templates, volcano, nodes, operator=operator
+        )
         tasks.create_task(nodes.run())
         tasks.create_task(volcano.run())
         tasks.create_task(trust.run())

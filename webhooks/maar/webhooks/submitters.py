@@ -1,4 +1,4 @@
-"""Records who sent an object. The name is the API server's, and whatever was sent is overwritten."""
+"""Records who sent an object. The API server's name for them replaces any that they sent."""
 
 from maar.api import keys, kinds
 from maar.api.kinds import Object

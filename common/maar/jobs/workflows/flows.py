@@ -32,7 +32,10 @@ def step_job(flow: JobFlow, step: Step, template: JobTemplate) -> Object:
         keys.CREATED_BY_FLOW: f"{namespace}.{flow.metadata.name}",
         keys.CREATED_BY_TEMPLATE: f"{namespace}.{step.name}",
     }
-    sources = {keys.TIME_LIMIT: template.metadata.annotations, keys.SUBMITTER: flow.metadata.annotations}
+    sources = {
+        keys.TIME_LIMIT: template.metadata.annotations,
+        keys.SUBMITTER: flow.metadata.annotations,
+    }
     metadata = {
         "name": job_name(flow, step.name),
         "namespace": namespace,

@@ -87,7 +87,7 @@ def _least(demands: Sequence[Demand], name: str, minimum: int) -> int:
 def node_fault(
     demand: Demand, nodes: Iterable[Node], *, claimed: Collection[str] = ()
 ) -> FieldError | None:
-    """`claimed` are the resources that a DeviceClass serves. It reads no more nodes than it must."""
+    """`claimed` are the resources that a DeviceClass serves. It stops at the first fit."""
     requests = {name: n for name, n in demand.requests.items() if name not in claimed}
     try:
         is_selected = _selection(demand.pod)
@@ -131,7 +131,10 @@ def _selection(pod: PodSpec) -> Callable[[Node], bool]:
     terms: list[tuple[Selector, Selector]] = [((), ())]
     if required is not None:
         given = (
-            (requirements_of(term.get("matchExpressions")), requirements_of(term.get("matchFields")))
+            (
+                requirements_of(term.get("matchExpressions")),
+                requirements_of(term.get("matchFields")),
+            )
             for term in required.get("nodeSelectorTerms") or ()
         )
         terms = [term for term in given if any(term)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from maar.api.job import MAX_PODS, JobAction, JobEvent
-from maar.jobs.attempts import FirstFailure, decode_failures, encode_failures
+from maar.jobs.attempts import FAILURES_ENTRY, FirstFailure, decode_failures, encode_failures
 from maar.pods.evictions import Eviction, decode_eviction
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -24,7 +24,6 @@ _NUMBERS = {
 }
 _PAUSES = {"backoff": "backoff", "requeued": "requeued"}
 _EVICTION = "last-eviction"
-_FAILURES = "first-failures"
 _ROUNDS_UNTIL = re.compile(r"([0-9]{1,9})-([0-9]{1,12})")
 _NUMBER = re.compile(r"[0-9]{1,12}")
 _TASK_SET = re.compile(r"(succeeded|failed|created|leaving|evicted)-(.+)")
@@ -113,7 +112,7 @@ class Record:
                 setattr(record, _PAUSES[key], Backoff(int(match[1]), int(match[2])))
             elif key == _EVICTION:
                 record.eviction = decode_eviction(value)
-            elif key == _FAILURES:
+            elif key == FAILURES_ENTRY:
                 record.failures = decode_failures(value)
             elif key.startswith("command-"):
                 record.commands[key.removeprefix("command-")] = value
@@ -132,7 +131,7 @@ class Record:
         if self.eviction:
             entries[_EVICTION] = self.eviction.encode()
         if self.failures:
-            entries[_FAILURES] = encode_failures(self.failures)
+            entries[FAILURES_ENTRY] = encode_failures(self.failures)
         for name, by_task in self._task_sets().items():
             entries |= {f"{name}-{task}": format_ranges(s) for task, s in by_task.items() if s}
         for (retry, task), indexes in self.restarts.items():

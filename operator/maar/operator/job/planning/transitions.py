@@ -40,12 +40,18 @@ def _follow_pods(draft: StatusDraft, census: Census) -> None:
             draft.stop(JobPhase.COMPLETED, Cause())
         elif not draft.record.timers:
             # While a policy's timeout runs, its action may yet save the Job.
-            draft.stop(JobPhase.FAILED, failure)
+            draft.stop(JobPhase.FAILED, _with_first_failure(draft, failure))
     elif draft.phase is JobPhase.RUNNING:
         # A pod whose node has stopped reporting is probably still running.
         unknown = sum(each.phases()[UNKNOWN] for each in census.tasks.values())
         if started + unknown < spec.min_available:
             draft.enter(JobPhase.PENDING, Cause())
+
+
+def _with_first_failure(draft: StatusDraft, cause: Cause) -> Cause:
+    own = (each for each in draft.record.failures if each.retry == draft.retry_count)
+    first = next((each for each in own if each.version == draft.version and each.exit_code), None)
+    return Cause(cause.reason, f"{cause.message}. {first}") if first else cause
 
 
 def _is_over(census: Census) -> bool:
