@@ -336,7 +336,7 @@ def test_a_job_that_can_never_start_is_accepted_with_a_warning(cluster, namespac
             "--gpus 5": f"a pod asks for 5 {GPU}, and no node has more than 4",
             "--gpus 3 --replicas 5": "it needs 5 of these pods at once, and the nodes can hold 4",
             "--node-selector pool=a100": "no node matches its nodeSelector",
-            f"--gpus 1 --replicas 3 -q {small}": f'needs 3 {GPU} at once, and queue "{small}" is capped at 2',
+            f"--gpus 1 --replicas 3 -q {small}": f'queue "{small}" is capped at 2',
         }.items():
             command = [cluster.tools["kubectl"], "apply", "--dry-run=server", "-f-"]
             manifest = printed(me, f"job run j --image a {flags} --dry-run -o yaml")

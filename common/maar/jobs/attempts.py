@@ -41,6 +41,12 @@ def decode_failures(text: str) -> list[FirstFailure]:
         return []
 
 
+def first_of_attempt(failures: Sequence[FirstFailure], retry: int) -> FirstFailure | None:
+    """Since its last free restart. A pod that its node rejected was replaced, and comes last."""
+    own = (each for each in failures if each.retry == retry)
+    return min(own, key=lambda each: (each.rejected, -each.version, each.at), default=None)
+
+
 def nodes_text(failures: Iterable[FirstFailure]) -> str:
     """For the PodGroup's annotation."""
     return ",".join(sorted({each.node for each in failures if each.node}))

@@ -58,7 +58,8 @@ class QuickClient:
         self, kind: Kind, namespace: str, selector: str = "", *, only_metadata: bool = False
     ) -> list[Object]:
         within = f"/namespaces/{namespace}" if namespace else ""
-        query, found = {"labelSelector": selector, "limit": _PAGE_SIZE}, []
+        query = {"labelSelector": selector, "limit": _PAGE_SIZE}
+        found: list[Object] = []
         with _or_not_quick():
             while True:
                 path = f"/apis/{kind.api_version}{within}/{kind.plural}?{urlencode(query)}"
@@ -110,9 +111,8 @@ class QuickClient:
 
 
 def _entry(config: Object, part: str, name: str) -> Object:
-    entry: Object
     (entry,) = (each[part] for each in config[f"{part}s"] if each["name"] == name)
-    return entry
+    return {**entry}
 
 
 def _log_in(plugin: Object) -> str:

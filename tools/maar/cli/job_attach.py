@@ -138,11 +138,12 @@ def exec_(
 
 async def _running_pod(client: "Client", job: Object, selection: Selection) -> Object:
     selection.check(job)
-    for _, pod in selection.ranked(job, await list_pods(client, job)):
-        if pod.get("status", {}).get("phase") == "Running":
-            return pod
-    which = "such " if selection.task or selection.rank is not None else ""
-    fail(f'job "{job["metadata"]["name"]}" is {phase_of(job)}, and has no {which}running pod')
+    ranked = selection.ranked(job, await list_pods(client, job))
+    running = [pod for _, pod in ranked if pod.get("status", {}).get("phase") == "Running"]
+    if not running:
+        which = "such " if selection.task or selection.rank is not None else ""
+        fail(f'job "{job["metadata"]["name"]}" is {phase_of(job)}, and has no {which}running pod')
+    return running[0]
 
 
 async def _check_may_exec(client: "Client", pod: Object) -> None:

@@ -11,7 +11,14 @@ from maar.cli.connection import describe
 from maar.cli.job_pods import failure_in, list_pods, statuses_of
 from maar.cli.job_rows import ENDED, phase_of, state_of
 from maar.cli.text import NONE, aligned, log_lines, printable
-from maar.jobs.attempts import FAILED, FAILURES_ENTRY, MOST_FAILURES, FirstFailure, decode_failures
+from maar.jobs.attempts import (
+    FAILED,
+    FAILURES_ENTRY,
+    MOST_FAILURES,
+    FirstFailure,
+    decode_failures,
+    first_of_attempt,
+)
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ForbiddenError
 
@@ -28,6 +35,8 @@ class Failure:
     exit_code: int | None
     cause: str
     at: float
+    retry: int | None = None
+    """The Job's `retryCount` then, if the failure is on its record."""
     container: str = ""
     message: str = ""
     log: tuple[str, ...] = ()
@@ -36,6 +45,7 @@ class Failure:
 
     def lines(self, *, with_log: bool = True) -> list[str]:
         fields = {
+            "Attempt:": "" if self.retry is None else str(self.retry + 1),
             "Pod:": self.pod,
             "Container:": self.container,
             "Node:": self.node or NONE,
@@ -56,15 +66,16 @@ def recorded_failures(job: Object) -> list[FirstFailure]:
     return decode_failures(entries.get(FAILURES_ENTRY, ""))
 
 
+def last_retry(job: Object) -> int:
+    """The number of its latest attempt, from 0. The restart that found none left began none."""
+    retries = job.get("status", {}).get("retryCount", 0)
+    is_spent = retries >= job.get("spec", {}).get("maxRetry", retries + 1)
+    return int(max(retries - (is_spent and phase_of(job) in ("Failed", "Restarting")), 0))
+
+
 def attempt_rows(job: Object) -> list[Object]:
     """The latest ones. A restart that spends no retry, as after an eviction, is no new attempt."""
-    retries, failures = job.get("status", {}).get("retryCount", 0), recorded_failures(job)
-    # The restart that finds no attempt left is counted too.
-    is_spent = retries >= job.get("spec", {}).get("maxRetry", retries + 1) and phase_of(job) in (
-        "Failed",
-        "Restarting",
-    )
-    last = max(retries - is_spent, 0)
+    failures, last = recorded_failures(job), last_retry(job)
     rows = []
     for retry in range(max(last + 1 - MOST_FAILURES, 0), last + 1):
         own = [_row(retry, _cause(each), each.at, each) for each in failures if each.retry == retry]
@@ -100,14 +111,12 @@ async def first_failure(client: Client, job: Object) -> Failure | None:
     if phase_of(job) == "Completed":
         return None
     recorded = recorded_failures(job)
-    latest = [
-        each
-        for each in recorded
-        if (each.retry, each.version) == (recorded[-1].retry, recorded[-1].version)
-    ]
-    # A pod that its node rejected was replaced, and so is not why the attempt ended.
-    first = min(latest, key=lambda each: (each.rejected, each.at), default=None)
-    known = first and Failure(first.pod, first.node, first.exit_code, _cause(first), first.at)
+    first = first_of_attempt(recorded, recorded[-1].retry) if recorded else None
+    known = None
+    if first:
+        known = Failure(
+            first.pod, first.node, first.exit_code, _cause(first), first.at, first.retry
+        )
     try:
         pods = await list_pods(client, job)
     except ForbiddenError:

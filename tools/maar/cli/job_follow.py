@@ -7,14 +7,21 @@ import typer
 
 from maar.api.kinds import Object
 from maar.cli.connection import complain, note
-from maar.cli.job_attempts import first_failure
+from maar.cli.job_attempts import first_failure, last_retry
 from maar.cli.job_logs import LogOptions, follow_logs
 from maar.cli.job_rows import ENDED, phase_of, predicted_start, reason_of, size_of, state_of
 from maar.cli.job_watch import JobWatch
 from maar.cli.text import printable
 from maar.kube.client import Client
 
-_POD_REASONS = ("PodFailed", "PodEvicted", "TaskFailed", "TooFewSucceeded", "DependencyFailed")
+_POD_REASONS = (
+    "PodFailed",
+    "PodEvicted",
+    "TaskFailed",
+    "TooFewSucceeded",
+    "DependencyFailed",
+    "MaxRetryReached",
+)
 
 
 class _Narrator:
@@ -59,10 +66,9 @@ async def follow_job(client: Client, job: Object) -> int:
     job = await stream_logs(client, job, LogOptions())
     if phase_of(job) == "Completed":
         return 0
-    # An earlier attempt's failure is not why a Job was deleted, suspended or ran out of time.
-    if state_of(job).get("reason") not in _POD_REASONS or not (
-        failure := await first_failure(client, job)
-    ):
+    is_pods_doing = state_of(job).get("reason") in _POD_REASONS
+    failure = await first_failure(client, job) if is_pods_doing else None
+    if not failure or failure.retry not in (None, last_retry(job)):
         return 1
     typer.echo("\n".join(failure.lines(with_log=size_of(job) > 1)), err=True)
     return failure.exit_code if failure.exit_code and 0 < failure.exit_code < 256 else 1

@@ -180,9 +180,8 @@ async def follow_logs(
 def _started(pods: list[Object], selection: Selection) -> list[Object]:
     names = {each["name"] for pod in pods for each in statuses_of(pod)}
     if selection.container and names and selection.container not in names:
-        fail(
-            f'no pod has a container "{selection.container}": choose from {", ".join(sorted(names))}'
-        )
+        choices = ", ".join(sorted(names))
+        fail(f'no pod has a container "{selection.container}": choose from {choices}')
     return [pod for pod in pods if has_log(pod, selection.container_in(pod))]
 
 

@@ -42,9 +42,8 @@ class Selection:
     def check(self, job: Object) -> None:
         subject, sizes = f'job "{job["metadata"]["name"]}"', self._sizes(job)
         if self.task and not sizes:
-            fail(
-                f'{subject} has no task "{self.task}": it has {", ".join(Selection()._sizes(job))}'
-            )
+            choices = ", ".join(Selection()._sizes(job))
+            fail(f'{subject} has no task "{self.task}": it has {choices}')
         if self.rank is not None and self.rank >= (size := sum(sizes.values())):
             within = f'task "{self.task}"' if self.task else subject
             fail(f"--rank {self.rank} is too high: {within} has {size} pods, counted from 0")

@@ -96,7 +96,7 @@ def create(
         "priority": priority,
         "capability": amounts(capability, "--capability"),
         "deserved": amounts(deserved, "--deserved"),
-        "guarantee": guaranteed and {"resource": guaranteed},
+        "guarantee": {"resource": guaranteed} if guaranteed else None,
     }
     rules = {
         keys.DEFAULT_TIME_LIMIT: default_time_limit,

@@ -29,7 +29,7 @@ def log_of(pod: Object, name: str) -> tuple[list[tuple[str, str]], bool] | None:
     spec, status = pod["spec"], pod.get("status", {})
     containers = (*spec["containers"], *spec.get("initContainers", ()))
     statuses = (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
-    state = next((each.get("state", {}) for each in statuses if each["name"] == name), {})
+    state: Object = next((each.get("state", {}) for each in statuses if each["name"] == name), {})
     ended = state.get("terminated")
     if not (run := ended or state.get("running")):
         return None

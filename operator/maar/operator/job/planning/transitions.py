@@ -1,6 +1,7 @@
 """The transitions that a Job makes by itself, as its pods start, finish and leave."""
 
 from maar.api.job import JobPhase, JobSpec
+from maar.jobs.attempts import first_of_attempt
 from maar.operator.job.planning.census import Census
 from maar.operator.job.planning.phases import ENDS_AS, LIVE, Cause, StatusDraft
 from maar.operator.job.planning.pods import UNKNOWN
@@ -12,7 +13,8 @@ def advance(draft: StatusDraft, census: Census) -> None:
         _follow_pods(draft, census)
     elif draft.exhausted:
         message = f"Used all {spec.max_retry} attempts (maxRetry). Last: {draft.cause.message}"
-        draft.enter(JobPhase.FAILED, Cause("MaxRetryReached", message))
+        cause = Cause("MaxRetryReached", message)
+        draft.enter(JobPhase.FAILED, _with_first_failure(draft, cause, draft.retry_count - 1))
     elif draft.phase is JobPhase.RESTARTING:
         if (
             not census.to_delete
@@ -40,7 +42,7 @@ def _follow_pods(draft: StatusDraft, census: Census) -> None:
             draft.stop(JobPhase.COMPLETED, Cause())
         elif not draft.record.timers:
             # While a policy's timeout runs, its action may yet save the Job.
-            draft.stop(JobPhase.FAILED, _with_first_failure(draft, failure))
+            draft.stop(JobPhase.FAILED, _with_first_failure(draft, failure, draft.retry_count))
     elif draft.phase is JobPhase.RUNNING:
         # A pod whose node has stopped reporting is probably still running.
         unknown = sum(each.phases()[UNKNOWN] for each in census.tasks.values())
@@ -48,9 +50,8 @@ def _follow_pods(draft: StatusDraft, census: Census) -> None:
             draft.enter(JobPhase.PENDING, Cause())
 
 
-def _with_first_failure(draft: StatusDraft, cause: Cause) -> Cause:
-    own = (each for each in draft.record.failures if each.retry == draft.retry_count)
-    first = next((each for each in own if each.version == draft.version and each.exit_code), None)
+def _with_first_failure(draft: StatusDraft, cause: Cause, retry: int) -> Cause:
+    first = first_of_attempt(draft.record.failures, retry)
     return Cause(cause.reason, f"{cause.message}. {first}") if first else cause
 
 
