@@ -8,7 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPSConnection
 
 import pytest
 import yaml
@@ -16,6 +17,8 @@ import yaml
 from maar.api import keys, kinds
 from maar.cli import quick_list
 from maar.kube.errors import ForbiddenError
+from maar.local.children import LOOPBACK
+from maar.local.cluster import LocalCluster
 from tests.support import objects, waiting
 from tests.support.cli import maar, printed, refusal, rows_in
 from tests.support.objects import GPU
@@ -221,9 +224,9 @@ def test_a_waiting_job_shows_its_reason_and_start_until_it_is_deleted(cluster, n
         with running(me, "job list -w --mine") as (watcher, listed):
             listed("first", "Running")
             with running(me, f"job run second {flags} -f") as (process, until):
-                until("is Pending", "is capped at 1", "Predicted start: 2")
+                until("is Pending", "is capped at 1", "redicted start")
                 listed("second", "Pending", "is capped at 1")
-                assert rows_in(printed(me, "job list"))[1]["START"] in ("2h", "3h")
+                assert rows_in(printed(me, "job list"))[1]["START"].startswith(("2h5", "3h"))
                 assert "predicted for" in printed(me, "job view second")
                 assert "add -f to wait" in refusal(me, "job logs second")
                 printed(me, "job delete second")
@@ -327,6 +330,37 @@ def test_a_submitter_cannot_be_changed_while_the_webhook_is_down(private_cluster
         with pytest.raises(ForbiddenError, match="record of who sent this"):
             ann.patch(kinds.JOB, "default/j", {"metadata": {"annotations": {keys.SUBMITTER: name}}})
     ann.patch(kinds.JOB, "default/j", {"metadata": {"annotations": {"note": "still works"}}})
+
+
+@pytest.mark.extended
+def test_following_outlives_the_kubelet_and_repeats_no_line(tools, tmp_path):
+    with LocalCluster(tmp_path, tools, nodes=1) as cluster:
+        key, kubelet = "default/j-worker-0", cluster.children["simulator"]
+        with running(cluster.kubeconfig, "job run j --image a -f") as (process, until):
+            until("[simulated]")
+            annotate_pod(cluster, key, log="one")
+            until("one\n")
+            kubelet.stop()
+            annotate_pod(cluster, key, log="one\ntwo")
+            until("cannot read the log of pod j-worker-0", "trying again")
+            kubelet.start()
+            until("two\n")
+            annotate_pod(cluster, key, run_time="0s")
+            seen = until("is Completed")
+            assert process.wait(waiting.TIMEOUT) == 0
+    assert [seen.count(line) for line in ("one\n", "two\n")] == [1, 1]
+    assert sum("[simulated]" in line for line in seen) == 2
+
+
+def test_the_simulated_kubelet_shows_logs_only_to_the_api_server(cluster, namespace, ann):
+    def port():
+        status = cluster.kube.get(kinds.NODE, "node-0")["status"]
+        return status["daemonEndpoints"]["kubeletEndpoint"]["Port"]
+
+    tls = ann.run(ann.client.credentials()).tls
+    with closing(HTTPSConnection(LOOPBACK, wait_until(port), context=tls)) as connection:
+        connection.request("GET", f"/containerLogs/{namespace}/j-worker-0/main")
+        assert connection.getresponse().status == 403
 
 
 def test_a_job_that_can_never_start_is_accepted_with_a_warning(cluster, namespace, ann, me):

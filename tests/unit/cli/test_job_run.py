@@ -203,8 +203,8 @@ def job_with(phase, *conditions, **status):
     ("job", "duration"),
     [
         (job_with("Pending", ("Pending", 900)), "<none>"),
-        (job_with("Running", ("Pending", 900), ("Running", 610)), "10m"),
-        (job_with("Running", ("Restarting", 900), ("Pending", 800), ("Running", 610)), "10m"),
+        (job_with("Running", ("Pending", 9000), ("Running", 7830)), "2h10m"),
+        (job_with("Running", ("Restarting", 9000), ("Pending", 8000), ("Running", 7830)), "2h10m"),
         (job_with("Completed", ("Running", 900), ("Completing", 600), ("Completed", 5)), "5m"),
     ],
 )

@@ -35,10 +35,11 @@ class _Narrator:
         job, group = self._watch.job, self._watch.group
         is_waiting = phase_of(job) == "Pending"
         start, state = predicted_start(group) if is_waiting else "", _state(job)
-        news = state, start.partition(" ")[0]
+        moment = start.partition(" ")[0]
+        news = state, moment
         if news != self._told and (reason_of(job) or not is_waiting):
             self._told = news
-            note(f"{state}. Predicted start: {start}" if start else state)
+            note(f"{state}. Predicted start: {start}" if moment not in state else state)
 
 
 def _state(job: Object) -> str:

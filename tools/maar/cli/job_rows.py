@@ -8,7 +8,7 @@ from maar.api import cards, keys
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import amount_of
 from maar.api.times import parse_time
-from maar.cli.text import NONE, age, brief
+from maar.cli.text import NONE, age, span
 
 ENDED = ("Completed", "Failed", "Terminated", "Aborted")
 _GPUS = (cards.VGPU_NUMBER, cards.GPU_NUMBER, "gpu.intel.com/i915", "gpu.intel.com/xe")
@@ -74,7 +74,7 @@ def duration_of(job: Object) -> str:
         return NONE
     phases = [each["status"] for each in job["status"]["conditions"]]
     later = phases[len(phases) - phases[::-1].index("Running") :]
-    return brief(
+    return span(
         min((entered[each] for each in later if each in entered), default=time.time()) - start
     )
 
@@ -87,7 +87,7 @@ def start_of(group: Object | None) -> str:
     except (KeyError, ValueError, OverflowError):
         return ""
     is_guess = annotations.get(keys.PREDICTED_START_BASIS) != keys.BY_ESTIMATES
-    return "due" if wait < 1 else f"{'~' * is_guess}{brief(wait)}"
+    return "due" if wait < 1 else f"{'~' * is_guess}{span(wait)}"
 
 
 def predicted_start(group: Object | None) -> str:

@@ -59,7 +59,10 @@ def run(
         typer.Option(metavar="NAME=AMOUNT", help="Another resource for each pod. Repeatable."),
     ] = None,
     queue: Annotated[
-        str, typer.Option("-q", "--queue", autocompletion=names_of(kinds.QUEUE), help="(default)")
+        str,
+        typer.Option(
+            "-q", "--queue", autocompletion=names_of(kinds.QUEUE), help="Its queue (default)."
+        ),
     ] = "",
     priority: Annotated[str, typer.Option(metavar="CLASS", help="A PriorityClass.")] = "",
     time_limit: Annotated[
@@ -72,7 +75,12 @@ def run(
     ] = None,
     env: Annotated[
         Texts,
-        typer.Option("-e", "--env", metavar="NAME[=VALUE]", help="By default yours. Repeatable."),
+        typer.Option(
+            "-e",
+            "--env",
+            metavar="NAME[=VALUE]",
+            help="A variable, or yours of that name. Repeatable.",
+        ),
     ] = None,
     volume: Annotated[
         Texts,
@@ -91,7 +99,9 @@ def run(
     label: Annotated[
         Texts, typer.Option(metavar=_PAIR, help="For the Job and its pods. Repeatable.")
     ] = None,
-    annotation: Annotated[Texts, typer.Option(metavar=_PAIR, help="Likewise.")] = None,
+    annotation: Annotated[
+        Texts, typer.Option(metavar=_PAIR, help="For the Job and its pods too.")
+    ] = None,
     follow: Follow = False,
     dry_run: DryRun = False,
     output: DocumentOutput = None,

@@ -33,6 +33,7 @@ def description(
     """`events` is None if the user may not read them. `tables` has more of them, by title."""
     metadata, spec, status = job["metadata"], job.get("spec", {}), job.get("status", {})
     since = state_of(job).get("lastTransitionTime") or metadata.get("creationTimestamp")
+    limit = metadata.get("annotations", {}).get(keys.TIME_LIMIT)
     fields = {
         "Name:": metadata["name"],
         "Namespace:": metadata["namespace"],
@@ -45,7 +46,7 @@ def description(
         "Reason:": reason_of(job) or NONE,
         **_prediction(job, group),
         "Duration:": duration_of(job),
-        "Time limit:": metadata.get("annotations", {}).get(keys.TIME_LIMIT, NONE),
+        **({"Time limit:": limit} if limit else {}),
         "GPUs:": gpus_of(job),
         "Minimum:": f"{spec.get('minAvailable', size_of(job))} of {size_of(job)} pods",
         "Retries:": status.get("retryCount", 0),

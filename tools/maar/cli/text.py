@@ -44,16 +44,22 @@ def section(title: str, rows: Sequence[Object]) -> list[str]:
 
 
 def age(timestamp: str | None) -> str:
-    return brief(time.time() - parse_time(timestamp)) if timestamp else NONE
-
-
-def brief(seconds: float) -> str:
-    """In the largest unit of which there are two: `90s`, `5m`, `47h`."""
-    whole = max(int(seconds), 0)
+    """In the largest unit of which two have passed: `90s`, `5m`, `47h`."""
+    if not timestamp:
+        return NONE
+    whole = max(int(time.time() - parse_time(timestamp)), 0)
     for unit, size in _AGE_UNITS:
         if whole >= 2 * size:
             return f"{whole // size}{unit}"
     return f"{whole}s"
+
+
+def span(seconds: float) -> str:
+    """In two units, for a time that somebody plans by: `45s`, `2h59m`, `3d4h`."""
+    minutes, rest = divmod(max(int(seconds), 0), 60)
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "m"), (rest, "s")]
+    first = next((index for index, (count, _) in enumerate(parts) if count), len(parts))
+    return "".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count) or "0s"
 
 
 def pairs(values: Object | None) -> str:

@@ -12,7 +12,7 @@ from maar.api.times import parse_time
 from maar.cli import job_rows
 from maar.cli.connection import AllNamespaces, Context, Kubeconfig, Namespace, Selector, run
 from maar.cli.output import NoHeaders, Output, print_list, print_table
-from maar.cli.text import NONE, age, brief
+from maar.cli.text import NONE, age, span
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -44,7 +44,7 @@ def _next_run(body: Object) -> str:
     except ValueError:
         return NONE
     due = schedule.next_after(now, origin=int(parse_time(since)))
-    return NONE if spec.get("suspend") else brief(due - now)
+    return NONE if spec.get("suspend") else span(due - now)
 
 
 def flow_row(body: Object) -> Object:
