@@ -122,7 +122,7 @@ def test_a_new_group_loses_the_status_that_a_tenant_gave_it(tenant):
     body = annotated(pod_group("eager", TEAM), SCHEDULERS_OWN | {"mine": "kept"})
     stored = tenant.create(kinds.POD_GROUP, body | {"status": {"phase": "Inqueue"}})
     assert "status" not in stored
-    assert stored["metadata"]["annotations"] == {"mine": "kept"}
+    assert stored["metadata"]["annotations"] == {"mine": "kept", keys.SUBMITTER: "ada"}
     assert "status" not in tenant.patch(kinds.POD_GROUP, key_of(stored), {"status": RUNNING})
 
 
@@ -141,7 +141,8 @@ def test_every_way_to_write_a_group_keeps_the_schedulers_part(tenant, scheduler)
     ):
         write()
         stored = tenant.get(kinds.POD_GROUP, key)
-        assert (stored["status"], stored["metadata"]["annotations"]) == (RUNNING, SCHEDULERS_OWN)
+        assert stored["status"] == RUNNING
+        assert stored["metadata"]["annotations"] == SCHEDULERS_OWN | {keys.SUBMITTER: "ada"}
     assert stored["spec"]["minMember"] == 3
 
 
@@ -398,7 +399,10 @@ def test_a_direct_caller_learns_nothing_of_other_tenants(admin):
                 assert post(guess, build(secretive), secretive)[0] == 403
         else:
             answer = post(bare, build(secretive), secretive, "system:masters")
-            assert answer == post(bare, build("absent"), "absent", "nobody")
+            # The hooks that record a submitter give back the name that the caller claimed.
+            is_echo = verb == "submitter" or bare == "/jobs/mutate"
+            user = "system:masters" if is_echo else "nobody"
+            assert answer == post(bare, build("absent"), "absent", user)
             assert answer[0] == 200
             assert "hidden" not in answer[1]
     assert len(set(private)) == 8

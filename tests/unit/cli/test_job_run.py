@@ -191,9 +191,11 @@ def test_a_log_that_breaks_anywhere_resumes_with_no_line_lost_or_repeated():
         assert [text for _, text in seen] == texts
 
 
+NOW = 1_900_000_000
+
+
 def job_with(phase, *conditions, **status):
-    now = time.time()
-    entered = [{"status": s, "lastTransitionTime": format_time(now - ago)} for s, ago in conditions]
+    entered = [{"status": s, "lastTransitionTime": format_time(NOW - ago)} for s, ago in conditions]
     return objects.job("j", maxRetry=3) | {
         "status": {"state": {"phase": phase}, "conditions": entered, **status}
     }
@@ -208,7 +210,8 @@ def job_with(phase, *conditions, **status):
         (job_with("Completed", ("Running", 900), ("Completing", 600), ("Completed", 5)), "5m"),
     ],
 )
-def test_the_duration_is_that_of_the_latest_run(job, duration):
+def test_the_duration_is_that_of_the_latest_run(job, duration, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOW)
     assert job_rows.duration_of(job) == duration
 
 
