@@ -21,8 +21,8 @@ _WITH_PODS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet")
 _STARTS_A_GANG = (*_WITH_PODS, "Job", "JobFlow")
 _NEEDED_BY_OTHERS = ("JobTemplate", "ResourceClaim", "ResourceClaimTemplate")
 _LOG_LINE = re.compile(r"[IWE]\d{4} ")
-_HARMLESS = re.compile("deprecated|has no effect unless the scheduler")
-"""Kubernetes' own warnings, and those that only ask for a plugin, as Volcano needs one too."""
+_HARMLESS = re.compile("deprecated|has no effect unless the scheduler|can never start")
+"""Kubernetes' own warnings, and those that ask for a plugin or for room, as Volcano needs too."""
 _SETTLED = ("Running", "Completed")
 _LACKS = ("Unschedulable", "WaitingForDevices")
 """The reasons of a pod that other hardware would start."""
