@@ -6,6 +6,7 @@ from maar.doctor.admission import check_certificates, check_webhooks
 from maar.doctor.components import check_components, check_crds
 from maar.doctor.features import check_features
 from maar.doctor.findings import Finding, Install, components
+from maar.doctor.history import check_history
 from maar.doctor.nodes import check_nodes
 from maar.doctor.permissions import check_permissions
 from maar.doctor.schedulers import check_schedulers
@@ -21,6 +22,7 @@ _CHECKS = {
     "webhooks": check_webhooks,
     "schedulers": check_schedulers,
     "features": check_features,
+    "history": check_history,
     "nodes": check_nodes,
 }
 _NEED_AN_INSTALL = (check_permissions, check_certificates)
@@ -31,7 +33,8 @@ async def examine(client: Client, say: Callable[[str], object]) -> bool:
     """Whether the install is sound. A check that cannot be made counts against it."""
     operators, webhooks = [await components(client, name) for name in ("operator", "webhook")]
     install = Install(client, operators, webhooks, await running_volcano(client))
-    return all([await _run(name, install, say) for name in _CHECKS])
+    names = [name for name in _CHECKS if name != "history" or await components(client, name)]
+    return all([await _run(name, install, say) for name in names])
 
 
 async def _run(name: str, install: Install, say: Callable[[str], object]) -> bool:
