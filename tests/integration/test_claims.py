@@ -1,8 +1,12 @@
 """Pods with claims, under the chart's roles, with the real claim controller."""
 
+import msgspec
 import pytest
 
 from maar.api import kinds
+from maar.api.views import PodView
+from maar.scheduler.cache.admission import record_of
+from maar.scheduler.devices.claims.charges import CLASS_KEY
 from maar.scheduler.devices.claims.objects import FINALIZER
 from tests.support import devices
 from tests.support.actions import end_pod
@@ -28,6 +32,12 @@ def wait_until_running(scene, count):
     wait_for_value(lambda: phases().count("Running"), count)
 
 
+def records(scene):
+    """They tell the history what each pod's devices cost."""
+    pods = scene.kube.list(kinds.POD, scene.namespace)
+    return [record_of(msgspec.convert(pod, PodView)) for pod in pods]
+
+
 def test_a_gang_gets_its_devices_and_the_next_gets_them_when_it_ends(scene):
     scene.gpus("node-0", 2)
     scene.gpus("node-1", 1)
@@ -38,6 +48,8 @@ def test_a_gang_gets_its_devices_and_the_next_gets_them_when_it_ends(scene):
         pod = claim["metadata"]["ownerReferences"][0]["name"]
         assert results_of(claim)[0]["pool"] == scene.bound()[pod]
         assert FINALIZER in claim["metadata"]["finalizers"]
+    for record in records(scene):
+        assert [n for name, n in record.resources.items() if name.startswith(CLASS_KEY)] == [1]
     scene.gang("second", 3, **scene.own)
     for index in range(3):
         end_pod(scene.kube, scene.key(f"first-{index}"))
@@ -52,6 +64,7 @@ def test_pods_above_the_minimum_join_a_shared_claim(scene):
     wait_until_running(scene, 6)
     (claim,) = scene.claims()
     assert (devices_of(claim), len(consumers_of(claim))) == (["node-2/gpu-0"], 6)
+    assert [list(each.shared) for each in records(scene)] == [[scene.key("shared")]] * 6
 
 
 def test_an_extended_resource_gets_a_claim_that_ends_with_the_pod(scene):

@@ -42,6 +42,10 @@ NODE_RESERVATION = Kind(
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )
+HISTORY_QUERY = Kind("maar.dev/v1alpha1", "HistoryQuery", "historyqueries")
+CLUSTER_HISTORY_QUERY = Kind(
+    "maar.dev/v1alpha1", "ClusterHistoryQuery", "clusterhistoryqueries", namespaced=False
+)
 RUN_TIME_HISTORY = Kind("maar.dev/v1alpha1", "RunTimeHistory", "runtimehistories", namespaced=False)
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
