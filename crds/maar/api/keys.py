@@ -46,9 +46,6 @@ ADMISSION = "maar.dev/admission"
 RESTARTS_GANG = "maar.dev/restarts-gang"
 """It is "true" on a pod whose eviction would restart others of its Job. That is no surplus."""
 
-SUBMITTER = "maar.dev/submitter"
-"""On a Job, PodGroup, CronJob or JobFlow: the user who sent it, as the API server names them."""
-
 DEADLINE = "maar.dev/deadline"
 """Set with the bind, for the pod to read: when its time limit is reached, in RFC 3339."""
 
