@@ -62,13 +62,13 @@ def simulate(
     from maar.simulate.world import World
     from maar.snapshot.omissions import heading
 
-    run_seconds = _seconds("--run-time", run_time)
-    seconds = math.inf if until is None else _seconds("--until", until)
+    run_seconds = seconds_of("--run-time", run_time)
+    seconds = math.inf if until is None else seconds_of("--until", until)
     if html and not html.absolute().parent.is_dir():
         connection.fail(f"--html: there is no directory {html.parent}")
     # The manifests are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)
-    with _input_errors():
+    with input_errors():
         scenarios = _scenarios(files, settings, compare or [], scheduler_names or [SCHEDULER_NAME])
     runs = []
     for name, scenario in scenarios:
@@ -121,7 +121,7 @@ def preview(
     from maar.simulate import preview
     from maar.simulate.inputs.manifests import settings_in
 
-    with _input_errors():
+    with input_errors():
         spec = settings_in(file)
     cluster = _read_cluster(kubeconfig, context, scheduler_names)
     found = preview.preview(cluster, spec, now=time.time(), plugins_dir=plugins_dir)
@@ -164,7 +164,7 @@ def _progress(label: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def _input_errors() -> Iterator[None]:
+def input_errors() -> Iterator[None]:
     from maar.simulate.inputs.manifests import InputError
 
     try:
@@ -175,7 +175,7 @@ def _input_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def _seconds(flag: str, text: str) -> float:
+def seconds_of(flag: str, text: str) -> float:
     try:
         seconds = parse_duration(text)
     except ValueError as error:

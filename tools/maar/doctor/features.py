@@ -54,7 +54,7 @@ async def check_features(install: Install) -> AsyncIterator[Finding]:
         budgets[budget.namespace].append(budget)
     for kind in (kinds.QUEUE, kinds.JOB, kinds.POD_GROUP):
         for body in await install.all(kind):
-            for each in _resource_findings(kind, body, names, budgets):
+            for each in resource_findings(kind, body, names, budgets):
                 yield Finding(f"{kind.name} {key_of(body)}: {each.text}", each.is_warning)
     for name in sorted(names):
         async for finding in _pod_findings(install, name):
@@ -80,7 +80,7 @@ def _warnings(texts: Iterable[str], about: str = "") -> Iterator[Finding]:
     return (Finding(about + text, is_warning=True) for text in texts)
 
 
-def _resource_findings(
+def resource_findings(
     kind: Kind, body: Object, scheduler_names: set[str], budgets: Mapping[str, list[ScaledBudget]]
 ) -> Iterator[Finding]:
     yield from _warnings(map(str, islice(unknown_fields(kind.name, body), _MOST_FIELDS)))

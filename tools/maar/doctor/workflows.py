@@ -18,14 +18,14 @@ async def check_workflows(install: Install) -> AsyncIterator[Finding]:
     for model in (CronJob, JobFlow, JobTemplate):
         for body in await install.all(model.KIND):
             try:
-                findings = list(_findings(model.model_validate(body)))
+                findings = list(workflow_findings(model.model_validate(body)))
             except ValidationError as error:
                 findings = [Finding(f"Maar cannot read it: {field_errors_of(error)[0]}")]
             for each in findings:
                 yield Finding(f"{model.KIND.name} {key_of(body)}: {each.text}", each.is_warning)
 
 
-def _findings(resource: Resource) -> Iterator[Finding]:
+def workflow_findings(resource: Resource) -> Iterator[Finding]:
     if isinstance(resource, CronJob):
         yield from (Finding(str(fault)) for fault in schedule_faults(resource.spec))
     elif isinstance(resource, JobFlow) and resource.status.state.phase is not FlowPhase.SUCCEED:

@@ -223,11 +223,15 @@ def manifests_of(snapshot: Snapshot, *, now: float) -> Iterator[Object]:
             "spec": without_own_arguments(without_credentials(snapshot.settings)),
         },
     )
-    for kind, fields in _FIELDS.items():
+    for kind in _FIELDS:
         for body in snapshot.of(kind).values():
             if not _plays_no_part(kind, body, snapshot):
-                kept = _with_command_digest(body) if kind is kinds.POD else body
-                yield _typed(kind, _pruned(kept, {"metadata": _METADATA} | fields))
+                yield manifest_of(kind, body)
+
+
+def manifest_of(kind: Kind, body: Object) -> Object:
+    kept = _with_command_digest(body) if kind is kinds.POD else body
+    return _typed(kind, _pruned(kept, {"metadata": _METADATA} | _FIELDS[kind]))
 
 
 def _plays_no_part(kind: Kind, body: Object, snapshot: Snapshot) -> bool:

@@ -53,7 +53,7 @@ async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
     except ForbiddenError:
         if kind is kinds.RUN_TIME_HISTORY:
             return {}  # It sharpens predictions, and is not worth refusing an answer for.
-        if kind in (kinds.QUEUE, kinds.POD_GROUP) or await _is_served(client, kind):
+        if kind in (kinds.QUEUE, kinds.POD_GROUP) or await is_served(client, kind):
             raise
         return {}
     for body in bodies:
@@ -61,7 +61,7 @@ async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
     return {key_of(body): body for body in bodies}
 
 
-async def _is_served(client: Client, kind: Kind) -> bool:
+async def is_served(client: Client, kind: Kind) -> bool:
     """The server checks rights first, so it forbids even what it does not have."""
     path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
     try:

@@ -29,7 +29,7 @@ _UNDATED_START = parse_time("2000-01-01T00:00:00Z")
 _OVER = ("Completed", "Failed", "Terminated", "Aborted")
 _KUBELET_PODS = "110"
 _MOST_NOTES_OF_A_KIND = 5
-_BUILT_IN: dict[Kind, dict[str, Object]] = {
+BUILT_IN: dict[Kind, dict[str, Object]] = {
     kinds.QUEUE: {
         keys.ROOT_QUEUE: {"spec": {"reclaimable": False}},
         keys.DEFAULT_QUEUE: {"spec": {"parent": keys.ROOT_QUEUE, "allowedNamespaces": ["*"]}},
@@ -65,7 +65,7 @@ def scenario_of(manifests: Manifests, *, scheduler_names: Collection[str]) -> Sc
     dated = _start(manifests, under_way)
     start = _UNDATED_START if dated is None else dated
     objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
-    for kind, bodies in _BUILT_IN.items():
+    for kind, bodies in BUILT_IN.items():
         objects[kind] = {name: {"metadata": {"name": name}} | body for name, body in bodies.items()}
     arrivals = []
     for number, each in enumerate(given):

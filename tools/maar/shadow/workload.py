@@ -1,0 +1,228 @@
+"""Records arrivals and run times, as input for `maar simulate`.
+
+What is over goes to a file at once, so that memory holds only what the cluster has.
+"""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import IO
+
+import msgspec
+
+from maar.api import keys, kinds
+from maar.api.kinds import Kind, Object, key_of
+from maar.api.times import parse_time
+from maar.shadow.cluster import Cluster
+from maar.shadow.gangs import Gang, Member
+from maar.simulate.export import manifest_of, manifests_of
+from maar.simulate.inputs.checks import faults_in
+from maar.simulate.inputs.scenario import WORK_KINDS
+from maar.snapshot.bodies import merged
+from maar.snapshot.snapshot import Snapshot
+
+LARGEST_BYTES = 128 * 1024 * 1024
+
+_LONGEST_TEXT = 300
+# What is kept in memory for each name, even if nothing is written.
+_NAME_BYTES = 500
+_ADDED_LATER = (
+    kinds.NODE, kinds.QUEUE, kinds.NAMESPACE_QUEUE, kinds.NAMESPACE, kinds.PRIORITY_CLASS,
+    kinds.RUNTIME_CLASS, kinds.HYPER_NODE, kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE,
+    kinds.RESOURCE_CLAIM_TEMPLATE, kinds.RESOURCE_CLAIM,
+)  # fmt: skip
+_STORED = dict.fromkeys(
+    ("uid", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+)
+_SIMULATED = (keys.SIMULATED_RUN_TIME, keys.SIMULATED_ARRIVAL, keys.SIMULATED_EXIT_CODE)
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """What became of a gang that has a place in the workload."""
+
+    name: str
+    arrived: float
+    started: float | None
+
+
+class Workload:
+    def __init__(self, cluster: Cluster, journal: IO[bytes], start: float) -> None:
+        self.observed: dict[tuple[str, str], Observed] = {}
+        """By kind and key in the workload."""
+        self.refused: dict[tuple[str, str], str] = {}
+        """Likewise, why an object has no place in it."""
+        self.withdrawn = 0
+        """Gangs that were deleted before they started, so that their run time is not known."""
+        self.nodes_left = 0
+        self._cluster = cluster
+        self._journal = journal
+        self._start = start
+        self._taken: set[tuple[Kind, str]] = set()
+        self._names: dict[Gang | Member, str] = {}
+        self._later: dict[tuple[Kind, str], tuple[float, int, bytes]] = {}
+        """Each with its arrival, and its taints."""
+        self._later_bytes = 0
+        self._cached: dict[Gang | Member, tuple[object, bytes]] = {}
+
+    @property
+    def is_full(self) -> bool:
+        written = self._journal.tell() + self._later_bytes
+        return max(written, len(self._taken) * _NAME_BYTES) > LARGEST_BYTES
+
+    def begin(self, snapshot: Snapshot) -> None:
+        ground = {kind: each for kind, each in snapshot.objects.items() if kind not in WORK_KINDS}
+        first, *others = manifests_of(replace(snapshot, objects=ground), now=self._start)
+        self._journal.write(b'{"apiVersion":"v1","kind":"List","items":[\n')
+        self._journal.write(msgspec.json.encode(first))
+        by_name = {(kind.api_version, kind.name): kind for kind in ground}
+        for each in others:
+            kind = by_name[each["apiVersion"], each["kind"]]
+            self._taken.add((kind, key_of(each)))
+            self._journal.write(self._encoded(kind, each))
+
+    def on_object(self, kind: Kind, key: str, body: Object | None, now: float) -> None:
+        self.nodes_left += kind is kinds.NODE and body is None
+        if body is None or kind not in _ADDED_LATER or (kind, key) in self._taken:
+            return
+        if kind is kinds.RESOURCE_CLAIM and body["metadata"].get("ownerReferences"):
+            return  # The simulation makes it from its template.
+        manifest = manifest_of(kind, body)
+        at, fewest, old = self._later.get((kind, key), (now, 0, b""))
+        taints = len(manifest.get("spec", {}).get("taints", ()))
+        if kind is not kinds.NODE:
+            manifest.pop("status", None)
+        elif not manifest.get("status", {}).get("allocatable") or (old and taints > fewest):
+            return
+        else:
+            # A node comes and goes with taints. It arrives when it has lost the last of those.
+            at = now if taints < fewest else at
+            manifest = self._annotated(manifest, arrived=at)
+        line = self._encoded(kind, manifest)
+        self._later[kind, key] = at, taints, line
+        self._later_bytes += len(line) - len(old)
+
+    def on_ended(self, member: Member) -> None:
+        self._journal.write(self._pod(member))
+        self._forget(member)
+
+    def on_closed(self, gang: Gang) -> None:
+        if gang.started is not None or gang.was_running:
+            self._journal.write(self._gang(gang))
+        else:
+            self.observed.pop(self._identity(gang), None)
+            self.withdrawn += bool(gang.last_ended or gang.job)
+        self._forget(gang)
+
+    def write(self, target: IO[bytes]) -> None:
+        self._journal.seek(0)
+        shutil.copyfileobj(self._journal, target)
+        target.writelines(line for *_, line in self._later.values())
+        target.writelines(self._unfinished())
+        target.write(b"\n]}\n")
+
+    def _unfinished(self) -> Iterator[bytes]:
+        for gang in self._cluster.gangs.values():
+            if gang.is_live or gang.started is not None or gang.was_running:
+                state = gang.spec, gang.is_live, gang.started, gang.last_ended, bool(gang.job)
+                if self._cached.get(gang, (None,))[0] != state:
+                    self._cached[gang] = state, self._gang(gang)
+                yield self._cached[gang][1]
+        for member in self._cluster.members.values():
+            if member.ended is None:
+                known = member.gang, member.arrived, member.bound
+                if self._cached.get(member, (None,))[0] != known:
+                    self._cached[member] = known, self._pod(member)
+                yield self._cached[member][1]
+
+    def _forget(self, what: Gang | Member) -> None:
+        self._names.pop(what, None)
+        self._cached.pop(what, None)
+
+    def _gang(self, gang: Gang) -> bytes:
+        """A Job is replayed by its controller, as Volcano makes its pods only on admission."""
+        kind, key = self._identity(gang)
+        if not gang.was_running:
+            started = gang.started if gang.group else gang.last_bound
+            self.observed[kind, key] = Observed(gang.name, gang.arrived, started)
+        if gang.group is None:
+            return b""
+        renamed: Object = {"name": kinds.split_key(key)[1], "ownerReferences": None}
+        if gang.was_running:
+            group = manifest_of(kinds.POD_GROUP, gang.group) | {"status": {"phase": "Running"}}
+            group = self._annotated(merged(group, {"metadata": renamed}))
+            return self._encoded(kinds.POD_GROUP, group)
+        new = {"metadata": _STORED | renamed, "status": None}
+        if gang.job is None:
+            group = merged(manifest_of(kinds.POD_GROUP, gang.group), new)
+            # Maar stores a controller's group despite faults that it would refuse in a user's.
+            if owners := gang.group["metadata"].get("ownerReferences"):
+                group["metadata"]["ownerReferences"] = owners
+            return self._encoded(kinds.POD_GROUP, self._annotated(group, arrived=gang.arrived))
+        job = merged(manifest_of(kinds.JOB, gang.job), new)
+        is_over = gang.whole_since is not None and not gang.is_live
+        seconds = gang.last_ended - (gang.whole_since or 0) if is_over else None
+        job["spec"]["tasks"] = [
+            task | {"template": self._annotated(task.get("template", {}), seconds=seconds)}
+            for task in job["spec"].get("tasks", ())
+        ]
+        return self._encoded(kinds.JOB, self._annotated(job, arrived=gang.arrived))
+
+    def _pod(self, member: Member) -> bytes:
+        gang, ended, since = member.gang, member.ended, member.ran_from
+        is_of_a_job = gang and gang.job and not gang.was_running
+        if is_of_a_job or (since is None and (ended is not None or gang is None)):
+            return b""
+        named: Object = {
+            "name": kinds.split_key(self._name(member, kinds.POD, member.view.metadata.key))[1]
+        }
+        if gang:
+            named["annotations"] = {keys.GROUP_NAME: kinds.split_key(self._identity(gang)[1])[1]}
+        pod = merged(manifest_of(kinds.POD, self._cluster.pod_of(member)), {"metadata": named})
+        if member.at_start:
+            status = manifest_of(kinds.POD, member.at_start).get("status", {})
+            pod = merged(pod, {"metadata": {"deletionTimestamp": None}}) | {"status": status}
+            since = (
+                min(parse_time(status["startTime"]), self._start)
+                if "startTime" in status
+                else since
+            )
+        else:
+            node = {"nodeName": None} if gang else {}
+            pod = merged(pod, {"metadata": _STORED, "spec": node, "status": None})
+        seconds = None if ended is None or since is None else ended - since
+        arrived = None if member.at_start else member.arrived if gang else member.bound
+        return self._encoded(kinds.POD, self._annotated(pod, arrived=arrived, seconds=seconds))
+
+    def _identity(self, gang: Gang) -> tuple[str, str]:
+        if gang.job and not gang.was_running:
+            return kinds.JOB.name, self._name(gang, kinds.JOB, gang.job_key)
+        return kinds.POD_GROUP.name, self._name(gang, kinds.POD_GROUP, gang.key)
+
+    def _name(self, what: Gang | Member, kind: Kind, key: str) -> str:
+        """A later namesake gets a number, as both are in one file."""
+        if what not in self._names:
+            if (kind, key) in self._taken:
+                namespace, name = kinds.split_key(key)
+                key = kinds.object_key(namespace, f"{name[:40].rstrip('.-')}-{len(self._taken)}")
+            self._taken.add((kind, key))
+            self._names[what] = key
+        return self._names[what]
+
+    def _annotated(
+        self, body: Object, *, arrived: float | None = None, seconds: float | None = None
+    ) -> Object:
+        """What its owner wrote under these keys was not observed, and does not count."""
+        told: Object = dict.fromkeys(_SIMULATED)
+        if arrived is not None:
+            told[keys.SIMULATED_ARRIVAL] = f"{max(arrived - self._start, 0.001):.3f}s"
+        if seconds is not None:
+            told[keys.SIMULATED_RUN_TIME] = f"{max(seconds, 0.001):.3f}s"
+        return dict(merged(body, {"metadata": {"annotations": told}}))
+
+    def _encoded(self, kind: Kind, manifest: Object) -> bytes:
+        """One object that `maar simulate` refuses would cost the whole replay."""
+        if faults := faults_in(kind, manifest, is_stored="uid" in manifest["metadata"]):
+            self.refused[kind.name, key_of(manifest)] = str(faults[0])[:_LONGEST_TEXT]
+            return b""
+        return b",\n" + msgspec.json.encode(manifest)
