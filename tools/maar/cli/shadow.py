@@ -12,7 +12,7 @@ import typer
 from maar.api.kinds import Object
 from maar.cli import connection, options
 from maar.cli.connection import fail, printable
-from maar.cli.output import aligned, print_yaml
+from maar.cli.output import aligned
 from maar.cli.whatif import JsonOutput, input_errors, seconds_of
 
 app = typer.Typer()
@@ -46,9 +46,7 @@ def shadow(
     ] = None,
     interval: Annotated[
         str,
-        typer.Option(
-            metavar="DURATION", help="How often to compare. Shorter findings are dropped."
-        ),
+        typer.Option(metavar="DURATION", help="How often to compare with Maar."),
     ] = "10s",
     plugins_dir: options.PluginsDir = None,
     output: JsonOutput = None,
@@ -59,13 +57,17 @@ def shadow(
     """Follow Volcano or another scheduler, and report what Maar would do. It only reads."""
     import logging
 
+    import yaml
+
     from maar.shadow.rights import cluster_role
     from maar.shadow.run import FILES, Options, Run, StoppedError
     from maar.shadow.settings import Settings
     from maar.simulate.inputs.manifests import settings_in
 
     if print_role:
-        print_yaml(cluster_role(), sort_keys=False)
+        typer.echo(
+            yaml.safe_dump(cluster_role(), sort_keys=False, default_flow_style=None, width=90)
+        )
         return
     seconds = None if duration is None else seconds_of("--for", duration)
     if (period := seconds_of("--interval", interval)) < _SHORTEST_INTERVAL_SECONDS:

@@ -30,6 +30,7 @@ class Cluster:
         on_bound: Callable[[Member], None],
         on_ended: Callable[[Member], None],
         on_closed: Callable[[Gang], None],
+        on_unsupported: Callable[[Membership, str], None],
     ) -> None:
         self.scheduler_names = scheduler_names
         self.objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
@@ -40,6 +41,7 @@ class Cluster:
         """Up to then no change was missed."""
         self._start = start
         self._on_bound, self._on_ended, self._on_closed = on_bound, on_ended, on_closed
+        self._on_unsupported = on_unsupported
         self._sources: dict[tuple[object, str], adapted.Found] = {}
         self._changed: dict[Gang, None] = {}
 
@@ -65,7 +67,8 @@ class Cluster:
         for gang in self.gangs.values():
             phase = (gang.group or {}).get("status", {}).get("phase")
             has_run = gang.counts[State.SUCCEEDED] or gang.counts[State.OVER] or phase == "Running"
-            gang.was_running = gang.is_whole or bool(has_run and gang.counts[State.HOLDING])
+            is_under_way = gang.counts[State.HOLDING] or (gang.members and not gang.is_live)
+            gang.was_running = gang.is_whole or bool(has_run and is_under_way)
         for each in self.members.values():
             if each.state is State.HOLDING and (each.gang is None or each.gang.was_running):
                 each.at_start, each.ran_from = each.body, self._start
@@ -79,7 +82,7 @@ class Cluster:
                 version = source.metadata.resource_version if source else None
                 made_from = (gang.group or {}).get("metadata", {}).get("resourceVersion")
                 if gang in changed or version != made_from:
-                    self._make_group(gang)
+                    self._try_to_make_group(gang, gang.membership)
                     gang.judge()
             self._find_job(gang)
             if not (gang.members or gang.is_stored):
@@ -150,7 +153,7 @@ class Cluster:
         is_newly_bound = member.bound is None and bool(view.spec.node_name)
         if is_newly_bound:
             scheduled = view.status.condition("PodScheduled")
-            member.bound = self._moment(scheduled and scheduled.last_transition_time, now)
+            member.bound = self._moment(scheduled.last_transition_time if scheduled else None, now)
         if gang:
             gang.last_bound = member.bound if is_newly_bound else gang.last_bound
             if not member.is_gone:
@@ -192,6 +195,13 @@ class Cluster:
             self.gangs[key] = Gang(key, name, arrived)
         return self.gangs[key]
 
+    def _try_to_make_group(self, gang: Gang, membership: Membership) -> None:
+        """A fault costs only this gang."""
+        try:
+            self._make_group(gang)
+        except Exception as error:
+            self._on_unsupported(membership, f"Maar cannot read it: {error!r}")
+
     def _make_group(self, gang: Gang) -> None:
         """As Maar's operator would, for pods that name no PodGroup."""
         pods = [each.view for each in gang.members]
@@ -201,9 +211,11 @@ class Cluster:
         stored: Object = {"uid": gang.key, "creationTimestamp": created}
         if membership := gang.membership:
             found = self._found(membership)
-            group = adapted.wanted_group(
-                membership, found, Members(membership.reference, pods)
-            ).group
+            members = Members(membership.reference, pods)
+            group = adapted.wanted_group(membership, found, members).group
+            why = group["metadata"]["annotations"].get(keys.UNSUPPORTED)
+            if why and why != gang.annotations.get(keys.UNSUPPORTED):
+                self._on_unsupported(membership, why)
             stored["resourceVersion"] = found.source and found.source.metadata.resource_version
         else:
             pod = parse(kinds.POD, self.pod_of(next(iter(gang.members))))

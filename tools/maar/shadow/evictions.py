@@ -75,9 +75,7 @@ class Evictions:
         for key, each in list(self._open.items()):
             if any(not (pod.is_gone or pod.view.finished) for pod in each.victims):
                 each.until = now + self._window_seconds
-            if any(
-                gang is None or gang.is_whole or gang.ran_after(each.at) for gang in each.takers
-            ):
+            if any(gang is None or gang.ran_after(each.at) for gang in each.takers):
                 self._useful += 1
             elif now < each.until and now < each.at + _LONGEST_SECONDS:
                 continue

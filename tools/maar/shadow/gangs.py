@@ -88,6 +88,10 @@ class Gang:
         return dict((self.group or {}).get("spec", {}))
 
     @property
+    def annotations(self) -> dict[str, str]:
+        return dict((self.group or {}).get("metadata", {}).get("annotations", {}))
+
+    @property
     def queue(self) -> str:
         return str(self.spec.get("queue") or keys.DEFAULT_QUEUE)
 
@@ -125,7 +129,8 @@ class Gang:
         return [each for each in self.members if each.state is State.HOLDING]
 
     def ran_after(self, moment: float) -> bool:
-        return self.whole_since is not None and self.whole_since >= moment
+        """Whether it is whole, or has become so since, if only for a while."""
+        return self.is_whole or (self.whole_since is not None and self.whole_since >= moment)
 
     def add(self, member: Member) -> None:
         self.members[member] = None

@@ -25,7 +25,8 @@ def page_of(report: Object) -> str:
 
 def _card(number: int, section: Section) -> str:
     count = "?" if section.count is None else section.count
-    return f'<a href="#s{number}"><b>{count}</b><span>{escape(section.title)}</span>{_basis(section)}</a>'
+    title = _each("span", [section.title])
+    return f'<a href="#s{number}"><b>{count}</b>{title}{_basis(section)}</a>'
 
 
 def _section(number: int, section: Section) -> str:

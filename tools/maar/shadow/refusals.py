@@ -1,4 +1,4 @@
-"""Observed: what is in use that Maar would refuse or ignore, by the webhook's and doctor's rules."""
+"""Observed: what is in use that Maar would refuse, by the webhook's and doctor's rules."""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice

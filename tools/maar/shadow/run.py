@@ -22,10 +22,12 @@ from maar.shadow.sections import progress_line
 from maar.shadow.settings import Settings, cluster_settings
 from maar.shadow.shadow import WORKLOAD_FILE, Shadow
 from maar.shadow.starts import verdict_on
-from maar.shadow.watching import Watch, readable_kinds
+from maar.shadow.watching import Watch, readable_kinds, resource_of, why_unreachable
 from maar.snapshot.omissions import Omission
 
-FILES = (JSON_FILE := "report.json", PAGE_FILE := "report.html", WORKLOAD_FILE)
+JSON_FILE = "report.json"
+PAGE_FILE = "report.html"
+FILES = (JSON_FILE, PAGE_FILE, WORKLOAD_FILE)
 
 _KUBE_SCHEDULER = "default-scheduler"
 _SAVE_INTERVALS = 3
@@ -54,7 +56,7 @@ class Run:
         self._say = say
         self._stop = asyncio.Event()
         self._shadow: Shadow | None = None
-        self._early: dict[Kind, str | None] = {}
+        self._early: dict[str, str | None] = {}
         """The health of each watch, until there is a Shadow to tell."""
 
     async def report(self) -> Object:
@@ -70,15 +72,18 @@ class Run:
             options.directory.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryFile(dir=options.directory) as journal:
                 shadow = await self._follow(found, settings, journal)
+                self._stop.clear()
                 self._save(shadow)
-        self._stop.clear()
         self._say("Replaying the period under Maar. Press Ctrl-C to skip that.")
         report = shadow.report(await asyncio.to_thread(self._replay, shadow))
         self._save_report(report)
         return report
 
     async def _follow(self, found: list[Kind], settings: Settings, journal: IO[bytes]) -> Shadow:
-        watches = {kind: Watch(self._client, kind, self._on_health) for kind in found}
+        watches = {
+            kind: Watch(self._client, kind, partial(self._on_health, resource_of(kind)))
+            for kind in found
+        }
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each.run()) for each in watches.values()]
             while not self._stop.is_set() and not all(
@@ -111,18 +116,18 @@ class Run:
             journal=journal,
         )
         for kind, watch in watches.items():
-            shadow.on_health(kind, self._early.get(kind), shadow.start)
+            shadow.on_health(resource_of(kind), self._early.get(resource_of(kind)), shadow.start)
             watch.follow(partial(_put, shadow, kind))
         self._say(f"Following {', '.join(names)}, and simulating Maar with {settings.source}.")
         self._say(f"The report is kept up to date in {self._options.directory}. Ctrl-C ends it.")
         return shadow
 
-    def _on_health(self, kind: Kind, why: str | None) -> None:
+    def _on_health(self, what: str, why: str | None) -> None:
         if (shadow := self._shadow) is None:
-            self._early[kind] = why
+            self._early[what] = why
             return
         was_behind = shadow.is_behind
-        shadow.on_health(kind, why, time.time())
+        shadow.on_health(what, why, time.time())
         if shadow.is_behind != was_behind:
             self._say(f"A gap begins: {why}" if why else "The gap is over.")
 
@@ -134,6 +139,7 @@ class Run:
 
     async def _keep_comparing(self, shadow: Shadow) -> None:
         while True:
+            self._on_health("the API server", await why_unreachable(self._client))
             began, verdict = time.monotonic(), None
             shadow.tick(time.time())
             at, waiting = shadow.now, list(shadow.cluster.waiting())
@@ -150,28 +156,30 @@ class Run:
         said = ""
         while True:
             began = time.monotonic()
-            try:
-                line = progress_line(self._save(shadow))
-            except OSError as error:
-                line = f"Cannot save, and will try again: {error}"
-            if line != said:
+            if (line := progress_line(self._save(shadow))) != said:
                 self._say(said := line)
             await _pause(began, _SAVE_INTERVALS * shadow.interval)
 
     def _save(self, shadow: Shadow) -> Object:
         if shadow.is_recording:
-            with _replacing(self._options.directory / WORKLOAD_FILE) as file:
+            with self._saving(), _replacing(self._options.directory / WORKLOAD_FILE) as file:
                 shadow.write_workload(file)
         self._save_report(report := shadow.report())
         return report
 
     def _save_report(self, report: Object) -> None:
-        for name, text in {
-            JSON_FILE: json.dumps(report, indent=2),
-            PAGE_FILE: page_of(report),
-        }.items():
-            with _replacing(self._options.directory / name) as file:
+        texts = {JSON_FILE: json.dumps(report, indent=2), PAGE_FILE: page_of(report)}
+        for name, text in texts.items():
+            with self._saving(), _replacing(self._options.directory / name) as file:
                 file.write(text.encode(errors="replace"))
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        """A full disk must not cost what is in memory."""
+        try:
+            yield
+        except OSError as error:
+            self._say(f"Cannot save in {self._options.directory}: {error.strerror}")
 
     def _replay(self, shadow: Shadow) -> Object | None:
         def check(_: float) -> None:

@@ -50,7 +50,7 @@ def sections_of(report: Object) -> Iterator[Section]:
         summary = "Not known: the period is replayed only when a run ends in order."
         yield Section("Gangs that Maar would have started later", SIMULATED, None, summary)
     if (gaps := observed["gaps"])["count"]:
-        summary = f"The cluster could not be followed for {span(gaps['seconds'])}. No wait or split counts there."
+        summary = f"{span(gaps['seconds'])} could not be followed. No wait or split counts there."
         rows = tuple((each["from"], span(each["seconds"]), each["why"]) for each in gaps["items"])
         yield Section("Gaps", OBSERVED, gaps["count"], summary, ("From", "For", "Why"), rows)
 
@@ -60,7 +60,8 @@ def _starts(found: Object) -> Section:
         "Gangs that waited while Maar would have started them",
         SIMULATED,
         found["count"],
-        f"{span(found['seconds'])} in all. The waits are real; the starts were simulated on the live cluster, all together.",
+        f"{span(found['seconds'])} in all. The waits are real."
+        " The starts were simulated on the live cluster, all together.",
         ("Gang", "Queue", "Minimum", "Since", "For", "Maar would have evicted"),
         tuple(
             (

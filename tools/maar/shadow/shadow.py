@@ -2,13 +2,17 @@
 
 import shlex
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import IO
 
+from pydantic import ValidationError
+
 from maar.api import keys, kinds
+from maar.api.field_errors import FieldError, field_errors_of
 from maar.api.kinds import Kind, Object
 from maar.api.times import format_duration, format_time
 from maar.doctor.findings import Finding
+from maar.operator.podgroup.adapters.registry import Membership
 from maar.shadow.cluster import Cluster
 from maar.shadow.evictions import Evictions
 from maar.shadow.gangs import Gang, Member
@@ -21,7 +25,7 @@ from maar.shadow.tally import MOST_LISTED
 from maar.shadow.workload import LARGEST_BYTES, Workload
 from maar.simulate.inputs.checks import faults_in
 from maar.snapshot.omissions import Omission, heading
-from maar.snapshot.snapshot import Snapshot
+from maar.snapshot.snapshot import Snapshot, parse
 from maar.webhooks.rules.ignored import ignored_in_settings
 
 WORKLOAD_FILE = "workload.json"
@@ -29,7 +33,7 @@ WORKLOAD_FILE = "workload.json"
 _EVICTION_INTERVALS = 6
 _LONGEST_TICK_SECONDS = 60
 _CATCH_UP_SECONDS = 2
-_PARSED = (kinds.JOB, kinds.POD_GROUP, kinds.QUEUE)
+_LONGEST_TEXT = 300
 _WARNING = "The simulated parts may be wrong. They leave out parts of the real scheduler"
 
 
@@ -53,6 +57,7 @@ class Shadow:
             on_bound=self._on_bound,
             on_ended=self._on_ended,
             on_closed=self._on_closed,
+            on_unsupported=self._on_unsupported,
         )
         self.workload = Workload(self.cluster, journal, start)
         self.is_recording = self._has_begun = False
@@ -60,18 +65,19 @@ class Shadow:
         self._starts, self._splits = Starts(), Splits(interval)
         self._evictions = Evictions(_EVICTION_INTERVALS * interval)
         self._refusals = Refusals(scheduler_names)
-        self._behind: set[Kind] = set()
+        self._behind: set[str] = set()
         self._gaps: deque[Object] = deque(maxlen=MOST_LISTED)
         self._gap_since = self._gap_ended = start
         self._gap_why = ""
         self._gap_count, self._gap_seconds = 0, 0.0
         self._gangs_closed = self._verdicts = 0
+        self._recording_end = f"reached {LARGEST_BYTES >> 20} MiB"
         self._check_settings()
         for kind, bodies in objects.items():
             for key, body in bodies.items():
                 self.put(kind, key, None, body, start)
         self.cluster.begin()
-        self.workload.begin(self.snapshot())
+        self.workload.begin(settings.spec)
         self.is_recording = self._has_begun = True
 
     @property
@@ -83,23 +89,24 @@ class Shadow:
         try:
             if new is not None:
                 self._refusals.check(kind, key, old, new)
-                if kind in _PARSED and (faults := faults_in(kind, new, is_stored=True)):
-                    self._refusals.add(kind.name, key, [Finding(str(faults[0]))])
+                if fault := _unreadable(kind, new):
+                    if not (old and _unreadable(kind, old)):
+                        self._refuse(kind, key, f"Maar cannot read it: {fault}")
                     new = None
             self.cluster.put(kind, key, new, now)
-            if self.is_recording:
-                self.workload.on_object(kind, key, new, now)
+            self._record(lambda: self.workload.on_object(kind, key, new, now))
         except Exception as error:
-            self._refusals.add(kind.name, key, [Finding(f"Maar cannot read it: {error!r}")])
+            self._refuse(kind, key, f"Maar cannot read it: {error!r}")
 
-    def on_health(self, kind: Kind, why: str | None, now: float) -> None:
+    def on_health(self, what: str, why: str | None, now: float) -> None:
+        """`why` it cannot be followed, or None if it can."""
         if why is not None:
             if not self._behind:
-                self._gap_since, self._gap_why = now, f"{kind.plural}: {why}"
-            self._behind.add(kind)
+                self._gap_since, self._gap_why = now, f"{what}: {why}"
+            self._behind.add(what)
             self._on_gap()
-        elif kind in self._behind:
-            self._behind.remove(kind)
+        elif what in self._behind:
+            self._behind.remove(what)
             if not self._behind:
                 self._close_gap(self._gap_since, now, self._gap_why)
 
@@ -196,8 +203,8 @@ class Shadow:
         if count := self.workload.nodes_left:
             yield f"The replay keeps {count} of the nodes after they left, which favours Maar."
         if not self.is_recording:
-            size, until = LARGEST_BYTES >> 20, format_time(self.recorded_until)
-            yield f"The workload reached {size} MiB, so it and the replay end at {until}."
+            until = format_time(self.recorded_until)
+            yield f"The workload {self._recording_end}, so it and the replay end at {until}."
 
     def _check_settings(self) -> None:
         settings = self.settings
@@ -223,13 +230,37 @@ class Shadow:
             self._evictions.on_ended(member)
             if self._behind:
                 self._evictions.on_gap()
-        if self.is_recording:
-            self.workload.on_ended(member)
+        self._record(lambda: self.workload.on_ended(member))
 
     def _on_closed(self, gang: Gang) -> None:
         self._gangs_closed += _counts(gang)
-        if self.is_recording:
-            self.workload.on_closed(gang)
+        self._record(lambda: self.workload.on_closed(gang))
+
+    def _on_unsupported(self, gang: Membership, why: str) -> None:
+        self._refuse(gang.adapter.kinds[0], gang.source_key, why)
+
+    def _refuse(self, kind: Kind, key: str, why: str) -> None:
+        self._refusals.add(kind.name, key, [Finding(why)])
+
+    def _record(self, write: Callable[[], None]) -> None:
+        try:
+            if self.is_recording:
+                write()
+        except OSError as error:
+            # The workload stays as it was last saved.
+            self.is_recording, self._recording_end = False, f"could not be written ({error})"
+
+
+def _unreadable(kind: Kind, body: Object) -> FieldError | None:
+    """What would stop a simulation of the whole cluster."""
+    if kind is kinds.JOB:
+        return next(iter(faults_in(kind, body, is_stored=True)), None)
+    try:
+        if kind in (kinds.POD_GROUP, kinds.QUEUE):
+            parse(kind, body)
+    except ValidationError as error:
+        return field_errors_of(error)[0]
+    return None
 
 
 def _counts(gang: Gang) -> bool:
@@ -241,5 +272,5 @@ def _gap(since: float, until: float, why: str) -> Object:
     return {
         "from": format_time(since),
         "seconds": round(max(until - since, 0), 1),
-        "why": why[:300],
+        "why": why[:_LONGEST_TEXT],
     }

@@ -7,12 +7,13 @@ import msgspec
 
 from maar.api.kinds import Kind, Object
 from maar.kube.client import Client, path_of
-from maar.kube.errors import ApiError, ForbiddenError, NotFoundError
+from maar.kube.errors import ApiError, ForbiddenError, NotFoundError, UnavailableError
 from maar.kube.informer import Informer
 from maar.shadow.rights import ONLY_NAMED, WATCHED
 from maar.snapshot.bodies import without_nulls
 from maar.snapshot.reading import is_served
 
+_ANSWER_SECONDS = 5
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -27,19 +28,21 @@ async def readable_kinds(client: Client) -> list[Kind]:
         try:
             await _probe(client, kind)
         except ForbiddenError:
-            forbidden.append(f"{kind.plural}.{kind.group}".rstrip("."))
+            forbidden.append(resource_of(kind))
     if forbidden:
         fix = "`maar shadow --print-role` prints the ClusterRole that you need"
         raise ForbiddenError(f"you may not list {', '.join(forbidden)}: {fix}", code=403)
     return list(found.values())
 
 
+def resource_of(kind: Kind) -> str:
+    return f"{kind.plural}.{kind.group}".rstrip(".")
+
+
 class Watch(Informer[Object]):
     """Calls `on_health` with why it is behind, and with None once it no longer is."""
 
-    def __init__(
-        self, client: Client, kind: Kind, on_health: Callable[[Kind, str | None], None]
-    ) -> None:
+    def __init__(self, client: Client, kind: Kind, on_health: Callable[[str | None], None]) -> None:
         super().__init__(client, kind, _decode, optional=True, **_selector(kind))
         self._on_health = on_health
         self._is_behind = False
@@ -71,7 +74,21 @@ class Watch(Informer[Object]):
 
     def _note(self, error: ApiError | None) -> None:
         self._is_behind = error is not None and not isinstance(error, NotFoundError)
-        self._on_health(self._kind, str(error) if self._is_behind else None)
+        self._on_health(str(error) if self._is_behind else None)
+
+
+async def why_unreachable(client: Client) -> str | None:
+    """A watch takes far longer to notice that the network has gone silent."""
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            await client.send("GET", "/version", attempts=1)
+    except TimeoutError:
+        return f"no answer in {_ANSWER_SECONDS} s"
+    except UnavailableError as error:
+        return str(error)
+    except ApiError:
+        pass  # It is there.
+    return None
 
 
 async def _probe(client: Client, kind: Kind) -> None:

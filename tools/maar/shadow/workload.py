@@ -3,9 +3,10 @@
 What is over goes to a file at once, so that memory holds only what the cluster has.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import IO
 
 import msgspec
@@ -14,12 +15,12 @@ from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.times import parse_time
 from maar.shadow.cluster import Cluster
-from maar.shadow.gangs import Gang, Member
+from maar.shadow.gangs import Gang, Member, State
 from maar.simulate.export import manifest_of, manifests_of
 from maar.simulate.inputs.checks import faults_in
 from maar.simulate.inputs.scenario import WORK_KINDS
 from maar.snapshot.bodies import merged
-from maar.snapshot.snapshot import Snapshot
+from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS, Snapshot
 
 LARGEST_BYTES = 128 * 1024 * 1024
 
@@ -59,7 +60,7 @@ class Workload:
         self._journal = journal
         self._start = start
         self._taken: set[tuple[Kind, str]] = set()
-        self._names: dict[Gang | Member, str] = {}
+        self._names: dict[Gang | Member, dict[Kind, str]] = {}
         self._later: dict[tuple[Kind, str], tuple[float, int, bytes]] = {}
         """Each with its arrival, and its taints."""
         self._later_bytes = 0
@@ -70,9 +71,11 @@ class Workload:
         written = self._journal.tell() + self._later_bytes
         return max(written, len(self._taken) * _NAME_BYTES) > LARGEST_BYTES
 
-    def begin(self, snapshot: Snapshot) -> None:
-        ground = {kind: each for kind, each in snapshot.objects.items() if kind not in WORK_KINDS}
-        first, *others = manifests_of(replace(snapshot, objects=ground), now=self._start)
+    def begin(self, settings: Object) -> None:
+        """Without the CronJobs and JobFlows, as the Jobs that they make are recorded."""
+        ground = {kind: self._cluster.objects[kind] for kind in KINDS if kind not in WORK_KINDS}
+        policy = {name: settings[name] for name in POLICY_SETTINGS if name in settings}
+        first, *others = manifests_of(Snapshot(ground, policy), now=self._start)
         self._journal.write(b'{"apiVersion":"v1","kind":"List","items":[\n')
         self._journal.write(msgspec.json.encode(first))
         by_name = {(kind.api_version, kind.name): kind for kind in ground}
@@ -80,6 +83,11 @@ class Workload:
             kind = by_name[each["apiVersion"], each["kind"]]
             self._taken.add((kind, key_of(each)))
             self._journal.write(self._encoded(kind, each))
+        # They count toward the minimum of a gang that runs on.
+        for member in self._cluster.members.values():
+            gang = member.gang
+            if member.state is State.SUCCEEDED and gang and gang.was_running and gang.is_live:
+                self._journal.write(self._encoded(kinds.POD, self._named_pod(member)))
 
     def on_object(self, kind: Kind, key: str, body: Object | None, now: float) -> None:
         self.nodes_left += kind is kinds.NODE and body is None
@@ -107,23 +115,26 @@ class Workload:
         self._forget(member)
 
     def on_closed(self, gang: Gang) -> None:
-        if gang.started is not None or gang.was_running:
+        if self._has_run(gang):
             self._journal.write(self._gang(gang))
-        else:
+        elif not gang.was_running:
             self.observed.pop(self._identity(gang), None)
             self.withdrawn += bool(gang.last_ended or gang.job)
         self._forget(gang)
 
     def write(self, target: IO[bytes]) -> None:
         self._journal.seek(0)
-        shutil.copyfileobj(self._journal, target)
+        try:
+            shutil.copyfileobj(self._journal, target)
+        finally:
+            self._journal.seek(0, os.SEEK_END)
         target.writelines(line for *_, line in self._later.values())
         target.writelines(self._unfinished())
         target.write(b"\n]}\n")
 
     def _unfinished(self) -> Iterator[bytes]:
         for gang in self._cluster.gangs.values():
-            if gang.is_live or gang.started is not None or gang.was_running:
+            if gang.is_live or self._has_run(gang):
                 state = gang.spec, gang.is_live, gang.started, gang.last_ended, bool(gang.job)
                 if self._cached.get(gang, (None,))[0] != state:
                     self._cached[gang] = state, self._gang(gang)
@@ -135,6 +146,12 @@ class Workload:
                     self._cached[member] = known, self._pod(member)
                 yield self._cached[member][1]
 
+    def _has_run(self, gang: Gang) -> bool:
+        """Within the period."""
+        if gang.was_running:
+            return gang.last_ended > self._start
+        return gang.started is not None or (gang.group is None and gang.last_bound is not None)
+
     def _forget(self, what: Gang | Member) -> None:
         self._names.pop(what, None)
         self._cached.pop(what, None)
@@ -143,6 +160,9 @@ class Workload:
         """A Job is replayed by its controller, as Volcano makes its pods only on admission."""
         kind, key = self._identity(gang)
         if not gang.was_running:
+            # Its Job may have been seen later than its PodGroup.
+            as_group = self._names[gang].get(kinds.POD_GROUP, "")
+            self.observed.pop((kinds.POD_GROUP.name, as_group), None)
             started = gang.started if gang.group else gang.last_bound
             self.observed[kind, key] = Observed(gang.name, gang.arrived, started)
         if gang.group is None:
@@ -173,26 +193,27 @@ class Workload:
         is_of_a_job = gang and gang.job and not gang.was_running
         if is_of_a_job or (since is None and (ended is not None or gang is None)):
             return b""
-        named: Object = {
-            "name": kinds.split_key(self._name(member, kinds.POD, member.view.metadata.key))[1]
-        }
-        if gang:
-            named["annotations"] = {keys.GROUP_NAME: kinds.split_key(self._identity(gang)[1])[1]}
-        pod = merged(manifest_of(kinds.POD, self._cluster.pod_of(member)), {"metadata": named})
+        pod = self._named_pod(member)
         if member.at_start:
             status = manifest_of(kinds.POD, member.at_start).get("status", {})
             pod = merged(pod, {"metadata": {"deletionTimestamp": None}}) | {"status": status}
-            since = (
-                min(parse_time(status["startTime"]), self._start)
-                if "startTime" in status
-                else since
-            )
+            if "startTime" in status:
+                since = min(parse_time(status["startTime"]), self._start)
         else:
             node = {"nodeName": None} if gang else {}
             pod = merged(pod, {"metadata": _STORED, "spec": node, "status": None})
         seconds = None if ended is None or since is None else ended - since
         arrived = None if member.at_start else member.arrived if gang else member.bound
         return self._encoded(kinds.POD, self._annotated(pod, arrived=arrived, seconds=seconds))
+
+    def _named_pod(self, member: Member) -> Object:
+        key = self._name(member, kinds.POD, member.view.metadata.key)
+        named: Object = {"name": kinds.split_key(key)[1]}
+        if member.gang:
+            group = kinds.split_key(self._identity(member.gang)[1])[1]
+            named["annotations"] = {keys.GROUP_NAME: group}
+        pod = manifest_of(kinds.POD, self._cluster.pod_of(member))
+        return dict(merged(pod, {"metadata": named}))
 
     def _identity(self, gang: Gang) -> tuple[str, str]:
         if gang.job and not gang.was_running:
@@ -201,13 +222,14 @@ class Workload:
 
     def _name(self, what: Gang | Member, kind: Kind, key: str) -> str:
         """A later namesake gets a number, as both are in one file."""
-        if what not in self._names:
+        names = self._names.setdefault(what, {})
+        if kind not in names:
             if (kind, key) in self._taken:
                 namespace, name = kinds.split_key(key)
                 key = kinds.object_key(namespace, f"{name[:40].rstrip('.-')}-{len(self._taken)}")
             self._taken.add((kind, key))
-            self._names[what] = key
-        return self._names[what]
+            names[kind] = key
+        return names[kind]
 
     def _annotated(
         self, body: Object, *, arrived: float | None = None, seconds: float | None = None
