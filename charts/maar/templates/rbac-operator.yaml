@@ -6,12 +6,15 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get, create, patch]
     resourceNames:
+      - clusterhistoryqueries.maar.dev
       - commands.bus.volcano.sh
       - cronjobs.batch.volcano.sh
+      - historyqueries.maar.dev
       - hypernodes.topology.volcano.sh
       - jobflows.flow.volcano.sh
       - jobs.batch.volcano.sh
       - jobtemplates.flow.volcano.sh
+      - nodefailurehistories.maar.dev
       - nodereservations.maar.dev
       - namespacequeues.scheduling.volcano.sh
       - numatopologies.nodeinfo.volcano.sh

@@ -22,12 +22,21 @@ rules:
   - apiGroups: [maar.dev]
     resources: [nodereservations]
     verbs: [get, list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodefailurehistories]
+    verbs: [get, list, watch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [get, list, watch]
   - apiGroups: [maar.dev]
     resources: [runtimehistories, schedulerconfigs]
     verbs: [get, list, watch]
+  {{- if .Values.history.enabled }}
+  # Creating one reads the history. The second has no namespace, and tells of them all.
+  - apiGroups: [maar.dev]
+    resources: [historyqueries, clusterhistoryqueries]
+    verbs: [create, get, delete]
+  {{- end }}
 ---
 {{ include "maar.role" (list . "ClusterRole" "edit") }}
     {{- if .Values.aggregateRoles }}
@@ -64,3 +73,6 @@ rules:
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [maar.dev]
+    resources: [nodefailurehistories]
+    verbs: [get, list, watch, delete]

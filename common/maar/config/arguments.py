@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from maar.config.argument_types import Arguments, Seconds, Weight, gathered
 from maar.config.deviceshare import DeviceShareArguments
 from maar.config.extender import ExtenderArguments
+from maar.config.fairshare import FairShareArguments
 from maar.config.rescheduling import ReschedulingArguments
 from maar.config.tdm import TdmArguments
 from maar.config.usage import UsageArguments
@@ -23,6 +24,8 @@ class ActionArguments(Arguments):
 
 
 class AllocateArguments(ActionArguments):
+    avoids_bad_nodes: bool = Field(True, alias="badNodes.enable")
+    bad_node_seconds: Seconds = Field(7200, gt=0, le=30 * 86400, alias="badNodes.timeout")
     claim_seconds: Seconds = Field(60, alias="claim.timeout")
     repair_seconds: Seconds = Field(300, alias="repair.timeout")
     reserve: bool = Field(True, alias="reservation.enable")
@@ -245,6 +248,7 @@ PLUGINS: Mapping[str, type[Arguments]] = {
     "cdp": Arguments,
     "deviceshare": DeviceShareArguments,
     "extender": ExtenderArguments,
+    "fairshare": FairShareArguments,
     "gpupack": GpuPackArguments,
     "group-topology-affinity": GroupAffinityArguments,
     "hwameistor": Arguments,

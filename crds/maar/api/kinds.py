@@ -33,11 +33,18 @@ QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=Fals
 NAMESPACE_QUEUE = Kind("scheduling.volcano.sh/v1beta1", "NamespaceQueue", "namespacequeues")
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")
 HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", namespaced=False)
+NODE_FAILURE_HISTORY = Kind(
+    "maar.dev/v1alpha1", "NodeFailureHistory", "nodefailurehistories", namespaced=False
+)
 NODE_RESERVATION = Kind(
     "maar.dev/v1alpha1", "NodeReservation", "nodereservations", namespaced=False
 )
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
+)
+HISTORY_QUERY = Kind("maar.dev/v1alpha1", "HistoryQuery", "historyqueries")
+CLUSTER_HISTORY_QUERY = Kind(
+    "maar.dev/v1alpha1", "ClusterHistoryQuery", "clusterhistoryqueries", namespaced=False
 )
 RUN_TIME_HISTORY = Kind("maar.dev/v1alpha1", "RunTimeHistory", "runtimehistories", namespaced=False)
 

@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterable, Mapping
 from maar.api.policy import Policy, default_policy
 from maar.config.deviceshare import exclusive_rules
 from maar.scheduler.actions import repair
+from maar.scheduler.actions.reserve import yields_to_shares
 from maar.scheduler.actions.shuffle.revoke import Revoker
 from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
 from maar.scheduler.actions.stop import Stopper
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.states import Degraded
@@ -53,6 +55,8 @@ class Scheduler:
         """When `step` has work again, if nothing changes before."""
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
+        timers.append(self.cache.node_failures.timers.next)
+        timers += [self.cache.history.timers.next, self.queue.fair_order.next_timer]
         timers += [self.cache.time_limits.deadlines.next, self.cache.node_reservations.next_change]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
@@ -69,10 +73,15 @@ class Scheduler:
         self._sync = Sync(cache, framework, self.queue, decisions)
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
+        cache.history.set_half_life(framework.fair_share.half_life)
         zones = framework.time_division if framework.revokes else None
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)
         cache.run_times.is_enabled = framework.timing.learn
+        timing = framework.timing
+        cache.node_failures.configure(
+            is_enabled=timing.avoids_bad_nodes, timeout_seconds=timing.bad_node_seconds
+        )
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
         cache.tracker(Cards).set_exclusive_rules(exclusive_rules(policy))
@@ -91,7 +100,7 @@ class Scheduler:
         stops = [] if self.dry_run else list(self._stopper.run())
         self._decisions += stops
         # 2. Take the next gang. Running pods are moved only while there is none.
-        if not stops and (gang := self.queue.pop()):
+        if not stops and (gang := self._next_gang()):
             # 3. Admit it, place it, or make room for it.
             diagnosis = self._try(gang)
             # 4. Record why it waits, and queue it again.
@@ -101,6 +110,10 @@ class Scheduler:
         decisions = self._decisions.copy()
         self._decisions.clear()
         return decisions
+
+    def _next_gang(self) -> Gang | None:
+        gang = self.queue.pop()
+        return self.queue.pop() if gang is None and self._cycle.reserver.follow_shares() else gang
 
     def _try(self, gang: Gang) -> Diagnosis | None:
         """A fault costs only this gang: all that its cycle did is undone, and it backs off."""
@@ -114,6 +127,8 @@ class Scheduler:
                 if gang.waiting or gang.missing:
                     diagnosis = cycle.schedule_one(gang, statement)
                 statement.commit()
+            if diagnosis and not diagnosis.unresolvable and yields_to_shares(reservations, gang):
+                diagnosis = diagnosis.retrying(on=EventType.SHARES)
         except Exception as error:
             self._decisions[decided:] = [Faulted(gang, error)]
             if cycle.extenders:
@@ -143,6 +158,8 @@ class Scheduler:
         cache.time_limits.deadlines.prune()
         cache.run_times.discard_unseen()
         cache.stuck.changed.clear()
+        cache.node_failures.ends.new.clear()
+        cache.node_failures.timers.prune()
         cache.stuck.deadlines.prune()
         cache.events = {each._replace(node=None, queue=None) for each in cache.events}
         for gang in [each for each in cache.dirty if each.group is None and not each.pods]:

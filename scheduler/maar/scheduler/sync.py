@@ -32,15 +32,23 @@ class Sync:
     def run(self, dry_run: Statement | None) -> None:
         """Follows what has changed since the last time, and the timers that are due."""
         cache = self._cache
+        cache.history.advance(cache.now)
         cache.settle_devices()
         cache.node_reservations.advance()
         if any(each.type & _REARRANGING for each in cache.events):
             for queue, message in cache.arrange_queues():
                 self._decisions.append(Warned(kinds.QUEUE, queue, message))
+        cache.node_failures.advance(cache.now)
         self._decisions += map(StuckChanged, cache.follow_stuck_pods())
         cache.dirty.update(
             dict.fromkeys(sorted(self._queue.timers.ring(cache.now), key=attrgetter("key")))
         )
+        self._sync_dirty(dry_run)
+        cache.history.settle()
+        self._sync_dirty(dry_run)
+
+    def _sync_dirty(self, dry_run: Statement | None) -> None:
+        cache = self._cache
         while cache.dirty:
             gang, _ = cache.dirty.popitem()
             cache.groups.follow_admission(gang)

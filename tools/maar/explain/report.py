@@ -40,6 +40,18 @@ class Place(Part):
     """The first few."""
 
 
+class RecentUse(Part):
+    """A queue or a namespace that goes first, because it has used less of its share lately."""
+
+    kind: str
+    name: str
+    ahead_of: str
+    """The gang's own, or the queue above that which is its sibling."""
+    resource: str
+    hours: float
+    own_hours: float
+
+
 class FilterStep(Part):
     rule: str
     refused: int
@@ -119,6 +131,14 @@ class Suggestion(Part):
     """What the replay leaves out may refuse the gang even so."""
 
 
+class AvoidedNode(Part):
+    """The gang goes there only if it fits nowhere else."""
+
+    name: str
+    why: str
+    until: str = ""
+
+
 class Name(Part):
     namespace: str
     name: str
@@ -134,12 +154,14 @@ class Explanation(Part):
     replayed_reason: str = ""
     """Only where the replay's is another."""
     place: Place | None = None
+    lighter_users: tuple[RecentUse, ...] = ()
     narrowing: tuple[Narrowing, ...] = ()
     tiers: tuple[TierRoom, ...] = ()
     holders: tuple[Holder, ...] = ()
     more_holders: int = 0
     start: Start | None = None
     suggestions: tuple[Suggestion, ...] = ()
+    avoided_nodes: tuple[AvoidedNode, ...] = ()
     notes: tuple[str, ...] = ()
     left_out: tuple[Omission, ...] = ()
     """By the replay, from which all comes but the state and the recorded reason."""
