@@ -174,6 +174,7 @@ def test_beside_kube_scheduler_it_finds_a_deadlock_and_writes_nothing(plane, tmp
     assert "&lt;b&gt;magic" in (shadow.directory / "report.html").read_text()
 
 
+@pytest.mark.extended
 def test_what_a_killed_run_leaves_can_be_replayed(plane, tmp_path, monkeypatch):
     kube = plane.kube
     install_volcanos_crds(kube)
@@ -207,6 +208,30 @@ def test_a_silent_network_is_a_gap(plane, tmp_path):
         with proxy.holding():
             (gap,) = wait_until(lambda: shadow.found("gaps")["items"])
         assert gap["why"].startswith("the API server: no answer")
+
+
+@pytest.mark.extended
+def test_beside_maar_itself_the_replay_agrees_with_what_happened(private_cluster, tmp_path):
+    kube = private_cluster.kube
+    flags = ("--interval=5s", "-o", "json")
+    with shadowing(private_cluster.kubeconfig, tmp_path, *flags) as shadow:
+        wait_until(lambda: shadow.found("gaps"))
+        for name in "xy":
+            tasks = [objects.task("w", 4, objects.template(gpu=4, run_time="8s"))]
+            kube.create(kinds.JOB, objects.job(name, tasks=tasks, plugins={"svc": []}))
+            # Of two that come at once, either may be first.
+            wait_until(lambda: any(pod["spec"].get("nodeName") for pod in kube.list(kinds.POD)))
+        wait_until(
+            lambda: (
+                {job["status"]["state"]["phase"] for job in kube.list(kinds.JOB)} == {"Completed"}
+            )
+        )
+        report = json.loads(shadow.end(signal.SIGINT))
+    replay = report["simulated"]["replay"]
+    assert (replay["gangs"], replay["sooner"]["count"], replay["later"]["count"]) == (2, 0, 0)
+    assert replay["simulatedMeanWaitSeconds"] > 3
+    assert report["simulated"]["wouldHaveStarted"]["count"] == 0
+    assert report["observed"]["splitGangs"]["count"] == 0
 
 
 def test_missing_rights_are_named_at_once(plane, tmp_path):

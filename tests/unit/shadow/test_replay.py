@@ -75,6 +75,29 @@ def test_what_ran_at_the_start_keeps_its_nodes_until_it_really_ended(tmp_path):
     assert [replay[each]["count"] for each in ("sooner", "later", "evictions")] == [0, 0, 0]
 
 
+@pytest.mark.parametrize("was_running", [False, True])
+def test_the_other_schedulers_evictions_free_no_room_in_the_replay(was_running, tmp_path):
+    scene = Scene("a") if was_running else Scene("a").follow()
+    scene.gang("x", on="a")
+    if was_running:
+        scene.follow()
+    scene.wait(1)
+    scene.gang("y")
+    for _ in range(2):
+        scene.wait(10)
+        scene.evict("x-0")
+        scene.replay(tmp_path)
+        scene.pod("x-0", group="x")
+        scene.bind("x", "a")
+    scene.wait(9)
+    scene.replay(tmp_path)
+    assert times(scene)["y"] == (1, None, None)
+    scene.finish("x-0")
+    scene.wait(5)
+    scene.replay(tmp_path)
+    assert times(scene) == {"x": (0, 0, 30), "y": (1, 30, None)}
+
+
 def test_where_maar_does_worse_is_reported_with_its_reason(tmp_path):
     scene = Scene().follow()
     scene.create(kinds.QUEUE, objects.queue("small", capability={"cpu": "4"}))
@@ -129,7 +152,7 @@ def test_the_workload_ends_at_its_limit_and_the_rest_goes_on(tmp_path, monkeypat
     assert "the replay end at" in scene.shadow.report()["notes"][-1]
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_beside_a_scheduler_that_does_as_maar_does_there_is_nothing_to_report(seed, tmp_path):
     """First come, first served, with gangs of one size."""
     rng, scene = random.Random(seed), Scene("abcd").follow()

@@ -64,7 +64,7 @@ class Evictions:
     def on_bound(self, pod: Member) -> None:
         for eviction, at in self._by_node.get(pod.view.spec.node_name, {}).items():
             # A victim's own replacement came later.
-            if pod.arrived <= at:
+            if pod.arrived < at:
                 eviction.takers.add(pod.gang)
 
     def on_gap(self) -> None:

@@ -150,7 +150,7 @@ class Shadow:
 
     def write_workload(self, target: IO[bytes]) -> None:
         """For the last time, if `is_recording` is false afterwards."""
-        self.workload.write(target)
+        self.workload.write(target, self.now)
         self.recorded_until = self.now
         self.is_recording = not self.workload.is_full
 

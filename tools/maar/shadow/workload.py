@@ -3,6 +3,7 @@
 What is over goes to a file at once, so that memory holds only what the cluster has.
 """
 
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from maar.api.kinds import Kind, Object, key_of
 from maar.api.times import parse_time
 from maar.shadow.cluster import Cluster
 from maar.shadow.gangs import Gang, Member, State
+from maar.shadow.replacements import Replacements
 from maar.simulate.export import manifest_of, manifests_of
 from maar.simulate.inputs.checks import faults_in
 from maar.simulate.inputs.scenario import WORK_KINDS
@@ -64,6 +66,7 @@ class Workload:
         self._later: dict[tuple[Kind, str], tuple[float, int, bytes]] = {}
         """Each with its arrival, and its taints."""
         self._later_bytes = 0
+        self._replacements = Replacements()
         self._cached: dict[Gang | Member, tuple[object, bytes]] = {}
 
     @property
@@ -111,10 +114,14 @@ class Workload:
         self._later_bytes += len(line) - len(old)
 
     def on_ended(self, member: Member) -> None:
-        self._journal.write(self._pod(member))
-        self._forget(member)
+        self._cached.pop(member, None)
+        if not self._replacements.awaits(member):
+            self._finish([member])
+        elif self._replacements.chain_of(member).first is not member:
+            self._forget(member)
 
     def on_closed(self, gang: Gang) -> None:
+        self._finish(self._replacements.give_up(gang, math.inf))
         if self._has_run(gang):
             self._journal.write(self._gang(gang))
         elif not gang.was_running:
@@ -122,7 +129,9 @@ class Workload:
             self.withdrawn += bool(gang.last_ended or gang.job)
         self._forget(gang)
 
-    def write(self, target: IO[bytes]) -> None:
+    def write(self, target: IO[bytes], now: float) -> None:
+        for gang in list(self._replacements.awaited):
+            self._finish(self._replacements.give_up(gang, now))
         self._journal.seek(0)
         try:
             shutil.copyfileobj(self._journal, target)
@@ -141,10 +150,24 @@ class Workload:
                 yield self._cached[gang][1]
         for member in self._cluster.members.values():
             if member.ended is None:
-                known = member.gang, member.arrived, member.bound
+                known = (
+                    member.gang,
+                    member.bound,
+                    member.arrived,
+                    self._replacements.chain_of(member),
+                )
                 if self._cached.get(member, (None,))[0] != known:
                     self._cached[member] = known, self._pod(member)
                 yield self._cached[member][1]
+        for lost in self._replacements.awaited.values():
+            yield from map(self._pod, lost)
+
+    def _finish(self, members: list[Member]) -> None:
+        for each in members:
+            self._journal.write(self._pod(each))
+            self._forget(each)
+            self._forget(self._replacements.chain_of(each).first)
+            self._replacements.forget(each)
 
     def _has_run(self, gang: Gang) -> bool:
         """Within the period."""
@@ -189,22 +212,23 @@ class Workload:
         return self._encoded(kinds.JOB, self._annotated(job, arrived=gang.arrived))
 
     def _pod(self, member: Member) -> bytes:
-        gang, ended, since = member.gang, member.ended, member.ran_from
-        is_of_a_job = gang and gang.job and not gang.was_running
-        if is_of_a_job or (since is None and (ended is not None or gang is None)):
+        """It stands for the pods that it replaced too, from the arrival of the first."""
+        gang = member.gang
+        first, seconds = self._replacements.chain_of(member)
+        has_no_run = first.ran_from is None and (first.ended is not None or gang is None)
+        if has_no_run or (gang and gang.job and not gang.was_running):
             return b""
-        pod = self._named_pod(member)
-        if member.at_start:
-            status = manifest_of(kinds.POD, member.at_start).get("status", {})
-            pod = merged(pod, {"metadata": {"deletionTimestamp": None}}) | {"status": status}
-            if "startTime" in status:
-                since = min(parse_time(status["startTime"]), self._start)
-        else:
+        pod = self._named_pod(first)
+        if not first.at_start:
             node = {"nodeName": None} if gang else {}
             pod = merged(pod, {"metadata": _STORED, "spec": node, "status": None})
-        seconds = None if ended is None or since is None else ended - since
-        arrived = None if member.at_start else member.arrived if gang else member.bound
-        return self._encoded(kinds.POD, self._annotated(pod, arrived=arrived, seconds=seconds))
+            arrived = first.arrived if gang else first.bound
+            return self._encoded(kinds.POD, self._annotated(pod, arrived=arrived, seconds=seconds))
+        status = manifest_of(kinds.POD, first.at_start).get("status", {})
+        pod = merged(pod, {"metadata": {"deletionTimestamp": None}}) | {"status": status}
+        if seconds is not None and "startTime" in status:
+            seconds += max(self._start - parse_time(status["startTime"]), 0)
+        return self._encoded(kinds.POD, self._annotated(pod, seconds=seconds))
 
     def _named_pod(self, member: Member) -> Object:
         key = self._name(member, kinds.POD, member.view.metadata.key)
