@@ -81,6 +81,18 @@ webhooks:
       "verb" "validate" "resource" "commands"
       "conditions" (dict "action-or-target-changed" "request.operation != 'UPDATE' || object.?action != oldObject.?action || object.?target != oldObject.?target")
     )) | nindent 4 }}
+  {{- range list "cronjobs" "jobflows" "jobtemplates" }}
+  - {{- include "maar.hook" (list $ $seed (dict
+      "verb" "validate" "resource" . "conditions" (dict "spec-changed" $specChanged)
+    )) | nindent 4 }}
+  {{- end }}
+  {{- /* These tell users early. Each Job is checked again when it is made. */}}
+  {{- range list "cronjobs" "jobflows" }}
+  - {{- include "maar.hook" (list $ $seed (dict
+      "verb" "namespace" "resource" . "secret" true "policy" "Ignore" "seconds" 10
+      "conditions" (dict "spec-changed" $specChanged)
+    )) | nindent 4 }}
+  {{- end }}
   # It fails open, as a faulty HyperNode is only left out. Discovery writes a whole tree in steps.
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "hypernodes" "secret" true "policy" "Ignore" "seconds" 10

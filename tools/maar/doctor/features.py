@@ -17,6 +17,7 @@ from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.unknown_fields import unknown_fields
 from maar.config.file import SettingsError, read_settings
 from maar.doctor.findings import UNFINISHED, Finding, Install
+from maar.doctor.workflows import check_workflows
 from maar.operator.job.planning.phases import FINAL
 from maar.operator.job.planning.spec import CheckedSpec
 from maar.webhooks.rules.disruption_budgets import ScaledBudget, budget_warnings
@@ -30,10 +31,6 @@ from maar.webhooks.rules.ignored import (
 )
 from maar.webhooks.rules.topology import no_limit_faults, topologies_of
 
-_ABSENT_KINDS = (
-    Kind("batch.volcano.sh/v1alpha1", "CronJob", "cronjobs"),
-    Kind("flow.volcano.sh/v1alpha1", "JobFlow", "jobflows"),
-)
 _KUBE_SCHEDULER = "default-scheduler"
 _MOST_FIELDS = 20
 _VOLCANOS_NAMESPACE = "volcano-system"
@@ -45,14 +42,13 @@ async def check_features(install: Install) -> AsyncIterator[Finding]:
     names = set(given or [keys.SCHEDULER_NAME])
     async for finding in _settings_findings(install):
         yield finding
-    for kind in _ABSENT_KINDS:
-        for body in await install.all(kind):
-            yield Finding(f"{kind.name} {key_of(body)}: Maar does not act on this kind")
     for namespace in sorted({_VOLCANOS_NAMESPACE, *(each.namespace for each in install.volcano)}):
         key = object_key(namespace, _SHARDING)
         config_map = await install.client.get(kinds.CONFIG_MAP, key) or {}
         for finding in _warnings(ignored_in_config_map(config_map), f"ConfigMap {key}: "):
             yield finding
+    async for finding in check_workflows(install):
+        yield finding
     budgets: dict[str, list[ScaledBudget]] = defaultdict(list)
     for budget in filter(None, map(ScaledBudget.of, await install.all(kinds.DISRUPTION_BUDGET))):
         budgets[budget.namespace].append(budget)
