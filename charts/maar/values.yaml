@@ -71,6 +71,16 @@ operator:
   # More flags for `maar operator`, such as --scheduler-name=batch.
   extraArgs: []
 
+# Answers `maar explain`, `queue list` and `top` for users who have rights in one namespace.
+explainer:
+  enabled: true
+  # 1, or 0 to stop it for a while. Scheduling does not depend on it.
+  replicas: 1
+  # While it answers, it holds a copy of the cluster. The limits keep it from its neighbours.
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {cpu: "1", memory: 4Gi}
+
 # Every replica serves.
 webhook:
   replicas: 2
@@ -97,7 +107,7 @@ webhook:
       # Such as {kind: ClusterIssuer, name: internal}. Empty means a self-signed Issuer.
       issuerRef: {}
 
-# For both Deployments. Without a high priority, the jobs could crowd out their scheduler.
+# For all the Deployments. Without a high priority, the jobs could crowd out their scheduler.
 # The chart adds a ResourceQuota for the class, which GKE asks for.
 priorityClassName: system-cluster-critical
 nodeSelector: {}

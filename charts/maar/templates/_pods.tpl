@@ -130,7 +130,9 @@ readinessProbe:
 command: [maar]
 args:
   - {{ last . }}
+  {{- if has (last .) (list "operator" "webhook") }}
   - --namespace={{ $.Release.Namespace }}
+  {{- end }}
   - --healthz-address={{ get $health "host" }}:{{ $health.port }}
   - --v={{ $.Values.verbosity }}
 {{- end }}

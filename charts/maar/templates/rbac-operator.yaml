@@ -8,12 +8,14 @@ rules:
     resourceNames:
       - commands.bus.volcano.sh
       - cronjobs.batch.volcano.sh
+      - explainqueries.maar.dev
       - hypernodes.topology.volcano.sh
       - jobflows.flow.volcano.sh
       - jobs.batch.volcano.sh
       - jobtemplates.flow.volcano.sh
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
+      - queuequeries.maar.dev
       - queues.scheduling.volcano.sh
       - schedulerconfigs.maar.dev
   - apiGroups: [bus.volcano.sh]

@@ -15,6 +15,12 @@ rules:
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
     verbs: [get, list, watch]
+  {{- if .Values.explainer.enabled }}
+  # Creating one asks the explainer a question about the namespace.
+  - apiGroups: [maar.dev]
+    resources: [explainqueries, queuequeries]
+    verbs: [create, get, delete]
+  {{- end }}
   # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, queues, queues/status]

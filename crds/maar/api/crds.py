@@ -7,6 +7,7 @@ import yaml
 from maar.api import kinds
 from maar.api.command import Command
 from maar.api.cronjob import CronJob
+from maar.api.explain_query import ExplainQuery, QueueQuery
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
@@ -14,6 +15,7 @@ from maar.api.kinds import Object
 from maar.api.model import Resource
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
+from maar.api.query import Query
 from maar.api.queue import Queue
 from maar.api.schedulerconfig import SchedulerConfig
 
@@ -26,9 +28,13 @@ RESOURCES: tuple[type[Resource], ...] = (
     PodGroup,
     Command,
     HyperNode,
+    ExplainQuery,
+    QueueQuery,
     Numatopology,
     SchedulerConfig,
 )
+QUERY_KINDS = tuple(each.KIND for each in RESOURCES if issubclass(each, Query))
+"""Only commands need these, so nothing waits for their CRDs."""
 
 OPTIONAL_KINDS = kinds.WORKFLOWS
 """Maar runs without their CRDs, and starts to serve each when it is installed."""

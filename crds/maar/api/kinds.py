@@ -36,6 +36,9 @@ SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )
 
+EXPLAIN_QUERY = Kind("maar.dev/v1alpha1", "ExplainQuery", "explainqueries")
+QUEUE_QUERY = Kind("maar.dev/v1alpha1", "QueueQuery", "queuequeries")
+
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")
 NAMESPACE = Kind("v1", "Namespace", "namespaces", namespaced=False)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from maar.api import kinds
-from maar.api.crds import OPTIONAL_KINDS, RESOURCES, REVISION, definitions, revision_of
+from maar.api.crds import OPTIONAL_KINDS, QUERY_KINDS, RESOURCES, REVISION, definitions, revision_of
 from maar.api.kinds import Kind, Object, key_of
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -26,7 +26,7 @@ async def ensure_definitions(
     client: Client, *, apply: bool, only: Collection[Kind] = _KINDS
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
-    awaited = [kind for kind in only if apply or kind not in OPTIONAL_KINDS]
+    awaited = [kind for kind in only if apply or kind not in (*OPTIONAL_KINDS, *QUERY_KINDS)]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:
         try:

@@ -10,6 +10,7 @@ from maar.cli import (
     debug,
     doctor,
     explain,
+    explainer,
     job,
     local,
     operator,
@@ -79,5 +80,6 @@ for module in (
     operator,
     scheduler,
     webhook,
+    explainer,
 ):
     app.add_typer(module.app)

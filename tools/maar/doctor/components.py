@@ -4,14 +4,14 @@ import time
 from collections.abc import AsyncIterator, Iterator
 
 from maar.api import kinds
-from maar.api.crds import OPTIONAL_KINDS, definitions
+from maar.api.crds import OPTIONAL_KINDS, QUERY_KINDS, definitions
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED
 from maar.api.times import parse_time
 from maar.doctor.findings import Finding, Install
 
 # This machine's clock may be ahead of the cluster's.
-_OPTIONAL_CRDS = {f"{kind.plural}.{kind.group}" for kind in OPTIONAL_KINDS}
+_OPTIONAL_CRDS = {f"{kind.plural}.{kind.group}" for kind in (*OPTIONAL_KINDS, *QUERY_KINDS)}
 _CLOCK_SKEW_SECONDS = 30
 
 

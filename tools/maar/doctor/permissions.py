@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
 from maar.api.crds import definitions
-from maar.api.kinds import CRD, key_of, split_key
-from maar.doctor.findings import WEBHOOK_CONFIGURATIONS, Component, Finding, Install
+from maar.api.kinds import CRD, SCHEDULER_CONFIG, key_of, split_key
+from maar.doctor.findings import WEBHOOK_CONFIGURATIONS, Component, Finding, Install, components
 from maar.kube.volcano_components import LEASE_NAMES, account_may
+from maar.snapshot.snapshot import KINDS
 
 _READ = "list watch"
 _LEASES = "leases.coordination.k8s.io"
@@ -74,7 +75,11 @@ _OPERATOR = (
 
 
 async def check_permissions(install: Install) -> AsyncIterator[Finding]:
-    for found, needs in ((install.operators, _operator_needs), (install.webhooks, _webhook_needs)):
+    for found, needs in (
+        (install.operators, _operator_needs),
+        (install.webhooks, _webhook_needs),
+        (await components(install.client, "explainer"), _explainer_needs),
+    ):
         for component in found:
             for need in needs(component):
                 for resource in need.resources.split():
@@ -99,6 +104,15 @@ def _operator_needs(operator: Component) -> Iterator[_Need]:
     if "--no-apply-crds" not in operator.arguments:
         for name in map(key_of, definitions()):
             yield _Need("get create patch", f"{CRD.plural}.{CRD.group}", name=name)
+
+
+def _explainer_needs(_: Component) -> Iterator[_Need]:
+    for kind in (*KINDS, SCHEDULER_CONFIG):
+        if kind is not CRD:
+            yield _Need("list", f"{kind.plural}.{kind.group}".rstrip("."))
+    for queries in ("explainqueries.maar.dev", "queuequeries.maar.dev"):
+        yield _Need(f"{_READ} patch delete", queries)
+        yield _Need("patch", f"{queries}/status")
 
 
 def _webhook_needs(webhook: Component) -> Iterator[_Need]:

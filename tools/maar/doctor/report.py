@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from maar.doctor.admission import check_certificates, check_webhooks
 from maar.doctor.components import check_components, check_crds
+from maar.doctor.explainer import check_explainer
 from maar.doctor.features import check_features
 from maar.doctor.findings import Finding, Install, components
 from maar.doctor.permissions import check_permissions
@@ -18,6 +19,7 @@ _CHECKS = {
     "permissions": check_permissions,
     "certificates": check_certificates,
     "webhooks": check_webhooks,
+    "explainer": check_explainer,
     "schedulers": check_schedulers,
     "features": check_features,
 }

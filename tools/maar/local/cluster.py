@@ -21,6 +21,7 @@ from maar.local.tools import Tools
 
 RELEASE = "maar"
 NAMESPACE = "maar-system"
+EXPLAINER = "explainer"
 COMPONENTS = ("operator", "webhook")
 
 _HERE = Path(__file__).parent
@@ -103,12 +104,16 @@ class LocalCluster(ControlPlane):
         self._run_module("simulator", "maar.local.simulator", [self.kubeconfig])
         add_nodes(self.kube, self._nodes, self._hardware)
         self.wait_until_ready()
+        # Its CRDs are there by now, so it need not wait to look for them again.
+        if self._values.get(EXPLAINER, {}).get("enabled", True):
+            self.run_deployment(EXPLAINER)
 
     def _install_chart(self) -> None:
         port = reserve_port()
         webhook = f"webhook.port={port},webhook.url=https://{LOOPBACK}:{port}"
         self.kube.helm(
             *("install", RELEASE, CHART, f"--namespace={NAMESPACE}", "--create-namespace"),
+            "--set=explainer.replicas=0",
             *("--values=-", f"--set=operator.replicas=0,webhook.replicas=0,{webhook}"),
             stdin=json.dumps(self._values),
         )

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.cluster import COMPONENTS, EXPLAINER, LocalCluster
 from maar.local.errors import LocalClusterError
 from maar.local.features import check_supported
 from maar.local.hardware import Hardware
@@ -49,7 +49,7 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
     """Maar's components come back, as under a Deployment. The control plane does not."""
     for child in cluster.children.values():
         if child.crashed:
-            if child.name not in COMPONENTS:
+            if child.name not in (*COMPONENTS, EXPLAINER):
                 raise LocalClusterError(child.last_words())
             report(f"The {child.name} exited; restarting it. See {child.log_path}")
             child.start()
