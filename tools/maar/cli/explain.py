@@ -1,19 +1,23 @@
 """`maar explain`: why a job waits, and what would start it."""
 
 import gc
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from maar.api import keys, kinds
-from maar.api.kinds import Kind, object_key
+from maar.api.kinds import Kind, Object, object_key
 from maar.cli import connection, options, output
 
 if TYPE_CHECKING:
-    from maar.explain.report import Explanation
     from maar.kube.client import Client
 
 app = typer.Typer()
+
+_Answer = tuple[Object, Iterable[str]]
+"""As a document, and as text."""
+_Action = Callable[["Client", str], Awaitable[_Answer]]
 
 _KINDS = {
     **dict.fromkeys(("job", "jobs", "vcjob", "vj"), kinds.JOB),
@@ -43,18 +47,50 @@ def explain(
     reference: Annotated[
         str,
         typer.Argument(
-            metavar="KIND/NAME",
+            metavar="[KIND/NAME]",
             autocompletion=_references,
             help="job/NAME, podgroup/NAME, pod/NAME, jobset/NAME or lws/NAME.",
         ),
-    ],
+    ] = "",
+    resource: Annotated[
+        str,
+        typer.Option(help="Without KIND/NAME: ask about this resource, such as cpu, not the GPUs."),
+    ] = "",
     namespace: connection.Namespace = "",
     form: output.DocumentOutput = None,
     scheduler_names: options.SchedulerNames = None,
     kubeconfig: connection.Kubeconfig = None,
     context: connection.Context = "",
 ) -> None:
-    """Say why a job waits, and which changes would start it now. It changes nothing."""
+    """Say why a job waits, and which changes would start it now. It changes nothing.
+
+    With no argument, say why GPUs are idle while jobs wait.
+    """
+    if reference and resource:
+        raise typer.BadParameter("give it without KIND/NAME", param_hint="--resource")
+    names = scheduler_names or [keys.SCHEDULER_NAME]
+    # A cluster is many long-lived objects, which the default would walk again and again.
+    gc.set_threshold(200_000, 20, 20)
+    act = _about(reference, names) if reference else _about_idle(resource, names)
+    document, lines = connection.run(act, kubeconfig, context, namespace)
+    if form:
+        output.print_object(document, form)
+    else:
+        typer.echo("\n".join(map(connection.printable, lines)))
+
+
+def _about_idle(resource: str, names: list[str]) -> _Action:
+    async def act(client: "Client", namespace: str) -> _Answer:
+        from maar.explain.idle_text import lines_of
+        from maar.explain.reading import read_idle_gpus
+
+        report = await read_idle_gpus(client, namespace, names, resource=resource)
+        return report.document(), lines_of(report)
+
+    return act
+
+
+def _about(reference: str, names: list[str]) -> _Action:
     from maar.explain.adapted import adapted_kind, group_of
 
     own, name = _parsed(reference)
@@ -65,22 +101,15 @@ def explain(
             " or else jobset/NAME or lws/NAME"
         )
 
-    async def act(client: "Client", namespace: str) -> "Explanation":
+    async def act(client: "Client", namespace: str) -> _Answer:
         if own:
             body = await connection.require(client, own, object_key(namespace, name))
         else:
             body = await group_of(client, kind, namespace, name)
         from maar.explain.reading import read_and_explain
+        from maar.explain.text import lines_of
 
-        names = scheduler_names or [keys.SCHEDULER_NAME]
-        return await read_and_explain(client, own or kinds.POD_GROUP, body, names)
+        answer = await read_and_explain(client, own or kinds.POD_GROUP, body, names)
+        return answer.document(), lines_of(answer)
 
-    # A cluster is many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(200_000, 20, 20)
-    answer = connection.run(act, kubeconfig, context, namespace)
-    from maar.explain.text import lines_of
-
-    if form:
-        output.print_object(answer.document(), form)
-    else:
-        typer.echo("\n".join(map(connection.printable, lines_of(answer))))
+    return act

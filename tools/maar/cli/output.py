@@ -51,7 +51,7 @@ def print_list(bodies: Iterable[Object], form: str) -> None:
 
 
 def print_object(body: Object, form: str) -> None:
-    _print(_tidy(body), form)
+    _print(_tidy(body) if "metadata" in body else body, form)
 
 
 def _tidy(body: Object) -> Object:

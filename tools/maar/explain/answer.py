@@ -12,14 +12,17 @@ from maar.api.kinds import Kind
 from maar.explain.changes import Change, Remedy, edits_for
 from maar.explain.domains import confinements, tier_rooms
 from maar.explain.findings import Findings
+from maar.explain.fragmentation import fragmentation_of
 from maar.explain.node_remedies import NodeRemedies
 from maar.explain.own_remedies import OwnRemedies
 from maar.explain.queue_remedies import queue_remedies
+from maar.explain.reclaim import reclaim_suggestion
 from maar.explain.replay import Replay
 from maar.explain.report import Explanation, Start, Suggestion
 from maar.explain.search import RemedySearch
 from maar.explain.start import start_of
 from maar.explain.subject import Subject, recorded, unscheduled
+from maar.explain.tenant import advice_for, for_administrator
 from maar.scheduler.cache.diagnosis import Reason
 from maar.snapshot.omissions import GROUP_SIZES, IF_NO_DIFFERENCE, of_cluster, of_settings
 from maar.snapshot.snapshot import Snapshot
@@ -32,7 +35,10 @@ _UNKNOWN = "extenders, Python plugins, load readings, or writes that are under w
 _PROVISIONED = Start("once the autoscaler has met its ProvisioningRequest, or others make room")
 
 
-def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation:
+def explain(
+    snapshot: Snapshot, kind: Kind, key: str, now: float, *, tenant: str = ""
+) -> Explanation:
+    """For a `tenant`, the subject's namespace, all other namespaces appear only as amounts."""
     subject = Subject.of(snapshot, kind, key)
     answer = recorded(snapshot, subject, now)
     if not answer.waits:
@@ -47,11 +53,13 @@ def explain(snapshot: Snapshot, kind: Kind, key: str, now: float) -> Explanation
     if GROUP_SIZES in left_out:
         # With only some of the groups, it would rule out a gang that one of the others can take.
         snapshot = dataclasses.replace(snapshot, settings=snapshot.settings | {"nodeGroups": None})
-    answer = _replayed(replace(answer, left_out=left_out), snapshot, subject, now)
+    answer = _replayed(replace(answer, left_out=left_out), snapshot, subject, now, tenant)
     return _conditional(answer) if left_out else answer
 
 
-def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: float) -> Explanation:
+def _replayed(
+    answer: Explanation, snapshot: Snapshot, subject: Subject, now: float, tenant: str
+) -> Explanation:
     kind, key = subject.kind, kinds.key_of(subject.body)
     replay = Replay(snapshot, subject, now)
     diagnosis = None if replay.outcome else replay.gang.diagnosis
@@ -67,15 +75,15 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
             f" {_UNKNOWN}, so go by the recorded one unless the cluster has just changed.",
         )
     with replay.with_pods() as gang:
-        findings = Findings(
-            replay.scheduler, gang, diagnosis, gang.waiting.get(key) if kind is kinds.POD else None
-        )
+        pod = gang.waiting.get(key) if kind is kinds.POD else None
+        findings = Findings(replay.scheduler, gang, diagnosis, pod, tenant)
         holders, confined = findings.holders(), confinements(findings)
         answer = replace(
             answer,
             place=findings.place(),
             narrowing=findings.narrowing(),
             tiers=tuple(tier_rooms(findings, confined)),
+            fragmentation=fragmentation_of(findings),
             holders=tuple(holders[:_MOST_HOLDERS]),
             more_holders=len(holders[_MOST_HOLDERS:]),
             start=_PROVISIONED if _is_provisioning(subject) else start_of(findings),
@@ -89,7 +97,7 @@ def _replayed(answer: Explanation, snapshot: Snapshot, subject: Subject, now: fl
         return noted(answer, "The scheduler tries again by itself, after a pause.")
     if diagnosis.reason is Reason.EVICTIONS:
         return answer
-    return _with_suggestions(answer, snapshot, subject, replay, remedies)
+    return _with_suggestions(answer, snapshot, subject, replay, remedies, tenant)
 
 
 def noted(answer: Explanation, note: str) -> Explanation:
@@ -102,20 +110,27 @@ def _with_suggestions(
     subject: Subject,
     replay: Replay,
     remedies: list[Remedy],
+    tenant: str,
 ) -> Explanation:
     now = replay.cache.now
     edits = partial(edits_for, snapshot, subject, now=now)
+    reclaim = reclaim_suggestion(snapshot, subject, replay)
+    if reclaim and tenant:
+        reclaim = replace(reclaim, changes=tuple(map(for_administrator, reclaim.changes)))
     search = RemedySearch(replay, edits)
 
     def proved(candidates: Iterator[list[Change]]) -> Iterator[Suggestion]:
         for changes in candidates:
             if outcome := Replay(snapshot, subject, now).attempt(edits(changes)):
                 resubmit = any(change.respec for change in changes)
-                yield Suggestion(tuple(change.advice for change in changes), resubmit, *outcome)
+                yield Suggestion(
+                    tuple(advice_for(tenant, each) for each in changes), resubmit, *outcome
+                )
 
     size = sum(map(len, snapshot.objects.values()))
     proofs = min(max(_OBJECTS_FOR_PROOFS // size, _FEWEST_PROOFS), _MOST_PROOFS)
-    answer = replace(answer, suggestions=tuple(proved(islice(search.find(remedies), proofs))))
+    found = (*proved(islice(search.find(remedies), proofs)), reclaim)
+    answer = replace(answer, suggestions=tuple(filter(None, found)))
     if search.was_cut_short:
         return noted(answer, "The search reached its limit. Smaller or other changes may do too.")
     if not answer.suggestions:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from maar.api.quantity import PODS, Amounts, add_to, format_amount, format_amounts
+from maar.api.queue_access import closed_to_namespace
 from maar.api.times import format_time
 from maar.explain.report import FilterStep, Holder, Narrowing, Place
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
@@ -26,16 +27,19 @@ from maar.scheduler.scheduler import Scheduler
 
 _MOST_AHEAD = 3
 _MOST_POD_SETS = 4
+OTHER_TENANTS = "other tenants"
 FOR_ROOM = (Reason.NODES, Reason.QUOTA, Reason.ADMISSION, Reason.MAXIMUM)
 
 
 class Findings:
     def __init__(
-        self, scheduler: Scheduler, gang: Gang, diagnosis: Diagnosis, pod: Pod | None
+        self, scheduler: Scheduler, gang: Gang, diagnosis: Diagnosis, pod: Pod | None, tenant: str
     ) -> None:
         """`pod` is the one that was asked about. The reservations against it must be in force."""
         self.cache, self.framework = scheduler.cache, scheduler.framework
         self.gang, self.diagnosis = gang, diagnosis
+        self.tenant = tenant
+        """The namespace of the reader, if no other may be named."""
         self.allocator = Allocator(self.cache, self.framework)
         self.placer = self.allocator.placer
         pod_sets = self.allocator.pod_sets(gang)
@@ -61,7 +65,7 @@ class Findings:
         if self.gang not in line:
             return None
         index = line.index(self.gang)
-        ahead = tuple(map(name_of, line[: min(index, _MOST_AHEAD)]))
+        ahead = tuple(map(name_of, filter(self._may_name, line[:index])))[:_MOST_AHEAD]
         return Place(self.gang.queue.name, index + 1, len(line), ahead)
 
     def narrowing(self) -> tuple[Narrowing, ...]:
@@ -73,9 +77,11 @@ class Findings:
             return []
         capped = {limit.resource: limit.queue for limit in self.limits}
         taken = self._taken(self.cache.nodes.present, capped)
-        rivals = dict.fromkeys(map(_owner, conflicts_of(self.cache, self.gang.waiting.values())))
+        rivals = dict.fromkeys(
+            map(self._owner, conflicts_of(self.cache, self.gang.waiting.values()))
+        )
         return [
-            *(_reserver(each, each.quota) for each in self.cache.reservations.in_force),
+            *self._reservers((each, each.quota) for each in self.cache.reservations.in_force),
             *(self._holder(who, _amounts(amounts)) for who, amounts in taken.items()),
             *(
                 self._holder(who, "a host port, or a place by anti-affinity")
@@ -85,12 +91,17 @@ class Findings:
         ]
 
     def holders_in(self, domain: Mask) -> list[Holder]:
-        holders = []
-        for each in self.cache.reservations.in_force:
-            if inside := [place for place in each.assignments if domain[place.node.index]]:
-                holders.append(_reserver(each, quota_of(inside)))
+        holders = self._reservers(
+            (each, quota_of(inside))
+            for each in self.cache.reservations.in_force
+            if (inside := [place for place in each.assignments if domain[place.node.index]])
+        )
         taken = self._taken(domain, {})
         return holders + [self._holder(who, _amounts(amounts)) for who, amounts in taken.items()]
+
+    def may_name_queue(self, queue: Queue) -> bool:
+        """A tenant knows those that its namespace may use."""
+        return not (self.tenant and closed_to_namespace(queue.resources, self.tenant))
 
     def end_of(self, gang: Gang) -> str:
         end = gang.started_at + gang.spec.estimate_seconds
@@ -110,7 +121,7 @@ class Findings:
             return units.minimum_of(gang, candidates)
         return [unit for unit in candidates if pod is None or pod in unit.pods][:1]
 
-    def _suitable(self, pod: Pod) -> Mask:
+    def suitable(self, pod: Pod) -> Mask:
         """The nodes that could take the pod if they were empty."""
         allocatable = self.cache.nodes.allocatable
         large = (allocatable[name] >= amount for name, amount in pod.shape.requests.items())
@@ -145,7 +156,7 @@ class Findings:
             for name, amount in _held(pod, shared).items():
                 is_capped = pod.gang and capped.get(name) in pod.gang.queue.path
                 if is_capped or (is_there and name in short):
-                    add_to(taken[_owner(pod)], {name: amount})
+                    add_to(taken[self._owner(pod)], {name: amount})
         total = self.cache.nodes.total
 
         def share(who: Gang | str) -> float:
@@ -158,7 +169,7 @@ class Findings:
         nodes = self.cache.nodes
         if not self.pod_sets:
             return nodes.present, {name for name, n in self.need.items() if nodes.idle(name) < n}
-        masks, short = [self._suitable(pod_set[0]) & within for pod_set in self.pod_sets], set()
+        masks, short = [self.suitable(pod_set[0]) & within for pod_set in self.pod_sets], set()
         for pod_set, mask in zip(self.pod_sets, masks, strict=True):
             for name, amount in pod_set[0].shape.requests.items():
                 if _sum(np.maximum(nodes.free(name), 0)[mask] // amount) < len(pod_set):
@@ -176,6 +187,25 @@ class Findings:
             )
             short = {name for name, n in requests if (nodes.free(name)[anywhere] < n).any()}
         return anywhere, short
+
+    def _may_name(self, gang: Gang) -> bool:
+        return self.tenant in ("", gang.namespace)
+
+    def _owner(self, pod: Pod) -> Gang | str:
+        namespace = pod.view.metadata.namespace
+        if self.tenant not in ("", namespace):
+            return OTHER_TENANTS
+        return pod.gang or f"other schedulers' pods in {namespace}"
+
+    def _reservers(self, held: Iterable[tuple[Reservation, Amounts]]) -> list[Holder]:
+        holders = []
+        others: Amounts = {}
+        for reservation, amounts in held:
+            if self._may_name(gang := reservation.gang):
+                holders.append(Holder(name_of(gang), f"{_amounts(amounts)}, held", gang.queue.name))
+            else:
+                add_to(others, amounts)
+        return holders + ([Holder(OTHER_TENANTS, f"{_amounts(others)}, held")] if others else [])
 
     def _holder(self, who: Gang | str, reservations: str) -> Holder:
         if isinstance(who, str):
@@ -195,15 +225,6 @@ def _held(pod: Pod, shared: set[str]) -> Amounts:
             shared.add(each.holder)
             add_to(held, each.charge)
     return held
-
-
-def _reserver(reservation: Reservation, amounts: Amounts) -> Holder:
-    gang = reservation.gang
-    return Holder(name_of(gang), f"{_amounts(amounts)}, held", gang.queue.name)
-
-
-def _owner(pod: Pod) -> Gang | str:
-    return pod.gang or f"other schedulers' pods in {pod.view.metadata.namespace}"
 
 
 def _amounts(amounts: Amounts) -> str:

@@ -128,12 +128,14 @@ def _guarantees(findings: Findings) -> Iterator[Remedy]:
                 amount, need, *(b[0].shape.requests.get(name, 0) for b in findings.pod_sets)
             )
             step = max(step, amount // _MOST_SIZES)
-            yield Remedy(range(amount - step, -1, -step), partial(_guarantee, queue, name, amount))
+            who = f'queue "{queue.name}"' if findings.may_name_queue(queue) else "another queue"
+            lower = partial(_guarantee, queue, who, name, amount)
+            yield Remedy(range(amount - step, -1, -step), lower)
 
 
-def _guarantee(queue: Queue, name: str, before: int, amount: int) -> Change:
+def _guarantee(queue: Queue, who: str, name: str, before: int, amount: int) -> Change:
     new, old = format_amount(name, amount), format_amount(name, before)
-    summary = f'lower the guarantee of queue "{queue.name}" from {old} to {new} {name}'
+    summary = f"lower the guarantee of {who} from {old} to {new} {name}"
     body = {"spec": {"guarantee": {"resource": {name: new}}}}
     return by_patch("guarantee", summary, Patch(kinds.QUEUE, queue.name, body))
 

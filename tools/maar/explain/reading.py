@@ -1,23 +1,23 @@
-"""Reads as much of the cluster as the user may, and explains from that."""
+"""Reads as much of the cluster as the user may, and explains from that or asks the explainer."""
 
 import time
 from collections.abc import Collection
 from contextlib import suppress
 
+import msgspec
+
 from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object, key_of
 from maar.explain.answer import explain, noted
-from maar.explain.report import Explanation
+from maar.explain.asking import ask_for_replay
+from maar.explain.idle import idle_gpus
+from maar.explain.idle_report import IdleReport
+from maar.explain.report import Explanation, State
 from maar.explain.subject import Subject, recorded
 from maar.kube.client import Client
-from maar.kube.errors import ForbiddenError
+from maar.kube.errors import ApiError, ForbiddenError
 from maar.snapshot.reading import read_snapshot
 from maar.snapshot.snapshot import Snapshot
-
-_RECORD_ONLY = (
-    "This is the recorded reason only. The place in the queue, the holders and the suggestions"
-    " take the right to read the whole cluster."
-)
 
 
 async def read_and_explain(
@@ -25,15 +25,34 @@ async def read_and_explain(
 ) -> Explanation:
     key, own = key_of(body), await _read_namespace(client, kind, body, scheduler_names)
     answer = recorded(own, Subject.of(own, kind, key), time.time())
-    if not answer.waits:
+    # Only its pods tell whether a gang that runs has more that wait.
+    may_grow = answer.state is State.RUNNING and kinds.POD not in own.objects
+    if not (answer.waits or may_grow):
         return answer
     try:
         snapshot = await read_snapshot(client, scheduler_names)
     except ForbiddenError:
-        return noted(answer, _RECORD_ONLY)
+        spec = {"subject": {"kind": kind.name, "name": answer.metadata.name}}
+        try:
+            told = await ask_for_replay(client, answer.metadata.namespace, spec)
+        except ApiError as error:
+            return noted(answer, f"This is the recorded reason only: {error}.")
+        return msgspec.convert(told, Explanation)
     if key not in snapshot.of(kind):
         return answer
     return explain(snapshot, kind, key, time.time())
+
+
+async def read_idle_gpus(
+    client: Client, namespace: str, scheduler_names: Collection[str], *, resource: str = ""
+) -> IdleReport:
+    """`namespace` is where to ask the explainer, for a user who may not read the cluster."""
+    try:
+        snapshot = await read_snapshot(client, scheduler_names)
+    except ForbiddenError:
+        told = await ask_for_replay(client, namespace, {"resource": resource})
+        return msgspec.convert(told, IdleReport)
+    return idle_gpus(snapshot, time.time(), resource=resource)
 
 
 async def _read_namespace(

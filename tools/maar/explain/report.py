@@ -37,7 +37,7 @@ class Place(Part):
     position: int
     of: int
     ahead: tuple[str, ...] = ()
-    """The first few."""
+    """The first few. A tenant is told only of its own."""
 
 
 class FilterStep(Part):
@@ -93,6 +93,20 @@ class TierRoom(Part):
     fitting: int = 0
 
 
+class Fragmentation(Part):
+    """The nodes that suit its pods have enough of a resource free, but in pieces."""
+
+    resource: str
+    free: str
+    nodes: int
+    largest: str
+    """Of the pieces."""
+    per_pod: str
+    wanted: int
+    """Pods, as is `fitting`."""
+    fitting: int
+
+
 class Start(Part):
     summary: str
     time: str = ""
@@ -104,6 +118,8 @@ class Advice(Part):
     kind: str
     summary: str
     commands: tuple[str, ...] = ()
+    needs_administrator: bool = False
+    """Set only in a tenant's answer."""
 
 
 class Suggestion(Part):
@@ -136,6 +152,7 @@ class Explanation(Part):
     place: Place | None = None
     narrowing: tuple[Narrowing, ...] = ()
     tiers: tuple[TierRoom, ...] = ()
+    fragmentation: Fragmentation | None = None
     holders: tuple[Holder, ...] = ()
     more_holders: int = 0
     start: Start | None = None

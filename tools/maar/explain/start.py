@@ -77,7 +77,7 @@ def _forecast(findings: Findings) -> Start:
         return Start("never, unless something changes: it would not start if all others ended")
     if diagnosis.reason is Reason.EVICTIONS:
         return Start("once the pods that were evicted for it have ended")
-    if diagnosis.reason is Reason.TURN and (place := findings.place()) and place.ahead:
+    if diagnosis.reason is Reason.TURN and (place := findings.place()) and place.position > 1:
         return Start(f"after the {counted(place.position - 1, 'gang')} ahead of it")
     if diagnosis.reason not in FOR_ROOM or not gang.missing:
         return Start("unknown: only a minimum that waits for room has a forecast")

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from maar.explain.report import Explanation, Holder, Narrowing, Place, Suggestion, TierRoom
+from maar.explain.report import (
+    Explanation,
+    Fragmentation,
+    Holder,
+    Narrowing,
+    Place,
+    Suggestion,
+    TierRoom,
+)
 from maar.scheduler.placement.shortfall import counted
 from maar.snapshot.omissions import IF_NO_DIFFERENCE, heading_lines
 
@@ -30,6 +38,8 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
     yield [f"{f'{label}:':8}{text}" for label, text in facts.items() if text]
     for narrowing in answer.narrowing:
         yield list(_narrowing(narrowing))
+    if answer.fragmentation:
+        yield [_fragmentation(answer.fragmentation)]
     for tier in answer.tiers:
         yield list(_tier(tier))
     if answer.holders:
@@ -51,7 +61,7 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
 
 def _place(place: Place) -> str:
     text = f'{place.position} of {place.of} waiting in queue "{place.queue}"'
-    if more := place.position - 1 - len(place.ahead):
+    if place.ahead and (more := place.position - 1 - len(place.ahead)):
         return f"{text}, behind {', '.join(place.ahead)} and {more} more"
     return f"{text}, behind {', '.join(place.ahead)}" if place.ahead else text
 
@@ -66,6 +76,14 @@ def _narrowing(each: Narrowing) -> Iterator[str]:
         yield f"  {step.left:{width}} left, after {step.refused}: {step.rule}"
     if each.room:
         yield f"  with room for {counted(each.room, 'such pod')} at most"
+
+
+def _fragmentation(each: Fragmentation) -> str:
+    return (
+        f"Fragmentation: {each.free} {each.resource} are free on nodes that suit it, which would be"
+        f" enough, but in pieces of at most {each.largest} on {counted(each.nodes, 'node')}."
+        f" They take {each.fitting} of its {counted(each.wanted, 'pod')} of {each.per_pod}."
+    )
 
 
 def _tier(each: TierRoom) -> Iterator[str]:
@@ -103,5 +121,6 @@ def _suggestion(number: int, suggestion: Suggestion) -> Iterator[str]:
     for index, change in enumerate(suggestion.changes, 1):
         lead = f"{number}." if index == 1 else "   and"
         ending = f" ({aside})" if aside and index == len(suggestion.changes) else ""
-        yield f"  {lead} {change.summary}{ending}"
+        who = "ask an administrator to " if change.needs_administrator else ""
+        yield f"  {lead} {who}{change.summary}{ending}"
         yield from (f"       {command}" for command in change.commands)

@@ -303,6 +303,10 @@ class Gang:
             return {name: amount for name, amount in self.asked.items() if amount}
         return requests_of(map(self.waiting.__getitem__, nsmallest(missing or 1, self.waiting)))
 
+    def name_for(self, namespace: str) -> str:
+        """In a message on that namespace's objects. Tenants read each other's names nowhere."""
+        return self.job or self.key if namespace == self.namespace else "another gang"
+
     def bind_annotations(self, pod: Pod, now: float) -> dict[str, str]:
         admission = Admission(self.queue.name, self.spec.priority_class, self.priority)
         record: dict[str, str] = {}

@@ -37,6 +37,10 @@ class Limit(NamedTuple):
     most: float = math.inf
     """What other queues' guarantees would leave if nothing ran."""
 
+    @property
+    def is_guarantee(self) -> bool:
+        return self.most < math.inf
+
 
 @dataclass(frozen=True)
 class OverQuota(Cause):

@@ -124,9 +124,7 @@ def verdicts(
 
 
 def reserved_for(reservation: Reservation, reader: Gang) -> str:
-    """Tenants read each other's names nowhere."""
-    holder = reservation.gang
-    who = holder.job or holder.key if holder.namespace == reader.namespace else "another gang"
+    who = reservation.gang.name_for(reader.namespace)
     return "held for " + _RESERVED_FOR[reservation.purpose].format(who)
 
 

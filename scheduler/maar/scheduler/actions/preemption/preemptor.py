@@ -324,8 +324,11 @@ def _behind(victims: Victims) -> str:
 
 
 def _why(framework: Framework, gang: Gang, bundle: Bundle) -> str:
-    victim, who = bundle.gang, gang.job or gang.key
-    if victim.queue is not gang.queue:
+    victim = bundle.gang
+    who = gang.name_for(victim.namespace)
+    if victim.queue is not gang.queue and victim.namespace != gang.namespace:
+        ground = f'its queue takes back what "{victim.queue.name}" borrowed'
+    elif victim.queue is not gang.queue:
         ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
     elif gang.priority > victim.priority:
         ground = f"its priority {gang.priority} is above {victim.priority}"

@@ -101,7 +101,7 @@ class Defragmenter:
                 with statement.nested(others + cache.nominations.reservations) as proof:
                     destinations = self._prove(placements, bundles, proof, stuck)
             if destinations:
-                return MovePlan(destinations, f"to make room for {gang.job or gang.key}", room=room)
+                return MovePlan(destinations, "to make room", room=room)
         return None
 
     def _prove(

@@ -146,7 +146,8 @@ def _decision(plan: MovePlan, verb: str) -> Moved:
     for pod, node, *_ in plan.destinations:
         assert pod.node
         way = "with its gang" if node is pod.node else f"from {pod.node.name} to {node.name}"
-        victims[pod] = f"{verb} {way}, {plan.purpose}."
+        who = f" for {plan.room.gang.name_for(pod.view.metadata.namespace)}" if plan.room else ""
+        victims[pod] = f"{verb} {way}, {plan.purpose}{who}."
     if plan.room:
         return Moved(plan.room.gang, plan.room.assignments, victims, plan.destinations)
     return Moved(next(pod.gang for pod in victims if pod.gang), [], victims, plan.destinations)
