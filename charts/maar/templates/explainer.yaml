@@ -41,7 +41,7 @@ rules:
       [localdisknodes, localdiskvolumes, localstoragenodes, localvolumes, localvolumesnapshots]
     verbs: [list]
   - apiGroups: [maar.dev]
-    resources: [schedulerconfigs]
+    resources: [runtimehistories, schedulerconfigs]
     verbs: [list]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]

@@ -17,6 +17,7 @@ rules:
       - podgroups.scheduling.volcano.sh
       - queuequeries.maar.dev
       - queues.scheduling.volcano.sh
+      - runtimehistories.maar.dev
       - schedulerconfigs.maar.dev
   - apiGroups: [bus.volcano.sh]
     resources: [commands]

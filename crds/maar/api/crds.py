@@ -17,6 +17,7 @@ from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.query import Query
 from maar.api.queue import Queue
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.schedulerconfig import SchedulerConfig
 
 RESOURCES: tuple[type[Resource], ...] = (
@@ -31,6 +32,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     ExplainQuery,
     QueueQuery,
     Numatopology,
+    RunTimeHistory,
     SchedulerConfig,
 )
 QUERY_KINDS = tuple(each.KIND for each in RESOURCES if issubclass(each, Query))

@@ -35,6 +35,7 @@ HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", nam
 SCHEDULER_CONFIG = Kind(
     "maar.dev/v1alpha1", "SchedulerConfig", "schedulerconfigs", namespaced=False
 )
+RUN_TIME_HISTORY = Kind("maar.dev/v1alpha1", "RunTimeHistory", "runtimehistories", namespaced=False)
 
 EXPLAIN_QUERY = Kind("maar.dev/v1alpha1", "ExplainQuery", "explainqueries")
 QUEUE_QUERY = Kind("maar.dev/v1alpha1", "QueueQuery", "queuequeries")

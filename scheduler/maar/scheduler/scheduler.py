@@ -69,6 +69,7 @@ class Scheduler:
         zones = framework.time_division if framework.revokes else None
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)
+        cache.run_times.is_enabled = framework.timing.learn
         cache.set_topology_labels(policy.topology_labels)
         cache.set_unlimited(ignored_resources(policy.extenders))
         cache.tracker(Cards).set_exclusive_rules(exclusive_rules(policy))
@@ -134,6 +135,7 @@ class Scheduler:
         cache = self.cache
         cache.settle_devices()
         cache.losses.clear()
+        cache.run_times.discard_unseen()
         cache.stuck.changed.clear()
         cache.stuck.deadlines.prune()
         cache.events = {each._replace(node=None, queue=None) for each in cache.events}

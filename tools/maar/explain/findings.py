@@ -104,7 +104,7 @@ class Findings:
         return not (self.tenant and closed_to_namespace(queue.resources, self.tenant))
 
     def end_of(self, gang: Gang) -> str:
-        end = gang.started_at + gang.spec.estimate_seconds
+        end = gang.expected_end
         return format_time(end) if self.cache.now < end < math.inf else ""
 
     def lasting_verdicts(self, pod: Pod) -> list[Verdict]:

@@ -82,7 +82,8 @@ def _has(nodes: Nodes, name: str) -> bool:
 
 
 def _idle(nodes: Nodes, name: str) -> Ints:
-    return np.maximum(nodes.allocatable[name] - nodes.used[name], 0) * nodes.present
+    idle: Ints = np.maximum(nodes.allocatable[name] - nodes.used[name], 0) * nodes.present
+    return idle
 
 
 def _waiting(run: SnapshotRun) -> list[Gang]:

@@ -49,6 +49,15 @@ class SnapshotRun(Effects):
     def admit(self, decision: decisions.Admitted) -> None:
         self._admitted.append(decision.gang)
 
+    def bind(self, decision: decisions.Placed) -> None:
+        """The core has acted already, here and below."""
+
+    def evict(self, decision: decisions.Evicted) -> None:
+        pass
+
+    def release(self, decision: decisions.Released) -> None:
+        pass
+
     def make_pods(self, gang: Gang, pods: list[Object] | None = None) -> None:
         group = self._snapshot.of(kinds.POD_GROUP).get(gang.key)
         if gang.pods or not (job := group and job_of(self._snapshot, group)):

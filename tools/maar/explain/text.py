@@ -83,6 +83,7 @@ def _fragmentation(each: Fragmentation) -> str:
         f"Fragmentation: {each.free} {each.resource} are free on nodes that suit it, which would be"
         f" enough, but in pieces of at most {each.largest} on {counted(each.nodes, 'node')}."
         f" They take {each.fitting} of its {counted(each.wanted, 'pod')} of {each.per_pod}."
+        " Rescheduling's strategy makeRoom is for this."
     )
 
 

@@ -19,6 +19,7 @@ from maar.api.kinds import Kind, Object
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Quantity
 from maar.api.queue import Queue
+from maar.api.run_time_history import RunTimeHistory
 from maar.api.selectors import is_comparable
 from maar.api.times import parse_time
 from maar.api.views import Meta, NodeView, PodSpec, PodStatus, Resources, Toleration
@@ -68,8 +69,12 @@ def faults_in(kind: Kind, body: Object, *, is_stored: bool) -> list[FieldError]:
             faults += _workflow_faults(_WORKFLOWS[kind], body, is_stored=is_stored)
         elif kind in BY_KIND:
             faults += _adapted_faults(kind, body)
+        elif kind is kinds.RUN_TIME_HISTORY:
+            RunTimeHistory.model_validate(body, by_name=False)
         else:
             faults += _builtin_faults(kind, body)
+    except ValidationError as error:
+        faults += field_errors_of(error)
     except _RefusedError as error:
         faults += error.args
     return faults
