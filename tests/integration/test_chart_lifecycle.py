@@ -95,6 +95,7 @@ def test_a_release_comes_and_goes_and_the_work_runs_on(
     values = {
         "scheduler": {"config": CONF},
         "operator": {"replicas": 0},
+        "explainer": {"replicas": 0},
         "webhook": {"replicas": 0, "port": port, "url": f"https://{LOOPBACK}:{port}"},
     }
 

@@ -128,7 +128,7 @@ def test_the_suggested_toleration_starts_the_job(admin):
         admin.await_text("job/again", "has its nodes")
 
 
-def test_a_tenant_gets_the_recorded_reason_and_nothing_of_other_tenants(cluster, admin):
+def test_a_tenant_gets_a_whole_answer_and_nothing_of_other_tenants(cluster, admin):
     tenant = User(cluster.as_user(admin.namespace), admin.namespace)
     binding = f"create rolebinding tenant -n {admin.namespace} --clusterrole edit"
     admin.kube.kubectl(*binding.split(), f"--user={admin.namespace}")
@@ -146,9 +146,9 @@ def test_a_tenant_gets_the_recorded_reason_and_nothing_of_other_tenants(cluster,
         reason = job.wait_for("Pending", saying="held for another gang")["state"]["message"]
         admin.await_text("job/j", other.key("secret-running"), other.key("secret-waiting"))
 
-        text = tenant.await_text("job/j", reason, "recorded reason only")
+        text = tenant.await_text("job/j", reason, "other tenants", "Place:")
         answer = yaml.safe_load(tenant.explain("job/j", "-o", "yaml"))
-        assert answer.keys() == {"kind", "metadata", "state", "summary", "reason", "notes"}
+        assert answer["place"]["position"] == 2
         text += tenant.explain(f"podgroup/j-{job.uid}") + str(answer)
         assert "secret" not in text
         assert other.namespace not in text

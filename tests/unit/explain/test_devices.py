@@ -170,7 +170,7 @@ def test_a_dry_run_leaves_the_cache_as_it_was(world, missing):
     replay = Replay(snapshot, subject, world.now)
     before = state_of(replay.cache)
     with replay.with_pods() as gang:
-        findings = Findings(replay.scheduler, gang, gang.diagnosis, None)
+        findings = Findings(replay.scheduler, gang, gang.diagnosis, None, "")
         claims = ClaimRemedies(findings)
         remedies = [*claims.creations(), *claims.rewrites(), *NodeRemedies(findings, snapshot)]
     changes = [each.change(each.sizes[0]) for each in remedies]

@@ -161,6 +161,15 @@ Namespace = Annotated[
         "-n", "--namespace", autocompletion=names_of(NAMESPACE), help="By default the context's."
     ),
 ]
+QueueNamespace = Annotated[
+    str,
+    typer.Option(
+        "-n",
+        "--namespace",
+        autocompletion=names_of(NAMESPACE),
+        help="Whose queues to show, if you may not list all. By default the context's.",
+    ),
+]
 # As in kubectl, these are accepted for what has no namespace, so that an alias can add them.
 IgnoredNamespace = Annotated[str, typer.Option("-n", "--namespace", hidden=True)]
 IgnoredAllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)]

@@ -12,8 +12,8 @@ from maar.cli.changes import NotDoneError, change_each, send_command
 from maar.cli.connection import (
     Context,
     IgnoredAllNamespaces,
-    IgnoredNamespace,
     Kubeconfig,
+    QueueNamespace,
     names_of,
     run,
 )
@@ -47,11 +47,13 @@ def list_(
     no_headers: NoHeaders = False,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: IgnoredNamespace = "",
+    namespace: QueueNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """List Queues, with their state and what they hold."""
-    queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
+    from maar.explain.queues import read_queues
+
+    queues = run(read_queues, kubeconfig, context, namespace).queues
     if output in ("json", "yaml"):
         print_list(queues, output)
     else:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from maar.api import kinds
-from maar.api.kinds import Object, key_of
-from maar.api.quantity import Amounts, add_to, amounts_of
+from maar.api.kinds import key_of
 from maar.cli.connection import (
     Context,
     IgnoredAllNamespaces,
-    IgnoredNamespace,
     Kubeconfig,
+    QueueNamespace,
     describe,
+    fail,
     names_of,
     printable,
     require,
@@ -26,11 +26,14 @@ from maar.cli.output import Output, print_list
 from maar.cli.queue_tree import FULL_BAR, branches, frame
 
 if TYPE_CHECKING:
+    from maar.explain.queues import QueueView
     from maar.kube.client import Client
 
 app = typer.Typer()
 
 _REFRESH_SECONDS = 2
+# Each of a tenant's frames costs three writes.
+_TENANT_REFRESH_SECONDS = 10
 # Nodes are many and large, and their number changes slowly.
 _NODE_REFRESH_SECONDS = 60
 
@@ -51,7 +54,7 @@ def top(
     output: Output = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: IgnoredNamespace = "",
+    namespace: QueueNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """Watch the tree of Queues, with use against quota.
@@ -59,47 +62,42 @@ def top(
     A limit in parentheses is not the queue's own: it is a cap above it, or the size of the cluster.
     """
 
-    async def show(client: "Client", _: str) -> None:
-        queues = await client.list(kinds.QUEUE)
+    async def show(client: "Client", own: str) -> None:
+        from maar.explain.queues import read_queues
+
+        is_table = output not in ("json", "yaml")
+        view = await read_queues(client, own, with_size=is_table)
+        queues = view.queues
         if queue and queue not in map(key_of, queues):
+            if view.tenant:
+                fail(f'namespace "{own}" may use no queue "{queue}"')
             queues.append(await require(client, kinds.QUEUE, queue))
         if output in ("json", "yaml"):
             shown = (each for each in branches(queues, {}) if not queue or queue in each.path)
             print_list((each.queue for each in shown), output)
         elif once or not sys.stdout.isatty():
-            cluster = await _cluster_size(client)
-            typer.echo("\n".join(frame(queues, cluster, under=queue, wide=output == "wide")))
+            lines = frame(queues, view.cluster_size, under=queue, wide=output == "wide")
+            typer.echo("\n".join(lines))
         else:
-            await _follow(client, queues, under=queue, wide=output == "wide")
+            await _follow(client, own, view, under=queue, wide=output == "wide")
 
     with suppress(KeyboardInterrupt):
-        run(show, kubeconfig, context)
+        run(show, kubeconfig, context, namespace)
 
 
-async def _cluster_size(client: "Client") -> Amounts:
-    """Empty for a user who may not list nodes."""
-    from maar.kube.client import decode_reply
-    from maar.kube.errors import ForbiddenError
-
-    total: Amounts = {}
-    with suppress(ForbiddenError):
-        async for page in client.pages(kinds.NODE):
-            for item in page.items or ():
-                status = decode_reply(item, dict).get("status", {})
-                add_to(total, amounts_of(status.get("allocatable")))
-    return total
-
-
-async def _follow(client: "Client", queues: list[Object], *, under: str, wide: bool) -> None:
+async def _follow(
+    client: "Client", namespace: str, view: "QueueView", *, under: str, wide: bool
+) -> None:
     """Runs until cancelled. Through an outage it keeps the last frame, and says so."""
     import asyncio
 
     from rich.live import Live
     from rich.text import Text
 
+    from maar.explain.queues import read_queues
     from maar.kube.errors import ApiError
 
-    cluster, measured = await _cluster_size(client), time.monotonic()
+    queues, cluster, measured = view.queues, view.cluster_size, time.monotonic()
     updated, problem = time.strftime("%X"), ""
     with Live(screen=True, auto_refresh=False) as live:
         while True:
@@ -110,11 +108,12 @@ async def _follow(client: "Client", queues: list[Object], *, under: str, wide: b
             text = Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
             text.highlight_regex(re.escape(FULL_BAR), "red")
             live.update(text, refresh=True)
-            await asyncio.sleep(_REFRESH_SECONDS)
+            await asyncio.sleep(_TENANT_REFRESH_SECONDS if view.tenant else _REFRESH_SECONDS)
             try:
-                queues = await client.list(kinds.QUEUE)
-                if time.monotonic() - measured > _NODE_REFRESH_SECONDS:
-                    cluster, measured = await _cluster_size(client), time.monotonic()
+                is_due = time.monotonic() - measured > _NODE_REFRESH_SECONDS
+                queues, size, _ = await read_queues(client, namespace, with_size=is_due)
+                if is_due:
+                    cluster, measured = size, time.monotonic()
                 updated, problem = time.strftime("%X"), ""
             except ApiError as error:
                 problem = printable(f"Retrying: {describe(error)}")

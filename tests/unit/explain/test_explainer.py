@@ -1,0 +1,61 @@
+"""How the explainer shares its worker. A small program stands in for the replays."""
+
+import asyncio
+import os
+import sys
+import time
+
+import pytest
+
+from maar.explainer.replays import Replays
+from maar.kube.queries import QueryError
+
+WORKER = """
+import json, os, sys, time
+for line in sys.stdin:
+    question = json.loads(line)
+    if question["spec"].get("crash"):
+        sys.exit(1)
+    time.sleep(question["spec"].get("seconds", 0))
+    print(json.dumps({"answer": {"for": question["namespace"], "pid": os.getpid()}}), flush=True)
+"""
+COMMAND = [sys.executable, "-S", "-c", WORKER]
+
+
+async def test_a_namespace_that_keeps_asking_waits_behind_the_others_and_rests():
+    order = []
+
+    async def ask(namespace, times):
+        for _ in range(times):
+            order.append((await replays.answer(namespace, {"seconds": 0.05}))["for"])
+
+    async with Replays(COMMAND) as replays:
+        await asyncio.gather(ask("eager", 3), ask("a", 1), ask("b", 1))
+        assert order == ["eager", "a", "b", "eager", "eager"]
+        began = time.monotonic()
+        await ask("alone", 3)
+        assert time.monotonic() - began >= 5 * 0.05
+
+
+async def test_an_answer_that_takes_too_long_goes_to_nobody_else():
+    async with Replays(COMMAND, most_seconds=1.5) as replays:
+        with pytest.raises(QueryError, match="took over"):
+            await replays.answer("slow", {"seconds": 60})
+        assert (await replays.answer("next", {}))["for"] == "next"
+
+
+async def test_a_crash_costs_one_answer():
+    async with Replays(COMMAND) as replays:
+        with pytest.raises(ValueError, match="truncated"):
+            await replays.answer("unlucky", {"crash": True})
+        assert (await replays.answer("next", {}))["for"] == "next"
+
+
+async def test_the_worker_ends_when_nobody_asks():
+    async with Replays(COMMAND, idle_seconds=0.01) as replays, asyncio.timeout(30):
+        stopping = asyncio.create_task(replays.stop_when_idle())
+        pid = (await replays.answer("a", {}))["pid"]
+        while os.path.exists(f"/proc/{pid}"):
+            await asyncio.sleep(0.01)
+        assert (await replays.answer("a", {}))["pid"] != pid
+        stopping.cancel()

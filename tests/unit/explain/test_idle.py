@@ -1,0 +1,179 @@
+"""The causes of idle GPUs, and what `explain` says of fragmentation and reclaim."""
+
+from collections import Counter
+
+import pytest
+
+from maar.api import kinds
+from maar.explain.idle import idle_gpus
+from maar.explain.idle_text import lines_of
+from maar.explain.report import Fragmentation
+from tests.support.devices import DeviceWorld, device, exactly
+from tests.support.explaining import ExplainedWorld, suggested
+from tests.support.objects import GPU, node
+from tests.support.tenants import OWN, add_queue, scene
+from tests.support.world import policy
+
+NO_RESERVATIONS = policy(allocate={"reservation.enable": False})
+
+
+def two_nodes(policy=None):
+    nodes = (node(name, cpu=8, gpu=4, labels={"name": name}) for name in "ab")
+    return ExplainedWorld(*nodes, policy=policy)
+
+
+def on(name):
+    return {"nodeSelector": {"name": name}}
+
+
+def report(world, **options):
+    world.write_status()
+    return idle_gpus(world.snapshot(), world.now, **options)
+
+
+def causes(world, **options):
+    (found,) = report(world, **options).resources
+    return {part.cause: part.amount for part in found.causes}
+
+
+def test_with_nothing_waiting_they_are_only_idle():
+    world = two_nodes()
+    world.gang("busy", gpu=3)
+    assert causes(world) == {"idle": 5}
+
+
+def test_nodes_that_take_no_pods():
+    world = two_nodes()
+    world.patch(kinds.NODE, "a", {"spec": {"unschedulable": True}})
+    world.patch(kinds.NODE, "b", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
+    assert causes(world) == {"cordoned": 4, "down": 4}
+
+
+@pytest.mark.parametrize("submit", ["gang", "job", "submit"])
+def test_a_cap_answers_for_no_more_than_its_gangs_want(submit):
+    world = two_nodes()
+    world.queue("default", capability={GPU: 1})
+    getattr(world, submit)("g", 3, gpu=1)
+    assert causes(world) == {"quota": 3, "idle": 5}
+
+
+def test_a_guarantee():
+    world = two_nodes()
+    world.queue("rich", guarantee={"resource": {GPU: 8}})
+    world.gang("g", gpu=2)
+    assert causes(world) == {"guaranteed": 2, "idle": 6}
+
+
+def test_a_queue_that_takes_nothing_and_one_that_is_first_in_first_out():
+    world = two_nodes()
+    add_queue(world, "default", ["elsewhere"])
+    world.queue("line", dequeueStrategy="fifo", capability={GPU: 2})
+    world.gang("shut-out", gpu=1)
+    for name, gpus in (("runs", 1), ("first", 2), ("second", 1)):
+        world.gang(name, gpu=gpus, group={"queue": "line"})
+        world.advance(1)
+    found = causes(world)
+    assert (found["blocked"], found["turn"], found["idle"]) == (1, 1, 3)
+
+
+def test_pieces_and_what_is_held():
+    world = two_nodes()
+    world.gang("x", gpu=1, **on("a"))
+    world.gang("y", gpu=2, **on("b"))
+    world.advance(1)
+    world.gang("large", gpu=4)
+    assert list(lines_of(report(world))) == [
+        f"5 of 8 {GPU} are idle, and 1 gang waits for 4.",
+        "  3  reserved    held for a gang until the rest of its room is free",
+        "                 for default/large; on a",
+        "  2  fragmented  in pieces that are smaller than any waiting pod",
+        "                 for default/large; on b",
+    ]
+
+
+def test_a_node_without_cpu_strands_its_gpus_and_a_selector_rules_out_the_rest():
+    world = two_nodes(NO_RESERVATIONS)
+    world.gang("hog", cpu=8, **on("a"))
+    world.advance(1)
+    world.gang("g", gpu=1, **on("a"))
+    (found,) = report(world).resources
+    assert {n.name: n.causes for n in found.nodes} == {"a": {"stranded": 4}, "b": {"unsuitable": 4}}
+
+
+def test_room_for_a_part_of_a_gang():
+    world = two_nodes(NO_RESERVATIONS)
+    world.gang("busy", gpu=3)
+    world.advance(1)
+    world.gang("g", 3, gpu=2)
+    assert causes(world) == {"gang": 4, "fragmented": 1}
+
+
+def test_a_gang_that_the_scheduler_has_not_seen_yet():
+    world = two_nodes()
+    world.submit("g", 2, gpu=3)
+    (found,) = idle_gpus(world.snapshot(), world.now).resources
+    assert {part.cause: part.amount for part in found.causes} == {"starting": 6, "idle": 2}
+
+
+def test_another_resource_and_one_that_no_node_has():
+    world = two_nodes()
+    world.gang("busy", cpu=3)
+    assert causes(world, resource="cpu") == {"idle": 13_000}
+    assert list(lines_of(report(world, resource="a/b"))) == ["No node has any a/b."]
+
+
+def test_claimed_devices_count_under_their_class():
+    world = type("World", (ExplainedWorld, DeviceWorld), {})()
+    world.gpu_node("a", [device(f"gpu-{n}") for n in range(4)])
+    world.queue("default", capability={"cpu": 1})
+    world.template("one", exactly(1))
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "one"}]
+    world.submit("j", 2, resourceClaims=claims)
+    (found,) = report(world).resources
+    assert found.resource.startswith("deviceclass/")
+    assert {part.cause: part.amount for part in found.causes} == {"quota": 2, "idle": 2}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_parts_add_up_to_what_the_pods_leave(seed):
+    world = scene(seed)
+    (found,), (told,) = report(world).resources, report(world, tenant=OWN).resources
+    used = Counter()
+    for spec in (pod["spec"] for pod in world.pods.values()):
+        used[spec.get("nodeName")] += int(spec["containers"][0]["resources"]["limits"].get(GPU, 0))
+    by_cause = Counter()
+    for each in found.nodes:
+        assert sum(each.causes.values()) == each.idle == 4 - used[each.name]
+        by_cause.update(each.causes)
+    assert by_cause.total() == found.idle
+    assert "starting" not in by_cause
+    for answer in (found, told):
+        assert {part.cause: part.amount for part in answer.causes} == by_cause
+    assert not told.nodes
+
+
+def test_fragmentation_is_named_only_when_the_pieces_would_do():
+    world = two_nodes()
+    world.gang("x", gpu=1, **on("a"))
+    world.gang("y", gpu=2, **on("b"))
+    world.advance(1)
+    world.submit("j", gpu=4)
+    assert world.explain("job/j").fragmentation == Fragmentation(GPU, "5", 2, "3", "4", 1, 0)
+    world.submit("j", 2, gpu=4)
+    assert world.explain("job/j").fragmentation is None
+
+
+@pytest.mark.parametrize(("queue", "helps"), [("other", True), ("default", False)])
+def test_reclaim_is_suggested_if_it_would_start_the_job(queue, helps):
+    world = two_nodes()
+    world.queue("other")
+    world.gang("borrower", 8, minimum=1, gpu=1, group={"queue": queue})
+    world.advance(1)
+    world.submit("j", gpu=2)
+    found = suggested(world.explain("job/j")).get("reclaim")
+    assert bool(found) == helps
+    if found:
+        assert found.evicts == 2
+        world.run(*found.changes[0].commands)
+        world.advance(1)
+        assert world.running("j")
