@@ -27,10 +27,10 @@ rules:
     resources: [podgroups]
     verbs: [get, list, watch, patch]
   - apiGroups: [scheduling.volcano.sh]
-    resources: [queues]
+    resources: [queues, namespacequeues]
     verbs: [list, watch]
   - apiGroups: [scheduling.volcano.sh]
-    resources: [queues/status]
+    resources: [queues/status, namespacequeues/status]
     verbs: [patch]
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
@@ -45,6 +45,14 @@ rules:
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [list, watch]
+
+  # --- Maintenance and bookings
+  - apiGroups: [maar.dev]
+    resources: [nodereservations]
+    verbs: [list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodereservations/status]
+    verbs: [patch]
 
   # --- Placing pods by their volumes, and binding their claims
   # A claim gets its selected node, and an existing volume its claim.

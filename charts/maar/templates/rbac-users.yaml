@@ -23,7 +23,10 @@ rules:
   {{- end }}
   # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
-    resources: [podgroups, queues, queues/status]
+    resources: [podgroups, queues, queues/status, namespacequeues]
+    verbs: [get, list, watch]
+  - apiGroups: [maar.dev]
+    resources: [nodereservations]
     verbs: [get, list, watch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
@@ -48,6 +51,9 @@ rules:
     resources: [{{ $resource }}]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # Never aggregated: it divides the cluster between tenants.
 {{ include "maar.role" (list . "ClusterRole" "manage") }}
@@ -56,7 +62,7 @@ rules:
     resources: [queues]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [maar.dev]
-    resources: [schedulerconfigs]
+    resources: [nodereservations, schedulerconfigs]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [maar.dev]
     resources: [runtimehistories]

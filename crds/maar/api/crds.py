@@ -13,6 +13,8 @@ from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
 from maar.api.kinds import Object
 from maar.api.model import Resource
+from maar.api.namespace_queue import NamespaceQueue
+from maar.api.node_reservation import NodeReservation
 from maar.api.numatopology import Numatopology
 from maar.api.podgroup import PodGroup
 from maar.api.query import Query
@@ -26,6 +28,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     JobFlow,
     JobTemplate,
     Queue,
+    NamespaceQueue,
     PodGroup,
     Command,
     HyperNode,
@@ -34,11 +37,12 @@ RESOURCES: tuple[type[Resource], ...] = (
     Numatopology,
     RunTimeHistory,
     SchedulerConfig,
+    NodeReservation,
 )
 QUERY_KINDS = tuple(each.KIND for each in RESOURCES if issubclass(each, Query))
 """Only commands need these, so nothing waits for their CRDs."""
 
-OPTIONAL_KINDS = kinds.WORKFLOWS
+OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE)
 """Maar runs without their CRDs, and starts to serve each when it is installed."""
 
 REVISION = 4

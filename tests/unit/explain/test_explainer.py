@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import time
+from functools import wraps
 
 import pytest
 
@@ -22,6 +23,19 @@ for line in sys.stdin:
 COMMAND = [sys.executable, "-S", "-c", WORKER]
 
 
+def with_loop(test):
+    return wraps(test)(lambda: asyncio.run(asyncio.wait_for(test(), 60)))
+
+
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@with_loop
 async def test_a_namespace_that_keeps_asking_waits_behind_the_others_and_rests():
     order = []
 
@@ -37,6 +51,7 @@ async def test_a_namespace_that_keeps_asking_waits_behind_the_others_and_rests()
         assert time.monotonic() - began >= 5 * 0.05
 
 
+@with_loop
 async def test_an_answer_that_takes_too_long_goes_to_nobody_else():
     async with Replays(COMMAND, most_seconds=1.5) as replays:
         with pytest.raises(QueryError, match="took over"):
@@ -44,6 +59,7 @@ async def test_an_answer_that_takes_too_long_goes_to_nobody_else():
         assert (await replays.answer("next", {}))["for"] == "next"
 
 
+@with_loop
 async def test_a_crash_costs_one_answer():
     async with Replays(COMMAND) as replays:
         with pytest.raises(ValueError, match="truncated"):
@@ -51,11 +67,12 @@ async def test_a_crash_costs_one_answer():
         assert (await replays.answer("next", {}))["for"] == "next"
 
 
+@with_loop
 async def test_the_worker_ends_when_nobody_asks():
-    async with Replays(COMMAND, idle_seconds=0.01) as replays, asyncio.timeout(30):
+    async with Replays(COMMAND, idle_seconds=0.01) as replays:
         stopping = asyncio.create_task(replays.stop_when_idle())
         pid = (await replays.answer("a", {}))["pid"]
-        while os.path.exists(f"/proc/{pid}"):
+        while is_alive(pid):
             await asyncio.sleep(0.01)
         assert (await replays.answer("a", {}))["pid"] != pid
         stopping.cancel()

@@ -50,7 +50,7 @@ def list_(
     namespace: QueueNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
-    """List Queues, with their state and what they hold."""
+    """List Queues and NamespaceQueues, with their state and what they hold."""
     from maar.explain.queues import read_queues
 
     queues = run(read_queues, kubeconfig, context, namespace).queues
@@ -67,7 +67,7 @@ def _row(body: Object, *, wide: bool) -> Object:
         "NAME": key_of(body),
         "PARENT": parent_of(body) or NONE,
         "STATE": state_of(body),
-        "WEIGHT": spec.get("weight", 1),
+        "WEIGHT": NONE if body["metadata"].get("namespace") else spec.get("weight", 1),
         "RUNNING": status.get("running", 0),
         "WAITING": waiting_in(body),
         "AGE": age(body["metadata"].get("creationTimestamp")),

@@ -20,6 +20,10 @@ def state_of(queue: Object) -> str:
 
 def parent_of(queue: Object) -> str:
     """Empty for the root."""
+    if namespace := queue["metadata"].get("namespace"):
+        from maar.api.namespace_queue import parent_key
+
+        return parent_key(namespace, queue.get("spec", {}).get("parent", ""))
     if key_of(queue) == keys.ROOT_QUEUE:
         return ""
     return str(queue.get("spec", {}).get("parent") or keys.ROOT_QUEUE)

@@ -58,6 +58,9 @@ class Findings:
             pod_sets = list(filter(None, members.choose_members(gang, pod_sets)))
         self.pod_sets = sorted(pod_sets, key=self._spare_room)[:_MOST_POD_SETS]
         """The pods that must be placed, those with the least room first."""
+        against = (self.cache.node_reservations.against(each[0]) for each in self.pod_sets)
+        self.windows = list(dict.fromkeys(window for each in against for window in each))
+        """The NodeReservations that keep them off some nodes."""
         self.limits = headroom_of(self.cache, self.framework, gang).exceeded_by(self.need)
 
     def place(self) -> Place | None:
@@ -111,7 +114,8 @@ class Findings:
         """Those that depend on the node alone, and not on what runs there."""
         groups = self.framework.queue_groups
         own = groups.filter(pod) if groups else ()
-        return [*self.placer.suitability(pod.shape).verdicts, *own]
+        reserved = self.framework.reserved_nodes.filter(pod)
+        return [*self.placer.suitability(pod.shape).verdicts, *own, *reserved]
 
     def _next_units(self, pod: Pod | None) -> list[units.Unit]:
         gang = self.gang
@@ -154,7 +158,7 @@ class Findings:
             if pod.gang is self.gang or not (is_there or capped):
                 continue
             for name, amount in _held(pod, shared).items():
-                is_capped = pod.gang and capped.get(name) in pod.gang.queue.path
+                is_capped = pod.gang and capped.get(name) in pod.gang.charged.path
                 if is_capped or (is_there and name in short):
                     add_to(taken[self._owner(pod)], {name: amount})
         total = self.cache.nodes.total

@@ -21,6 +21,7 @@ from maar.explain.idle_report import (
 from maar.explain.snapshot_run import SnapshotRun
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.node_reservations import Window
 from maar.scheduler.cache.nodes import Ints, Mask, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.devices.claims.charges import CLASS_KEY
@@ -34,6 +35,9 @@ _MOST_GANGS = 3
 _MOST_PODS_MADE = 20_000
 _PARTS_OF_CARDS = (
     cards.VGPU_MEMORY, cards.VGPU_MEMORY_PERCENTAGE, cards.VGPU_CORES, cards.GPU_MEMORY,
+)  # fmt: skip
+_NEAREST_FIRST = (
+    Cause.BOOKED, Cause.MAINTENANCE, Cause.STRANDED, Cause.FRAGMENTED, Cause.UNSUITABLE,
 )  # fmt: skip
 _BY_REASON = {
     Reason.QUOTA: Cause.QUOTA,
@@ -102,6 +106,10 @@ def _cause_of(gang: Gang) -> Cause:
     return _BY_REASON.get(gang.diagnosis.reason, Cause.BLOCKED)
 
 
+def _cause_for(window: Window) -> Cause:
+    return Cause.BOOKED if window.queues else Cause.MAINTENANCE
+
+
 class _Division:
     def __init__(self, run: SnapshotRun, name: str, idle: Ints) -> None:
         """`idle` is from before the run, whose binds have not happened yet."""
@@ -123,6 +131,8 @@ class _Division:
         held = self._take_reserved()
         for gang, wanted in self._wanted.items():
             self._take_wanted(gang, wanted - held.get(gang, 0))
+        for window in self._cache.node_reservations.active():
+            self._take_all(_cause_for(window), self._cache.node_reservations.nodes_of(window))
         self._take_unusable()
         self._take_all(Cause.IDLE, nodes.present)
         return self
@@ -189,33 +199,32 @@ class _Division:
                 self._unplaced.append(pod)
         if wanted > 0 and not gang.waiting:
             # All that is known of its pods is their sum.
-            self._take(cause, self._first(self._left * ~self._closed(), wanted), gang)
-
-    def _closed(self) -> Mask:
-        return ~self._nodes.present
+            windows = self._cache.node_reservations
+            closed = (each for each in windows.active() if not each.admits(gang.queue))
+            self._take(cause, self._first(self._left * windows.open_nodes(closed), wanted), gang)
 
     def _take_unusable(self) -> None:
         """What no pod that lacks room can use. A node goes by the pod that comes nearest."""
-        nodes, placer = self._nodes, self._allocator.placer
-        causes = Cause.STRANDED, Cause.FRAGMENTED, Cause.UNSUITABLE
-        found: dict[Cause, list[tuple[Pod, Mask]]] = {cause: [] for cause in causes}
-        for pod in self._unplaced:
-            requests = pod.shape.requests
-            large = (nodes.allocatable[name] >= amount for name, amount in requests.items())
-            allowed = (verdict.allowed for verdict in placer.verdicts(pod))
-            suits = np.logical_and.reduce([placer.suitability(pod.shape).allowed, *large, *allowed])
-            is_enough = self._left >= requests[self._name]
-            short = (nodes.free(name) < n for name, n in requests.items() if name != self._name)
-            is_short = np.logical_or.reduce([~nodes.present, *short])
-            fits = is_enough & (nodes.inventory.slots(pod.shape) > 0)
-            found[Cause.STRANDED].append((pod, suits & is_enough & is_short))
-            found[Cause.FRAGMENTED].append((pod, suits & ~fits))
-            found[Cause.UNSUITABLE].append((pod, ~suits))
-        for cause, masks in found.items():
-            for pod, mask in masks:
-                if cause in self._parts and (mask & (self._parts[cause] > 0)).any() and pod.gang:
-                    self._gangs[cause][pod.gang] = None
-                self._take_all(cause, mask, pod.gang)
+        found = [(pod, *each) for pod in self._unplaced for each in self._obstacles(pod)]
+        for pod, cause, where in sorted(found, key=lambda each: _NEAREST_FIRST.index(each[1])):
+            self._take_all(cause, where)
+            if pod.gang and cause in self._parts and self._parts[cause][where].any():
+                self._gangs[cause][pod.gang] = None
+
+    def _obstacles(self, pod: Pod) -> Iterator[tuple[Cause, Mask]]:
+        nodes, placer, requests = self._nodes, self._allocator.placer, pod.shape.requests
+        large = (nodes.allocatable[name] >= amount for name, amount in requests.items())
+        suits = np.logical_and.reduce([placer.suitability(pod.shape).allowed, *large])
+        windows = self._cache.node_reservations
+        for window in windows.against(pod):
+            yield _cause_for(window), suits & windows.nodes_of(window)
+        for verdict in placer.verdicts(pod):
+            suits = suits & verdict.allowed
+        is_enough = self._left >= requests[self._name]
+        short = (nodes.free(name) < n for name, n in requests.items() if name != self._name)
+        yield Cause.STRANDED, suits & is_enough & np.logical_or.reduce([~nodes.present, *short])
+        yield Cause.FRAGMENTED, suits & ~(is_enough & (nodes.inventory.slots(pod.shape) > 0))
+        yield Cause.UNSUITABLE, ~suits
 
     def _first(self, amounts: Ints, most: int) -> Ints:
         """No more than that in all, from the nodes in the order of their names."""
@@ -226,8 +235,8 @@ class _Division:
         taken[order] = np.clip(most - before, 0, ordered)
         return taken
 
-    def _take_all(self, cause: Cause, where: Mask, gang: Gang | None = None) -> None:
-        self._take(cause, self._left * where, gang)
+    def _take_all(self, cause: Cause, where: Mask) -> None:
+        self._take(cause, self._left * where)
 
     def _take(self, cause: Cause, amounts: Ints, gang: Gang | None = None) -> int:
         taken = np.clip(amounts, 0, self._left)

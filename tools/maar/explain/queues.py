@@ -8,7 +8,7 @@ from maar.api.kinds import Object
 from maar.api.quantity import Amounts, add_to, amounts_of
 from maar.explain.asking import ask_for_queues
 from maar.kube.client import Client, decode_reply
-from maar.kube.errors import ForbiddenError
+from maar.kube.errors import ForbiddenError, NotFoundError
 
 
 class QueueView(NamedTuple):
@@ -25,11 +25,20 @@ async def read_queues(client: Client, namespace: str, *, with_size: bool = False
     except ForbiddenError:
         answer = await ask_for_queues(client, namespace, {"withClusterSize": with_size})
         size = {name: int(amount) for name, amount in answer.get("clusterSize", {}).items()}
-        return QueueView(answer["queues"], size, namespace)
+        own = await _namespace_queues(client, namespace)
+        return QueueView(answer["queues"] + own, size, namespace)
     size = {}
     with suppress(ForbiddenError):
         size = await read_cluster_size(client) if with_size else {}
-    return QueueView(queues, size)
+    return QueueView(queues + await _namespace_queues(client, "", namespace), size)
+
+
+async def _namespace_queues(client: Client, *namespaces: str) -> list[Object]:
+    """Of the first in which the user may list them. The empty name stands for all."""
+    for namespace in namespaces:
+        with suppress(ForbiddenError, NotFoundError):
+            return await client.list(kinds.NAMESPACE_QUEUE, namespace)
+    return []
 
 
 async def read_cluster_size(client: Client) -> Amounts:

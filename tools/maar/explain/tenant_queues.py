@@ -12,7 +12,13 @@ from maar.api.queue_access import closed_to_namespace
 
 # Only what is listed is shown: labels, other annotations and new fields may name tenants.
 _METADATA = ("name", "uid", "creationTimestamp")
-_ANNOTATIONS = (keys.ALLOWED_PRIORITY_CLASSES, keys.UNPREEMPTABLE_BORROWING)
+_ANNOTATIONS = (
+    keys.ALLOWED_PRIORITY_CLASSES,
+    keys.UNPREEMPTABLE_BORROWING,
+    keys.NODE_GROUP_LIMITS,
+    keys.DEFAULT_TIME_LIMIT,
+    keys.MAX_TIME_LIMIT,
+)
 _SPEC = (
     "parent", "weight", "priority", "capability", "deserved", "guarantee", "reclaimable",
     "dequeueStrategy",

@@ -12,6 +12,7 @@ COPIED_ANNOTATIONS = (
     keys.REVOCABLE_ZONE,
     keys.JDB_MIN_AVAILABLE,
     keys.JDB_MAX_UNAVAILABLE,
+    keys.TIME_LIMIT,
     *keys.PLACEMENT,
 )
 
@@ -24,7 +25,7 @@ _COUNT = re.compile(r"\+?[0-9]{1,10}")
 def is_inherited(key: str) -> bool:
     """From an owner. Admission trusts the operator with the scheduler's own annotations."""
     is_volcanos = key.startswith("volcano.sh/") and key not in keys.SCHEDULERS_OWN
-    return is_volcanos or key in keys.PLACEMENT
+    return is_volcanos or key in keys.PLACEMENT or key == keys.TIME_LIMIT
 
 
 def network_topology(annotations: Mapping[str, str]) -> Object | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from maar.api import keys
 from maar.api.quantity import Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import PodView
@@ -15,6 +16,7 @@ from maar.scheduler.cache.shapes import Shape
 if TYPE_CHECKING:
     from maar.scheduler.cache.gangs import Gang
     from maar.scheduler.cache.nodes import Assignment, Node
+    from maar.scheduler.cache.states import TimeLimit
     from maar.scheduler.cache.subjobs import SubJob
 
 
@@ -51,6 +53,8 @@ class Pod:
     stuck: Stuck | None = None
     """A placed pod that is stuck keeps its room, and does not count toward its gang's minimum."""
     placed_at: float = 0.0
+    time_limit: "TimeLimit | None" = None
+    """From its record, once it is bound."""
     spared_until: float = 0.0
     """Its eviction was refused, so other victims are tried until then."""
 
@@ -107,4 +111,10 @@ def reported_state(view: PodView) -> PodState:
         return PodState.SUCCEEDED if view.status.phase == SUCCEEDED else PodState.FAILED
     if view.spec.node_name:
         return PodState.PLACED
-    return PodState.GATED if view.spec.scheduling_gates else PodState.WAITING
+    # The scheduler removes that gate itself.
+    is_gated = len(view.spec.scheduling_gates) > has_allocation_gate(view)
+    return PodState.GATED if is_gated else PodState.WAITING
+
+
+def has_allocation_gate(view: PodView) -> bool:
+    return {"name": keys.ALLOCATION_GATE} in view.spec.scheduling_gates

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from maar.api import kinds
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
+from maar.scheduler.actions.namespace_shares import are_apart
 from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.plan import EvictionPlan
 from maar.scheduler.actions.preemption.prospects import may_reclaim, most_to_reclaim, shares_against
@@ -129,7 +130,8 @@ class Preemptor:
         if not (victims.gangs or gang.nominated):
             return _Found([], [], need, victims)
         was_entitled = victims.is_entitled()
-        with outer.nested() as statement:
+        delay = self._cache.node_reservations.delayed_by(() if gang.nominated else victims.gangs)
+        with outer.nested() as statement, delay:
             victims.retry_at = min(victims.retry_at, self.count_leaving_as_gone(statement))
             before = statement.savepoint
             room, bundles = self.plan(gang, victims, statement)
@@ -330,6 +332,8 @@ def _why(framework: Framework, gang: Gang, bundle: Bundle) -> str:
         ground = f'its queue takes back what "{victim.queue.name}" borrowed'
     elif victim.queue is not gang.queue:
         ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
+    elif are_apart(gang, victim):
+        ground = f'its queue "{gang.charged.name}" takes back what "{victim.charged.name}" borrowed'
     elif gang.priority > victim.priority:
         ground = f"its priority {gang.priority} is above {victim.priority}"
     elif framework.time_division in framework.plugins(Preemptable):
