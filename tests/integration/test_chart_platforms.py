@@ -43,7 +43,7 @@ def kube(tools, tmp_path_factory):
 
 
 def test_the_pods_are_admitted_where_system_classes_need_a_quota(kube):
-    wait_until(lambda: len(kube.list(kinds.POD, "y")) == 4)
+    wait_until(lambda: len(kube.list(kinds.POD, "y")) == 5)
     classes = {pod["spec"]["priorityClassName"] for pod in kube.list(kinds.POD, "y")}
     assert classes == {"system-cluster-critical"}
     wait_until(lambda: kube.get(kinds.SERVICE_ACCOUNT, "default/default"))

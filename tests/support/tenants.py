@@ -6,6 +6,7 @@ from maar.api import keys, kinds
 from tests.support import objects
 from tests.support.explaining import ExplainedWorld
 from tests.support.objects import GPU
+from tests.support.time_world import reserve
 from tests.support.world import policy
 
 OWN, OTHER, SECRET = "default", "secret-namespace", "secret"
@@ -35,6 +36,8 @@ def scene(seed):
     add_queue(world, "shared", [OWN, OTHER])
     add_queue(world, "mine", [OWN], capability={GPU: choose([2, 4, 16])}, deserved={GPU: 2})
     add_queue(world, "secret-queue", [OTHER], guarantee={"resource": {GPU: choose([0, 0, 6])}})
+    if chance.random() < 0.3:
+        reserve(world, choose([0, 300]), 9000, {"rack": "r1"}, queues=["secret-queue"])
     world.pod(f"{OTHER}/secret-daemon", cpu=1, schedulerName="another", nodeName="n0")
     for index in range(between(6, 10)):
         is_own = index > 1 and chance.random() < 0.5

@@ -41,7 +41,7 @@ rules:
       [localdisknodes, localdiskvolumes, localstoragenodes, localvolumes, localvolumesnapshots]
     verbs: [list]
   - apiGroups: [maar.dev]
-    resources: [nodereservations, runtimehistories, schedulerconfigs]
+    resources: [nodefailurehistories, nodereservations, runtimehistories, schedulerconfigs]
     verbs: [list]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]

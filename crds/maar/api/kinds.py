@@ -33,6 +33,9 @@ QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=Fals
 NAMESPACE_QUEUE = Kind("scheduling.volcano.sh/v1beta1", "NamespaceQueue", "namespacequeues")
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")
 HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", namespaced=False)
+NODE_FAILURE_HISTORY = Kind(
+    "maar.dev/v1alpha1", "NodeFailureHistory", "nodefailurehistories", namespaced=False
+)
 NODE_RESERVATION = Kind(
     "maar.dev/v1alpha1", "NodeReservation", "nodereservations", namespaced=False
 )

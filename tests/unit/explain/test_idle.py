@@ -10,7 +10,10 @@ from maar.explain.idle_text import lines_of
 from maar.explain.report import Fragmentation
 from tests.support.devices import DeviceWorld, device, exactly
 from tests.support.explaining import ExplainedWorld, suggested
-from tests.support.objects import GPU, node
+from tests.support.objects import GPU, namespace_queue, node, queue
+from tests.support.time_world import reserve
+from tests.support.capped_histories import with_group_caps
+from maar.api.autoscaling import GROUP_LABEL
 from tests.support.tenants import OWN, add_queue, scene
 from tests.support.world import policy
 
@@ -106,6 +109,35 @@ def test_room_for_a_part_of_a_gang():
     world.advance(1)
     world.gang("g", 3, gpu=2)
     assert causes(world) == {"gang": 4, "fragmented": 1}
+
+
+@pytest.mark.parametrize(
+    ("start", "queues", "waits", "expected"),
+    [
+        pytest.param(0, ["other"], False, {"booked": 4}, id="a booking that has begun"),
+        pytest.param(0, [], False, {"maintenance": 4}, id="maintenance that has begun"),
+        pytest.param(60, [], True, {"maintenance": 4}, id="draining keeps a pod off"),
+        pytest.param(60, [], False, {"idle": 4}, id="draining keeps nobody off"),
+    ],
+)
+def test_node_reservations(start, queues, waits, expected):
+    world = two_nodes(NO_RESERVATIONS)
+    world.gang("busy", gpu=4, **on("b"))
+    reserve(world, start, 3600, {"name": "a"}, queues=queues)
+    world.advance(1)
+    if waits:
+        world.gang("g", gpu=1)
+    assert causes(world) == expected
+
+
+def test_the_caps_of_a_node_group_and_of_a_namespace_queue():
+    world = ExplainedWorld(node("h", gpu=8, labels={GROUP_LABEL: "h100"}))
+    world.put(kinds.QUEUE, with_group_caps(queue("grouped"), {"h100": {GPU: "1"}}))
+    world.queue("default", allowedNamespaces=["*"])
+    world.put(kinds.NAMESPACE_QUEUE, namespace_queue("x", capability={GPU: 1}))
+    world.gang("by-group", gpu=2, group={"queue": "grouped"})
+    world.gang("by-own", gpu=3, group={"queue": "namespace/x"})
+    assert causes(world) == {"quota": 5, "idle": 3}
 
 
 def test_a_gang_that_the_scheduler_has_not_seen_yet():

@@ -7,6 +7,7 @@ from maar.doctor.components import check_components, check_crds
 from maar.doctor.explainer import check_explainer
 from maar.doctor.features import check_features
 from maar.doctor.findings import Finding, Install, components
+from maar.doctor.nodes import check_nodes
 from maar.doctor.permissions import check_permissions
 from maar.doctor.schedulers import check_schedulers
 from maar.kube.client import Client
@@ -22,6 +23,7 @@ _CHECKS = {
     "explainer": check_explainer,
     "schedulers": check_schedulers,
     "features": check_features,
+    "nodes": check_nodes,
 }
 _NEED_AN_INSTALL = (check_permissions, check_certificates)
 _MOST_LINES = 20

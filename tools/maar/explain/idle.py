@@ -24,6 +24,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.node_reservations import Window
 from maar.scheduler.cache.nodes import Ints, Mask, Nodes
 from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.suspicion import EVERYBODY
 from maar.scheduler.devices.claims.charges import CLASS_KEY
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.placement.quota import OverQuota
@@ -134,6 +135,7 @@ class _Division:
         for window in self._cache.node_reservations.active():
             self._take_all(_cause_for(window), self._cache.node_reservations.nodes_of(window))
         self._take_unusable()
+        self._take_all(Cause.SUSPECT, self._suspect())
         self._take_all(Cause.IDLE, nodes.present)
         return self
 
@@ -159,6 +161,12 @@ class _Division:
             conditions = view.status.conditions
             down[index] = any(each.type == "Ready" and each.status != "True" for each in conditions)
         return down
+
+    def _suspect(self) -> Mask:
+        suspect = np.zeros(self._nodes.size, np.bool_)
+        names = self._cache.node_failures.doubtful_nodes(EVERYBODY)
+        suspect[[node.index for node in filter(None, map(self._nodes.by_name.get, names))]] = True
+        return suspect
 
     def _take_reserved(self) -> dict[Gang, int]:
         """Returns how much of each gang's demand its reservation meets."""
