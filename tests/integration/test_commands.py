@@ -110,7 +110,7 @@ def test_a_failure_is_one_line(tenant, tmp_path):
         "job view default/j": "give the name alone, and its namespace with -n",
         "job list -l ==": "found '=='",
         "queue close default": "forbidden",
-        "top": 'cannot list resource "queues"',
+        "top": "That takes the role maar-view in namespace",
     }.items():
         assert cause in refusal(tenant, words)
     config = yaml.safe_load(tenant.read_text())

@@ -7,11 +7,12 @@ from math import ceil
 
 from maar.api import kinds
 from maar.kube.queries import QueryError, ask
-from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.cluster import LocalCluster
 from tests.benchmarks.burst import GANG_SIZE
 from tests.benchmarks.race import Race
+from tests.benchmarks.referee import time_binds
 from tests.benchmarks.scene import create_nodes
-from tests.benchmarks.workloads.jobs import TEMPLATE, submit
+from tests.benchmarks.workloads.jobs import TEMPLATE
 from tests.support import objects
 from tests.support.actions import create_namespace
 from tests.support.background import running
@@ -46,6 +47,9 @@ def run(nodes, jobs, tenants, directory, tools):
         cluster.children["simulator"].stop()
         create_nodes(kube, nodes)
         namespaces = [create_namespace(kube) for _ in range(tenants)]
-        contestant = [cluster.children[name] for name in COMPONENTS]
+        bodies = [job(f"job-{index:04}") for index in range(jobs)]
         with running(kube, all_keep_asking()):
-            return submit(cluster, contestant, kinds.JOB, job, jobs) | {"answers": len(answered)}
+            time_binds(cluster, GANG_SIZE, partial(kube.create, kinds.JOB, job("first")))
+            create = partial(kube.create_all, kinds.JOB, bodies)
+            seconds = time_binds(cluster, jobs * GANG_SIZE, create)
+        return {"last bind (s)": seconds, "answers": len(answered)}

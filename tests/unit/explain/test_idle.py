@@ -5,16 +5,17 @@ from collections import Counter
 import pytest
 
 from maar.api import kinds
+from maar.api.autoscaling import GROUP_LABEL
 from maar.explain.idle import idle_gpus
 from maar.explain.idle_text import lines_of
 from maar.explain.report import Fragmentation
+from tests.support.bad_nodes import FailingWorld
+from tests.support.capped_histories import with_group_caps
 from tests.support.devices import DeviceWorld, device, exactly
 from tests.support.explaining import ExplainedWorld, suggested
 from tests.support.objects import GPU, namespace_queue, node, queue
-from tests.support.time_world import reserve
-from tests.support.capped_histories import with_group_caps
-from maar.api.autoscaling import GROUP_LABEL
 from tests.support.tenants import OWN, add_queue, scene
+from tests.support.time_world import reserve
 from tests.support.world import policy
 
 NO_RESERVATIONS = policy(allocate={"reservation.enable": False})
@@ -138,6 +139,13 @@ def test_the_caps_of_a_node_group_and_of_a_namespace_queue():
     world.gang("by-group", gpu=2, group={"queue": "grouped"})
     world.gang("by-own", gpu=3, group={"queue": "namespace/x"})
     assert causes(world) == {"quota": 5, "idle": 3}
+
+
+def test_a_suspect_node():
+    world = type("World", (ExplainedWorld, FailingWorld), {})()
+    world.make_suspect()
+    (found,) = report(world, resource="cpu").resources
+    assert [each.name for each in found.nodes if each.causes == {"suspect": 4000}] == ["n0"]
 
 
 def test_a_gang_that_the_scheduler_has_not_seen_yet():
