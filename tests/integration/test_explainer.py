@@ -119,6 +119,7 @@ def test_a_tenant_sees_the_queues_that_its_namespace_may_use(queues, tenant):
     text = tenant.reads("top", mine, "[####....] 1/2", "/(")
     text += tenant.reads("queue list -o wide", mine, f"{GPU}=2", "default")
     text += tenant.reads("queue list -o yaml", mine) + tenant.reads("top -o json", mine)
+    text += tenant.reads("queue usage", mine)
     assert "secret" not in text
     hidden, absent = (tenant.run("top", queues.name(name)) for name in ("secret", "absent"))
     assert hidden.exit_code == 1

@@ -6,6 +6,7 @@ import pytest
 
 from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
+from maar.explain import reclaim
 from maar.explain.idle import idle_gpus
 from maar.explain.idle_text import lines_of
 from maar.explain.report import Fragmentation
@@ -13,6 +14,7 @@ from tests.support.bad_nodes import FailingWorld
 from tests.support.capped_histories import with_group_caps
 from tests.support.devices import DeviceWorld, device, exactly
 from tests.support.explaining import ExplainedWorld, suggested
+from tests.support.fair_share import put_queue, use
 from tests.support.objects import GPU, namespace_queue, node, queue
 from tests.support.tenants import OWN, add_queue, scene
 from tests.support.time_world import reserve
@@ -141,6 +143,14 @@ def test_the_caps_of_a_node_group_and_of_a_namespace_queue():
     assert causes(world) == {"quota": 5, "idle": 3}
 
 
+def test_a_spent_budget():
+    world = two_nodes()
+    put_queue(world, "default", budget=f"{GPU}=1", period="day")
+    use(world, 3600, gpu=2)
+    world.gang("g", gpu=3)
+    assert causes(world) == {"budget": 3, "idle": 5}
+
+
 def test_a_suspect_node():
     world = type("World", (ExplainedWorld, FailingWorld), {})()
     world.make_suspect()
@@ -217,3 +227,16 @@ def test_reclaim_is_suggested_if_it_would_start_the_job(queue, helps):
         world.run(*found.changes[0].commands)
         world.advance(1)
         assert world.running("j")
+
+
+def test_with_too_many_rivals_reclaim_is_only_a_note(monkeypatch):
+    monkeypatch.setattr(reclaim, "_MOST_PODS_SEARCHED", 0)
+    world = two_nodes()
+    world.queue("other")
+    world.gang("borrower", 8, minimum=1, gpu=1, group={"queue": "other"})
+    for name in ("rival", "j"):
+        world.advance(1)
+        world.submit(name, gpu=4)
+    answer = world.explain("job/j")
+    assert "reclaim" not in suggested(answer)
+    assert answer.notes[0].startswith("Reclaim is off")

@@ -14,6 +14,7 @@ from maar.explain.report import Explanation, Holder
 from maar.explain.tenant_queues import TenantQueues
 from maar.scheduler import decisions
 from tests.support.explaining import ExplainedWorld, suggested
+from tests.support.fair_share import stored_usage, use
 from tests.support.objects import GPU, node
 from tests.support.tenants import OTHER, OWN, SECRET, add_queue, scene
 from tests.support.world import policy
@@ -32,7 +33,7 @@ def whole(answer, wording):
     return json.dumps(answer.document()) + "\n".join(wording.lines_of(answer))
 
 
-@pytest.mark.parametrize("seed", range(SCENES))
+@pytest.mark.parametrize("seed", sorted({*range(SCENES), 17}))
 def test_nothing_that_a_tenant_reads_names_another(seed):
     world = scene(seed)
     snapshot = world.snapshot()
@@ -97,6 +98,30 @@ def test_a_queue_that_it_may_not_use_has_no_name(world):
     world.gang("g", gpu=1)
     (change,) = suggested(told(world, "g"))["guarantee"].changes
     assert change.summary == f"lower the guarantee of another queue from 4 to 3 {GPU}"
+
+
+def test_those_who_go_first_by_fair_share_are_amounts(world):
+    add_queue(world, "secret-queue", [OTHER])
+    for name, queue in (
+        ("runs", "default"),
+        ("waits", "default"),
+        (f"{OTHER}/secret-1", "default"),
+        (f"{OTHER}/secret-2", "secret-queue"),
+    ):
+        world.gang(name, gpu=4, group={"queue": queue})
+        world.advance(3600)
+    lighter = told(world, "waits").lighter_users
+    assert [(each.kind, each.name) for each in lighter] == [("queue", ""), ("namespace", "")]
+
+
+def test_a_queues_record_of_use_keeps_only_the_tenants_namespace(world):
+    for namespace in (OWN, OTHER):
+        use(world, 3600, namespace=namespace, gpu=1)
+    world.write_status()
+    bodies = world.snapshot().of(kinds.QUEUE).values()
+    (usage,) = (stored_usage(each, world.now) for each in TenantQueues(bodies).bodies_for(OWN))
+    assert list(usage.namespaces) == [OWN]
+    assert usage.recent_hours[GPU] > usage.namespaces[OWN].recent_hours[GPU] > 0
 
 
 def test_a_victim_is_not_told_whose_gang_evicted_it():

@@ -161,7 +161,7 @@ def test_a_gang_does_not_preempt_its_way_past_a_share_that_another_queue_waits_f
     world.gang("large", cpu=5, group={"queue": "a", **HIGH})
     world.advance(100)
     assert not world.evicted()
-    assert 'past its share, while "b" waits' in world.diagnosis("large").message
+    assert "past its share, while another queue waits" in world.diagnosis("large").message
 
     world.remove("owed")
     world.settle()

@@ -12,18 +12,19 @@ from maar.api.kinds import Kind
 from maar.explain.bad_nodes import avoided_nodes
 from maar.explain.changes import Change, Remedy, edits_for
 from maar.explain.domains import confinements, tier_rooms
+from maar.explain.fair_share import budget_remedies, lighter_users
 from maar.explain.findings import Findings
 from maar.explain.fragmentation import fragmentation_of
 from maar.explain.node_remedies import NodeRemedies
 from maar.explain.own_remedies import OwnRemedies
 from maar.explain.queue_remedies import queue_remedies
-from maar.explain.reclaim import reclaim_suggestion
+from maar.explain.reclaim import with_reclaim
 from maar.explain.replay import Replay
 from maar.explain.report import Explanation, Start, Suggestion
 from maar.explain.search import RemedySearch
 from maar.explain.start import start_of
 from maar.explain.subject import Subject, recorded, unscheduled
-from maar.explain.tenant import advice_for, for_administrator
+from maar.explain.tenant import advice_for
 from maar.explain.time_remedies import time_remedies
 from maar.scheduler.cache.diagnosis import Reason
 from maar.snapshot.omissions import GROUP_SIZES, IF_NO_DIFFERENCE, of_cluster, of_settings
@@ -84,6 +85,7 @@ def _replayed(
         answer = replace(
             answer,
             place=findings.place(),
+            lighter_users=lighter_users(findings),
             narrowing=findings.narrowing(),
             tiers=tuple(tier_rooms(findings, confined)),
             fragmentation=fragmentation_of(findings),
@@ -95,6 +97,7 @@ def _replayed(
             *time_remedies(findings, subject),
             *OwnRemedies(findings, subject),
             *queue_remedies(findings),
+            *budget_remedies(findings),
             *NodeRemedies(findings, snapshot, confined),
         ]
     if is_backing_off:
@@ -118,9 +121,7 @@ def _with_suggestions(
 ) -> Explanation:
     now = replay.cache.now
     edits = partial(edits_for, snapshot, subject, now=now)
-    reclaim = reclaim_suggestion(snapshot, subject, replay)
-    if reclaim and tenant:
-        reclaim = replace(reclaim, changes=tuple(map(for_administrator, reclaim.changes)))
+    reclaimed = with_reclaim(answer, snapshot, subject, replay, tenant)
     search = RemedySearch(replay, edits)
 
     def proved(candidates: Iterator[list[Change]]) -> Iterator[Suggestion]:
@@ -133,8 +134,8 @@ def _with_suggestions(
 
     size = sum(map(len, snapshot.objects.values()))
     proofs = min(max(_OBJECTS_FOR_PROOFS // size, _FEWEST_PROOFS), _MOST_PROOFS)
-    found = (*proved(islice(search.find(remedies), proofs)), reclaim)
-    answer = replace(answer, suggestions=tuple(filter(None, found)))
+    found = proved(islice(search.find(remedies), proofs))
+    answer = replace(reclaimed, suggestions=(*found, *reclaimed.suggestions))
     if search.was_cut_short:
         return noted(answer, "The search reached its limit. Smaller or other changes may do too.")
     if not answer.suggestions:

@@ -42,6 +42,7 @@ _NEAREST_FIRST = (
 )  # fmt: skip
 _BY_REASON = {
     Reason.QUOTA: Cause.QUOTA,
+    Reason.BUDGET: Cause.BUDGET,
     Reason.TURN: Cause.TURN,
     Reason.ADMISSION: Cause.TURN,
     Reason.NODES: Cause.GANG,

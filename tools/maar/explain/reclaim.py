@@ -2,32 +2,50 @@
 
 import dataclasses
 
+from msgspec.structs import replace
+
 from maar.api import kinds
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.explain.changes import Patch
 from maar.explain.findings import FOR_ROOM
 from maar.explain.replay import Replay
-from maar.explain.report import Advice, Suggestion
+from maar.explain.report import Advice, Explanation, Suggestion
 from maar.explain.subject import Subject
+from maar.explain.tenant import for_administrator
 from maar.snapshot.snapshot import Snapshot
 
 _ACTION = "gangreclaim"
+# Each waiting gang may search all pods for victims.
+_MOST_PODS_SEARCHED = 50_000
+_UNPROVED = (
+    "Reclaim is off. With it on, this gang could evict its way in, unless other gangs took their"
+    " queues' shares first: too many wait to check that."
+)
 
 
-def reclaim_suggestion(snapshot: Snapshot, subject: Subject, replay: Replay) -> Suggestion | None:
-    """`replay` is the one with the settings as they are."""
-    actions, gang = snapshot.policy.action_names, replay.gang
+def with_reclaim(
+    answer: Explanation, snapshot: Snapshot, subject: Subject, replay: Replay, tenant: str
+) -> Explanation:
+    """Adds a suggestion or a note, if reclaim would help. `replay` has the settings as they are."""
+    actions, gang, cache = snapshot.policy.action_names, replay.gang, replay.cache
     is_off = {"reclaim", _ACTION}.isdisjoint(actions)
-    has_lenders = any(each.queue is not gang.queue for each in replay.cache.running)
-    if not (is_off and has_lenders and gang.diagnosis and gang.diagnosis.reason in FOR_ROOM):
-        return None
+    has_borrowers = any(each.charged is not gang.charged for each in cache.running)
+    if not (is_off and has_borrowers and gang.diagnosis and gang.diagnosis.reason in FOR_ROOM):
+        return answer
     spec = {"actions": ", ".join([*actions, _ACTION])}
     changed = dataclasses.replace(snapshot, settings=snapshot.settings | spec)
-    if (outcome := Replay(changed, subject, replay.cache.now).outcome) is None:
-        return None
+    rivals = sum(bool(each.diagnosis) for each in cache.gangs.values() if each is not gang)
+    is_alone = rivals * len(cache.pods) > _MOST_PODS_SEARCHED
+    outcome = Replay(changed, subject, cache.now, evicts_alone=is_alone).outcome
+    if outcome is None:
+        return answer
+    if is_alone:
+        return replace(answer, notes=(*answer.notes, _UNPROVED))
     summary = (
-        f'turn on reclaim, which is off: queue "{gang.queue.name}" then takes back its share'
+        f'turn on reclaim, which is off: queue "{gang.charged.name}" then takes back its share'
         " from the queues that have borrowed it"
     )
     command = Patch(kinds.SCHEDULER_CONFIG, CONFIG_NAME, {"spec": spec}).command
-    return Suggestion((Advice("reclaim", summary, (command,)),), False, *outcome)
+    advice = Advice("reclaim", summary, (command,))
+    found = Suggestion((for_administrator(advice) if tenant else advice,), False, *outcome)
+    return replace(answer, suggestions=(*answer.suggestions, found))

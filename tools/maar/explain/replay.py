@@ -1,5 +1,6 @@
 """The real scheduler on a snapshot. It takes over as a new leader would, and then tries changes."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -31,12 +32,17 @@ class Outcome(NamedTuple):
 class Replay(SnapshotRun):
     """Every waiting gang takes part, since those ahead get first what a change frees."""
 
-    def __init__(self, snapshot: Snapshot, subject: Subject, now: float) -> None:
+    def __init__(
+        self, snapshot: Snapshot, subject: Subject, now: float, *, evicts_alone: bool = False
+    ) -> None:
         super().__init__(snapshot, now)
         self._subject = subject
         self._changed: set[Gang | None] = set()
         self._outcome: Outcome | None = None
         self._is_growing = not self.gang.missing
+        for gang in self.cache.gangs.values() if evicts_alone else ():
+            if gang is not self.gang:
+                gang.may_evict_at = math.inf
         self.outcome = self._run(None, prompt=True)
         """Set if the gang starts with no change at all."""
 

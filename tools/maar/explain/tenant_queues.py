@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from maar.api import keys
 from maar.api.kinds import Object, key_of
 from maar.api.queue import Queue
 from maar.api.queue_access import closed_to_namespace
+from maar.api.queue_usage import QueueUsage
 
 # Only what is listed is shown: labels, other annotations and new fields may name tenants.
 _METADATA = ("name", "uid", "creationTimestamp")
@@ -18,6 +20,9 @@ _ANNOTATIONS = (
     keys.NODE_GROUP_LIMITS,
     keys.DEFAULT_TIME_LIMIT,
     keys.MAX_TIME_LIMIT,
+    keys.BUDGET,
+    keys.BUDGET_PERIOD,
+    keys.MIN_RUN_TIME,
 )
 _SPEC = (
     "parent", "weight", "priority", "capability", "deserved", "guarantee", "reclaimable",
@@ -52,7 +57,11 @@ class TenantQueues:
 
 
 def _shown(body: Object, namespace: str) -> Object:
-    annotations = _only(body["metadata"].get("annotations"), _ANNOTATIONS)
+    given = body["metadata"].get("annotations") or {}
+    annotations = _only(given, _ANNOTATIONS)
+    if usage := QueueUsage.of(given, body["metadata"].get("uid", "")):
+        own = _only(usage.namespaces, [namespace])
+        annotations[keys.USAGE] = replace(usage, namespaces=own).encode()
     return _only(body, ("apiVersion", "kind")) | {
         "metadata": _only(body["metadata"], _METADATA) | {"annotations": annotations},
         "spec": _only(body.get("spec"), _SPEC),

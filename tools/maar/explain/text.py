@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from maar.api.queue_usage import format_hours
 from maar.explain.report import (
     Explanation,
     Fragmentation,
     Holder,
     Narrowing,
     Place,
+    RecentUse,
     Suggestion,
     TierRoom,
 )
@@ -36,6 +38,8 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
         "Start": answer.start.summary if answer.start else "",
     }
     yield [f"{f'{label}:':8}{text}" for label, text in facts.items() if text]
+    if answer.lighter_users:
+        yield ["Who goes first by fair share:", *map(_lighter_user, answer.lighter_users)]
     for narrowing in answer.narrowing:
         yield list(_narrowing(narrowing))
     if answer.fragmentation:
@@ -72,6 +76,12 @@ def _place(place: Place) -> str:
     if place.ahead and (more := place.position - 1 - len(place.ahead)):
         return f"{text}, behind {', '.join(place.ahead)} and {more} more"
     return f"{text}, behind {', '.join(place.ahead)}" if place.ahead else text
+
+
+def _lighter_user(each: RecentUse) -> str:
+    theirs, ours = (format_hours(each.resource, n) for n in (each.hours, each.own_hours))
+    who = f'{each.kind} "{each.name}"' if each.name else f"another {each.kind}"
+    return f'  {who} has used {theirs} {each.resource}-hours lately, and "{each.ahead_of}" {ours}'
 
 
 def _narrowing(each: Narrowing) -> Iterator[str]:

@@ -35,6 +35,7 @@ from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
 from maar.scheduler.cache.time_limits import TimeLimits
+from maar.scheduler.cache.usage_history import UsageHistory
 
 
 class Tracker(Protocol):
@@ -84,6 +85,7 @@ class Cache:
         """Whether anybody answers an ExtenderRequest. If not, extenders have no say."""
         self.shapes = Shapes()
         self.groups = PodGroups(self)
+        self.history = UsageHistory(self)
         self.run_times = RunTimes(self)
         # What happened since the scheduler last looked.
         self.events: set[ClusterEvent] = set()
@@ -262,6 +264,7 @@ class Cache:
 
     def set_usage(self, gang: Gang, new: Usage) -> None:
         self.running.note_end(gang)
+        self.history.note(gang, new)
         queue, old = gang.queue, gang.queue.usages[gang]
         if new == old:
             return
@@ -280,7 +283,7 @@ class Cache:
 
     def arrange_queues(self) -> list[tuple[api.Queue, str]]:
         """After a change to the queues or the capacity. Returns what is newly wrong with which."""
-        faults = dict.fromkeys(self.queues.arrange(self.capacity))
+        faults = dict.fromkeys((*self.queues.arrange(self.capacity), *self.history.rearrange()))
         self.usage_generation += 1
         if any(each.type & EventType.QUEUES for each in self.events):
             for gang in [*self.namespace_queues.arrange(), *self.running]:

@@ -25,6 +25,7 @@ class Reason(StrEnum):
     TIME_LIMIT = "TimeLimit"
     TURN = "WaitingForTurn"
     QUOTA = "OverQuota"
+    BUDGET = "OverBudget"
     ADMISSION = "NotAdmitted"
     NODES = "Unschedulable"
     """The only one that autoscalers act on."""

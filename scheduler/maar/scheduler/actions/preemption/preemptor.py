@@ -107,9 +107,9 @@ class Preemptor:
             return self._give_up(gang, diagnosis.retrying(on=_HINTS))
         else:
             found = for_surplus
-        if found.room and (owed := self._reclaimed_at_once_for(gang, found)):
+        if found.room and self._reclaimed_at_once_for(gang, found):
             diagnosis = diagnosis.noting(
-                f'Preempting would take its queue past its share, while "{owed.name}" waits'
+                "Preempting would take its queue past its share, while another queue waits"
             )
             return self._give_up(gang, diagnosis.retrying(on=_HINTS | EventType.SHARES))
         extenders = self._extenders if found.room and found.bundles else None
