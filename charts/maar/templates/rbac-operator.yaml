@@ -6,9 +6,11 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get, create, patch]
     resourceNames:
+      - clusterhistoryqueries.maar.dev
       - commands.bus.volcano.sh
       - cronjobs.batch.volcano.sh
       - explainqueries.maar.dev
+      - historyqueries.maar.dev
       - hypernodes.topology.volcano.sh
       - jobflows.flow.volcano.sh
       - jobs.batch.volcano.sh

@@ -8,6 +8,7 @@ from maar.api import kinds
 from maar.api.command import Command
 from maar.api.cronjob import CronJob
 from maar.api.explain_query import ExplainQuery, QueueQuery
+from maar.api.history import ClusterHistoryQuery, HistoryQuery
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
 from maar.api.jobflow import JobFlow, JobTemplate
@@ -32,6 +33,8 @@ RESOURCES: tuple[type[Resource], ...] = (
     NamespaceQueue,
     PodGroup,
     Command,
+    HistoryQuery,
+    ClusterHistoryQuery,
     HyperNode,
     ExplainQuery,
     QueueQuery,
@@ -41,10 +44,9 @@ RESOURCES: tuple[type[Resource], ...] = (
     NodeFailureHistory,
     NodeReservation,
 )
-QUERY_KINDS = tuple(each.KIND for each in RESOURCES if issubclass(each, Query))
-"""Only commands need these, so nothing waits for their CRDs."""
 
-OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE)
+_QUERY_KINDS = (each.KIND for each in RESOURCES if issubclass(each, Query))
+OPTIONAL_KINDS = (*kinds.WORKFLOWS, kinds.NODE_RESERVATION, kinds.NAMESPACE_QUEUE, *_QUERY_KINDS)
 """Maar runs without their CRDs, and starts to serve each when it is installed."""
 
 REVISION = 4

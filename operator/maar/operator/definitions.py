@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from maar.api import kinds
-from maar.api.crds import OPTIONAL_KINDS, QUERY_KINDS, RESOURCES, REVISION, definitions, revision_of
+from maar.api.crds import OPTIONAL_KINDS, RESOURCES, REVISION, definitions, revision_of
 from maar.api.kinds import Kind, Object, key_of
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -27,7 +27,7 @@ async def ensure_definitions(
 ) -> None:
     """Kopf looks for its resources once, at start, so they must be discoverable by then."""
     # Without its histories, the scheduler only forgets run times and bad nodes when it restarts.
-    optional = (*OPTIONAL_KINDS, *QUERY_KINDS, kinds.RUN_TIME_HISTORY, kinds.NODE_FAILURE_HISTORY)
+    optional = (*OPTIONAL_KINDS, kinds.RUN_TIME_HISTORY, kinds.NODE_FAILURE_HISTORY)
     awaited = [kind for kind in only if apply or kind not in optional]
     backoff = _FIRST_BACKOFF_SECONDS
     while True:

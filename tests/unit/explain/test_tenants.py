@@ -61,9 +61,9 @@ def world():
 def test_others_are_one_sum_and_the_tenants_own_gangs_have_names(world):
     for name, gpus in ((f"{OTHER}/secret-1", 1), (f"{OTHER}/secret-2", 2), ("mine", 1)):
         world.gang(name, gpu=gpus)
-    for name in (f"{OTHER}/secret-3", "earlier", "asked"):
+    for name, priority in ((f"{OTHER}/secret-3", 2), ("earlier", 1), ("asked", 1)):
         world.advance(1)
-        world.gang(name, gpu=4)
+        world.gang(name, gpu=4, group={"priority": priority})
     world.advance(90)
     answer = told(world, "asked")
     assert answer.holders == (

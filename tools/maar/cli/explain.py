@@ -74,7 +74,7 @@ def explain(
     act = _about(reference, names) if reference else _about_idle(resource, names)
     document, lines = connection.run(act, kubeconfig, context, namespace)
     if form:
-        output.print_object(document, form)
+        output.print_document(document, form)
     else:
         typer.echo("\n".join(map(connection.printable, lines)))
 

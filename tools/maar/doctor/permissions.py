@@ -85,6 +85,7 @@ async def check_permissions(install: Install) -> AsyncIterator[Finding]:
         (install.operators, _operator_needs),
         (install.webhooks, _webhook_needs),
         (await components(install.client, "explainer"), _explainer_needs),
+        (await components(install.client, "history"), _history_needs),
     ):
         for component in found:
             for need in needs(component):
@@ -130,6 +131,13 @@ def _webhook_needs(webhook: Component) -> Iterator[_Need]:
     yield _Need("get create patch update", "secrets", webhook.namespace, name)
     for kind in WEBHOOK_CONFIGURATIONS:
         yield _Need(f"get {_READ} patch", f"{kind.plural}.{kind.group}", name=name)
+
+
+def _history_needs(_: Component) -> Iterator[_Need]:
+    yield _Need(_READ, "pods nodes jobs.batch.volcano.sh podgroups.scheduling.volcano.sh")
+    for queries in ("historyqueries.maar.dev", "clusterhistoryqueries.maar.dev"):
+        yield _Need(f"{_READ} patch delete", queries)
+        yield _Need("patch", f"{queries}/status")
 
 
 async def _denied(install: Install, component: Component, need: _Need, resource: str) -> list[str]:
