@@ -320,7 +320,7 @@ def test_doctor_names_a_job_that_hwameistor_took_and_its_command_ends_that(movin
 def test_doctor_passes_a_sound_install_and_names_each_fault_of_a_broken_one(moving):
     kube = moving.kube
     kube.delete(kinds.JOB, f"{TEAM}/racked")
-    checks = "components CRDs permissions certificates webhooks explainer schedulers features"
+    checks = "components CRDs permissions certificates webhooks explainer schedulers features nodes"
     assert doctor(moving.kubeconfig) == [f"ok {name}" for name in checks.split()]
 
     # It calls Maar's own server, which it does not trust.
