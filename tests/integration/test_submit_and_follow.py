@@ -407,6 +407,8 @@ def test_queues_are_created_viewed_and_deleted(cluster, namespace, me):
 
         wait_until(lambda: shows("Running: 1", f"{GPU} 2 <none> <none> 8"))
         assert shows("Weight: 3", "Maximum time limit: 8h", f"Budget hours: {GPU}=", "/100")
+        wait_until(lambda: "Weight: 3" in " ".join(maar(me, f"queue view {name}").stdout.split()))
+        assert "may use no queue" in refusal(me, "queue view absent")
         assert "has 1 running and 0 waiting" in refusal(admin, f"queue delete {name}")
         printed(me, "job delete j")
         wait_until(lambda: shows("Running: 0", "Waiting: 0"))

@@ -7,6 +7,7 @@ import yaml
 from maar.api import kinds
 from maar.api.command import Command
 from maar.api.cronjob import CronJob
+from maar.api.explain_query import ExplainQuery, QueueQuery
 from maar.api.history import ClusterHistoryQuery, HistoryQuery
 from maar.api.hypernode import HyperNode
 from maar.api.job import Job
@@ -35,6 +36,8 @@ RESOURCES: tuple[type[Resource], ...] = (
     HistoryQuery,
     ClusterHistoryQuery,
     HyperNode,
+    ExplainQuery,
+    QueueQuery,
     Numatopology,
     RunTimeHistory,
     SchedulerConfig,

@@ -10,6 +10,7 @@ from maar.cli import (
     debug,
     doctor,
     explain,
+    explainer,
     history,
     job,
     local,
@@ -105,5 +106,6 @@ for module in (
     operator,
     scheduler,
     webhook,
+    explainer,
 ):
     app.add_typer(module.app)

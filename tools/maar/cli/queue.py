@@ -14,13 +14,13 @@ from maar.cli.changes import NotDoneError, change_each, send_command
 from maar.cli.connection import (
     Context,
     IgnoredAllNamespaces,
-    IgnoredNamespace,
     Kubeconfig,
+    QueueNamespace,
     names_of,
     run,
 )
 from maar.cli.output import NONE, NoHeaders, Output, age, pairs, print_list, print_table
-from maar.cli.queue_tree import list_queues, parent_of, state_of, waiting_in
+from maar.cli.queue_tree import parent_of, state_of, waiting_in
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -50,13 +50,14 @@ def list_(
     no_headers: NoHeaders = False,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: IgnoredNamespace = "",
+    namespace: QueueNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """List Queues and NamespaceQueues, with what they hold, their recent use and their budgets."""
     from maar.cli.queue_usage import usage_cells
+    from maar.explain.queues import read_queues
 
-    queues = run(list_queues, kubeconfig, context, namespace)
+    queues = run(read_queues, kubeconfig, context, namespace).queues
     if output in ("json", "yaml"):
         print_list(queues, output)
     else:
@@ -74,15 +75,18 @@ def usage(
     no_headers: NoHeaders = False,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
-    namespace: IgnoredNamespace = "",
+    namespace: QueueNamespace = "",
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """Show what Queues and their namespaces have used lately, in resource-hours."""
     from maar.cli.queue_usage import namespace_rows, usage_document
+    from maar.explain.queues import read_queues
 
-    queues = run(lambda client, _: client.list(kinds.QUEUE), kubeconfig, context)
+    view = run(read_queues, kubeconfig, context, namespace)
+    queues = [each for each in view.queues if not each["metadata"].get("namespace")]
     if unknown := sorted(set(names or ()) - set(map(key_of, queues))):
-        raise typer.BadParameter(f'queue "{unknown[0]}" does not exist', param_hint="NAME")
+        fault = f'is not one that "{view.tenant}" may use' if view.tenant else "does not exist"
+        raise typer.BadParameter(f'queue "{unknown[0]}" {fault}', param_hint="NAME")
     queues, now = [each for each in queues if not names or key_of(each) in names], time.time()
     if output in ("json", "yaml"):
         print_list([usage_document(each, now) for each in queues], output)

@@ -1,7 +1,6 @@
 """`maar queue create`, `view` and `delete`. As in a Job, `namespace/NAME` is a NamespaceQueue."""
 
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -11,9 +10,9 @@ from maar.api.kinds import Kind, Object, key_of
 from maar.api.quantity import format_amount
 from maar.cli import submitting
 from maar.cli.changes import NotDoneError, change_each, key_for
-from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, require, run
+from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, require, run
 from maar.cli.output import DocumentOutput, print_object
-from maar.cli.queue_tree import branches, list_queues, parent_of, state_of, waiting_in
+from maar.cli.queue_tree import branches, parent_of, state_of, waiting_in
 from maar.cli.submitting import DryRun, amounts, duration_option, object_name
 from maar.cli.text import NONE, aligned, section
 
@@ -146,13 +145,14 @@ def view(
     context: Context = "",
 ) -> None:
     """Show a Queue: its rules, its quotas beside its use, its budget, and its place in the tree."""
-    from maar.kube.errors import ForbiddenError
+    from maar.explain.queues import read_queues
 
     async def show(client: "Client", namespace: str) -> None:
         kind, bare = _kind_and_name(name)
-        key, queues = key_for(kind, namespace, bare), {}
-        with suppress(ForbiddenError):
-            queues = {key_of(each): each for each in await list_queues(client, namespace)}
+        key, seen = key_for(kind, namespace, bare), await read_queues(client, namespace)
+        queues = {key_of(each): each for each in seen.queues}
+        if key not in queues and seen.tenant and not kind.namespaced:
+            fail(f'namespace "{namespace}" may use no queue "{key}": see `maar queue list`')
         if key not in queues:
             queues[key] = await require(client, kind, key)
         if output:

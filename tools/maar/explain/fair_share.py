@@ -38,7 +38,8 @@ def _queues(findings: Findings) -> list[RecentUse]:
         is_peer = queue.spec.priority == own.spec.priority
         if is_ahead and is_peer and order.past_share(theirs) < order.past_share(ours):
             meters = theirs.account, ours.account
-            found[theirs] = _use(findings, "queue", theirs.name, ours.name, *meters)
+            name = theirs.name if findings.may_name_queue(theirs) else ""
+            found[theirs] = _use(findings, "queue", name, ours.name, *meters)
     return list(found.values())
 
 
@@ -47,7 +48,14 @@ def _namespaces(findings: Findings) -> list[RecentUse]:
     score = partial(findings.framework.fair_share.namespace_score, gang.queue)
     waiting = sorted(findings.cache.history.waiting.get(gang.queue, ()))
     return [
-        _use(findings, "namespace", n, gang.namespace, meters.get(n), meters[gang.namespace])
+        _use(
+            findings,
+            "namespace",
+            "" if findings.tenant else n,
+            gang.namespace,
+            meters.get(n),
+            meters[gang.namespace],
+        )
         for n in sorted(waiting, key=score)
         if score(n) < score(gang.namespace)
     ]

@@ -111,7 +111,7 @@ def _forecast(findings: Findings) -> Start:
         return Start(
             f"{_when(findings, predicted.at)}, {basis}{reserved}", format_time(predicted.at)
         )
-    if diagnosis.reason is Reason.TURN and (place := findings.place()) and place.ahead:
+    if diagnosis.reason is Reason.TURN and (place := findings.place()) and place.position > 1:
         return Start(f"after the {counted(place.position - 1, 'gang')} ahead of it")
     if not waits_for_room(gang):
         return Start("unknown: only a minimum that waits for room has a forecast")

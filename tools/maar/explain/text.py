@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from maar.api.queue_usage import format_hours
 from maar.explain.report import (
     Explanation,
+    Fragmentation,
     Holder,
     Narrowing,
     Place,
@@ -41,6 +42,8 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
         yield ["Who goes first by fair share:", *map(_lighter_user, answer.lighter_users)]
     for narrowing in answer.narrowing:
         yield list(_narrowing(narrowing))
+    if answer.fragmentation:
+        yield [_fragmentation(answer.fragmentation)]
     for tier in answer.tiers:
         yield list(_tier(tier))
     if answer.holders:
@@ -70,17 +73,15 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
 
 def _place(place: Place) -> str:
     text = f'{place.position} of {place.of} waiting in queue "{place.queue}"'
-    if more := place.position - 1 - len(place.ahead):
+    if place.ahead and (more := place.position - 1 - len(place.ahead)):
         return f"{text}, behind {', '.join(place.ahead)} and {more} more"
     return f"{text}, behind {', '.join(place.ahead)}" if place.ahead else text
 
 
 def _lighter_user(each: RecentUse) -> str:
     theirs, ours = (format_hours(each.resource, n) for n in (each.hours, each.own_hours))
-    return (
-        f'  {each.kind} "{each.name}" has used {theirs} {each.resource}-hours lately,'
-        f' and "{each.ahead_of}" {ours}'
-    )
+    who = f'{each.kind} "{each.name}"' if each.name else f"another {each.kind}"
+    return f'  {who} has used {theirs} {each.resource}-hours lately, and "{each.ahead_of}" {ours}'
 
 
 def _narrowing(each: Narrowing) -> Iterator[str]:
@@ -93,6 +94,15 @@ def _narrowing(each: Narrowing) -> Iterator[str]:
         yield f"  {step.left:{width}} left, after {step.refused}: {step.rule}"
     if each.room:
         yield f"  with room for {counted(each.room, 'such pod')} at most"
+
+
+def _fragmentation(each: Fragmentation) -> str:
+    return (
+        f"Fragmentation: {each.free} {each.resource} are free on nodes that suit it, which would be"
+        f" enough, but in pieces of at most {each.largest} on {counted(each.nodes, 'node')}."
+        f" They take {each.fitting} of its {counted(each.wanted, 'pod')} of {each.per_pod}."
+        " Rescheduling's strategy makeRoom is for this."
+    )
 
 
 def _tier(each: TierRoom) -> Iterator[str]:
@@ -130,5 +140,6 @@ def _suggestion(number: int, suggestion: Suggestion) -> Iterator[str]:
     for index, change in enumerate(suggestion.changes, 1):
         lead = f"{number}." if index == 1 else "   and"
         ending = f" ({aside})" if aside and index == len(suggestion.changes) else ""
-        yield f"  {lead} {change.summary}{ending}"
+        who = "ask an administrator to " if change.needs_administrator else ""
+        yield f"  {lead} {who}{change.summary}{ending}"
         yield from (f"       {command}" for command in change.commands)

@@ -40,6 +40,10 @@ class Limit(NamedTuple):
     is_tenants: bool = False
     """It comes from a NamespaceQueue."""
 
+    @property
+    def is_guarantee(self) -> bool:
+        return self.most < math.inf
+
 
 @dataclass(frozen=True)
 class OverQuota(Cause):

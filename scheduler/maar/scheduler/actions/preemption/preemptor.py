@@ -107,9 +107,9 @@ class Preemptor:
             return self._give_up(gang, diagnosis.retrying(on=_HINTS))
         else:
             found = for_surplus
-        if found.room and (owed := self._reclaimed_at_once_for(gang, found)):
+        if found.room and self._reclaimed_at_once_for(gang, found):
             diagnosis = diagnosis.noting(
-                f'Preempting would take its queue past its share, while "{owed.name}" waits'
+                "Preempting would take its queue past its share, while another queue waits"
             )
             return self._give_up(gang, diagnosis.retrying(on=_HINTS | EventType.SHARES))
         extenders = self._extenders if found.room and found.bundles else None
@@ -326,8 +326,11 @@ def _behind(victims: Victims) -> str:
 
 
 def _why(framework: Framework, gang: Gang, bundle: Bundle) -> str:
-    victim, who = bundle.gang, gang.job or gang.key
-    if victim.queue is not gang.queue:
+    victim = bundle.gang
+    who = gang.name_for(victim.namespace)
+    if victim.queue is not gang.queue and victim.namespace != gang.namespace:
+        ground = f'its queue takes back what "{victim.queue.name}" borrowed'
+    elif victim.queue is not gang.queue:
         ground = f'its queue "{gang.queue.name}" takes back what "{victim.queue.name}" borrowed'
     elif are_apart(gang, victim):
         ground = f'its queue "{gang.charged.name}" takes back what "{victim.charged.name}" borrowed'
