@@ -8,7 +8,7 @@ from maar.doctor.features import check_features
 from maar.doctor.findings import Install
 from maar.local.errors import LocalClusterError
 from tests.support import objects
-from tests.support.admission import manifest, warnings_of
+from tests.support.admission import manifest, refusal, warnings_of
 from tests.support.jobs import SubmittedJob
 from tests.support.networks import hypernode
 from tests.support.queues import Queues
@@ -107,3 +107,15 @@ def test_doctor_names_a_stored_one_and_volcanos_node_shards(cluster, namespace):
     kube.delete(kinds.CONFIG_MAP, kinds.key_of(shards))
     assert f"PodGroup {namespace}/g: spec.novel: Maar keeps this field" in found
     assert "node shards are not supported" in found
+
+
+@pytest.mark.parametrize(
+    ("spec", "path", "home"),
+    [
+        ({"guarantee": {"cpu": 4}}, "spec.guarantee.cpu", "spec.guarantee.resource"),
+        ({objects.GPU: "8"}, f"spec.{objects.GPU}", "spec.capability or spec.deserved"),
+    ],
+)
+def test_a_misplaced_amount_is_refused_with_its_place(cluster, spec, path, home):
+    faults = refusal(cluster.kube.create, kinds.QUEUE, objects.queue("misplaced", **spec))
+    assert faults == {path: f"an amount has no effect here: put it under {home}"}

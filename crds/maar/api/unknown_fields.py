@@ -7,7 +7,9 @@ from functools import cache
 
 from maar.api.crds import RESOURCES, schema_of
 from maar.api.kinds import Object
+from maar.api.quantity import CPU, MEMORY, PODS
 
+_RESOURCES = (CPU, MEMORY, PODS, "ephemeral-storage")
 _ALIKE = 0.88
 """It takes `capabilty` for `capability`, but not `maxPartitions` for `minPartitions`."""
 
@@ -18,6 +20,8 @@ class UnknownField:
     key: str
     siblings: tuple[str, ...]
     """The fields that are known in its place."""
+    home: str = ""
+    """For an amount of a resource, the field beside it that takes such amounts."""
 
     @property
     def meant(self) -> str | None:
@@ -27,7 +31,13 @@ class UnknownField:
         alike += [each for each in known if sorted(each) == sorted(key)]
         return known[alike[0]] if alike else None
 
+    @property
+    def misplacement(self) -> str:
+        return f"an amount has no effect here: put it under {self.home}"
+
     def __str__(self) -> str:
+        if self.home:
+            return f"{self.path}: {self.misplacement}"
         advice = f'did you mean "{meant}"?' if (meant := self.meant) else "remove it, or upgrade"
         return f"{self.path}: Maar keeps this field, but does not know it or act on it: {advice}"
 
@@ -53,4 +63,17 @@ def _unknown(path: str, value: object, schema: Object) -> Iterator[UnknownField]
             if inner := known.get(key) or schema.get("additionalProperties"):
                 yield from _unknown(here, each, inner)
             elif each is not None:
-                yield UnknownField(here, key, tuple(known))
+                yield UnknownField(here, key, tuple(known), _home(path, key, each, known))
+
+
+def _home(path: str, key: str, value: object, known: Object) -> str:
+    is_resource = key in _RESOURCES or "/" in key or key.startswith("hugepages-")
+    if not is_resource or isinstance(value, dict | list):
+        return ""
+    lists = (name for name, schema in known.items() if _takes_amounts(schema))
+    return " or ".join(f"{path}.{name}" for name in lists)
+
+
+def _takes_amounts(schema: Object) -> bool:
+    values = schema.get("additionalProperties")
+    return isinstance(values, dict) and "x-kubernetes-int-or-string" in values

@@ -12,7 +12,7 @@ from maar.webhooks.server import Hook
 
 async def naming_unknown_fields(kind: Kind, hook: Hook, request: Request) -> AdmissionResult:
     """Each one that the request brings draws a warning. One that looks like a misspelling is
-    refused if the client asks for strict validation, as kubectl does."""
+    refused if the client asks for strict validation, as kubectl does. A misplaced amount always is."""
     result = await hook(request)
     if request.object is None:
         return result
@@ -20,7 +20,9 @@ async def naming_unknown_fields(kind: Kind, hook: Hook, request: Request) -> Adm
     brought = (e for e in unknown_fields(kind.name, request.object) if e.path not in stored)
     faults, warnings = list(result.faults), list(result.warnings)
     for each in islice(brought, MAX_FAULTS):
-        if request.field_validation == "Strict" and (meant := each.meant):
+        if each.home:
+            faults.append(FieldError(each.path, each.misplacement))
+        elif request.field_validation == "Strict" and (meant := each.meant):
             advice = f'did you mean "{meant}"? To store it as it is, pass --validate=warn'
             faults.append(FieldError(each.path, f"unknown field: {advice}"))
         elif request.field_validation != "Ignore":
