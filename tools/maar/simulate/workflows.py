@@ -108,9 +108,7 @@ class SimulatedWorkflows:
             owner.resource = resource.model_copy(update={"status": writes.status})
         resource.metadata.annotations.pop(writes.remove_annotation, None)
         for job in writes.delete_jobs:
-            del owner.jobs[job.metadata.name]
-            if job.status.state.phase not in OVER:
-                self._workload.delete_job(job.metadata.uid, "its CronJob replaced it")
+            self._delete(owner, job)
         for step, body in writes.create_jobs.items():
             if why := self._create(body):
                 cause = Cause(
@@ -118,6 +116,9 @@ class SimulatedWorkflows:
                 )
                 # Nothing that refuses a Job changes in a simulation.
                 owner.refusals[step] = Refusal(cause, body["spec"], math.inf, math.inf)
+            else:
+                for job in writes.replace_jobs:
+                    self._delete(owner, job)
         if writes.acts:
             # By then the Job controller has had a pass over each new Job.
             self._wake(owner)
@@ -125,6 +126,11 @@ class SimulatedWorkflows:
             owner.wake_at = moment
             if moment <= self._schedules_end:
                 self._calendar.at(moment, partial(self._wake, owner))
+
+    def _delete(self, owner: _Owner, job: Job) -> None:
+        del owner.jobs[job.metadata.name]
+        if job.status.state.phase not in OVER:
+            self._workload.delete_job(job.metadata.uid, "its CronJob replaced it")
 
     def _create(self, body: Object) -> str:
         """Returns why it is refused, if it is."""

@@ -13,7 +13,7 @@ from maar.api.jobflow import JobFlow
 from maar.api.kinds import Object, key_of, object_key
 from maar.api.model import StatusModel
 from maar.api.times import format_time
-from maar.kube.errors import ApiError, ConflictError, NotFoundError
+from maar.kube.errors import ApiError, ConflictError, ForbiddenError, NotFoundError
 from maar.kube.logs import Logger
 from maar.kube.store import Index
 from maar.kube.workqueue import WorkQueue
@@ -169,9 +169,7 @@ class OwnerController(Generic[Owner]):
         for notice in writes.notices:
             self._announce(owner, notice)
         for job in writes.delete_jobs:
-            await self._client.delete(
-                kinds.JOB, job.key, uid=job.metadata.uid, propagationPolicy="Foreground"
-            )
+            await self._delete_job(job)
         if writes.remove_annotation:
             metadata = {
                 "resourceVersion": owner.metadata.resource_version,
@@ -182,12 +180,30 @@ class OwnerController(Generic[Owner]):
         for step, body in writes.create_jobs.items():
             last = memory.refusals.pop(step, None)
             try:
+                if writes.replace_jobs:
+                    await self._make_way(body, writes.replace_jobs)
                 job = await self._create_job(owner, body)
             except ApiError as error:
                 log.detail(2, "Cannot create a Job", job=key_of(body), error=error)
                 memory.refusals[step] = Refusal.of(body, str(error), last, time.time())
             else:
                 memory.uncached[job.metadata.name] = job
+
+    async def _delete_job(self, job: Job) -> None:
+        await self._client.delete(
+            kinds.JOB, job.key, uid=job.metadata.uid, propagationPolicy="Foreground"
+        )
+
+    async def _make_way(self, body: Object, old: list[Job]) -> None:
+        """Raises ApiError, and deletes nothing, if the new Job would be refused even then."""
+        try:
+            await self._client.create(kinds.JOB, body, dryRun="All")
+        except ForbiddenError as error:
+            # A ResourceQuota on the number of Jobs has room once the old ones are gone.
+            if "exceeded quota" not in str(error):
+                raise
+        for job in old:
+            await self._delete_job(job)
 
     async def _create_job(self, owner: Owner, body: Object) -> Job:
         name = body["metadata"]["name"]

@@ -30,7 +30,7 @@ class World:
         plan = self.plan(after)
         self.cron = self.cron.model_copy(update={"status": plan.status or self.cron.status})
         yield
-        for job in plan.delete_jobs:
+        for job in plan.delete_jobs + plan.replace_jobs:
             del self.jobs[job.metadata.name]
             yield
         for body in plan.create_jobs.values():

@@ -100,7 +100,7 @@ def _start_if_due(
     writes.create("", job, refusal, now)
     if writes.create_jobs:
         if spec.concurrency_policy == "Replace":
-            writes.delete_jobs += [each for each in active if not each.metadata.deletion_timestamp]
+            writes.replace_jobs = [each for each in active if not each.metadata.deletion_timestamp]
         times = count_due(schedule, since=since, now=second, at_most=_TOO_MANY_MISSED + 1)
         if times > _TOO_MANY_MISSED:
             message = f"Over {_TOO_MANY_MISSED} runs were missed. Only the latest starts"

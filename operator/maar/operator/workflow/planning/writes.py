@@ -50,6 +50,8 @@ class Plan:
     notices: list[Notice] = field(default_factory=list)
     delete_jobs: list[Job] = field(default_factory=list)
     remove_annotation: str = ""
+    replace_jobs: list[Job] = field(default_factory=list)
+    """Jobs to delete too, unless the new one would be refused."""
     create_jobs: dict[str, Object] = field(default_factory=dict)
     """By step. A CronJob has one, with no name."""
     wake_at: float | None = None
