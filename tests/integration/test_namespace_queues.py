@@ -9,7 +9,8 @@ from maar.api import keys, kinds
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.kinds import key_of
 from maar.kube.errors import ForbiddenError
-from tests.support import objects
+from maar.snapshot.bodies import merged
+from tests.support import objects, workflows
 from tests.support.actions import end_pod
 from tests.support.admission import assert_faults, refusal, warnings_of
 from tests.support.docs import yaml_example
@@ -148,6 +149,43 @@ def test_a_tenant_cannot_get_round_the_rules(cluster, namespace, queues, tenant)
         assert list(faults) == ["spec.priorityClassName"]
     kube.delete(kinds.QUEUE, lab)
     wait_for_value(lambda: ready(kube, key), ("Open", "ParentNotFound"))
+
+
+def test_the_time_limits_of_the_queue_above_hold(cluster, namespace, queues, tenant):
+    lab = queues.add("lab", allowedNamespaces=["*"], annotations={keys.MAX_TIME_LIMIT: "1h"})
+    own = namespace_queue("x", namespace, parent=f"cluster/{lab}")
+    own["metadata"]["annotations"] = {keys.MAX_TIME_LIMIT: "9h"}
+    (warning,) = warnings_of(cluster, kinds.NAMESPACE_QUEUE, own)
+    assert "has no effect here" in warning
+    longer = {"metadata": {"annotations": {keys.TIME_LIMIT: "2h"}}}
+    path, words = f"metadata.annotations[{keys.TIME_LIMIT}]", f'maximum of queue "{lab}", 1h'
+    for kind, build in ((kinds.JOB, objects.job), (kinds.POD_GROUP, objects.pod_group)):
+        body = build("j", namespace, queue="namespace/x")
+        assert_faults(refusal(tenant.create, kind, merged(body, longer)), {path: words})
+        tenant.create(kind, body)
+        assert_faults(refusal(tenant.patch, kind, f"{namespace}/j", longer), {path: words})
+
+    spec = workflows.job_spec(run_time="1h", queue="namespace/x")
+    cron = workflows.cron_job("c", "@yearly", namespace, job=spec)
+    tenant.create(kinds.CRON_JOB, cron)
+    patch = {"spec": {"jobTemplate": longer}}
+    faults = refusal(tenant.patch, kinds.CRON_JOB, f"{namespace}/c", patch)
+    assert_faults(faults, {f"spec.jobTemplate.{path}": words})
+    step = workflows.template("s", namespace, queue="namespace/x")
+    tenant.create(kinds.JOB_TEMPLATE, merged(step, longer))
+    flow = workflows.flow("f", workflows.step("s"), namespace=namespace)
+    assert_faults(refusal(tenant.create, kinds.JOB_FLOW, flow), {"spec.flows[0]": words})
+
+    def bound_pod():
+        pods = cluster.kube.list(kinds.POD, namespace)
+        return next(
+            (p for p in pods if p["metadata"]["name"][0] == "c" and p["spec"]["nodeName"]), None
+        )
+
+    workflows.make_due(cluster.kube, f"{namespace}/c")
+    pod = wait_until(bound_pod)
+    assert keys.DEADLINE in pod["metadata"]["annotations"]
+    assert "MAAR_DEADLINE" in [each["name"] for each in pod["spec"]["containers"][0]["env"]]
 
 
 def test_a_cap_for_a_node_group(cluster, namespace, queues):

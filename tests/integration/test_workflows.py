@@ -72,6 +72,32 @@ def test_the_cron_job_of_the_docs_runs_the_latest_missed_time_once(space):
     stays(lambda: not space.jobs(), seconds=0.5)
 
 
+def test_replace_keeps_the_old_job_while_the_new_one_is_refused(space):
+    with Queues(space.kube, prefix=f"{space.name}-") as queues:
+        queue = queues.add("q")
+        job = job_spec(run_time="1h", queue=queue)
+        space.create(kinds.CRON_JOB, cron_job("c", "@yearly", job=job, concurrencyPolicy="Replace"))
+        make_due(space.kube, f"{space.name}/c")
+        (old,) = wait_until(space.jobs)
+        wait_until(lambda: space.jobs()[old]["status"]["state"]["phase"] == "Running")
+        queues.command(queue, "CloseQueue")
+        queues.wait_for({queue: "Closing"})
+        space.patch(kinds.CRON_JOB, "c", {"spec": {"schedule": "* * * * *"}})
+        wait_for_value(lambda: space.status(kinds.CRON_JOB, "c")["reason"], "FailedCreate")
+        assert "deletionTimestamp" not in space.jobs()[old]["metadata"]
+        queues.command(queue, "OpenQueue")
+        wait_until(lambda: (jobs := space.jobs()) and old not in jobs)
+        space.kube.delete(kinds.CRON_JOB, f"{space.name}/c")
+
+
+def test_a_templates_time_limit_is_checked(space):
+    body = template("t")
+    space.create(kinds.JOB_TEMPLATE, body)
+    patch = {"metadata": {"annotations": {keys.TIME_LIMIT: "2 days"}}}
+    faults = refusal(space.patch, kinds.JOB_TEMPLATE, "t", patch)
+    assert list(faults) == [f"metadata.annotations[{keys.TIME_LIMIT}]"]
+
+
 def test_the_flow_of_the_docs_and_its_snapshot(space, cluster):
     space.apply(yaml_example("workflows.md", containing="kind: JobFlow"))
     space.wait_for_flow("model", "Running", runningJobs=["model-prepare"])

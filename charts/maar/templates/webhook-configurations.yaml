@@ -27,8 +27,8 @@ pods, with whatever owner they claim, and those are checked.
 {{- $lacksDefault := "!object.?spec.?reclaimable.hasValue() || object.spec.?weight.orValue(0) == 0 || object.metadata.?annotations[?'volcano.sh/hierarchy'].hasValue()" }}
 
 {{- $entersQueue := "request.operation != 'UPDATE' || object.?spec.?queue != oldObject.?spec.?queue" }}
-{{- $changesClass := "request.operation == 'UPDATE' && object.?spec.?queue.orValue('').startsWith('namespace/') && object.?spec.?priorityClassName != oldObject.?spec.?priorityClassName" }}
-{{- $entersOrChangesClass := dict "enters-a-queue-or-changes-class" (printf "%s || (%s)" $entersQueue $changesClass) }}
+{{- $asksAnew := printf "request.operation == 'UPDATE' && object.?spec.?queue.orValue('').startsWith('namespace/') && (object.?spec.?priorityClassName != oldObject.?spec.?priorityClassName || %s)" (include "maar.annotationChanged" "maar.dev/time-limit") }}
+{{- $entersOrAsksAnew := dict "enters-a-queue-or-changes-class-or-limit" (printf "%s || (%s)" $entersQueue $asksAnew) }}
 {{- $entersDefault := printf "object.?spec.?queue.orValue('') in ['', 'default'] && (%s)" $entersQueue }}
 
 {{- /*
@@ -81,8 +81,8 @@ webhooks:
     (dict "verb" "validate" "resource" "jobs" "conditions" (dict "spec-changed" $gangChanged))
     (dict "verb" "validate" "resource" "queues" "operations" "CREATE, UPDATE, DELETE" "secret" true "conditions" (dict "spec-or-annotations-changed" $queueChanged))
     (dict "verb" "validate" "resource" "podgroups" "conditions" (dict "spec-changed" $gangChanged "not-from-the-job-controller" $notJobController))
-    (dict "verb" "namespace" "resource" "jobs" "secret" true "policy" "Ignore" "conditions" $entersOrChangesClass)
-    (dict "verb" "namespace" "resource" "podgroups" "secret" true "policy" "Ignore" "conditions" (merge (dict "not-from-the-job-controller" $notJobController) $entersOrChangesClass))
+    (dict "verb" "namespace" "resource" "jobs" "secret" true "policy" "Ignore" "conditions" $entersOrAsksAnew)
+    (dict "verb" "namespace" "resource" "podgroups" "secret" true "policy" "Ignore" "conditions" (merge (dict "not-from-the-job-controller" $notJobController) $entersOrAsksAnew))
   )) | nindent 2 }}
   - {{- include "maar.hook" (list . $seed (dict
       "verb" "validate" "resource" "commands"
@@ -90,7 +90,7 @@ webhooks:
     )) | nindent 4 }}
   {{- range list "cronjobs" "jobflows" "jobtemplates" }}
   - {{- include "maar.hook" (list $ $seed (dict
-      "verb" "validate" "resource" . "conditions" (dict "spec-changed" $specChanged)
+      "verb" "validate" "resource" . "conditions" (dict "spec-changed" $gangChanged)
     )) | nindent 4 }}
   {{- end }}
   {{- /* These tell users early. Each Job is checked again when it is made. */}}

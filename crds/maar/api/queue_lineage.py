@@ -60,7 +60,7 @@ def lineage_of(
         own.append(parent)
     if key == keys.ROOT_QUEUE:
         return broken(Break.INVALID_PARENT, "cannot be the root; name a queue below it")
-    if not (queues := _with_ancestors(key, find_queue)):
+    if not (queues := with_ancestors(key, find_queue)):
         return broken(Break.NOT_FOUND, f'does not exist; have queue "{key}" created')
     namespace = start.metadata.namespace
     if not queues[0].takes_namespace_queues_of(namespace):
@@ -72,7 +72,7 @@ def lineage_of(
     return Lineage(own, queues)
 
 
-def _with_ancestors(name: str | None, find: Callable[[str], Queue | None]) -> list[Queue]:
+def with_ancestors(name: str | None, find: Callable[[str], Queue | None]) -> list[Queue]:
     found: dict[str, Queue] = {}
     while name and name not in found and (queue := find(name)):
         found[name], name = queue, queue.parent

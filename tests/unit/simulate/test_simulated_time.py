@@ -56,6 +56,18 @@ def test_a_step_of_a_flow_has_its_templates_limit():
     assert (result["state"], result["ended"]) == ("Failed", HOUR)
 
 
+def test_work_in_a_namespace_queue_has_the_limits_of_the_queue_above():
+    lab = typed(kinds.QUEUE, limited_queue("lab", most="1h", allowedNamespaces=["*"]))
+    own = typed(kinds.NAMESPACE_QUEUE, objects.namespace_queue("x", parent="cluster/lab"))
+    plain, long = (job(name, run_time="5h", spec={"queue": "namespace/x"}) for name in "ab")
+    jobs = simulate(node(), lab, own, plain, limited(long, "2h"))["jobs"]
+    assert (jobs["a"]["state"], jobs["a"]["ended"]) == ("Failed", HOUR)
+    assert (jobs["b"]["state"], 'maximum of queue "lab"' in jobs["b"]["message"]) == (
+        "Refused",
+        True,
+    )
+
+
 def test_a_queue_refuses_too_long_a_job_and_ends_a_plain_pod_days_later():
     queue = typed(kinds.QUEUE, limited_queue("default", most="72h"))
     pod = typed(kinds.POD, objects.pod("p", group="g", run_time="100h"))

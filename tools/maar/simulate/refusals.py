@@ -24,11 +24,12 @@ def queue_refusals(cache: Cache, job: Job) -> Iterator[FieldError]:
         name, queues = key, cache.queues.namespaced
         lineage = cache.namespace_queues.lineage_of(key)
         yield from entry_faults(key, lineage, classes, namespace=namespace)
+        path = list(lineage.queues) if lineage else []
     else:
         path = queues[name].resources if name in queues and queues[name].resource else []
         yield from state_faults(name, path[0] if path else None)
         yield from namespace_faults(path, namespace)
         yield from priority_class_faults(path, classes, namespace=namespace)
-        yield from maximum_faults(path, job.metadata.annotations)
+    yield from maximum_faults(path, job.metadata.annotations)
     below = [key for key, each in queues.items() if each.resource and each.resource.parent == name]
     yield from leaf_faults(name, below)

@@ -5,21 +5,17 @@ may depend only on the object sent and on what a dry run would show to any tenan
 answers the API server alone.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import partial
-from http import HTTPStatus
-from itertools import chain, islice
+from itertools import islice
 
 from pydantic import ValidationError
 
-from maar.api import keys, kinds
+from maar.api import keys
 from maar.api.command import Command
 from maar.api.crds import RESOURCES
-from maar.api.field_errors import FieldError
 from maar.api.job import Job, JobPhase
-from maar.api.namespace_queue import IN_NAMESPACE, namespace_queue_key
-from maar.api.podgroup import GroupPhase, PodGroup
-from maar.api.queue import Queue, QueueState
+from maar.api.queue import Queue
 from maar.api.queue_access import closed_to_namespace
 from maar.api.queue_group_caps import group_caps_of
 from maar.config.validation import config_faults
@@ -28,23 +24,21 @@ from maar.kube.volcano import VolcanoWatch
 from maar.webhooks.budgets import BudgetStore
 from maar.webhooks.defaults import (
     defaulted_job,
-    group_defaults,
     job_defaults,
     pod_defaults,
     queue_defaults,
 )
-from maar.webhooks.group_status import status_restored
+from maar.webhooks.entry import Entry
 from maar.webhooks.guarantees import guarantee_warnings
 from maar.webhooks.namespace_queues import NamespaceQueueStore
 from maar.webhooks.network import NetworkStore
 from maar.webhooks.newer_fields import naming_unknown_fields
+from maar.webhooks.podgroups import GroupHooks
 from maar.webhooks.queues import QueueStore
-from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
+from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, added_warnings, first_faults
 from maar.webhooks.rules.command import command_faults
 from maar.webhooks.rules.disruption_budgets import budget_warnings
-from maar.webhooks.rules.fields import object_name_faults
 from maar.webhooks.rules.ignored import (
-    ignored_in_group,
     ignored_in_job,
     ignored_in_queue,
     ignored_in_settings,
@@ -52,7 +46,6 @@ from maar.webhooks.rules.ignored import (
 from maar.webhooks.rules.job import job_faults, job_warnings
 from maar.webhooks.rules.job_update import update_faults
 from maar.webhooks.rules.limits import limit_faults
-from maar.webhooks.rules.podgroup import group_faults, reported_faults
 from maar.webhooks.rules.queue import (
     GUARANTEE,
     annotation_path,
@@ -63,15 +56,11 @@ from maar.webhooks.rules.queue import (
 )
 from maar.webhooks.rules.queue_tree import needs_tree, tree_faults
 from maar.webhooks.rules.submission import (
-    PRIORITY_CLASS,
     QUEUE,
-    namespace_faults,
-    priority_class_faults,
     priority_classes_of,
-    state_faults,
 )
 from maar.webhooks.rules.template_errors import UNKNOWN_FIELD
-from maar.webhooks.rules.time_limits import KEEPS_DEADLINE, changes_limit, maximum_faults
+from maar.webhooks.rules.time_limits import KEEPS_DEADLINE, changes_limit
 from maar.webhooks.rules.topology import topologies_of
 from maar.webhooks.server import Hook
 from maar.webhooks.templates import TemplateChecker
@@ -95,7 +84,9 @@ class Hooks:
         self._network = network
         self._templates = templates
         self._volcano = volcano
-        self._workflows = WorkflowHooks(client, self._validate_job, self._namespace_faults)
+        self._entry = Entry(queues, self.namespace_queues)
+        self._groups = GroupHooks(client, queues, network, self._entry)
+        self._workflows = WorkflowHooks(client, self._validate_job, self._entry)
 
     def public(self) -> dict[str, Hook]:
         """By path."""
@@ -106,8 +97,8 @@ class Hooks:
             "/jobflows/validate": self._workflows.validate_flow,
             "/jobtemplates/validate": self._workflows.validate_template,
             "/queues/mutate": self._mutate_queue,
-            "/podgroups/mutate": self._mutate_group,
-            "/podgroups/validate": self._validate_group,
+            "/podgroups/mutate": self._groups.mutate,
+            "/podgroups/validate": self._groups.validate,
             "/pods/mutate": self._mutate_pod,
             "/commands/validate": self._validate_command,
         }
@@ -124,8 +115,8 @@ class Hooks:
                 "/queues/validate": self._validate_queue,
                 "/namespacequeues/validate": self.namespace_queues.validate,
                 "/hypernodes/validate": self._network.validate_hypernode,
-                "/podgroups/default-queue": self._default_group_queue,
-                "/podgroups/namespace": self._check_group_namespace,
+                "/podgroups/default-queue": self._groups.default_queue,
+                "/podgroups/namespace": self._groups.check_namespace,
             }
         )
 
@@ -158,9 +149,9 @@ class Hooks:
         if request.old_object:
             return await self._validate_job_update(request, job, defaulted_job(request.old_object))
         queue = job.spec.queue
-        faults = await self._entry_faults(request, queue, priority_classes_of(job.spec))
+        faults = await self._entry.faults(request, queue, priority_classes_of(job.spec))
         faults += await self._queues.leaf_refusals(queue)
-        faults += await self._limit_faults(job, queue)
+        faults += await self._entry.limit_faults(job, queue)
         faults += first_faults(job_faults(job))
         unknown, warnings = await self._network.check_tier_names(topologies_of(job.spec))
         faults += unknown
@@ -176,26 +167,19 @@ class Hooks:
     async def _validate_job_update(self, request: Request, job: Job, old: Job) -> AdmissionResult:
         faults = first_faults(update_faults(job, old))
         if (name := job.spec.priority_class_name) != old.spec.priority_class_name:
-            faults += await self._class_faults(request, job.spec.queue, name)
+            faults += await self._entry.class_faults(request, job.spec.queue, name)
         if not changes_limit(job, old):
             return AdmissionResult(faults)
-        faults += await self._limit_faults(job, job.spec.queue)
+        faults += await self._entry.limit_faults(job, job.spec.queue)
         is_running = old.status.state.phase is JobPhase.RUNNING
         return AdmissionResult(faults, warnings=[KEEPS_DEADLINE] if is_running else [])
 
     async def _check_job_namespace(self, request: Request) -> AdmissionResult:
         job, namespace = Job.model_validate(request.body), request.namespace
-        if request.old_object:
-            return await self._check_new_class(
-                request, job.spec.queue, job.spec.priority_class_name
-            )
-        classes = priority_classes_of(job.spec)
-        faults = await self._namespace_faults(request, job.spec.queue, classes)
-        if not faults and (own := namespace_queue_key(namespace, job.spec.queue)):
-            faults = await self.namespace_queues.leaf_refusals(own)
-        if faults:
+        old = Job.model_validate(request.old_object) if request.old_object else None
+        if faults := await self._entry.job_faults(request, job, old):
             return AdmissionResult(faults)
-        if first_faults(limit_faults(job.spec)):
+        if old or first_faults(limit_faults(job.spec)):
             return AdmissionResult()
         warnings = _first(budget_warnings(job, self._budgets.of(namespace)))
         # The public hook refuses a parent queue, and may not say what lies below it.
@@ -219,7 +203,7 @@ class Hooks:
         faults = first_faults(queue_faults(queue, old))
         if needs_tree(queue, old):
             faults += first_faults(tree_faults(queue, old, await self._queues.all()))
-        warnings = _added(ignored_in_queue(queue), ignored_in_queue(old) if old else ())
+        warnings = added_warnings(ignored_in_queue(queue), ignored_in_queue(old) if old else ())
         if group_caps_of(queue).by_group and self._queues.cached_children(queue.key):
             where = annotation_path(keys.NODE_GROUP_LIMITS)
             warnings.append(f"{where}: does not hold for the Queues below: give each its own")
@@ -227,76 +211,6 @@ class Hooks:
         if not faults and GUARANTEE in changed_resources(queue, old):
             warnings += await guarantee_warnings(self._client, queue, self._queues.cached)
         return AdmissionResult(faults, warnings=warnings)
-
-    async def _mutate_group(self, request: Request) -> AdmissionResult:
-        """The chart calls it only for senders who may not schedule."""
-        return AdmissionResult(patch=status_restored(request.body, request.old_object))
-
-    async def _default_group_queue(self, request: Request) -> AdmissionResult:
-        old = PodGroup.model_validate(request.old_object) if request.old_object else None
-        queue = await self._queue_of(request.namespace)
-        return AdmissionResult(patch=group_defaults(request.body, old, queue))
-
-    async def _validate_group(self, request: Request) -> AdmissionResult:
-        group = PodGroup.model_validate(request.body)
-        old = PodGroup.model_validate(request.old_object) if request.old_object else None
-        spec, queue = group.spec, _queue_name(group)
-        faults, warnings = await self._check_group_topology(group, old)
-        faults += first_faults(group_faults(spec))
-        warnings += _added(ignored_in_group(group), ignored_in_group(old) if old else ())
-        # A group that is in its queue already can still be resized while the queue closes.
-        if old is None or queue != _queue_name(old):
-            classes = {PRIORITY_CLASS: spec.priority_class_name}
-            faults += await self._entry_faults(request, queue, classes)
-            if old and not faults:
-                warnings += await self._move_warnings(old)
-        elif spec.priority_class_name != old.spec.priority_class_name:
-            faults += await self._class_faults(request, queue, spec.priority_class_name)
-        if old is None or queue != _queue_name(old) or changes_limit(group, old):
-            too_long = await self._limit_faults(group, queue)
-            # As with topology, a controller's group is stored, and shows the reason.
-            if group.metadata.owner_references:
-                warnings += map(str, too_long)
-            else:
-                faults += too_long
-        if old and changes_limit(group, old) and old.status.phase is GroupPhase.RUNNING:
-            warnings.append(KEEPS_DEADLINE)
-        return AdmissionResult(faults, warnings=warnings)
-
-    async def _check_group_topology(
-        self, group: PodGroup, old: PodGroup | None
-    ) -> tuple[list[FieldError], list[str]]:
-        """An update is held only to what it brings."""
-        known = set(reported_faults(old)) if old else set()
-        before = topologies_of(old.spec) if old else {}
-        changed = {at: t for at, t in topologies_of(group.spec).items() if t != before.get(at)}
-        faults, warnings = await self._network.check_tier_names(changed)
-        faults += first_faults(each for each in reported_faults(group) if each not in known)
-        # A controller would bury a refusal in its log. A group that is stored shows the reason.
-        if group.metadata.owner_references:
-            return [], warnings + list(map(str, faults))
-        return faults, warnings
-
-    async def _check_group_namespace(self, request: Request) -> AdmissionResult:
-        group = PodGroup.model_validate(request.body)
-        queue, classes = _queue_name(group), {PRIORITY_CLASS: group.spec.priority_class_name}
-        if request.old_object:
-            if queue == _queue_name(PodGroup.model_validate(request.old_object)):
-                return await self._check_new_class(request, queue, classes[PRIORITY_CLASS])
-        # The hook that fills in the namespace's queue fails open.
-        elif queue == keys.DEFAULT_QUEUE and await self._queue_of(request.namespace) not in (
-            "",
-            queue,
-        ):
-            message = "Maar could not give this PodGroup its namespace's queue: try again"
-            return AdmissionResult([FieldError(QUEUE, message)], HTTPStatus.SERVICE_UNAVAILABLE)
-        return AdmissionResult(await self._namespace_faults(request, queue, classes))
-
-    async def _check_new_class(self, request: Request, queue: str, name: str) -> AdmissionResult:
-        """The public hooks do this for a Queue, but may not look up a NamespaceQueue's."""
-        own = namespace_queue_key(request.namespace, queue)
-        above = await self.namespace_queues.queue_above(own) if own else None
-        return AdmissionResult(await self._class_faults(request, above, name) if above else [])
 
     async def _validate_command(self, request: Request) -> AdmissionResult:
         """Who may open or close a queue is for the chart's policy to say."""
@@ -308,61 +222,6 @@ class Hooks:
         spec = request.body.get("spec") or {}
         return AdmissionResult(warnings=_first(ignored_in_settings(spec, under="spec.")))
 
-    async def _entry_faults(
-        self, request: Request, queue: str, classes: Mapping[str, str]
-    ) -> list[FieldError]:
-        # What a namespace has is for a private hook to tell.
-        if queue.startswith(IN_NAMESPACE):
-            return list(object_name_faults(QUEUE, queue.removeprefix(IN_NAMESPACE) or queue))
-
-        def judge(path: Sequence[Queue]) -> Iterator[FieldError]:
-            return chain(
-                state_faults(queue, path[0] if path else None),
-                priority_class_faults(path, classes, namespace=request.namespace),
-            )
-
-        return await self._queues.refusals(queue, judge)
-
-    async def _limit_faults(self, work: Job | PodGroup, queue: str) -> list[FieldError]:
-        judge = partial(maximum_faults, annotations=work.metadata.annotations)
-        return await self._queues.refusals(queue, judge)
-
-    async def _class_faults(self, request: Request, queue: str, name: str) -> list[FieldError]:
-        classes = {PRIORITY_CLASS: name}
-        judge = partial(priority_class_faults, classes=classes, namespace=request.namespace)
-        return await self._queues.refusals(queue, judge)
-
-    async def _namespace_faults(
-        self, request: Request, queue: str, classes: Mapping[str, str] | None = None
-    ) -> list[FieldError]:
-        if own := namespace_queue_key(request.namespace, queue):
-            return await self.namespace_queues.refusals(own, classes or {})
-        judge = partial(namespace_faults, namespace=request.namespace)
-        return await self._queues.refusals(queue, judge)
-
-    async def _move_warnings(self, old: PodGroup) -> list[str]:
-        if old.status.phase not in (GroupPhase.RUNNING, GroupPhase.UNKNOWN):
-            return []
-        return [
-            f'{QUEUE}: the gang stays in queue "{queue.key}" until its last pod has left its node'
-            for queue in (await self._queues.path(_queue_name(old)))[:1]
-            if queue.state == QueueState.OPEN
-        ]
-
-    async def _queue_of(self, namespace: str) -> str:
-        body = await self._client.get(kinds.NAMESPACE, namespace) or {}
-        return str(body.get("metadata", {}).get("annotations", {}).get(keys.QUEUE_NAME, ""))
-
-
-def _queue_name(group: PodGroup) -> str:
-    return group.spec.queue or keys.DEFAULT_QUEUE
-
 
 def _first(warnings: Iterable[str]) -> list[str]:
     return list(islice(warnings, MAX_FAULTS))
-
-
-def _added(warnings: Iterable[str], before: Iterable[str]) -> list[str]:
-    """An update is warned only of what it brings."""
-    known = set(before)
-    return [each for each in warnings if each not in known]

@@ -131,3 +131,9 @@ def _clip(text: str) -> str:
     """Drops the middle, where a user's long value is: the fix comes last."""
     half = _LONGEST_TEXT // 2
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
+
+
+def added_warnings(warnings: Iterable[str], before: Iterable[str]) -> list[str]:
+    """An update is warned only of what it brings."""
+    known = set(before)
+    return [each for each in warnings if each not in known]

@@ -5,7 +5,7 @@ They tell users early what would become of their Jobs. Each Job is still admitte
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -13,6 +13,7 @@ from maar.api import keys, kinds
 from maar.api.cronjob import CronJob, TemplateMetadata
 from maar.api.dns_names import is_label_key
 from maar.api.field_errors import FieldError
+from maar.api.job import Job
 from maar.api.jobflow import FlowPhase, JobFlow, JobTemplate
 from maar.api.kinds import Object, object_key
 from maar.jobs.workflows.cronjobs import (
@@ -25,6 +26,7 @@ from maar.jobs.workflows.cronjobs import (
 from maar.jobs.workflows.flows import flow_faults, step_job
 from maar.jobs.workflows.patches import filled_in
 from maar.kube.client import Client
+from maar.webhooks.entry import Entry
 from maar.webhooks.review import MAX_FAULTS, AdmissionResult, Request, first_faults
 from maar.webhooks.rules.submission import QUEUE
 from maar.webhooks.server import Hook
@@ -33,16 +35,10 @@ _LABEL_VALUE = re.compile("(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?"
 
 
 class WorkflowHooks:
-    def __init__(
-        self,
-        client: Client,
-        validate_job: Hook,
-        namespace_faults: Callable[[Request, str], Awaitable[list[FieldError]]],
-    ) -> None:
+    def __init__(self, client: Client, validate_job: Hook, entry: Entry) -> None:
         self._client = client
         self._validate_job = validate_job
-        self._namespace_faults = namespace_faults
-        """Given a queue's name. It is for private hooks only."""
+        self._entry = entry
 
     async def validate_cron_job(self, request: Request) -> AdmissionResult:
         """An update is held only to what it brings, so that any CronJob can be suspended."""
@@ -70,20 +66,25 @@ class WorkflowHooks:
         )
 
     async def check_cron_job_namespace(self, request: Request) -> AdmissionResult:
-        def queue_of(body: Object) -> str:
-            return CronJob.model_validate(body).spec.job_template.spec.queue or keys.DEFAULT_QUEUE
+        def job_of(body: Object) -> Job:
+            template = CronJob.model_validate(body).spec.job_template
+            metadata = {"annotations": template.metadata.annotations}
+            return Job.model_validate({"metadata": metadata, "spec": template.spec.as_written()})
 
-        queue = queue_of(request.body)
-        if request.old_object and queue == queue_of(request.old_object):
-            return AdmissionResult()
-        faults = await self._namespace_faults(request, queue)
+        old = job_of(request.old_object) if request.old_object else None
+        faults = await self._entry.job_faults(request, job_of(request.body), old)
         return AdmissionResult(list(map(in_job_template, faults)))
 
     async def validate_template(self, request: Request) -> AdmissionResult:
         template = JobTemplate.model_validate(request.body)
         # As the Job of a flow with the shortest of names.
         metadata = {"name": f"f-{template.metadata.name}", "namespace": request.namespace}
-        job = {"metadata": metadata, "spec": template.spec.as_written()}
+        limit = template.metadata.annotations.get(keys.TIME_LIMIT)
+        annotations = {} if limit is None else {keys.TIME_LIMIT: limit}
+        job = {
+            "metadata": metadata | {"annotations": annotations},
+            "spec": template.spec.as_written(),
+        }
         faults, warnings = await self._check_job(request, job)
         return AdmissionResult(faults, warnings=warnings)
 
@@ -121,9 +122,7 @@ class WorkflowHooks:
                 continue
             job = step_job(flow, step, JobTemplate.model_validate(body))
             faults, warnings = await self._check_job(request, job)
-            faults += await self._namespace_faults(
-                request, job["spec"].get("queue") or keys.DEFAULT_QUEUE
-            )
+            faults += await self._entry.job_faults(request, Job.model_validate(job))
             result.faults.extend(FieldError(path, f"in its Job, {each}") for each in faults)
             result.warnings.extend(f"{path}: in its Job, {each}" for each in warnings)
         return result

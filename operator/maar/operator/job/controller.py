@@ -8,8 +8,9 @@ from maar.api import keys, kinds
 from maar.api.command import Command
 from maar.api.job import Job, JobPhase, JobState
 from maar.api.kinds import object_key
+from maar.api.namespace_queue import namespace_queue_key
 from maar.api.podgroup import PodGroup
-from maar.api.queue import Queue
+from maar.api.queue_lineage import lineage_of, with_ancestors
 from maar.api.time_limits import is_limited
 from maar.api.views import PodView
 from maar.kube.client import Client
@@ -246,11 +247,13 @@ class JobController:
         return bool(queue and queue.spec.extend_clusters)
 
     def _has_deadline(self, job: Job) -> bool:
-        path: dict[str, Queue] = {}
-        name: str | None = job.spec.queue
-        while name and name not in path and (queue := self._caches.queues.get(name)):
-            path[name], name = queue, queue.parent
-        return is_limited(job.metadata.annotations, list(path.values()))
+        queues, owns = self._caches.queues, self._caches.namespace_queues
+        key = namespace_queue_key(job.metadata.namespace, job.spec.queue)
+        if key and (own := owns.get(key)):
+            path = lineage_of(own, owns.get, queues.get).queues
+        else:
+            path = with_ancestors(job.spec.queue, queues.get)
+        return is_limited(job.metadata.annotations, path)
 
     def _announce(self, job: Job, state: JobState, notices: list[Notice]) -> None:
         if state.phase != job.status.state.phase:

@@ -7,6 +7,7 @@ from maar.api.dns_names import is_object_name
 from maar.api.field_errors import FieldError
 from maar.api.namespace_queue import IN_CLUSTER, NamespaceQueue
 from maar.api.queue_lineage import Lineage
+from maar.api.time_limits import QUEUE_LIMITS
 from maar.webhooks.rules.queue import annotation_path, queue_faults
 from maar.webhooks.rules.submission import QUEUE, priority_class_faults
 
@@ -16,6 +17,7 @@ _OF_QUEUES = (
     keys.ALLOWED_PRIORITY_CLASSES,
     keys.UNPREEMPTABLE_BORROWING,
     keys.NODE_GROUP_LIMITS,
+    *QUEUE_LIMITS,
 )
 
 
