@@ -71,6 +71,8 @@ class Blocked(Stored, frozen=True):
     expiries: int = 0
     """Its reservations that ran out."""
     may_reserve_at: float = 0
+    keeps_place: bool = False
+    """No lighter user passes its reservation any more, lest it starve."""
     delayed_seconds: float = 0
     """By how much the overruns of gangs that started since have put off its predicted start."""
     lends: bool = True

@@ -180,6 +180,10 @@ class Shares(Protocol):
         """The shares that decide whether the gang may reclaim, and from whom."""
         return self
 
+    def weight_of(self, queue: Queue) -> float:
+        """Beside its siblings, for shares that go by weight."""
+        return queue.spec.weight
+
     def deserved_by_own_gangs(self, queue: Queue) -> Amounts:
         """Without what its children deserve."""
 
@@ -195,6 +199,8 @@ class Preemptable(Protocol):
 class Evictable(Protocol):
     asked_by: str = ""
     """The annotation with which a tenant asks for the protection, if it is the tenant's word."""
+    is_queues_word: bool = False
+    """That annotation is on the Queue, so it holds even where tenants' words do not."""
 
     def protected_until(self, pod: Pod) -> float:
         """Until when the pod must not be evicted: 0 for not at all, infinity for ever."""

@@ -1,31 +1,30 @@
 """The gangs that are due for a scheduling cycle, in the order in which they get it."""
 
-import heapq
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
-from maar.scheduler.actions.namespace_shares import turn_rank
-from maar.scheduler.actions.shares import share_of
+from maar.scheduler.actions.fair_order import FairOrder
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
-
-_Heap: TypeAlias = list[tuple[tuple[Any, ...], int, Gang]]
+from maar.scheduler.queue.line import Line
 
 
 class ActiveQueue:
     """Nominated gangs go first, then repairs, and then each queue by its priority and share."""
 
-    def __init__(self, cache: Cache, framework: Framework) -> None:
+    def __init__(self, cache: Cache, framework: Framework, fair_order: FairOrder) -> None:
         self.gangs: dict[Gang, int] = {}
         """With the number of each one's latest entry. Older entries are skipped."""
         self._cache = cache
         self._framework = framework
+        self._fair_order = fair_order
         self._numbers = count()
-        self._heaps: dict[Queue | None, dict[Queue | None, _Heap]] = {}
-        """By Queue, with None for those that go first, and then by NamespaceQueue."""
+        self._lines: dict[Queue | None, Line] = {}
+        """The one under None is for those that go first."""
         self._queue_ranks: dict[Queue, tuple[object, tuple[Any, ...]]] = {}
 
     def push(self, gang: Gang) -> None:
@@ -34,54 +33,36 @@ class ActiveQueue:
             queue, own, rank = None, None, (not gang.nominated, *gang.rank)
         else:
             queue, own, rank = gang.queue, gang.namespace_queue, gang.rank
-        heap = self._heaps.setdefault(queue, {}).setdefault(own, [])
-        heapq.heappush(heap, (rank, number, gang))
+        if queue not in self._lines:
+            turn = partial(self._framework.turn, gang.queue)
+            self._lines[queue] = Line(self.gangs, turn, self._cache.nodes)
+        self._lines[queue].push(gang.namespace if queue else "", own, rank, number, gang)
 
     def pop(self, queue: Queue | None) -> Gang | None:
         """The first gang of that queue, or with None of those that go before all queues."""
-        while heaps := self._heaps.get(queue):
-            own = self._first_of(heaps) if len(heaps) > 1 else next(iter(heaps))
-            _, number, gang = heapq.heappop(heaps[own])
-            if not heaps[own]:
-                del heaps[own]
-            if not heaps:
-                del self._heaps[queue]
-            if self.gangs.get(gang) == number:
-                del self.gangs[gang]
-                return gang
-        return None
-
-    def _first_of(self, heaps: dict[Queue | None, _Heap]) -> Queue | None:
-        """NamespaceQueues pick their namespace's next gang, which then goes by its own rank."""
-        total = self._cache.nodes.total
-        by_namespace: dict[str, list[Queue]] = {}
-        for own, heap in heaps.items():
-            _, number, gang = heap[0]
-            if self.gangs.get(gang) != number:
-                return own  # To be skipped.
-            if own:
-                by_namespace.setdefault(gang.namespace, []).append(own)
-        picked: list[Queue | None] = [None] if None in heaps else []
-        for queues in by_namespace.values():
-            if len(queues) > 1:
-                queues.sort(key=lambda own: (turn_rank(own, total), heaps[own][0]))
-            picked.append(queues[0])
-        return min(picked, key=lambda own: heaps[own][0])
+        if (line := self._lines.get(queue)) is None:
+            return None
+        if queue and line.has_several_namespaces:
+            line.reorder(queue.account.changed, self._framework.fair_share.generation)
+            queue.account.changed.clear()
+        if gang := line.pop():
+            del self.gangs[gang]
+        if not line:
+            del self._lines[queue]
+        return gang
 
     def in_order(self, others: Collection[Queue]) -> Iterator[Queue | None]:
         """The queues that have active gangs, and these others."""
         yield None
         if len(self._queue_ranks) > len(self._cache.queues.by_name):
             self._queue_ranks.clear()
-        queues = {*self._heaps, *others} - {None}
+        queues = {*self._lines, *others} - {None}
         yield from sorted(filter(None, queues), key=self._queue_rank) if len(queues) > 1 else queues
 
     def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
-        generation = self._cache.usage_generation, queue.top_level.revision
+        cache = self._cache
+        generation = cache.usage_generation, queue.top_level.revision, cache.now // 1
         known = self._queue_ranks.get(queue)
         if known is None or known[0] != generation:
-            shares, total = self._framework.order_shares, self._cache.nodes.total
-            parts = [share_of(shares, each, total) for each in queue.path[-2::-1] if shares]
-            rank = -queue.spec.priority, parts, queue.created, queue.name
-            known = self._queue_ranks[queue] = generation, rank
+            known = self._queue_ranks[queue] = generation, self._fair_order.queue_rank(queue)
         return known[1]
