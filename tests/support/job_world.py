@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -13,6 +14,7 @@ from maar.api.podgroup import GroupCondition, GroupPhase, PodGroup
 from maar.api.times import format_time
 from maar.api.views import PodView
 from maar.jobs.pods import PodBuilder
+from maar.operator.job.expectations import Timeouts
 from maar.operator.job.planning.plan import Observed, Prerequisites, plan
 from maar.operator.job.planning.podgroup import CreateGroup, DeleteGroup, PatchGroup
 from maar.operator.job.planning.pods import KnownPods
@@ -32,6 +34,7 @@ class World:
         self.job = Job.model_validate(body)
         self._checked = CheckedSpec.of(self.job)
         self.now = START
+        self.jumped = 0
         self.pods = {}
         self.group = None
         self.commands = []
@@ -56,6 +59,7 @@ class World:
     # The controller.
 
     def restart_controller(self):
+        self._timeouts = Timeouts()
         self._known_pods, self.prerequisites, self.obstacle = (
             KnownPods(),
             Prerequisites.UNKNOWN,
@@ -65,7 +69,11 @@ class World:
             self._observe(name)
 
     def plan(self):
-        return plan(self.job, self._checked, self._observed(), self.now)
+        clocks = self.now, self.now - self.jumped
+        observed = replace(self._observed(), postponed=self._timeouts.postponed(*clocks))
+        decided = plan(self.job, self._checked, observed, self.now)
+        self._timeouts.follow(decided.timeouts, *clocks)
+        return decided
 
     def step(self, *, crash_after=None):
         """Makes one plan's writes, or only the first few. Returns whether there were any."""
@@ -87,6 +95,11 @@ class World:
     def wait(self, seconds):
         self.now += seconds
         return self.settle()
+
+    def jump(self, seconds):
+        """The wall clock is set, and no time passes."""
+        self.jumped += seconds
+        return self.wait(seconds)
 
     # Everybody else.
 

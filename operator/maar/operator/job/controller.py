@@ -182,7 +182,7 @@ class JobController:
         """Returns the seconds after which the Job needs another pass even if nothing changes."""
         if job.status.state.phase is None and await self._owners.holds(job, wake=self.work.add):
             return None
-        now = time.time()
+        now, monotonic = time.time(), time.monotonic()
         checked = expected.checked_spec(job)
         observed = Observed(
             members=expected.pods.members(now),
@@ -190,8 +190,10 @@ class JobController:
             commands=commands,
             prerequisites=expected.prerequisites,
             obstacle=expected.obstacle,
+            postponed=expected.timeouts.postponed(now, monotonic),
         )
         writes = plan(job, checked, observed, now)
+        expected.timeouts.follow(writes.timeouts, now, monotonic)
         if writes.delete_job and await self._owners.holds(job, wake=self.work.add):
             writes.delete_job = False
         expected.rest_seconds = (

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -18,6 +18,7 @@ from maar.operator.job.prerequisites import Provider
 R = TypeVar("R", bound=Resource)
 
 _RETRY_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
+_SLEW_SECONDS = 1
 
 
 class AssumeCache(Generic[R]):
@@ -57,6 +58,21 @@ class AssumeCache(Generic[R]):
         self._deleted_uid = uid
 
 
+class Timeouts:
+    """Times the policies' timeouts by the monotonic clock too, so that no jump cuts one short."""
+
+    def __init__(self) -> None:
+        self._monotonic: dict[int, float] = {}
+
+    def postponed(self, now: float, monotonic: float) -> dict[int, float]:
+        moments = {due: now + at - monotonic for due, at in self._monotonic.items()}
+        return {due: at for due, at in moments.items() if at > due + _SLEW_SECONDS}
+
+    def follow(self, timeouts: Mapping[int, float], now: float, monotonic: float) -> None:
+        known = self._monotonic
+        self._monotonic = {d: known.get(d, monotonic + at - now) for d, at in timeouts.items()}
+
+
 @dataclass(slots=True)
 class Expectations:
     pods: KnownPods = field(default_factory=KnownPods)
@@ -64,6 +80,7 @@ class Expectations:
     group: AssumeCache[PodGroup] = field(default_factory=AssumeCache)
     prerequisites: Prerequisites = Prerequisites.UNKNOWN
     provider: Provider = field(default_factory=Provider)
+    timeouts: Timeouts = field(default_factory=Timeouts)
     obstacle: Obstacle | None = None
     status_due: float | None = None
     """When a status that could wait must be written."""

@@ -40,6 +40,23 @@ def test_a_policy_for_failures_answers_a_loss_only_with_a_restart(action, replac
     assert (world.phase, world.replaced()) == ("Running", replaced)
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    ("action", "peers"), [("RestartJob", 7), ("RestartTask", 7), ("RestartPod", 1)]
+)
+def test_rejections_spend_no_retry_under_a_policy_for_failures(action, peers, restarts):
+    world, pauses = running(policy("PodFailed", action), maxRetry=2), []
+    for _ in range(6):
+        world.lose("a-0", how="bad device").settle()
+        if restarts:
+            world.restart_controller()
+        pauses.append(world.plan().wake_at - world.now)
+        assert world.wait(pauses[-1] - 1).pod_phase("a-0") == "Failed"
+        world.wait(1).start()
+    assert (world.phase, world.status.retry_count) == ("Running", 0)
+    assert (pauses, world.creations) == ([2, 4, 8, 16, 32, 64], {"a-0": 7, "a-1": peers})
+
+
 @pytest.mark.parametrize("writes", range(4))
 @pytest.mark.parametrize("action", ["RestartJob", "RestartPod", None])
 @pytest.mark.parametrize("how", ["shutdown, exit 0", "no gpu"])

@@ -33,3 +33,13 @@ def test_one_whose_pods_all_succeeded_in_the_last_moment_completes():
     world.end("w-0", "w-1")
     world.settle()
     assert world.phase == "Completed"
+
+
+@pytest.mark.parametrize("event", ["PodPending", "PodFailed"])
+def test_a_clock_that_jumps_ahead_cuts_no_policys_timeout_short(event):
+    world = World(task("a", 2), policies=[policy(event, "TerminateJob", timeout="1h")]).settle()
+    if event == "PodFailed":
+        world.start().end("a-0", code=1).settle()
+    assert world.wait(1000).jump(86_400).wait(2590).phase in ("Pending", "Running")
+    assert world.plan().wake_at == pytest.approx(world.now + 10, abs=1)
+    assert world.wait(11).phase == "Terminated"

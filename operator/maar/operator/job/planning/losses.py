@@ -22,19 +22,28 @@ def to_replace(draft: StatusDraft, census: Census) -> list[Member]:
     rounds, until = record.backoff or (0, 0)
     if record.backoff and now > until + _LONGEST_BACKOFF_SECONDS:
         record.backoff, rounds = None, 0
-    if now >= until and any(_was_rejected(each) and each.created_at >= until for each in lost):
+    if now >= until and any(was_rejected(each) and each.created_at >= until for each in lost):
         seconds = min(_FIRST_BACKOFF_SECONDS * 2 ** min(rounds, 16), _LONGEST_BACKOFF_SECONDS)
         until = math.ceil(now + seconds)
         record.backoff = Backoff(rounds + 1, until)
-    due = [each for each in lost if now >= until or not _was_rejected(each)]
-    if stopped := [each for each in due if not (_was_rejected(each) or each.eviction)]:
+    due = [each for each in lost if now >= until or not was_rejected(each)]
+    if stopped := [each for each in due if not (was_rejected(each) or each.eviction)]:
         message = f"Making it again: {describe_loss(min(stopped, key=_name))}"
         draft.notices.append(Notice("PodLost", message, warning=True))
     return due
 
 
+def rejected_and_due(draft: StatusDraft, census: Census) -> list[Member]:
+    """The rejected pods whose pause is over."""
+    backoff = draft.record.backoff
+    if not backoff or draft.now < backoff.until:
+        return []
+    rejected = filter(was_rejected, census.lost)
+    return sorted((each for each in rejected if each.created_at < backoff.until), key=_name)
+
+
 def rejection(draft: StatusDraft, census: Census) -> Cause | None:
-    backoff, rejected = draft.record.backoff, list(filter(_was_rejected, census.lost))
+    backoff, rejected = draft.record.backoff, list(filter(was_rejected, census.lost))
     if not (backoff and rejected and draft.now < backoff.until):
         return None
     story = describe_loss(min(rejected, key=_name))
@@ -42,11 +51,11 @@ def rejection(draft: StatusDraft, census: Census) -> Cause | None:
 
 
 def describe_loss(member: Member) -> str:
-    fate = "rejected by" if _was_rejected(member) else "lost on"
+    fate = "rejected by" if was_rejected(member) else "lost on"
     return f'pod {member.name} was {fate} node "{member.node}" ({member.loss})'
 
 
-def _was_rejected(member: Member) -> bool:
+def was_rejected(member: Member) -> bool:
     return member.loss is not None and member.loss.rejected
 
 

@@ -113,7 +113,7 @@ class StatusDraft:
             self._replace(pods, made_before_retry=self.retry_count)
 
     def restart_for_free(self, pods: Indexes | None, cause: Cause) -> None:
-        """These pods, or with None the whole Job, after an eviction by the scheduler."""
+        """These pods, or with None the whole Job, after an eviction or a rejection."""
         old = self.record
         if pods is None:
             self.version += 1
@@ -122,6 +122,7 @@ class StatusDraft:
                 objects=old.objects,
                 evicted=old.evicted,
                 eviction=old.eviction,
+                backoff=old.backoff,
                 failures=old.failures,
             )
         else:

@@ -75,6 +75,8 @@ class Observed:
     commands: Collection[Command] = ()
     prerequisites: Prerequisites = Prerequisites.UNKNOWN
     obstacle: Obstacle | None = None
+    postponed: Mapping[int, float] = field(default_factory=dict)
+    """By a timer's `due`, when it really is, if the clock has jumped ahead since it was set."""
 
 
 @dataclass(slots=True)
@@ -93,6 +95,8 @@ class Plan:
     create_pods: list[tuple[Task, int]] = field(default_factory=list)
     delete_job: bool = False
     wake_at: float | None = None
+    timeouts: Mapping[int, float] = field(default_factory=dict)
+    """The policies' timers that are not due yet, in the form of `Observed.postponed`."""
 
     def wake_by(self, moment: float) -> None:
         self.wake_at = min(moment, self.wake_at or moment)
@@ -157,12 +161,16 @@ def _decide(
         timers = policies.owed_actions(draft, census, current)
     commands.obey_next(draft, observed.commands)
     if not draft.moved:
-        policies.act_on_due(draft, census, timers, current)
+        policies.act_on_due(draft, census, timers, current, observed.postponed)
+    if not draft.moved and not checked.fault:
+        policies.restart_after_rejection(draft, census)
     if not draft.moved and draft.phase in LIVE and not checked.fault:
         quota.requeue_if_partial(draft, census, checked, current, observed.obstacle)
     if not draft.moved and not (checked.fault and draft.phase is JobPhase.PENDING):
         transitions.advance(draft, census)
-    writes.wake_at = min((timer.due for timer in timers if timer.due > draft.now), default=None)
+    moments = {timer.due: observed.postponed.get(timer.due, timer.due) for timer in timers}
+    writes.timeouts = {due: at for due, at in moments.items() if at > draft.now}
+    writes.wake_at = min(writes.timeouts.values(), default=None)
 
 
 def _was_stopped_by_hand(draft: StatusDraft) -> bool:

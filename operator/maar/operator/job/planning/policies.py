@@ -6,7 +6,7 @@ carries out its action, so it is found once.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from maar.api.job import JobAction, JobEvent, Task
 from maar.api.podgroup import PodGroup
@@ -16,7 +16,7 @@ from maar.jobs.pods import pod_name
 from maar.jobs.policies import policy_for
 from maar.operator.job.planning import evictions
 from maar.operator.job.planning.census import Census, TaskCensus
-from maar.operator.job.planning.losses import describe_loss
+from maar.operator.job.planning.losses import describe_loss, rejected_and_due, was_rejected
 from maar.operator.job.planning.phases import Cause, Notice, StatusDraft
 from maar.operator.job.planning.podgroup import is_split, stuck_cause
 from maar.operator.job.planning.pods import PENDING, RUNNING, Presence
@@ -63,8 +63,14 @@ def owed_actions(draft: StatusDraft, census: Census, group: PodGroup | None) -> 
     return draft.record.timers | pending
 
 
-def act_on_due(draft: StatusDraft, census: Census, timers: Timers, group: PodGroup | None) -> None:
-    due = [timer for timer in timers if timer.due <= draft.now and draft.allows(timer.action)]
+def act_on_due(
+    draft: StatusDraft,
+    census: Census,
+    timers: Timers,
+    group: PodGroup | None,
+    postponed: Mapping[int, float],
+) -> None:
+    due = [t for t in timers if postponed.get(t.due, t.due) <= draft.now and draft.allows(t.action)]
     # When a launcher ends, its workers often fail as a result: the completion came first.
     if has_enough_successes(draft.job.spec, census):
         due = [timer for timer in due if timer.event is JobEvent.TASK_COMPLETED]
@@ -97,6 +103,34 @@ def act_on_due(draft: StatusDraft, census: Census, timers: Timers, group: PodGro
         draft.execute(first.action, cause)
     else:
         draft.restart_pods(pods, cause)
+
+
+def restart_after_rejection(draft: StatusDraft, census: Census) -> None:
+    """Members that restart together after a failure do so too once a rejected pod's pause is over.
+
+    The workload had no part in it, so it spends no retry.
+    """
+    pods, cause = no_indexes(), None
+    for member in rejected_and_due(draft, census) if draft.allows(JobAction.RESTART_JOB) else ():
+        task = census.tasks[member.task].task
+        action, timeout = _reaction(draft, task, JobEvent.POD_FAILED) or (None, 0)
+        # With a timeout, the policy lets the replacement run first.
+        if timeout or _reaction(draft, task, JobEvent.POD_EVICTED):
+            continue
+        story = f"{action}, with no retry spent, because {describe_loss(member)}"
+        if action is JobAction.RESTART_TASK:
+            pods[task.name].update(range(task.replicas))
+        elif action is JobAction.RESTART_PARTITION:
+            pods[task.name].update(whole_partitions(task, {member.index}))
+        elif action is not JobAction.RESTART_JOB:
+            continue
+        cause = Cause(StuckReason.REJECTED, story)
+        if action is JobAction.RESTART_JOB:
+            pods.clear()
+            break
+    if cause:
+        draft.notices.append(Notice("ExecuteAction", cause.message))
+        draft.restart_for_free(pods or None, cause)
 
 
 def _follows_eviction(draft: StatusDraft, timer: Timer, indexes: set[int]) -> bool:
@@ -180,7 +214,7 @@ def _notice_departures(draft: StatusDraft, census: Census, each: TaskCensus) -> 
         answered -= record.evicted[name]
     if evicted and answered:
         record.timers.setdefault(evicted, set()).update(answered)
-    lost = {member.index for member in fresh if member.loss} & (gone - answered)
+    lost = {m.index for m in fresh if m.loss and not was_rejected(m)} & (gone - answered)
     failed = _timer(draft, each.task, JobEvent.POD_FAILED) if lost else None
     if failed and failed.action in _RESTARTS:
         # Members that restart together must do so now too, but a loss is no cause to end the Job.
