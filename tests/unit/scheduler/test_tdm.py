@@ -16,6 +16,7 @@ from tests.support.evicting import HIGH, LOW, WHOLE, budget
 from tests.support.eviction_histories import ReplacingWorld
 from tests.support.explaining import ExplainedWorld
 from tests.support.objects import node
+from tests.support.time_world import limit
 from tests.support.world import World
 from tests.support.zones import ACTIONS, HOUR, MIDNIGHT, REVOCABLE, advance_to, lent, zoned
 
@@ -56,6 +57,22 @@ def test_a_window_opens_and_closes_by_the_zones_clock(window, zone, now, is_open
 def test_revocable_pods_prefer_the_zone_and_no_others_use_it(annotations, home):
     world = World(lent("lent"), node("own"), policy=zoned())
     world.gang("x", 2, annotations=annotations)
+    assert world.running("x") == [home] * 2
+
+
+@pytest.mark.parametrize(
+    ("group", "own_cpu", "home"),
+    [
+        (limit("10m"), 4, "lent"),
+        (limit("1h"), 4, "own"),
+        ({"estimate": HOUR}, 4, "own"),
+        (limit("1h", estimate=60), 4, "lent"),
+        (limit("1h"), 0, "lent"),
+    ],
+)
+def test_a_gang_that_would_outlast_the_window_uses_the_zone_last(group, own_cpu, home):
+    world = World(lent("lent"), node("own", cpu=own_cpu), policy=zoned())
+    world.gang("x", 2, group=group, **REVOCABLE)
     assert world.running("x") == [home] * 2
 
 

@@ -1,7 +1,7 @@
 """Time division: the nodes of a revocable zone take revocable pods, during the zone's window."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Mask
+from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import (
     MAX_SCORE,
@@ -22,10 +23,14 @@ from maar.scheduler.framework.interfaces import (
     NodeScorer,
     Preemptable,
     Score,
+    ScorePlugin,
 )
 
+# Above what packing and the zone's own score can add up to.
+_LASTING_SCORE = 20 * MAX_SCORE
 
-class TimeDivision(NodeFilter, NodeScorer, JobOrder, Preemptable):
+
+class TimeDivision(NodeFilter, NodeScorer, ScorePlugin, JobOrder, Preemptable):
     # Like a taint, a window keeps new pods off a node, and says nothing of those that run there.
     reads = "taints"
     preempts_equals = True
@@ -73,6 +78,25 @@ class TimeDivision(NodeFilter, NodeScorer, JobOrder, Preemptable):
         for zone in self._zones() if shape.is_revocable else ():
             scores[self.nodes_of(zone)] = MAX_SCORE
         return scores
+
+    def score_key(self, pod: Pod) -> Hashable | None:
+        return self._closing_too_soon(pod) or None
+
+    def score(self, pod: Pod, feasible: Mask) -> Score:
+        scores = np.full(len(feasible), float(_LASTING_SCORE))
+        for zone in self._closing_too_soon(pod):
+            scores[self.nodes_of(zone)] = 0
+        return scores
+
+    def _closing_too_soon(self, pod: Pod) -> tuple[str, ...]:
+        """The open zones that its gang would outlast. It may checkpoint, so they stay open."""
+        if not (pod.shape.is_revocable and (gang := pod.gang)):
+            return ()
+        now, limit = self._cache.now, gang.time_limit
+        deadline = limit.deadline if limit else now + gang.granted_seconds
+        end = min(now + gang.predicted_seconds, deadline)
+        spans = self.spans.items()
+        return tuple(zone for zone, span in spans if span.is_open and span.until < end < math.inf)
 
     def job_order(self, gang: Gang) -> float:
         return offers_itself(gang)
