@@ -5,6 +5,7 @@ import pytest
 from maar.api import keys
 from maar.api.times import format_time, parse_time
 from maar.scheduler.actions.starts import predictor
+from tests.support.fair_share import DAY, HOUR, put_queue
 from tests.support.objects import node
 from tests.support.world import START, World
 
@@ -38,6 +39,29 @@ def test_with_true_estimates_the_predictions_come_true():
     real = {pod[8:10]: (float(at), "Estimates") for at, _, pod, _ in binds if float(at) > 9}
     assert predicted == real
     assert len(real) == 4
+    assert told(world) == {}
+
+
+@pytest.mark.parametrize("asked_after", [0, 2 * HOUR])
+def test_a_budget_that_is_or_will_be_spent_counts(asked_after):
+    world = World(node("n", cpu=2))
+    put_queue(world, "lab", budget="cpu=3", period="day")
+    for number in range(6):
+        submit(world, f"j{number}", 2, HOUR, queue="lab")
+        world.advance(1)
+    world.advance(asked_after)
+    predicted = {name: at for name, (at, _) in told(world).items()}
+    world.advance(3 * DAY)
+    binds = (line.split() for line in world.log if " bind " in line)
+    real = {pod[8:10]: float(at) for at, _, pod, _ in binds if float(at) > asked_after + 6}
+    assert predicted == real
+    assert real["j4"] - real["j2"] == DAY
+
+
+def test_a_budget_of_nothing_gives_no_start():
+    world = World(node("n", cpu=2))
+    put_queue(world, "default", budget="cpu=0")
+    submit(world, "j", 1, HOUR)
     assert told(world) == {}
 
 

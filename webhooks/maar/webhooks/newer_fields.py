@@ -12,7 +12,8 @@ from maar.webhooks.server import Hook
 
 async def naming_unknown_fields(kind: Kind, hook: Hook, request: Request) -> AdmissionResult:
     """Each one that the request brings draws a warning. One that looks like a misspelling is
-    refused if the client asks for strict validation, as kubectl does. A misplaced amount always is."""
+    refused if the client asks for strict validation, as kubectl does.
+    A misplaced amount always is."""
     result = await hook(request)
     if request.object is None:
         return result

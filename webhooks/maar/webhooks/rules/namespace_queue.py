@@ -18,6 +18,9 @@ _OF_QUEUES = (
     keys.UNPREEMPTABLE_BORROWING,
     keys.NODE_GROUP_LIMITS,
     *QUEUE_LIMITS,
+    keys.BUDGET,
+    keys.BUDGET_PERIOD,
+    keys.MIN_RUN_TIME,
 )
 
 

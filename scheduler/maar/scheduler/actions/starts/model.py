@@ -10,6 +10,7 @@ import numpy as np
 
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.views import Meta, PodView
+from maar.scheduler.actions.starts.spending import Spending
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
@@ -84,9 +85,12 @@ class Waiter(NamedTuple):
 
 
 def waits_for_room(gang: Gang) -> bool:
-    """Whether the ends of other gangs are all that its minimum waits for."""
+    """Whether the ends of other gangs, or of a budget's period, are all that its minimum awaits."""
     diagnosis = gang.diagnosis
-    is_resolvable = diagnosis and diagnosis.reason in _FOR_ROOM and not diagnosis.unresolvable
+    is_resolvable = diagnosis and (
+        diagnosis.reason is Reason.BUDGET
+        or (diagnosis.reason in _FOR_ROOM and not diagnosis.unresolvable)
+    )
     return bool(is_resolvable and gang.group and gang.missing)
 
 
@@ -109,6 +113,9 @@ class Model:
             if queue.capability
         }
 
+    def spending(self, now: float) -> Spending:
+        return Spending(self.used, self._names, now)
+
     def ends_of(self, gang: Gang, now: float) -> Iterable[End]:
         if gang.queue not in self.used:
             return
@@ -126,7 +133,10 @@ class Model:
     def openings(self) -> Iterable[End]:
         """The end of a NodeReservation frees no room, and opens some."""
         for window in self._cache.node_reservations.current:
-            yield End(window.end, self._room([]), self._cache.queues.root, is_guess=False)
+            yield self.opening(window.end)
+
+    def opening(self, at: float) -> End:
+        return End(at, self._room([]), self._cache.queues.root, is_guess=False)
 
     def waiter(self, gang: Gang) -> Waiter | None:
         if not (waits_for_room(gang) and gang.queue in self.used):

@@ -58,6 +58,9 @@ class Predictor:
         self._ends: list[End] = []
         self._lines: dict[Demand, deque[Waiter]] = {}
         self._holds: dict[Queue, _Hold] = {}
+        self._spending = self._model.spending(now)
+        self._renewals: set[float] = set()
+        self._over_budget: set[Queue] = set()
         self._effort = 0.0
         self._past = functools.cache(self._recent_use)
 
@@ -79,6 +82,8 @@ class Predictor:
         for waiter in sorted(waiters, key=attrgetter("rank")):
             self._lines.setdefault(waiter.demand, deque()).append(waiter)
             self.starts[waiter.gang] = None
+        for line in self._lines.values():
+            self._awaits_budget(line[0])
         while self._lines and self._ends and self._effort < MOST_EFFORT:
             yield from self._fill(is_guess=self._end_next())
         if self._effort >= MOST_EFFORT:
@@ -86,14 +91,18 @@ class Predictor:
         for gang, start in self.starts.items():
             if start and start.at > horizon:
                 self.starts[gang] = None
-        # The forecast of a reservation obeys every rule, and is what its holder has been told.
-        for each in cache.reservations.by_gang.values():
+        self._follow_reservations()
+
+    def _follow_reservations(self) -> None:
+        """Their forecasts obey every rule but budgets, and are what their holders were told."""
+        for each in self._cache.reservations.by_gang.values():
             is_told = each.purpose is Purpose.BLOCKED_GANG and each.needed_at < math.inf
-            if is_told and each.gang in self.starts:
+            if is_told and each.gang in self.starts and each.gang.queue not in self._over_budget:
                 self.starts[each.gang] = PredictedStart(each.needed_at)
 
     def _end_next(self) -> bool:
         self._now, is_guess = self._ends[0].at, False
+        self._spending.advance(self._now)
         while self._ends and self._ends[0].at <= self._now:
             end = self._ends.pop(0)
             self._take(end.room, end.queue, -1)
@@ -107,6 +116,8 @@ class Predictor:
             _, place, demand = heapq.heappop(turns)
             line = self._lines[demand]
             waiter = line[place]
+            if self._awaits_budget(waiter):
+                continue
             if room := self._fit(waiter):
                 self._start(waiter, room, is_guess=is_guess)
                 del line[place]
@@ -119,6 +130,20 @@ class Predictor:
             elif place < len(line):
                 heapq.heappush(turns, (self._turn(line[place]), place, demand))
             yield
+
+    def _awaits_budget(self, waiter: Waiter) -> bool:
+        """If so, it holds no room, and the forecast stops at the renewal."""
+        queue, gang = waiter.demand.queue, waiter.gang
+        until = self._spending.closed_until(queue, waiter.demand.total)
+        if not until or gang.is_broken or gang.nominated:
+            return False
+        if (hold := self._holds.get(queue)) and hold.waiter.demand is waiter.demand:
+            del self._holds[queue]
+        self._over_budget.add(queue)
+        if until < math.inf and until not in self._renewals:
+            self._renewals.add(until)
+            insort(self._ends, self._model.opening(until), key=attrgetter("at"))
+        return True
 
     def _turn(self, waiter: Waiter) -> tuple[Any, ...]:
         queue = waiter.demand.queue
@@ -216,5 +241,6 @@ class Predictor:
                 pace = np.clip(self._model.caps.get(queue, self._total), 1, self._total)
                 seconds = max(seconds, (ahead[queue] / pace)[total > 0].max())
                 ahead[queue] += total * waiter.typical_seconds
-            self.starts[waiter.gang] = PredictedStart(first + seconds, is_guess=True)
+            renewal = self._spending.closed_until(waiter.demand.queue, total)
+            self.starts[waiter.gang] = PredictedStart(max(first + seconds, renewal), is_guess=True)
             yield
