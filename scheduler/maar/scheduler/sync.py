@@ -78,6 +78,7 @@ class Sync:
             lifecycle.recover(cache, gang)
         lifecycle.observe(gang, cache.now, claim_seconds=timing.claim_seconds)
         lifecycle.follow_claim(gang, cache.now, timing)
+        lifecycle.follow_attempt(gang)
         cache.run_times.follow(gang)
         for lost in cache.losses.pop(gang, ()):
             repair.reserve_for_replacement(cache, lost)

@@ -10,6 +10,7 @@ from maar.api.times import format_time, parse_time
 from maar.scheduler import decisions
 from maar.scheduler.cache.diagnosis import Reason
 from maar.webhooks.rules.queue import queue_faults
+from tests.support.bad_nodes import replace_pod
 from tests.support.docs import yaml_example
 from tests.support.evicting import either_kind
 from tests.support.fair_share import DAY, HOUR, annotated_queue, put_queue, use
@@ -103,6 +104,61 @@ def test_a_running_gang_is_repaired_but_does_not_grow():
     world.pod("g-2", group="g", cpu=1)
     assert world.counts() == {"g": 2}
     assert world.diagnosis("g").reason is Reason.BUDGET
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    ("own", "minimum", "new", "total"),
+    [
+        pytest.param(1, 2, [1], 2, id="the same"),
+        pytest.param(1, 2, [8], 1, id="a larger pod"),
+        pytest.param(1, 5, [1] * 4, 1, id="a higher minimum"),
+        pytest.param(0, 2, [8], 0, id="another resource"),
+        pytest.param(0, 2, [0, 8], 0, id="a choice of pods"),
+    ],
+)
+def test_a_repair_is_no_way_round_a_budget(own, minimum, new, total, restarts):
+    world = World(node("n", cpu=8, gpu=16))
+    put_queue(world, "default", budget=f"{GPU}=2")
+    world.gang("g", 2, gpu=own)
+    use(world, 2 * HOUR, gpu=1)
+    world.delete(kinds.POD, "g-0")
+    world.write_status()
+    if restarts:
+        world.restart()
+    group = world.groups["default/g"]
+    world.put(kinds.POD_GROUP, group | {"spec": group["spec"] | {"minMember": minimum}})
+    for index, gpus in enumerate(new):
+        world.pod(f"new-{index}", group="g", gpu=gpus)
+    world.settle()
+    assert world.cache.queues.root.allocated.get(GPU, 0) == total
+
+
+def test_the_rest_of_min_resources_lets_a_gang_have_only_what_that_names():
+    world = spent_world()
+    world.gang("driver", group={"minResources": {"cpu": "3"}})
+    world.settle()
+    world.pod("executor", group="driver", gpu=4)
+    assert world.counts() == {"driver": 1}
+    assert world.diagnosis("driver").reason is Reason.BUDGET
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_replacing_pods_in_turn_does_not_renew_a_minimum_run_time(restarts):
+    world = World(node("n", cpu=4), policy=policy().with_preemption())
+    put_queue(world, "lab", min_run_time="30m")
+    world.gang("g", 4, group={"queue": "lab"})
+    world.settle()
+    world.gang("other", 2)
+    for index in range(5):
+        world.advance(300)
+        replace_pod(world, f"default/g-{index % 4}")
+        world.write_status()
+        if restarts:
+            world.restart()
+    assert world.counts() == {"g": 4}
+    world.advance(300)
+    assert world.counts() == {"other": 2}
 
 
 def test_a_gang_that_waits_for_a_budget_evicts_nobody():

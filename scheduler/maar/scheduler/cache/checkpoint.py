@@ -24,6 +24,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.shapes import LARGEST_AMOUNT
 from maar.scheduler.cache.states import (
+    Attempt,
     Backoff,
     Binding,
     Blocked,
@@ -78,6 +79,8 @@ class Checkpoint(Stored, frozen=True):
     claim: Claim | None = None
     """None when its pods have taken all of minResources."""
     expected: Expected | None = None
+    attempt: Attempt | None = None
+    """Only under a budget or a minimum run time."""
 
 
 def text_of(cache: Cache, gang: Gang) -> str | None:
@@ -98,6 +101,7 @@ def text_of(cache: Cache, gang: Gang) -> str | None:
         _oldest_cause(gang) if gang.is_broken else 0,
         gang.claim if gang.admitted and gang.to_come else None,
         gang.expected,
+        gang.attempt if _needs_attempt(gang) else None,
     )
     return msgspec.json.encode(stored).decode()
 
@@ -168,6 +172,11 @@ def reservation_of(cache: Cache, gang: Gang, stored: StoredReservation) -> Reser
         cache.queues.get(stored.scope),
         awaited=list(cache.leaving.values()) if stored.purpose is Purpose.MOVE else [],
     )
+
+
+def _needs_attempt(gang: Gang) -> bool:
+    annotations = (each.metadata.annotations for each in gang.queue.resources)
+    return any(keys.BUDGET in each or keys.MIN_RUN_TIME in each for each in annotations)
 
 
 def _oldest_cause(gang: Gang) -> float:

@@ -22,6 +22,7 @@ from maar.scheduler.cache.history import History
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
+    Attempt,
     Backoff,
     Binding,
     Blocked,
@@ -111,6 +112,7 @@ class Gang:
     is_recovered: bool = False
     state: State = field(default_factory=Pending)
     claim: Claim = field(default_factory=Claim)
+    attempt: Attempt | None = None
     blocked: Blocked | None = None
     backoff: Backoff | None = None
     diagnosed: Diagnosed | None = None

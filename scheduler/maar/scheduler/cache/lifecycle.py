@@ -21,16 +21,17 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from maar.api.podgroup import GroupPhase
-from maar.api.quantity import Amounts, raise_to
+from maar.api.quantity import PODS, Amounts, raise_to
 from maar.api.times import parse_time
 from maar.config.arguments import AllocateArguments
 from maar.scheduler.cache import checkpoint
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.pods import Pod, PodState
+from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.reservations import Reservation
 from maar.scheduler.cache.states import (
+    Attempt,
     Backoff,
     Binding,
     Blocked,
@@ -86,6 +87,7 @@ def place(cache: Cache, gang: Gang, *, grants_rest: bool) -> None:
             gang.state = Binding(minimum)
         case Degraded(minimum):
             gang.state = Binding(minimum)
+    follow_attempt(gang)
 
 
 def follow_claim(gang: Gang, now: float, timing: AllocateArguments) -> None:
@@ -99,6 +101,21 @@ def follow_claim(gang: Gang, now: float, timing: AllocateArguments) -> None:
         gang.claim = replace(gang.claim, since=since)
     if now >= claim_deadline(gang, now, timing):
         gang.claim = Claim(gang.queue.name, _taken(gang))
+
+
+def follow_attempt(gang: Gang) -> None:
+    if not gang.placed:
+        gang.attempt = None
+        return
+    attempt = gang.attempt or Attempt(min(pod.placed_at for pod in gang.placed.values()))
+    if isinstance(gang.progress, Binding | Running):
+        held, has = dict(attempt.held), gang.allocated
+        # A pod that is leaving or stuck would count beside its replacement.
+        if has.get(PODS) != gang.working:
+            has = requests_of(pod for pod in gang.placed.values() if not pod.stuck)
+        raise_to(held, has)
+        attempt = replace(attempt, held=dict(sorted(held.items())))
+    gang.attempt = attempt
 
 
 def claim_deadline(gang: Gang, now: float, timing: AllocateArguments) -> float:
@@ -180,14 +197,14 @@ def diagnose(gang: Gang, diagnosis: Diagnosis | None, now: float) -> None:
 
 def saved(gang: Gang) -> Callable[[], None]:
     """Returns what takes back every transition from now on."""
-    time_limit = gang.time_limit
+    time_limit, attempt = gang.time_limit, gang.attempt
     before = gang.state, gang.claim, gang.blocked, gang.backoff, gang.started_at
     diagnosed, expected = (gang.diagnosed, gang.diagnosis), gang.expected
 
     def restore() -> None:
         gang.state, gang.claim, gang.blocked, gang.backoff, gang.started_at = before
         (gang.diagnosed, gang.diagnosis), gang.expected = diagnosed, expected
-        gang.time_limit = time_limit
+        gang.time_limit, gang.attempt = time_limit, attempt
 
     return restore
 
@@ -201,7 +218,7 @@ def recover(cache: Cache, gang: Gang) -> None:
     gang.diagnosed, gang.diagnosis = stored.diagnosed, None
     gang.claim = stored.claim or Claim(gang.queue.name, _taken(gang))
     gang.started_at = stored.started_at or gang.started_at
-    gang.expected = stored.expected
+    gang.expected, gang.attempt = stored.expected, stored.attempt or gang.attempt
     if stored.reservation:
         cache.reserve(checkpoint.reservation_of(cache, gang, stored.reservation))
     gang.is_recovered = True

@@ -108,6 +108,14 @@ class TimeLimit(Stored, frozen=True):
     deadline: float
 
 
+class Attempt(Stored, frozen=True):
+    """It lasts while the gang has a pod on a node, so replacing pods one by one renews nothing."""
+
+    began: float
+    held: Amounts = {}
+    """The most that it has had at its minimum or above. A repair past a budget gets no more."""
+
+
 class Backoff(Stored, frozen=True):
     """Its last starts or evictions failed."""
 

@@ -36,6 +36,8 @@ def _min_run_time(queue: Queue) -> float:
 
 
 def _began(gang: Gang) -> float:
-    """By its oldest pod, or a gang could renew its protection by adding one."""
+    """By its attempt, or a gang could renew its protection by adding or replacing pods."""
+    if gang.attempt and gang.attempt.began:
+        return gang.attempt.began
     pods = (pod for pod in gang.pods.values() if pod.placed_at and not pod.view.finished)
     return min((pod.placed_at for pod in pods), default=0)
