@@ -5,8 +5,7 @@ from maar.kube.errors import ForbiddenError, NotFoundError
 from maar.kube.logs import Logger
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.runtime.context import Context
-
-log = Logger(__name__)
+from maar.scheduler.runtime.history_store import HistoryStore
 
 _GATHER_SECONDS = 2
 
@@ -16,7 +15,7 @@ class HistoryWriter:
         self._context = context
         self._cache = context.scheduler.cache
         self._namespaces = WorkQueue("RunTimeHistories")
-        self._has_warned = False
+        self._store = HistoryStore(context.client, kinds.RUN_TIME_HISTORY, owner=kinds.NAMESPACE)
         self._cache.run_times.on_learned = self._learned
 
     async def run(self) -> None:
@@ -30,18 +29,5 @@ class HistoryWriter:
         histories = self._cache.run_times.histories
         if not (namespace := self._cache.objects[kinds.NAMESPACE].get(name)):
             histories.pop(name, None)
-        if not (namespace and (history := histories.get(name))):
-            return
-        # So it goes with its namespace, and the next one of that name starts afresh.
-        owner = {"apiVersion": "v1", "kind": "Namespace", "name": name}
-        metadata = {
-            "name": name,
-            "ownerReferences": [owner | {"uid": namespace["metadata"]["uid"]}],
-        }
-        try:
-            body = {"metadata": metadata, "spec": history.spec.model_dump()}
-            await self._context.client.apply(kinds.RUN_TIME_HISTORY, body)
-        except (ForbiddenError, NotFoundError) as error:
-            if not self._has_warned:
-                log.warning("Cannot store learned run times: run `maar doctor`", error=error)
-            self._has_warned = True
+        if namespace and (history := histories.get(name)):
+            await self._store.put(name, namespace["metadata"]["uid"], history.spec)

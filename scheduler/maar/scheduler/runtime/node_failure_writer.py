@@ -9,6 +9,7 @@ from maar.kube.logs import Logger
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.cache.suspicion import describe
 from maar.scheduler.runtime.context import Context
+from maar.scheduler.runtime.history_store import HistoryStore
 
 log = Logger(__name__)
 
@@ -21,7 +22,7 @@ class NodeFailureWriter:
         self._cache = context.scheduler.cache
         self._lull = lull
         self._nodes = WorkQueue("NodeFailureHistories")
-        self._has_warned = False
+        self._store = HistoryStore(context.client, kinds.NODE_FAILURE_HISTORY, owner=kinds.NODE)
         self._cache.node_failures.on_change = self._changed
         self._cache.node_failures.on_suspect = self._announce
 
@@ -46,16 +47,8 @@ class NodeFailureWriter:
     async def _write(self, name: str) -> None:
         await self._lull()
         await self._context.while_leading()
-        client, history = self._context.client, self._cache.node_failures.by_node.get(name)
-        try:
-            if history and history.failures and (uid := self._uid_of(name)):
-                owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}
-                metadata = {"name": name, "ownerReferences": [owner]}
-                body = {"metadata": metadata, "spec": history.spec.model_dump()}
-                await client.apply(kinds.NODE_FAILURE_HISTORY, body)
-            elif stored := await client.get(kinds.NODE_FAILURE_HISTORY, name):
-                await client.delete(kinds.NODE_FAILURE_HISTORY, name, uid=stored["metadata"]["uid"])
-        except (ForbiddenError, NotFoundError) as error:
-            if not self._has_warned:
-                log.warning("Cannot store the failures on nodes: run `maar doctor`", error=error)
-            self._has_warned = True
+        history = self._cache.node_failures.by_node.get(name)
+        if history and history.failures and (uid := self._uid_of(name)):
+            await self._store.put(name, uid, history.spec)
+        else:
+            await self._store.delete(name)
