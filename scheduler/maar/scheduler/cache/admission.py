@@ -1,15 +1,19 @@
 """What a gang keeps for as long as it has a pod on a node, whatever its tenant then edits."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from maar.api import keys
+from maar.api.quantity import Amounts
 from maar.api.times import format_time
 from maar.api.views import PodView
 from maar.scheduler.cache.states import Stored, TimeLimit
+
+if TYPE_CHECKING:
+    from maar.scheduler.cache.nodes import Assignment
 
 
 class Admission(NamedTuple):
@@ -31,6 +35,10 @@ class Record(Stored, frozen=True):
     namespace_queue: str = ""
     devices: dict[str, str] | None = None
     """See `Allocation.record`."""
+    resources: Amounts | None = None
+    """What its queue is charged, if it has devices. The pod's spec then does not tell."""
+    shared: dict[str, Amounts] | None = None
+    """By claim, the charges for devices that other pods may have too."""
     time_limit: TimeLimit | None = None
     seconds_left: int = 0
     """Until its deadline, when the pod was bound."""
@@ -48,10 +56,14 @@ def annotations_for(
     pod_group: str,
     admission: Admission,
     devices: dict[str, str],
+    assignment: "Assignment | None",
     limit: TimeLimit | None,
     now: float,
 ) -> dict[str, str]:
     record = Record(view.metadata.uid, pod_group, *admission, devices or None)
+    if assignment and assignment.devices:
+        shared = {each.holder: each.charge for each in assignment.devices if each.is_shared}
+        record = replace(record, resources=assignment.resources, shared=shared or None)
     told = {}
     if limit:
         record = replace(record, time_limit=limit, seconds_left=int(limit.deadline - now))
