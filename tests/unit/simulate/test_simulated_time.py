@@ -8,6 +8,7 @@ from maar.api import keys, kinds
 from maar.api.times import parse_time
 from maar.simulate.export import manifests_of
 from tests.support import objects
+from tests.support.gang_apis import job_set, leader_worker_set, replicated
 from tests.support.simulating import NOW, job, maar, node, running, simulate, snapshot_of, typed
 from tests.support.time_world import HOUR, limited_queue, node_reservation
 
@@ -66,6 +67,18 @@ def test_work_in_a_namespace_queue_has_the_limits_of_the_queue_above():
         "Refused",
         True,
     )
+
+
+def test_sets_in_a_namespace_queue_have_the_limit_and_the_budget_of_the_queue_above():
+    lab = limited_queue("lab", most="1h", allowedNamespaces=["*"])
+    lab["metadata"]["annotations"] |= {keys.BUDGET: "cpu=1", keys.BUDGET_PERIOD: "day"}
+    own = typed(kinds.NAMESPACE_QUEUE, objects.namespace_queue("x", parent="cluster/lab"))
+    entry = {keys.QUEUE_NAME: "namespace/x"}
+    first = job_set("set", replicated("w", size=2, run_time="5h"), annotations=entry)
+    later = leader_worker_set("lws", 1, 2, annotations=entry | {keys.SIMULATED_ARRIVAL: "2h"})
+    jobs = simulate(node(), typed(kinds.QUEUE, lab), own, first, later)["jobs"].values()
+    runs = sorted((each["started"], each["ended"], each["state"]) for each in jobs)
+    assert runs == [(0, HOUR + 30, "Failed"), (DAY, DAY + HOUR + 30, "Failed")]
 
 
 def test_a_queue_refuses_too_long_a_job_and_ends_a_plain_pod_days_later():

@@ -1,8 +1,6 @@
 """Stores what is learned of each namespace's run times."""
 
 from maar.api import kinds
-from maar.kube.errors import ForbiddenError, NotFoundError
-from maar.kube.logs import Logger
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.history_store import HistoryStore

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 
 from maar.api import kinds
 from maar.api.node_failure_history import Suspicion
-from maar.kube.errors import ForbiddenError, NotFoundError
 from maar.kube.logs import Logger
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.cache.suspicion import describe
