@@ -77,8 +77,8 @@ def simulate(
     from maar.simulate.world import World
     from maar.snapshot.omissions import heading
 
-    run_seconds = _seconds("--run-time", run_time)
-    seconds = math.inf if until is None else _seconds("--until", until)
+    run_seconds = seconds_of("--run-time", run_time)
+    seconds = math.inf if until is None else seconds_of("--until", until)
     if html and not html.absolute().parent.is_dir():
         connection.fail(f"--html: there is no directory {html.parent}")
     # The manifests are many long-lived objects, which the default would walk again and again.
@@ -88,7 +88,7 @@ def simulate(
     if not (files or history_since):
         raise typer.BadParameter("name some manifests, or give --history", param_hint="FILE...")
     names = scheduler_names or [SCHEDULER_NAME]
-    with _input_errors():
+    with input_errors():
         base = _read(files or [])
         if history_since:
             from maar.cli.history_replay import add_history
@@ -145,7 +145,7 @@ def preview(
     from maar.simulate import preview
     from maar.simulate.inputs.manifests import settings_in
 
-    with _input_errors():
+    with input_errors():
         spec = settings_in(file)
     cluster = _read_cluster(kubeconfig, context, scheduler_names)
     found = preview.preview(cluster, spec, now=time.time(), plugins_dir=plugins_dir)
@@ -200,7 +200,7 @@ def _progress(label: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def _input_errors() -> Iterator[None]:
+def input_errors() -> Iterator[None]:
     from maar.simulate.inputs.manifests import InputError
 
     try:
@@ -211,7 +211,7 @@ def _input_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def _seconds(flag: str, text: str) -> float:
+def seconds_of(flag: str, text: str) -> float:
     try:
         seconds = parse_duration(text)
     except ValueError as error:
