@@ -11,10 +11,11 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from maar.api import keys
+from maar.api import keys, kinds
 from maar.api.command import Command
 from maar.api.crds import RESOURCES
 from maar.api.job import Job, JobPhase
+from maar.api.namespace_queue import namespace_queue_key
 from maar.api.queue import Queue
 from maar.api.queue_access import closed_to_namespace
 from maar.api.queue_group_caps import group_caps_of
