@@ -16,6 +16,7 @@ from tests.benchmarks.workloads.jobs import TEMPLATE
 from tests.support import objects
 from tests.support.actions import create_namespace
 from tests.support.background import running
+from tests.support.waiting import wait_until
 
 TENANTS = 8
 
@@ -50,6 +51,7 @@ def run(nodes, jobs, tenants, directory, tools):
         bodies = [job(f"job-{index:04}") for index in range(jobs)]
         with running(kube, all_keep_asking()):
             time_binds(cluster, GANG_SIZE, partial(kube.create, kinds.JOB, job("first")))
+            wait_until(lambda: len(answered) >= tenants)
             create = partial(kube.create_all, kinds.JOB, bodies)
             seconds = time_binds(cluster, jobs * GANG_SIZE, create)
         return {"last bind (s)": seconds, "answers": len(answered)}

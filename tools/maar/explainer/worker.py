@@ -24,7 +24,7 @@ from maar.kube.logs import LogFormat, configure_logging
 from maar.snapshot.reading import read_snapshot
 from maar.snapshot.snapshot import Snapshot
 
-_NICENESS = 5
+_NICENESS = 10
 # However many ask, it lists the cluster for a tenth of the time at most.
 _REUSE_PER_SECOND_OF_READING = 9
 _LEAST_REUSE_SECONDS, _MOST_REUSE_SECONDS = 1, 120
