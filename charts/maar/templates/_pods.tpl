@@ -136,7 +136,7 @@ readinessProbe:
 command: [maar]
 args:
   - {{ last . }}
-  {{- if ne (last .) "history" }}
+  {{- if has (last .) (list "operator" "webhook") }}
   - --namespace={{ $.Release.Namespace }}
   {{- end }}
   - --healthz-address={{ get $health "host" }}:{{ $health.port }}

@@ -9,6 +9,7 @@ rules:
       - clusterhistoryqueries.maar.dev
       - commands.bus.volcano.sh
       - cronjobs.batch.volcano.sh
+      - explainqueries.maar.dev
       - historyqueries.maar.dev
       - hypernodes.topology.volcano.sh
       - jobflows.flow.volcano.sh
@@ -19,6 +20,7 @@ rules:
       - namespacequeues.scheduling.volcano.sh
       - numatopologies.nodeinfo.volcano.sh
       - podgroups.scheduling.volcano.sh
+      - queuequeries.maar.dev
       - queues.scheduling.volcano.sh
       - runtimehistories.maar.dev
       - schedulerconfigs.maar.dev

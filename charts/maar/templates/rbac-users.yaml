@@ -15,6 +15,12 @@ rules:
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
     verbs: [get, list, watch]
+  {{- if .Values.explainer.enabled }}
+  # Creating one asks the explainer a question about the namespace.
+  - apiGroups: [maar.dev]
+    resources: [explainqueries, queuequeries]
+    verbs: [create, get, delete]
+  {{- end }}
   # Queues, HyperNodes and settings have no namespace, so only a ClusterRoleBinding shows them.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, queues, queues/status, namespacequeues]
@@ -57,6 +63,21 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [namespacequeues]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # To follow a Job. Whoever may create one can already mount any Secret of the namespace. These
+  # are not in the view role, which is often bound cluster-wide to show the queues.
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+# For `maar job exec`. It stands apart, as it reaches into every pod of the namespace.
+{{ include "maar.role" (list . "ClusterRole" "exec") }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
 ---
 # Never aggregated: it divides the cluster between tenants.
 {{ include "maar.role" (list . "ClusterRole" "manage") }}

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+FAILURES_ENTRY = "first-failures"
+"""Their key in `status.controlledResources`."""
 MOST_FAILURES = 16
 FAILED = "Failed"
 _LONGEST_NAME = 253
@@ -22,6 +24,11 @@ class FirstFailure(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
     exit_code: int | None = None
     rejected: bool = False
 
+    def __str__(self) -> str:
+        code = "" if self.exit_code is None else f" with exit code {self.exit_code}"
+        cause = "" if self.cause == FAILED else f" ({self.cause})"
+        return f"Pod {self.pod} failed first, on node {self.node}{code and ','}{code}{cause}"
+
 
 def encode_failures(failures: Sequence[FirstFailure]) -> str:
     return msgspec.json.encode(failures).decode()
@@ -32,6 +39,12 @@ def decode_failures(text: str) -> list[FirstFailure]:
         return msgspec.json.decode(text, type=list[FirstFailure])[-MOST_FAILURES:]
     except msgspec.DecodeError:
         return []
+
+
+def first_of_attempt(failures: Sequence[FirstFailure], retry: int) -> FirstFailure | None:
+    """Since its last free restart. A pod that its node rejected was replaced, and comes last."""
+    own = (each for each in failures if each.retry == retry)
+    return min(own, key=lambda each: (each.rejected, -each.version, each.at), default=None)
 
 
 def nodes_text(failures: Iterable[FirstFailure]) -> str:

@@ -48,6 +48,9 @@ CLUSTER_HISTORY_QUERY = Kind(
 )
 RUN_TIME_HISTORY = Kind("maar.dev/v1alpha1", "RunTimeHistory", "runtimehistories", namespaced=False)
 
+EXPLAIN_QUERY = Kind("maar.dev/v1alpha1", "ExplainQuery", "explainqueries")
+QUEUE_QUERY = Kind("maar.dev/v1alpha1", "QueueQuery", "queuequeries")
+
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")
 NAMESPACE = Kind("v1", "Namespace", "namespaces", namespaced=False)
@@ -78,6 +81,9 @@ CRD = Kind(
 DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
+SELF_REVIEW = Kind(
+    "authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
+)
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
 
 _RESOURCE = "resource.k8s.io/v1"

@@ -1,6 +1,6 @@
 """Gathers the commands, and takes kubectl's global flags anywhere among their words."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -10,6 +10,7 @@ from maar.cli import (
     debug,
     doctor,
     explain,
+    explainer,
     history,
     job,
     local,
@@ -17,10 +18,12 @@ from maar.cli import (
     queue,
     scheduler,
     settings,
+    shadow,
     top,
     ui,
     webhook,
     whatif,
+    workflows,
 )
 
 _GLOBAL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
@@ -67,11 +70,32 @@ app = typer.Typer(
     # Plain help, like kubectl's. Importing Rich for it would take as long as all the rest.
     rich_markup_mode=None,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"maar {version('maar')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _flags(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
 for module in (
     local,
     job,
     explain,
     queue,
+    workflows,
     top,
     history,
     ui,
@@ -80,8 +104,10 @@ for module in (
     doctor,
     debug,
     settings,
+    shadow,
     operator,
     scheduler,
     webhook,
+    explainer,
 ):
     app.add_typer(module.app)

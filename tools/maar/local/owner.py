@@ -11,9 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from maar.local.cluster import COMPONENTS, HISTORY, LocalCluster
 from maar.kube.errors import ApiError
 from maar.local.demo import Demo
+from maar.local.cluster import COMPONENTS, EXPLAINER, HISTORY, LocalCluster
 from maar.local.errors import LocalClusterError
 from maar.local.features import check_supported
 from maar.local.hardware import Hardware
@@ -67,7 +67,7 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
     """Maar's components come back, as under a Deployment. The control plane does not."""
     for child in cluster.children.values():
         if child.crashed:
-            if child.name not in (*COMPONENTS, HISTORY):
+            if child.name not in (*COMPONENTS, EXPLAINER, HISTORY):
                 raise LocalClusterError(child.last_words())
             report(f"The {child.name} exited; restarting it. See {child.log_path}")
             child.start()

@@ -35,8 +35,12 @@ class _Metadata(msgspec.Struct, rename="camel"):
     managed_fields: list[_Manager] | None = None
 
 
+class _User(msgspec.Struct):
+    username: str = ""
+
+
 class Request(msgspec.Struct, rename="camel"):
-    """It leaves out who asks. Only the API server can know that, so its CEL decides on rights."""
+    """Any caller can claim to be any user, so the API server's own CEL decides on rights."""
 
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE"]
@@ -45,6 +49,7 @@ class Request(msgspec.Struct, rename="camel"):
     object: Object | None = None
     old_object: Object | None = None
     options: _Options | None = None
+    user_info: _User = msgspec.field(default_factory=_User)
 
     def __post_init__(self) -> None:
         if self.operation != "DELETE" and self.object is None:
@@ -131,3 +136,9 @@ def _clip(text: str) -> str:
     """Drops the middle, where a user's long value is: the fix comes last."""
     half = _LONGEST_TEXT // 2
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
+
+
+def added_warnings(warnings: Iterable[str], before: Iterable[str]) -> list[str]:
+    """An update is warned only of what it brings."""
+    known = set(before)
+    return [each for each in warnings if each not in known]

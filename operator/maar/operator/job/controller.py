@@ -8,8 +8,9 @@ from maar.api import keys, kinds
 from maar.api.command import Command
 from maar.api.job import Job, JobPhase, JobState
 from maar.api.kinds import object_key
+from maar.api.namespace_queue import namespace_queue_key
 from maar.api.podgroup import PodGroup
-from maar.api.queue import Queue
+from maar.api.queue_lineage import lineage_of, with_ancestors
 from maar.api.time_limits import is_limited
 from maar.api.views import PodView
 from maar.kube.client import Client
@@ -181,7 +182,7 @@ class JobController:
         """Returns the seconds after which the Job needs another pass even if nothing changes."""
         if job.status.state.phase is None and await self._owners.holds(job, wake=self.work.add):
             return None
-        now = time.time()
+        now, monotonic = time.time(), time.monotonic()
         checked = expected.checked_spec(job)
         observed = Observed(
             members=expected.pods.members(now),
@@ -189,8 +190,10 @@ class JobController:
             commands=commands,
             prerequisites=expected.prerequisites,
             obstacle=expected.obstacle,
+            postponed=expected.timeouts.postponed(now, monotonic),
         )
         writes = plan(job, checked, observed, now)
+        expected.timeouts.follow(writes.timeouts, now, monotonic)
         if writes.delete_job and await self._owners.holds(job, wake=self.work.add):
             writes.delete_job = False
         expected.rest_seconds = (
@@ -246,11 +249,13 @@ class JobController:
         return bool(queue and queue.spec.extend_clusters)
 
     def _has_deadline(self, job: Job) -> bool:
-        path: dict[str, Queue] = {}
-        name: str | None = job.spec.queue
-        while name and name not in path and (queue := self._caches.queues.get(name)):
-            path[name], name = queue, queue.parent
-        return is_limited(job.metadata.annotations, list(path.values()))
+        queues, owns = self._caches.queues, self._caches.namespace_queues
+        key = namespace_queue_key(job.metadata.namespace, job.spec.queue)
+        if key and (own := owns.get(key)):
+            path = lineage_of(own, owns.get, queues.get).queues
+        else:
+            path = with_ancestors(job.spec.queue, queues.get)
+        return is_limited(job.metadata.annotations, path)
 
     def _announce(self, job: Job, state: JobState, notices: list[Notice]) -> None:
         if state.phase != job.status.state.phase:

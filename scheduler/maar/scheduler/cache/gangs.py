@@ -22,6 +22,7 @@ from maar.scheduler.cache.history import History
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
+    Attempt,
     Backoff,
     Binding,
     Blocked,
@@ -111,6 +112,7 @@ class Gang:
     is_recovered: bool = False
     state: State = field(default_factory=Pending)
     claim: Claim = field(default_factory=Claim)
+    attempt: Attempt | None = None
     blocked: Blocked | None = None
     backoff: Backoff | None = None
     diagnosed: Diagnosed | None = None
@@ -366,6 +368,10 @@ class Gang:
         if missing == len(self.waiting):
             return {name: amount for name, amount in self.asked.items() if amount}
         return requests_of(map(self.waiting.__getitem__, nsmallest(missing or 1, self.waiting)))
+
+    def name_for(self, namespace: str) -> str:
+        """In a message on that namespace's objects. Tenants read each other's names nowhere."""
+        return self.job or self.key if namespace == self.namespace else "another gang"
 
     @property
     def charged(self) -> "Queue":
