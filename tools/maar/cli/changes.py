@@ -71,6 +71,8 @@ async def send_command(
     """Waits until the operator has taken the Command, and returns its target anew."""
     import asyncio
 
+    from maar.kube.errors import ApiError
+
     name, uid = body["metadata"]["name"], body["metadata"]["uid"]
     target = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid}
     metadata = {
@@ -87,8 +89,8 @@ async def send_command(
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
     except TimeoutError:
-        fail(
+        raise ApiError(
             f'the operator has not taken {action} for "{name}" in {COMMAND_SECONDS} s; '
             f"Command {key} acts when it does. Try `maar doctor`"
-        )
+        ) from None
     return await require(client, kind, key_of(body))

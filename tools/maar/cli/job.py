@@ -135,10 +135,10 @@ def suspend(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Stop Jobs' pods, and keep the Jobs to be resumed."""
-    change_each(kinds.JOB, names, _suspend, kubeconfig, context, namespace)
+    change_each(kinds.JOB, names, suspend_job, kubeconfig, context, namespace)
 
 
-async def _suspend(client: "Client", body: Object, namespace: str) -> str:
+async def suspend_job(client: "Client", body: Object, namespace: str) -> str:
     _check_not_ended(body, "suspended")
     # Sent even if it looks needless: an earlier Command may still be on its way.
     after = await send_command(client, kinds.JOB, body, "AbortJob", namespace)
@@ -152,10 +152,10 @@ def resume(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Let suspended Jobs run again."""
-    change_each(kinds.JOB, names, _resume, kubeconfig, context, namespace)
+    change_each(kinds.JOB, names, resume_job, kubeconfig, context, namespace)
 
 
-async def _resume(client: "Client", body: Object, namespace: str) -> str:
+async def resume_job(client: "Client", body: Object, namespace: str) -> str:
     _check_not_ended(body, "resumed")
     await send_command(client, kinds.JOB, body, "ResumeJob", namespace)
     return "resumed" if phase_of(body) in _SUSPENDED else "was not suspended"
@@ -166,10 +166,10 @@ def delete(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Delete Jobs, and their pods with them."""
-    change_each(kinds.JOB, names, _delete, kubeconfig, context, namespace)
+    change_each(kinds.JOB, names, delete_job, kubeconfig, context, namespace)
 
 
-async def _delete(client: "Client", body: Object, namespace: str) -> str:
+async def delete_job(client: "Client", body: Object, namespace: str) -> str:
     uid = body["metadata"]["uid"]
     await client.delete(kinds.JOB, key_of(body), uid=uid, propagationPolicy="Background")
     return "deleted"

@@ -65,18 +65,22 @@ def _gpus(container: Object) -> int:
 
 def duration_of(job: Object) -> str:
     """How long its latest run has lasted."""
+    run = latest_run(job)
+    return span((run[1] or time.time()) - run[0]) if run else NONE
+
+
+def latest_run(job: Object) -> tuple[float, float | None] | None:
+    """Its start, and its end if it has one."""
     entered = {
         each["status"]: parse_time(each["lastTransitionTime"])
         for each in job.get("status", {}).get("conditions", ())
         if each.get("lastTransitionTime")
     }
     if phase_of(job) == "Pending" or (start := entered.pop("Running", None)) is None:
-        return NONE
+        return None
     phases = [each["status"] for each in job["status"]["conditions"]]
     later = phases[len(phases) - phases[::-1].index("Running") :]
-    return span(
-        min((entered[each] for each in later if each in entered), default=time.time()) - start
-    )
+    return start, min((entered[each] for each in later if each in entered), default=None)
 
 
 def start_of(group: Object | None) -> str:

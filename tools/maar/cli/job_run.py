@@ -9,7 +9,7 @@ import typer
 from maar.api import keys, kinds
 from maar.api.kinds import Object, key_of
 from maar.cli import submitting
-from maar.cli.changes import key_for, send_command
+from maar.cli.changes import NotDoneError, key_for, send_command
 from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, note, require, warn
 from maar.cli.connection import run as connect_and_run
 from maar.cli.job_flags import Follow, Name, WithCommand, command_in
@@ -206,14 +206,10 @@ def retry(
     async def submit(client: "Client", namespace: str) -> Object:
         old = await require(client, kinds.JOB, key_for(kinds.JOB, namespace, name))
         subject = f'job "{old["metadata"]["name"]}"'
-        if phase_of(old) not in ENDED:
-            fail(f"{subject} cannot be retried: it is {phase_of(old)}, and has not ended")
-        if phase_of(old) == "Aborted" and not new_name:
-            job = await send_command(client, kinds.JOB, old, "ResumeJob", namespace)
-            outcome = "resumed"
-        else:
-            job = await _submit_copy(client, old, new_name)
-            outcome = f'retried as job "{job["metadata"]["name"]}"'
+        try:
+            outcome, job = await retry_job(client, old, new_name)
+        except NotDoneError as error:
+            fail(f"{subject} {error}")
         if output:
             print_object(job, output)
         else:
@@ -223,6 +219,17 @@ def retry(
     job = connect_and_run(submit, kubeconfig, context, namespace)
     if follow:
         _follow(job, kubeconfig, context)
+
+
+async def retry_job(client: "Client", old: Object, new_name: str) -> tuple[str, Object]:
+    """What was done, in words, and the Job that is to run."""
+    if phase_of(old) not in ENDED:
+        raise NotDoneError(f"cannot be retried: it is {phase_of(old)}, and has not ended")
+    if phase_of(old) == "Aborted" and not new_name:
+        namespace = old["metadata"]["namespace"]
+        return "resumed", await send_command(client, kinds.JOB, old, "ResumeJob", namespace)
+    job = await _submit_copy(client, old, new_name)
+    return f'retried as job "{job["metadata"]["name"]}"', job
 
 
 async def _submit_copy(client: "Client", old: Object, name: str) -> Object:

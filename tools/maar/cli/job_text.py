@@ -60,7 +60,7 @@ def description(
     if events is None:
         lines += ["", "Events: you may not list them"]
     else:
-        latest = sorted(events, key=_last_seen)[-_MOST_EVENTS:]
+        latest = sorted(events, key=last_seen)[-_MOST_EVENTS:]
         lines += section("Events", [_event(each) for each in latest])
     if phase_of(job) == "Pending":
         explain = f"maar explain job/{metadata['name']} -n {metadata['namespace']}"
@@ -82,14 +82,14 @@ def _task(task: Object, status: Object) -> Object:
     }
 
 
-def _last_seen(event: Object) -> str:
+def last_seen(event: Object) -> str:
     return str(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
 
 
 def _event(event: Object) -> Object:
     count = event.get("count") or 1
     return {
-        "AGE": age(_last_seen(event)) + (f" (x{count})" if count > 1 else ""),
+        "AGE": age(last_seen(event)) + (f" (x{count})" if count > 1 else ""),
         "TYPE": event.get("type", ""),
         "REASON": event.get("reason", ""),
         "MESSAGE": event.get("message", ""),

@@ -59,7 +59,7 @@ def idle_gpus(
     run = SnapshotRun(snapshot, now)
     nodes = run.cache.nodes
     run.cache.settle_devices()
-    names = [each for each in ([resource] if resource else _gpus(nodes)) if _has(nodes, each)]
+    names = [each for each in ([resource] if resource else gpu_resources(nodes)) if _has(nodes, each)]
     if not names:
         return IdleReport((), (f"No node has any {resource or 'GPUs'}.",))
     idle = {name: _idle(nodes, name) for name in names}
@@ -74,7 +74,7 @@ def idle_gpus(
     return IdleReport(tuple(found), left_out=left_out)
 
 
-def _gpus(nodes: Nodes) -> Iterator[str]:
+def gpu_resources(nodes: Nodes) -> Iterator[str]:
     """Whole devices. A claimed one counts under its class, and not again under another name."""
     for name in sorted(nodes.total):
         is_part = name in _PARTS_OF_CARDS or f".{CLASS_KEY}" in name

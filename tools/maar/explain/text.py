@@ -34,10 +34,25 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
     facts = {
         "Reason": answer.reason or ("none is recorded yet" if answer.waits else ""),
         "Replay": answer.replayed_reason,
-        "Place": _place(answer.place) if answer.place else "",
+        "Place": place_text(answer.place) if answer.place else "",
         "Start": answer.start.summary if answer.start else "",
     }
     yield [f"{f'{label}:':8}{text}" for label, text in facts.items() if text]
+    yield from details_of(answer)
+    if answer.suggestions:
+        yield [
+            _MAY_START if answer.left_out else _WOULD_START,
+            *(
+                line
+                for number, suggestion in enumerate(answer.suggestions, 1)
+                for line in _suggestion(number, suggestion)
+            ),
+        ]
+    yield list(answer.notes)
+
+
+def details_of(answer: Explanation) -> Iterator[list[str]]:
+    """The sections between the reason and the suggestions."""
     if answer.lighter_users:
         yield ["Who goes first by fair share:", *map(_lighter_user, answer.lighter_users)]
     for narrowing in answer.narrowing:
@@ -59,19 +74,9 @@ def _sections(answer: Explanation) -> Iterator[list[str]]:
                 for each in answer.avoided_nodes
             ),
         ]
-    if answer.suggestions:
-        yield [
-            _MAY_START if answer.left_out else _WOULD_START,
-            *(
-                line
-                for number, suggestion in enumerate(answer.suggestions, 1)
-                for line in _suggestion(number, suggestion)
-            ),
-        ]
-    yield list(answer.notes)
 
 
-def _place(place: Place) -> str:
+def place_text(place: Place) -> str:
     text = f'{place.position} of {place.of} waiting in queue "{place.queue}"'
     if place.ahead and (more := place.position - 1 - len(place.ahead)):
         return f"{text}, behind {', '.join(place.ahead)} and {more} more"
@@ -130,13 +135,17 @@ def _holding(holder: Holder) -> str:
     return holder.holds + queue + (f", until {holder.until}" if holder.until else "")
 
 
-def _suggestion(number: int, suggestion: Suggestion) -> Iterator[str]:
+def aside_of(suggestion: Suggestion) -> str:
     asides = {
         "delete it and submit it again": suggestion.resubmit,
         f"evicts {counted(suggestion.evicts, 'pod')}": suggestion.evicts,
         "checked only as far as admission, since it has no pods yet": suggestion.admits_only,
     }
-    aside = "; ".join(text for text, applies in asides.items() if applies)
+    return "; ".join(text for text, applies in asides.items() if applies)
+
+
+def _suggestion(number: int, suggestion: Suggestion) -> Iterator[str]:
+    aside = aside_of(suggestion)
     for index, change in enumerate(suggestion.changes, 1):
         lead = f"{number}." if index == 1 else "   and"
         ending = f" ({aside})" if aside and index == len(suggestion.changes) else ""

@@ -13,7 +13,7 @@ from maar.cli.job_pods import Selection, failure_in, has_log, list_pods, statuse
 from maar.cli.job_text import last_seen
 from maar.cli.job_topology import domain_rows, partition_rows
 from maar.explain.reading import read_and_explain
-from maar.explain.text import details_of, place_text
+from maar.explain.text import aside_of, details_of, place_text
 from maar.kube.client import Client
 from maar.kube.errors import ForbiddenError
 from maar.ui.parts.jobs import row_of
@@ -57,6 +57,7 @@ async def explanation(client: Client, request: Request) -> Object:
     return answer.document() | {
         "waits": answer.waits,
         "placeText": place_text(answer.place) if answer.place else "",
+        "asides": list(map(aside_of, answer.suggestions)),
         "details": [section for section in details_of(answer) if section],
     }
 

@@ -16,7 +16,7 @@ export const parts = ["job", "explanation", "map"];
 const CHANGES = {
   suspend: { states: ["waiting", "running"], effect: "Its pods are stopped, and lose what they have not saved. You can resume it later." },
   resume: { states: ["suspended"], effect: "It waits in its queue again, and then starts from the beginning." },
-  retry: { states: ["failed", "completed"], effect: "It runs again as a new Job. This one keeps its logs." },
+  retry: { states: ["failed", "completed"], effect: "It runs again as a new Job. This one keeps its logs, and its claims, which the new one mounts." },
   delete: { states: ["waiting", "running", "suspended", "failed", "completed"], effect: "The Job, its pods and their logs are deleted. This cannot be undone." },
 };
 const POD_STATES = { Running: "running", Succeeded: "completed", Failed: "failed", Terminating: "suspended" };
