@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -104,29 +105,23 @@ class Demo:
             if phases.count("Pending") + phases.count(None) < _MOST_WAITING:
                 self._submit(team, seconds=self._chance.randint(90, 360))
 
-    def _queues(self) -> list[Object]:
-        def gpus(part: float) -> Object:
-            return {GPU: str(round(self._gpus * part))}
+    def _queues(self) -> Iterator[Object]:
+        """Parents first."""
 
-        queues: list[Object] = [
-            {"metadata": {"name": name}, "spec": {"weight": weight}}
-            for name, weight in (("research", 68), ("product", 32))
-        ]
+        def quota(*teams: Team) -> Object:
+            def gpus(times: float) -> Object:
+                return {GPU: str(sum(int(self._gpus * each.share * times) for each in teams))}
+
+            return {"guarantee": {"resource": gpus(1 / 3)}, "deserved": gpus(1), "capability": gpus(1.4)}
+
+        for parent in ("research", "product"):
+            below = [team for team in TEAMS if team.parent == parent]
+            yield {"metadata": {"name": parent}, "spec": quota(*below)}
         for team in TEAMS:
-            budget = f"{GPU}={round(self._gpus * team.share * 24)}"
-            annotations = {keys.BUDGET: budget, keys.BUDGET_PERIOD: "day"}
-            spec = {
-                "parent": team.parent,
-                "weight": round(team.share * 100),
-                "capability": gpus(team.share * 1.4),
-            }
-            queues.append({"metadata": {"name": team.name, "annotations": annotations}, "spec": spec})
-            spec["guarantee"] = {"resource": gpus(team.share / 3)}
-        for parent in queues[:2]:
-            below = (team for team in TEAMS if team.parent == kinds.key_of(parent))
-            total = sum(round(self._gpus * (team.share / 3)) for team in below)
-            parent["spec"]["guarantee"] = {"resource": {GPU: str(total)}}
-        return [*queues, {"metadata": {"name": "inference"}, "spec": {"parent": "product", "weight": 6}}]
+            budget = f"{GPU}={round(self._gpus * team.share * 36)}"
+            metadata = {"name": team.name, "annotations": {keys.BUDGET: budget, keys.BUDGET_PERIOD: "day"}}
+            yield {"metadata": metadata, "spec": {"parent": team.parent, **quota(team)}}
+        yield {"metadata": {"name": "inference"}, "spec": {"parent": "product"}}
 
     def _reserve(self, name: str, labels: Object, *, after: int, seconds: int, **more: object) -> None:
         start = time.time() + after
