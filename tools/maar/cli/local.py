@@ -23,7 +23,7 @@ Directory = Annotated[
     ),
 ]
 _DEFAULT_DIRECTORY = Path(".maar")
-_DEMO_NODES, _DEMO_SIZES = 54, range(16, 501)
+_DEMO_NODES, _DEMO_SIZES = 56, range(16, 501)
 
 
 @app.command()
@@ -31,7 +31,7 @@ def up(
     directory: Directory = _DEFAULT_DIRECTORY,
     nodes: Annotated[
         int | None,
-        typer.Option(min=0, max=5000, help="How many nodes to simulate: 4, or 54 with --demo."),
+        typer.Option(min=0, max=5000, help="How many nodes to simulate: 4, or 56 with --demo."),
     ] = None,
     demo: Annotated[
         bool, typer.Option("--demo", help="Keep racks of GPU nodes busy with five teams' Jobs.")
@@ -69,7 +69,7 @@ def up(
     if demo and (nodes not in _DEMO_SIZES or gpu_mode is not GpuMode.EXTENDED):
         sizes = f"{_DEMO_SIZES[0]} to {_DEMO_SIZES[-1]}"
         raise typer.BadParameter(f"it takes {sizes} nodes, with the default --gpu-mode", param_hint="--demo")
-    nodes_per_rack = nodes_per_rack or (6 if demo else None)
+    nodes_per_rack = nodes_per_rack or (7 if demo else None)
     if racks_per_spine and not nodes_per_rack:
         raise typer.BadParameter("also give --nodes-per-rack", param_hint="--racks-per-spine")
     hardware = Hardware(

@@ -58,6 +58,7 @@ class Demo:
 
     def start(self) -> None:
         self._set_up()
+        self._break_node_until_suspect()
         for team in TEAMS:
             self._children.wait_for(f"the queue {team.name}", partial(self._accepts_jobs, team))
         self._fill()
@@ -76,9 +77,7 @@ class Demo:
             self._kube.create(kinds.NAMESPACE, {"metadata": {"name": team.name}})
             for role in ("view", f"{RELEASE}-view", f"{RELEASE}-edit"):
                 self._kube.create(_ROLE_BINDING, _binding(team, role))
-        broken, cordoned, booked = (self._nodes[len(self._nodes) * n // 9] for n in (1, 4, 6))
-        failure = {"metadata": {"annotations": {keys.SIMULATED_FAILURE: "Error"}}}
-        self._kube.patch(kinds.NODE, kinds.key_of(broken), failure)
+        cordoned, booked = (self._nodes[len(self._nodes) * n // 9] for n in (4, 6))
         self._kube.patch(kinds.NODE, kinds.key_of(cordoned), {"spec": {"unschedulable": True}})
         node = {_HOSTNAME: kinds.key_of(booked)}
         self._reserve("launch-week", node, after=0, seconds=7 * 86_400, queues=["inference"])
@@ -99,11 +98,19 @@ class Demo:
             rack = {RACK: self._nodes[-1]["metadata"]["labels"][RACK]}
             self._reserve("firmware-update", rack, after=360, seconds=180, leadTime="5m")
             self._maintain_at = now + _MAINTENANCE_EVERY_SECONDS
+        self._break_node_until_suspect()
         for team in TEAMS:
             jobs = self._kube.list(kinds.JOB, team.name)
             phases = [each.get("status", {}).get("state", {}).get("phase") for each in jobs]
             if phases.count("Pending") + phases.count(None) < _MOST_WAITING:
                 self._submit(team, seconds=self._chance.randint(90, 360))
+
+    def _break_node_until_suspect(self) -> None:
+        name = kinds.key_of(self._nodes[len(self._nodes) // 6])
+        history = self._kube.get(kinds.NODE_FAILURE_HISTORY, name) or {}
+        is_suspect = any(not each.get("namespace") for each in history.get("spec", {}).get("suspicions", ()))
+        annotations = {keys.SIMULATED_FAILURE: None if is_suspect else "Error"}
+        self._kube.patch(kinds.NODE, name, {"metadata": {"annotations": annotations}})
 
     def _queues(self) -> Iterator[Object]:
         """Parents first."""

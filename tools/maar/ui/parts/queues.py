@@ -65,13 +65,17 @@ async def lines(client: Client, request: Request) -> Object:
     """By queue: its share, and its waiting gangs in the order in which `maar explain` counts."""
     with suppress(ForbiddenError):
         run = SnapshotRun(await read_snapshot(client, request.scheduler_names), time.time())
-        queues = list(run.cache.queues.by_name.values())
+        unplaced = [each for each in run.cache.gangs.values() if not each.placed]
         run.settle()
+        queues = list(run.cache.queues.by_name.values())
         framework = run.scheduler.framework
         shares = framework.quota_shares or framework.order_shares or framework.reclaim_shares
         work = await read_work(client, request.namespace)
         jobs = {job_rows.group_key(job): job for job in work.jobs}
         ordered = {each.name: sorted(each.pending, key=lambda gang: gang.rank) for each in queues}
+        # What the replay has started still waits in the cluster, and goes first.
+        for gang in (each for each in reversed(unplaced) if each.placed):
+            ordered[gang.queue.name].insert(0, gang)
         return {
             "shares": {each.name: shares.deserved(each) for each in queues} if shares else {},
             "lines": {

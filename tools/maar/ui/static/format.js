@@ -5,6 +5,9 @@ export const sum = (items, of = (each) => each) => items.reduce((n, each) => n +
 export const percent = (part, whole) => `${whole ? (100 * part) / whole : 0}%`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** Without the opening that Volcano's clients look for. */
+export const reason = (text) => capital(text.replace(/^\d+\/\d+ tasks in gang unschedulable: /, ""));
+
 const NUMBERS = [0, 1, 2].map((n) => new Intl.NumberFormat("en", { maximumFractionDigits: n }));
 export const number = (value) => NUMBERS[value >= 100 ? 0 : value >= 1 ? 1 : 2].format(value);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

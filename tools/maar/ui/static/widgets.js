@@ -41,7 +41,7 @@ export const command = (text) => h("pre.command", { tabindex: 0 }, h("code", tex
 export const notice = (title, ...content) => h(".notice", h("h3", title), content);
 
 export const notes = (lines = []) =>
-  lines.map((line) => h("p.note", sign("ⓘ"), capital(line)));
+  lines.map((line) => h("p.note", capital(line)));
 
 export const tenantNote = (namespace) =>
   namespace ? `Only namespace ${namespace}: you may not read the others.` : "";

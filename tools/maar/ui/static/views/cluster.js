@@ -9,6 +9,21 @@ import { card, command, loaded, notes, notice, queueLink, resourceChoice, stat, 
 export const title = "Cluster";
 export const parts = ["map", "summary", "idle"];
 
+const MOST_CAUSES = 4;
+/** For the causes whose names do not say enough. */
+const BRIEFLY = {
+  starting: "about to be taken",
+  reserved: "reserved for a job",
+  quota: "beyond a queue's quota",
+  guaranteed: "guaranteed to other queues",
+  budget: "beyond a queue's budget",
+  turn: "awaiting a job's turn",
+  gang: "too few for a whole job",
+  blocked: "wanted by blocked jobs",
+  maintenance: "kept for maintenance",
+  suspect: "on suspect nodes",
+  idle: "not asked for",
+};
 const NO_MAP =
   "The map takes the right to list and watch nodes, and pods in every namespace. Your own work is under Jobs.";
 
@@ -39,16 +54,17 @@ export function render({ parts: { map, summary, idle }, parameters }) {
 }
 
 function answer(idle, report) {
-  if (!report) return idle ? "The cluster now" : h("span.muted", "Working out why GPUs are idle…");
+  if (!report) return idle ? h("strong", "The cluster now") : h("span.muted", "Working out why GPUs are idle…");
   const { resource, waitingGangs, causes } = report;
   const few = amount(resource, report.idle);
   const are = few === "1" ? `1 ${unit(resource)} is` : `${few} ${units(resource)} are`;
   const wait = `${counted(waitingGangs, "job")} wait${waitingGangs === 1 ? "s" : ""}`;
-  if (!report.idle) return `Every ${unit(resource)} is in use, and ${waitingGangs ? wait : "no job waits"}.`;
-  if (!waitingGangs) return `${are} idle, and no job waits for any.`;
-  const [main] = causes;
-  const share = main.amount === report.idle ? "" : `${amount(resource, main.amount)} `;
-  return [h("strong", `${are} idle while ${wait}: `), `${share}${main.summary}.`];
+  if (!report.idle) return h("strong", `Every ${unit(resource)} is in use, and ${waitingGangs ? wait : "no job waits"}.`);
+  if (!waitingGangs) return h("strong", `${are} idle, and no job waits for any.`);
+  const told = causes.slice(0, MOST_CAUSES).map((each) => `${amount(resource, each.amount)} ${BRIEFLY[each.cause] ?? each.cause}`);
+  const rest = sum(causes.slice(MOST_CAUSES), (each) => each.amount);
+  if (rest) told.push(`${amount(resource, rest)} for other reasons`);
+  return [h("strong", `${are} idle while ${wait}: `), h("span.muted", `${told.join(", ")}.`)];
 }
 
 function stats(map, nodes, report, summary) {
@@ -97,7 +113,7 @@ function legend({ resource, resources }, nodes, causes) {
 function whyIdle(idle, report) {
   const row = ({ cause, amount: count, summary, gangs = [], moreGangs }) => {
     const others = moreGangs > 0 && (gangs.length ? ` and ${moreGangs} more` : counted(moreGangs, "other job"));
-    const whose = (gangs.length > 0 || others) && h("p.muted.small", "For ", gangs.join(", "), others);
+    const whose = (gangs.length > 0 || others) && h("p.muted.small", "Waiting: ", gangs.join(", "), others);
     const figure = h("b", amount(report.resource, count));
     return h("li", { "data-key": cause }, causeSwatch(lookOfCause(cause)), figure, h("div", capital(summary), whose));
   };

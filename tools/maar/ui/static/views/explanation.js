@@ -1,7 +1,7 @@
 // The lead of a waiting Job's page: what `maar explain` says.
 
 import { h } from "../dom.js";
-import { capital, until } from "../format.js";
+import { capital, reason, until } from "../format.js";
 import { command, loaded, notes } from "../widgets.js";
 
 export function explanation(job, answer) {
@@ -12,7 +12,7 @@ export function explanation(job, answer) {
     { "data-key": "why" },
     h(
       ".columns",
-      h("div", h("h2", "Why it waits"), h("p.answer", capital(known.reason || job.reason || "No reason is recorded yet.")), known.placeText && h("p.muted", known.placeText)),
+      h("div", h("h2", "Why it waits"), h("p.answer", reason(known.reason || job.reason || "No reason is recorded yet.")), known.placeText && h("p.muted", known.placeText)),
       h("div", h("h2", "When"), h("p.answer", when), known.start && h("p.muted", capital(known.start.summary))),
     ),
     loaded(answer, "what would start it", remedies),

@@ -107,7 +107,7 @@ function pods({ pods, morePods, state }) {
 function plainTable(rows) {
   const column = (name) => ({
     title: capital(name.toLowerCase().replace("-", " ")),
-    cell: (row) => String(row[name]).replace(/^<none>$/, "–"),
+    cell: ({ [name]: value }) => value === "<none>" ? "–" : name === "ENDED" ? ago(Date.parse(value) / 1000) : String(value),
   });
   return table(Object.keys(rows[0]).map(column), rows);
 }

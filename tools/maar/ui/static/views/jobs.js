@@ -2,7 +2,7 @@
 
 import { here } from "../address.js";
 import { h } from "../dom.js";
-import { ago, capital, number, sum, until } from "../format.js";
+import { ago, capital, number, reason, sum, until } from "../format.js";
 import { badge, command, heading, loaded, notice, queueLink, select, table, tabs, tenantNote, workLink } from "../widgets.js";
 
 export const title = "Jobs";
@@ -20,7 +20,7 @@ const COLUMNS = [
   { title: "Created", sort: "created", class: "minor", cell: (job) => ago(job.created) },
   { title: "Ran for", class: "minor", cell: (job) => given(job.duration) },
   { title: "Starts", sort: "start", cell: (job) => given(until(job.start)) },
-  { title: "Reason", class: "wide reason", cell: (job) => h("span.muted", { title: job.reason }, job.reason) },
+  { title: "Reason", class: "wide reason", cell: (job) => h("span.muted", { title: job.reason }, reason(job.reason)) },
 ];
 
 export function render({ parts: { jobs }, parameters }) {

@@ -2,7 +2,7 @@
 
 import { jobsAddress } from "../address.js";
 import { h } from "../dom.js";
-import { amount, isInBytes, moment, number, percent, sum, unit, units, until } from "../format.js";
+import { amount, duration, isInBytes, now, number, percent, reason, sum, unit, units, until } from "../format.js";
 import { lookOf } from "../palette.js";
 import { badge, heading, loaded, notes, notice, queueLink, resourceChoice, table, workLink } from "../widgets.js";
 
@@ -90,11 +90,11 @@ function gauge(queue, figures, resource, isParent) {
 function budget(queue, resource, hours) {
   const [spent, whole] = [queue.spentHours[resource] ?? 0, queue.budgetHours[resource]];
   if (whole == null) return none();
+  const renewal = h("span.muted", `· renews in ${duration(queue.renews - now())} `);
   return h(
     ".budget",
-    h("span", `${hours(spent)} of ${hours(whole)} h`, spent >= whole && badge("failed", "Spent")),
+    h("span", `${hours(spent)} of ${hours(whole)} h `, renewal, spent >= whole && badge("failed", "Spent")),
     h(".track", h("span.fill", { style: { width: percent(Math.min(spent, whole), whole) } })),
-    h("span.muted.small", `renews ${moment(queue.renews)}`),
   );
 }
 
@@ -102,7 +102,7 @@ function waiting({ lines, counts, isOwn }) {
   const busy = Object.keys(lines).filter((queue) => counts[queue]).sort();
   if (!sum(Object.values(counts))) return h("section.card", h("p.muted", "Nobody waits."));
   const entry = (work) =>
-    h("li", { "data-key": work.name }, h(".spread", workLink({ isJob: false, ...work }), h("b", until(work.start))), h("p.muted.small.clamp", work.reason));
+    h("li", { "data-key": work.name }, h(".spread", workLink({ isJob: false, ...work }), h("b", until(work.start))), h("p.muted.small.clamp", reason(work.reason)));
   const line = (queue) => {
     const [first, rest] = [lines[queue].slice(0, SHOWN_WAITING), lines[queue].slice(SHOWN_WAITING)];
     return h(
