@@ -15,6 +15,7 @@ from maar.api.times import format_time
 from maar.kube.errors import ApiError
 from maar.local.cluster import RELEASE, LocalCluster
 from maar.local.gpus import GPU
+from maar.local.identity import write_private
 from maar.local.nodes import RACK, SPINE
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -53,6 +54,8 @@ class Demo:
         self._nodes = sorted(self._kube.list(kinds.NODE), key=_number)
         self._gpus = sum(int(each["status"]["allocatable"][GPU]) for each in self._nodes)
         self._users = {team: cluster.as_user(team.user) for team in TEAMS}
+        tenant = self._users[TEAMS[0]].kubeconfig.read_bytes()
+        write_private(cluster.directory / f"kubeconfig-{TEAMS[0].user}", tenant)
         self._chance, self._numbers = random.Random(0), count(1)
         self._step_at = self._maintain_at = 0.0
 

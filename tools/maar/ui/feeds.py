@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn, TypeAlias
@@ -32,6 +33,8 @@ class Part(NamedTuple):
     parameters: tuple[str, ...] = ()
     least_seconds: float = 0.5
     """Between two readings."""
+    is_replay: bool = False
+    """It runs the scheduler's core on a copy of the cluster. One does at a time."""
 
 
 def problem_of(error: Exception) -> Object:
@@ -50,19 +53,30 @@ def problem_of(error: Exception) -> Object:
 
 
 class Feed:
-    def __init__(self, watches: Watches, part: Part, request: Request) -> None:
+    def __init__(self, watches: Watches, part: Part, request: Request, replaying: asyncio.Lock) -> None:
         self.latest = b""
         """As JSON. Empty until the first reading."""
         self.listeners: set[asyncio.Event] = set()
         self.left_at = 0.0
         """When a listener last left."""
         self._watches, self._part, self._request = watches, part, request
+        self._turn = replaying if part.is_replay else asyncio.Lock()
+        self._readers: deque[Reader] = deque(maxlen=2)
         self.task = asyncio.create_task(self._run())
+
+    def keep_watches(self) -> None:
+        for watch in (each for reader in self._readers for each in reader.watches):
+            watch.used_at = time.monotonic()
 
     async def _run(self) -> NoReturn:
         while True:
             reader = Reader(self._watches)
-            found, cpu_seconds = await reader.apart(self._read)
+            self._readers.append(reader)
+            await self._turn.acquire()
+            # A thread cannot be cancelled, so it keeps the turn until it ends.
+            reading = asyncio.create_task(reader.apart(self._read))
+            reading.add_done_callback(lambda _: self._turn.release())
+            found, cpu_seconds = await asyncio.shield(reading)
             if found != self.latest:
                 self.latest = found
                 for listener in self.listeners:
@@ -84,8 +98,6 @@ class Feed:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
-            for watch in reader.revisions:
-                watch.used_at = now
             has_changed = any(each.revision != seen for each, seen in reader.revisions.items())
             is_due = now - began >= max(least_seconds, 0 if has_changed else _STALE_SECONDS)
             if is_due and self.listeners:
@@ -95,13 +107,14 @@ class Feed:
 class Feeds:
     def __init__(self, watches: Watches) -> None:
         self._watches = watches
+        self._replaying = asyncio.Lock()
         self._feeds: dict[tuple[Part, Request], Feed] = {}
 
     @contextmanager
     def following(self, part: Part, request: Request, changed: asyncio.Event) -> Iterator[Feed]:
         key = part, request.with_only(part.parameters)
         if key not in self._feeds:
-            self._feeds[key] = Feed(self._watches, *key)
+            self._feeds[key] = Feed(self._watches, *key, self._replaying)
         feed = self._feeds[key]
         feed.listeners.add(changed)
         try:
@@ -120,6 +133,8 @@ class Feeds:
             while True:
                 await asyncio.sleep(_LINGER_SECONDS)
                 self.drop_unheard(for_seconds=_LINGER_SECONDS)
+                for feed in self._feeds.values():
+                    feed.keep_watches()
         finally:
             for feed in self._feeds.values():
                 feed.task.cancel()

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -27,6 +27,8 @@ class Reader(Client):
     """
 
     def __init__(self, watches: Watches) -> None:
+        self.watches: set[Watch] = set()
+        """Those that it has read, or waits for."""
         self.revisions: dict[Watch, int] = {}
         """Of each watch that it has read, at the first time."""
         self.has_asked = False
@@ -75,15 +77,16 @@ class Reader(Client):
 
     async def _get(self, scope: Scope, key: str) -> Object | None:
         watch = self._watches.covering(scope, name=split_key(key)[1])
-        try:
-            return (await watch.objects()).get(key)
-        finally:
-            self.revisions.setdefault(watch, watch.revision)
+        return (await self._objects(watch)).get(key)
 
     async def _list(self, scope: Scope) -> list[Object]:
         watch, prefix = self._watches.covering(scope), scope.namespace and f"{scope.namespace}/"
+        return [body for key, body in (await self._objects(watch)).items() if key.startswith(prefix)]
+
+    async def _objects(self, watch: Watch) -> Mapping[str, Object]:
+        self.watches.add(watch)
         try:
-            return [body for key, body in (await watch.objects()).items() if key.startswith(prefix)]
+            return await watch.objects()
         finally:
             self.revisions.setdefault(watch, watch.revision)
 

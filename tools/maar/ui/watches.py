@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 from maar.api.kinds import Kind, Object
 from maar.kube.client import Client, decode_reply
-from maar.kube.errors import ApiError, ForbiddenError, NotFoundError
+from maar.kube.errors import ApiError, ForbiddenError, NotFoundError, UnavailableError
 from maar.kube.informer import Informer
 
 _UNUSED_SECONDS = 120
@@ -37,7 +37,6 @@ class Watch:
             watches.client,
             scope.kind,
             _decode,
-            optional=False,
             namespace=scope.namespace,
             **dict(scope.query),
         )
@@ -58,16 +57,19 @@ class Watch:
         return self._informer.store.objects
 
     def stop(self) -> None:
-        self.revision += 1
         self._task.cancel()
+        self._end(self.refusal or UnavailableError("it has not answered"))
 
     async def _run(self) -> None:
         try:
             await self._informer.run()
         except ApiError as error:
-            self.refusal = error
-            self.revision += 1
-            self._informer.store.synced.set()
+            self._end(error)
+
+    def _end(self, refusal: ApiError) -> None:
+        self.refusal = refusal
+        self.revision += 1
+        self._informer.store.synced.set()
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         self.revision += 1

@@ -12,11 +12,17 @@ export function explanation(job, answer) {
     { "data-key": "why" },
     h(
       ".columns",
-      h("div", h("h2", "Why it waits"), h("p.answer", reason(known.reason || job.reason || "No reason is recorded yet.")), known.placeText && h("p.muted", known.placeText)),
-      h("div", h("h2", "When"), h("p.answer", when), known.start && h("p.muted", capital(known.start.summary))),
+      h("div", h("h2", "Why it waits"), why(known.reason || job.reason || "No reason is recorded yet.")),
+      h("div", h("h2", "When"), h("p.answer", when), known.start && h("p.muted", capital(known.start.summary)), known.placeText && h("p.muted", `It is number ${known.placeText}.`)),
     ),
     loaded(answer, "what would start it", remedies),
   );
+}
+
+/** The first sentence leads, and the other clauses follow as a list. */
+function why(text) {
+  const [first, ...rest] = reason(text).split(/[.;] /);
+  return [h("p.answer", first), h("ul.clauses", rest.map((each) => h("li", capital(each))))];
 }
 
 function remedies(answer) {

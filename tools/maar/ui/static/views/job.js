@@ -11,7 +11,7 @@ import { badge, card, loaded, queueLink, select, stat, table } from "../widgets.
 import { explanation } from "./explanation.js";
 
 export const title = "Job";
-export const parts = ["job", "explanation", "map"];
+export const parts = ["job", "map", "explanation"];
 
 const CHANGES = {
   suspend: { states: ["waiting", "running"], effect: "Its pods are stopped, and lose what they have not saved. You can resume it later." },
