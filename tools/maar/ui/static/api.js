@@ -28,7 +28,7 @@ export async function stream(path, parameters, signal, onMessage) {
   const response = await request(`${path}?${new URLSearchParams(parameters)}`, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let partial = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (partial + chunk.value).split("\n");
     partial = lines.pop();
     for (const line of lines) onMessage(JSON.parse(line));

@@ -112,7 +112,8 @@ addEventListener("input", ({ target }) => {
   if (input) view.actions[input](page, target);
   if (!parameter) return;
   const from = path;
-  const set = () => from === path && go(here({ [parameter]: target.value, page: "" }), { replace: true });
+  const set = () =>
+    from === path && go(here({ [parameter]: target.value, page: "" }), { replace: true });
   clearTimeout(typingTimer);
   if (target.type === "search") typingTimer = setTimeout(set, TYPING_MS);
   else set();

@@ -2,7 +2,10 @@
 
 import { clock, day } from "./format.js";
 
-const STEPS = [60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800, 1_209_600];
+const STEPS = [
+  60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
+  1_209_600,
+];
 
 /** At most `most` round times of the local day within the period, each with its label. */
 export function ticks(from, to, most) {

@@ -6,7 +6,8 @@ export const percent = (part, whole) => `${whole ? (100 * part) / whole : 0}%`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** Without the opening that Volcano's clients look for. */
-export const reason = (text) => capital(text.replace(/^\d+\/\d+ tasks in gang unschedulable: /, ""));
+export const reason = (text) =>
+  capital(text.replace(/^\d+\/\d+ tasks in gang unschedulable: /, ""));
 
 const NUMBERS = [0, 1, 2].map((n) => new Intl.NumberFormat("en", { maximumFractionDigits: n }));
 export const number = (value) => NUMBERS[value >= 100 ? 0 : value >= 1 ? 1 : 2].format(value);
@@ -25,7 +26,8 @@ export const units = (resource) => unit(resource) + (isInBytes(resource) ? "" : 
 
 export function duration(seconds) {
   const s = Math.max(Math.round(seconds), 0);
-  const pair = (big, a, small, b) => `${Math.floor(big)}${a}${small >= 1 ? ` ${Math.floor(small)}${b}` : ""}`;
+  const pair = (big, a, small, b) =>
+    `${Math.floor(big)}${a}${small >= 1 ? ` ${Math.floor(small)}${b}` : ""}`;
   if (s < 60) return `${s}s`;
   if (s < 3600) return pair(s / 60, "m", s < 600 ? s % 60 : 0, "s");
   if (s < 86_400) return pair(s / 3600, "h", (s % 3600) / 60, "m");

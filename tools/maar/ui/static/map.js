@@ -18,7 +18,12 @@ export const LOOKS = {
   suspect: { sign: "!", label: "Suspect" },
   down: { sign: "✕", label: "Cordoned or down" },
 };
-const ALIKE = { cordoned: "down", fragmented: "stranded", unsuitable: "idle", starting: "reserved" };
+const ALIKE = {
+  cordoned: "down",
+  fragmented: "stranded",
+  unsuitable: "idle",
+  starting: "reserved",
+};
 export const lookOfCause = (cause) => (cause in LOOKS ? cause : (ALIKE[cause] ?? "wanted"));
 export const causeSwatch = (look) =>
   h("span.swatch.free", { class: look, "aria-hidden": "true" }, LOOKS[look].sign);
@@ -27,7 +32,10 @@ export const causeSwatch = (look) =>
 export function freeRuns(node, causes = {}) {
   let left = Math.max(node.total - sum(node.uses, (each) => each.amount), 0);
   const runs = [];
-  for (const [cause, count] of [...Object.entries(causes), [Object.keys(node.marks)[0] ?? "idle", left]]) {
+  for (const [cause, count] of [
+    ...Object.entries(causes),
+    [Object.keys(node.marks)[0] ?? "idle", left],
+  ]) {
     const taken = Math.min(count, left);
     left -= taken;
     if (taken) runs.push({ cause, amount: taken });
@@ -52,9 +60,15 @@ function drawRack(rack, context) {
   const key = rack.nodes[0].name;
   const own = rack.nodes.map((node) => [causes.get(node.name), node.name === chosen]);
   const content = JSON.stringify([rack, own, resource, only]);
-  if (stamps.get(key)?.content !== content) stamps.set(key, { content, stamp: `rack-${++lastStamp}` });
+  if (stamps.get(key)?.content !== content)
+    stamps.set(key, { content, stamp: `rack-${++lastStamp}` });
   const { stamp } = stamps.get(key);
-  const attributes = { id: stamp, "data-key": key, "data-stamp": stamp, style: { "--rows": rack.nodes.length } };
+  const attributes = {
+    id: stamp,
+    "data-key": key,
+    "data-stamp": stamp,
+    style: { "--rows": rack.nodes.length },
+  };
   if (document.getElementById(stamp)) return h("section.rack", attributes);
   const total = sum(rack.nodes, (node) => node.total);
   const used = sum(rack.nodes, (node) => sum(node.uses, (each) => each.amount));
@@ -62,7 +76,11 @@ function drawRack(rack, context) {
   return h(
     "section.rack",
     attributes,
-    h("h3", h("span", { title: rack.name }, name), h("span.muted", `${amount(resource, used)}/${amount(resource, total)}`)),
+    h(
+      "h3",
+      h("span", { title: rack.name }, name),
+      h("span.muted", `${amount(resource, used)}/${amount(resource, total)}`),
+    ),
     rack.nodes.map((node, row) => drawNode(node, row, context)),
   );
 }
@@ -71,16 +89,21 @@ function drawNode(node, row, { resource, causes, hrefOf, chosen, only }) {
   const free = freeRuns(node, causes.get(node.name));
   const marks = Object.keys(node.marks);
   const told = [
-    ...node.uses.map((each) => `${amount(resource, each.amount)} ${each.name} (${each.queue || "no queue"})`),
+    ...node.uses.map(
+      (each) => `${amount(resource, each.amount)} ${each.name} (${each.queue || "no queue"})`,
+    ),
     ...free.map((each) => `${amount(resource, each.amount)} free (${each.cause})`),
     ...marks,
   ];
   const run = (look, size, text) => h("span", { class: look, style: { "--size": size } }, text);
   const held = (use) => {
     const { colour, code } = lookOf(use.queue);
-    return only && use.name !== only ? run("dimmed", use.amount, "") : run(colour, use.amount, code);
+    return only && use.name !== only
+      ? run("dimmed", use.amount, "")
+      : run(colour, use.amount, code);
   };
-  const left = ({ cause, amount }) => run(`free ${lookOfCause(cause)}`, amount, LOOKS[lookOfCause(cause)].sign);
+  const left = ({ cause, amount }) =>
+    run(`free ${lookOfCause(cause)}`, amount, LOOKS[lookOfCause(cause)].sign);
   return h(
     "a.node",
     {

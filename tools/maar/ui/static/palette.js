@@ -12,7 +12,11 @@ export function lookOf(queue) {
 }
 
 function freeCode(queue) {
-  const [first, ...rest] = queue.split("/").pop().replace(/[^a-z0-9]/g, "") || "q";
+  const [first, ...rest] =
+    queue
+      .split("/")
+      .pop()
+      .replace(/[^a-z0-9]/g, "") || "q";
   const taken = new Set([...known.values()].map((each) => each.code));
   const codes = [...rest, known.size].map((each) => first.toUpperCase() + each);
   return codes.find((code) => !taken.has(code));

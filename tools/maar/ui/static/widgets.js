@@ -28,7 +28,11 @@ export function workLink({ name, isJob = true }) {
 }
 
 export const heading = (title, about, ...controls) =>
-  h("header.heading", h("div", h("h1", title), about && h("p.muted", about)), h(".controls", controls));
+  h(
+    "header.heading",
+    h("div", h("h1", title), about && h("p.muted", about)),
+    h(".controls", controls),
+  );
 
 export const card = (title, ...content) =>
   h("section.card", { "data-key": title }, h("h2", title), content);
@@ -40,8 +44,7 @@ export const command = (text) => h("pre.command", { tabindex: 0 }, h("code", tex
 
 export const notice = (title, ...content) => h(".notice", h("h3", title), content);
 
-export const notes = (lines = []) =>
-  lines.map((line) => h("p.note", capital(line)));
+export const notes = (lines = []) => lines.map((line) => h("p.note", capital(line)));
 
 export const tenantNote = (namespace) =>
   namespace ? `Only namespace ${namespace}: you may not read the others.` : "";
@@ -61,7 +64,13 @@ export function select(label, parameter, chosen, options) {
 }
 
 export const resourceChoice = (chosen, resources) =>
-  resources.length > 1 && select("Resource", "resource", chosen, resources.map((each) => [each, each]));
+  resources.length > 1 &&
+  select(
+    "Resource",
+    "resource",
+    chosen,
+    resources.map((each) => [each, each]),
+  );
 
 /** A column has a `title`, a `cell(row)`, and may have a `head` and a `class`. */
 export function table(columns, rows, keyOf = () => null) {
@@ -70,7 +79,10 @@ export function table(columns, rows, keyOf = () => null) {
   const cell = (row) => (each) =>
     h("td", { class: each.class, "data-title": each.title }, each.cell(row));
   const line = (row) => h("tr", { "data-key": keyOf(row) }, columns.map(cell(row)));
-  return h(".scroll", h("table", h("thead", h("tr", columns.map(head))), h("tbody", rows.map(line))));
+  return h(
+    ".scroll",
+    h("table", h("thead", h("tr", columns.map(head))), h("tbody", rows.map(line))),
+  );
 }
 
 /** `draw(part)` once it has come, and else what to wait for or to do. */
@@ -80,11 +92,15 @@ export function loaded(part, what, draw, { ifForbidden } = {}) {
   const [title, advice] = {
     forbidden: [
       `You may not see ${what}`,
-      ifForbidden ?? "Ask an administrator for the role maar-view, or start maar ui with -n and your namespace.",
+      ifForbidden ??
+        "Ask an administrator for the role maar-view, or start maar ui with -n and your namespace.",
     ],
     missing: ["Not found", "It may have been deleted."],
     invalid: ["This address is not valid", "Choose a view above to start again."],
-    failed: [`Cannot read ${what}`, "The page keeps trying. To check the install, run maar doctor."],
+    failed: [
+      `Cannot read ${what}`,
+      "The page keeps trying. To check the install, run maar doctor.",
+    ],
   }[part.problem];
   return notice(title, h("p", advice), h("p.muted.small", capital(part.message)));
 }

@@ -4,7 +4,18 @@ import { here, jobsAddress } from "../address.js";
 import { h } from "../dom.js";
 import { amount, capital, counted, number, sum, unit, units, until } from "../format.js";
 import { causeSwatch, drawMap, freeRuns, lookOfCause, LOOKS } from "../map.js";
-import { card, command, loaded, notes, notice, queueLink, resourceChoice, stat, swatch, workLink } from "../widgets.js";
+import {
+  card,
+  command,
+  loaded,
+  notes,
+  notice,
+  queueLink,
+  resourceChoice,
+  stat,
+  swatch,
+  workLink,
+} from "../widgets.js";
 
 export const title = "Cluster";
 export const parts = ["map", "summary", "idle"];
@@ -36,17 +47,28 @@ export function render({ parts: { map, summary, idle }, parameters }) {
   const drawn = () =>
     nodes.length
       ? [legend(map, nodes, causes), drawMap(map, { causes, hrefOf, chosen: chosen?.name })]
-      : notice("There are no nodes", h("p", "Add some, or try Maar on simulated ones:"), command("maar up --demo"));
+      : notice(
+          "There are no nodes",
+          h("p", "Add some, or try Maar on simulated ones:"),
+          command("maar up --demo"),
+        );
   return [
     h("h1.unseen", title),
     h("section.card.lead", h("p.answer", answer(idle, report)), stats(map, nodes, report, summary)),
     h(
       ".with-side",
-      h("section.card", { "aria-label": "Nodes" }, loaded(map, "the nodes", drawn, { ifForbidden: NO_MAP })),
+      h(
+        "section.card",
+        { "aria-label": "Nodes" },
+        loaded(map, "the nodes", drawn, { ifForbidden: NO_MAP }),
+      ),
       h(
         "aside",
         chosen && nodeCard(chosen, map.resource, causes.get(chosen.name)),
-        card("Why they are idle", loaded(idle, "the causes", () => whyIdle(idle, report))),
+        card(
+          "Why they are idle",
+          loaded(idle, "the causes", () => whyIdle(idle, report)),
+        ),
         card("Next to start", loaded(summary, "the Jobs", nextToStart)),
       ),
     ),
@@ -54,14 +76,23 @@ export function render({ parts: { map, summary, idle }, parameters }) {
 }
 
 function answer(idle, report) {
-  if (!report) return idle ? h("strong", "The cluster now") : h("span.muted", "Working out why GPUs are idle…");
+  if (!report)
+    return idle
+      ? h("strong", "The cluster now")
+      : h("span.muted", "Working out why GPUs are idle…");
   const { resource, waitingGangs, causes } = report;
   const few = amount(resource, report.idle);
   const are = few === "1" ? `1 ${unit(resource)} is` : `${few} ${units(resource)} are`;
   const wait = `${counted(waitingGangs, "job")} wait${waitingGangs === 1 ? "s" : ""}`;
-  if (!report.idle) return h("strong", `Every ${unit(resource)} is in use, and ${waitingGangs ? wait : "no job waits"}.`);
+  if (!report.idle)
+    return h(
+      "strong",
+      `Every ${unit(resource)} is in use, and ${waitingGangs ? wait : "no job waits"}.`,
+    );
   if (!waitingGangs) return h("strong", `${are} idle, and no job waits for any.`);
-  const told = causes.slice(0, MOST_CAUSES).map((each) => `${amount(resource, each.amount)} ${BRIEFLY[each.cause] ?? each.cause}`);
+  const told = causes
+    .slice(0, MOST_CAUSES)
+    .map((each) => `${amount(resource, each.amount)} ${BRIEFLY[each.cause] ?? each.cause}`);
   const rest = sum(causes.slice(MOST_CAUSES), (each) => each.amount);
   if (rest) told.push(`${amount(resource, rest)} for other reasons`);
   return [h("strong", `${are} idle while ${wait}: `), h("span.muted", `${told.join(", ")}.`)];
@@ -70,7 +101,9 @@ function answer(idle, report) {
 function stats(map, nodes, report, summary) {
   const resource = map?.resource ?? report?.resource ?? "gpu";
   const total = nodes ? sum(nodes, (node) => node.total) : report?.total;
-  const used = nodes ? sum(nodes, (node) => sum(node.uses, (use) => use.amount)) : total - report?.idle;
+  const used = nodes
+    ? sum(nodes, (node) => sum(node.uses, (use) => use.amount))
+    : total - report?.idle;
   const jobs = (state) => (summary?.counts ? number(summary.counts[state] ?? 0) : "–");
   const where = summary?.tenant && `in ${summary.tenant}`;
   const wanted = report?.wanted > 0 && `for ${amount(resource, report.wanted)} ${units(resource)}`;
@@ -88,7 +121,9 @@ function stats(map, nodes, report, summary) {
 }
 
 function troubled(nodes) {
-  const count = nodes.filter(({ marks }) => "down" in marks || "cordoned" in marks || "suspect" in marks).length;
+  const count = nodes.filter(
+    ({ marks }) => "down" in marks || "cordoned" in marks || "suspect" in marks,
+  ).length;
   return count ? `${number(count)} out or suspect` : "";
 }
 
@@ -97,25 +132,42 @@ function legend({ resource, resources }, nodes, causes) {
   const add = (totals, key, value) => totals.set(key, (totals.get(key) ?? 0) + value);
   for (const node of nodes) {
     for (const use of node.uses) add(held, use.queue, use.amount);
-    for (const run of freeRuns(node, causes.get(node.name))) add(free, lookOfCause(run.cause), run.amount);
+    for (const run of freeRuns(node, causes.get(node.name)))
+      add(free, lookOfCause(run.cause), run.amount);
     for (const mark of Object.keys(node.marks)) add(free, lookOfCause(mark), 0);
   }
   const entry = (label, value) => h("li", label, h("b", value ? amount(resource, value) : ""));
   const looks = Object.keys(LOOKS).filter((look) => free.has(look));
   return h(
     ".legend",
-    h("ul", { "aria-label": "In use, by queue" }, [...held.keys()].sort().map((queue) => entry(queueLink(queue), held.get(queue)))),
-    h("ul", { "aria-label": "Free" }, looks.map((look) => entry([causeSwatch(look), LOOKS[look].label], free.get(look)))),
+    h(
+      "ul",
+      { "aria-label": "In use, by queue" },
+      [...held.keys()].sort().map((queue) => entry(queueLink(queue), held.get(queue))),
+    ),
+    h(
+      "ul",
+      { "aria-label": "Free" },
+      looks.map((look) => entry([causeSwatch(look), LOOKS[look].label], free.get(look))),
+    ),
     resourceChoice(resource, resources),
   );
 }
 
 function whyIdle(idle, report) {
   const row = ({ cause, amount: count, summary, gangs = [], moreGangs }) => {
-    const others = moreGangs > 0 && (gangs.length ? ` and ${moreGangs} more` : counted(moreGangs, "other job"));
-    const whose = (gangs.length > 0 || others) && h("p.muted.small", "Waiting: ", gangs.join(", "), others);
+    const others =
+      moreGangs > 0 && (gangs.length ? ` and ${moreGangs} more` : counted(moreGangs, "other job"));
+    const whose =
+      (gangs.length > 0 || others) && h("p.muted.small", "Waiting: ", gangs.join(", "), others);
     const figure = h("b", amount(report.resource, count));
-    return h("li", { "data-key": cause }, causeSwatch(lookOfCause(cause)), figure, h("div", capital(summary), whose));
+    return h(
+      "li",
+      { "data-key": cause },
+      causeSwatch(lookOfCause(cause)),
+      figure,
+      h("div", capital(summary), whose),
+    );
   };
   return [
     report?.causes.length ? h("ul.causes", report.causes.map(row)) : h("p.muted", "None is idle."),
@@ -133,7 +185,11 @@ function nextToStart({ next, counts }) {
       workLink({ name: `${job.namespace}/${job.name}` }),
       h("span.muted", until(job.start) || "not predicted"),
     );
-  const all = h("a.more", { href: jobsAddress({ state: "waiting" }) }, `All ${number(counts.waiting)} that wait`);
+  const all = h(
+    "a.more",
+    { href: jobsAddress({ state: "waiting" }) },
+    `All ${number(counts.waiting)} that wait`,
+  );
   return [h("ul.rows", next.map(row)), all];
 }
 
@@ -147,7 +203,12 @@ function nodeCard(node, resource, causes) {
       "ul.rows",
       node.uses.map((use) => h("li", swatch(use.queue), workLink(use), figure(use.amount))),
       freeRuns(node, causes).map((run) =>
-        h("li", causeSwatch(lookOfCause(run.cause)), h("span.work", `Free: ${run.cause}`), figure(run.amount)),
+        h(
+          "li",
+          causeSwatch(lookOfCause(run.cause)),
+          h("span.work", `Free: ${run.cause}`),
+          figure(run.amount),
+        ),
       ),
     ),
     notes(Object.entries(node.marks).map(([mark, why]) => `${mark}: ${why}`)),

@@ -6,14 +6,26 @@ import { command, loaded, notes } from "../widgets.js";
 
 export function explanation(job, answer) {
   const known = answer && !answer.problem ? answer : {};
-  const when = job.start ? `It should start ${until(job.start).replace("due", "now")}` : "No start is predicted";
+  const when = job.start
+    ? `It should start ${until(job.start).replace("due", "now")}`
+    : "No start is predicted";
   return h(
     "section.card.why",
     { "data-key": "why" },
     h(
       ".columns",
-      h("div", h("h2", "Why it waits"), why(known.reason || job.reason || "No reason is recorded yet.")),
-      h("div", h("h2", "When"), h("p.answer", when), known.start && h("p.muted", capital(known.start.summary)), known.placeText && h("p.muted", `It is number ${known.placeText}.`)),
+      h(
+        "div",
+        h("h2", "Why it waits"),
+        why(known.reason || job.reason || "No reason is recorded yet."),
+      ),
+      h(
+        "div",
+        h("h2", "When"),
+        h("p.answer", when),
+        known.start && h("p.muted", capital(known.start.summary)),
+        known.placeText && h("p.muted", `It is number ${known.placeText}.`),
+      ),
     ),
     loaded(answer, "what would start it", remedies),
   );
@@ -22,24 +34,40 @@ export function explanation(job, answer) {
 /** The first sentence leads, and the other clauses follow as a list. */
 function why(text) {
   const [first, ...rest] = reason(text).split(/[.;] /);
-  return [h("p.answer", first), h("ul.clauses", rest.map((each) => h("li", capital(each))))];
+  return [
+    h("p.answer", first),
+    h(
+      "ul.clauses",
+      rest.map((each) => h("li", capital(each))),
+    ),
+  ];
 }
 
 function remedies(answer) {
   const { suggestions = [], details, warning, replayedReason, leftOut = [] } = answer;
-  const lead = warning ? "Any one of these may start it now" : "Any one of these would start it now";
+  const lead = warning
+    ? "Any one of these may start it now"
+    : "Any one of these would start it now";
   const change = (each) => [
     h("p", capital((each.needsAdministrator ? "ask an administrator to " : "") + each.summary)),
     each.commands?.map(command),
   ];
-  const remedy = (each, index) => h("li", each.changes.map(change), h("p.muted.small", capital(answer.asides[index])));
-  const said = [warning, replayedReason && `The replay finds: ${replayedReason}`, ...(answer.notes ?? [])];
+  const remedy = (each, index) =>
+    h("li", each.changes.map(change), h("p.muted.small", capital(answer.asides[index])));
+  const said = [
+    warning,
+    replayedReason && `The replay finds: ${replayedReason}`,
+    ...(answer.notes ?? []),
+  ];
   return [
     suggestions.length > 0 && [
       h("h2", lead, h("span.muted.small", "Each is checked by running the scheduler's core")),
       h("ol.remedies", suggestions.map(remedy)),
     ],
-    notes([...said.filter(Boolean), ...leftOut.map((each) => `Left out: ${Object.values(each).join(": ")}`)]),
+    notes([
+      ...said.filter(Boolean),
+      ...leftOut.map((each) => `Left out: ${Object.values(each).join(": ")}`),
+    ]),
     details.length > 0 &&
       h(
         "details",

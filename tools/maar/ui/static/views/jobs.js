@@ -3,7 +3,19 @@
 import { here } from "../address.js";
 import { h } from "../dom.js";
 import { ago, capital, number, reason, sum, until } from "../format.js";
-import { badge, command, heading, loaded, notice, queueLink, select, table, tabs, tenantNote, workLink } from "../widgets.js";
+import {
+  badge,
+  command,
+  heading,
+  loaded,
+  notice,
+  queueLink,
+  select,
+  table,
+  tabs,
+  tenantNote,
+  workLink,
+} from "../widgets.js";
 
 export const title = "Jobs";
 export const parts = ["jobs"];
@@ -11,7 +23,12 @@ export const parts = ["jobs"];
 const given = (cell) => (cell && cell !== "<none>" ? cell : h("span.muted", "–"));
 
 const COLUMNS = [
-  { title: "Job", sort: "name", class: "first", cell: (job) => workLink({ name: `${job.namespace}/${job.name}` }) },
+  {
+    title: "Job",
+    sort: "name",
+    class: "first",
+    cell: (job) => workLink({ name: `${job.namespace}/${job.name}` }),
+  },
   { title: "Status", sort: "status", cell: (job) => badge(job.state, job.status) },
   { title: "Queue", sort: "queue", cell: (job) => queueLink(job.queue) },
   { title: "GPUs", sort: "gpus", class: "number", cell: (job) => job.gpus },
@@ -20,7 +37,11 @@ const COLUMNS = [
   { title: "Created", sort: "created", class: "minor", cell: (job) => ago(job.created) },
   { title: "Ran for", class: "minor", cell: (job) => given(job.duration) },
   { title: "Starts", sort: "start", cell: (job) => given(until(job.start)) },
-  { title: "Reason", class: "wide reason", cell: (job) => h("span.muted", { title: job.reason }, reason(job.reason)) },
+  {
+    title: "Reason",
+    class: "wide reason",
+    cell: (job) => h("span.muted", { title: job.reason }, reason(job.reason)),
+  },
 ];
 
 export function render({ parts: { jobs }, parameters }) {
@@ -28,7 +49,14 @@ export function render({ parts: { jobs }, parameters }) {
   const queues = [...new Set([...(jobs?.queues ?? []), queue])].filter(Boolean);
   const drawn = () =>
     jobs.rows.length
-      ? [table(COLUMNS.map((column) => sortable(column, sort)), jobs.rows, (job) => job.uid), pager(jobs)]
+      ? [
+          table(
+            COLUMNS.map((column) => sortable(column, sort)),
+            jobs.rows,
+            (job) => job.uid,
+          ),
+          pager(jobs),
+        ]
       : empty(jobs);
   return [
     heading(title, tenantNote(jobs?.tenant)),
@@ -50,7 +78,10 @@ export function render({ parts: { jobs }, parameters }) {
 
 function states(counts, chosen) {
   const label = (name, count) => [name, h("span.muted", number(count))];
-  const each = Object.entries(counts).map(([state, count]) => [state, label(capital(state), count)]);
+  const each = Object.entries(counts).map(([state, count]) => [
+    state,
+    label(capital(state), count),
+  ]);
   return tabs("Status", "state", chosen, [["", label("All", sum(Object.values(counts)))], ...each]);
 }
 
@@ -65,10 +96,23 @@ function pager({ page, pages }) {
   const link = (text, to) =>
     to >= 1 && to <= pages ? h("a", { href: here({ page: to }) }, text) : h("span.muted", text);
   const position = h("span", `Page ${page} of ${number(pages)}`);
-  return pages > 1 && h("nav.pager", { "aria-label": "Pages" }, link("Previous", page - 1), position, link("Next", page + 1));
+  return (
+    pages > 1 &&
+    h(
+      "nav.pager",
+      { "aria-label": "Pages" },
+      link("Previous", page - 1),
+      position,
+      link("Next", page + 1),
+    )
+  );
 }
 
 const empty = ({ total }) =>
   total
     ? notice("No Job matches", h("p", h("a", { href: "/jobs" }, "Clear the filters")))
-    : notice("There are no Jobs yet", h("p", "Submit one, and it appears here:"), command("maar job run hello --image busybox --gpus 1 -- sleep 60"));
+    : notice(
+        "There are no Jobs yet",
+        h("p", "Submit one, and it appears here:"),
+        command("maar job run hello --image busybox --gpus 1 -- sleep 60"),
+      );

@@ -16,7 +16,8 @@ const SOURCES = {
   flag: "A flag",
   socket: "The log socket",
 };
-const NO_SETTINGS = "They belong to no namespace. Ask an administrator for the role maar-view in the whole cluster.";
+const NO_SETTINGS =
+  "They belong to no namespace. Ask an administrator for the role maar-view in the whole cluster.";
 const MOST_LINES = 3;
 
 /** While the user edits: the `text`, the `revision` that it began from, and its `preview`. */
@@ -54,21 +55,30 @@ export const actions = {
 };
 
 export function render({ parts: { settings } }) {
-  const drawn = () => h(".with-side.wider", h("section.card.flush", values(settings)), h("aside", editor(settings)));
+  const drawn = () =>
+    h(".with-side.wider", h("section.card.flush", values(settings)), h("aside", editor(settings)));
   return [
     heading(title, "Each value in effect in the scheduler, and where it comes from."),
-    settings && !settings.problem ? drawn() : h("section.card", loaded(settings, "the settings", drawn, { ifForbidden: NO_SETTINGS })),
+    settings && !settings.problem
+      ? drawn()
+      : h("section.card", loaded(settings, "the settings", drawn, { ifForbidden: NO_SETTINGS })),
   ];
 }
 
 function values({ settings, notes: said }) {
   const columns = [
-    { title: "Setting", class: "first", cell: (each) => [h("strong", each.name), h("p.muted.small.lines", each.about)] },
+    {
+      title: "Setting",
+      class: "first",
+      cell: (each) => [h("strong", each.name), h("p.muted.small.lines", each.about)],
+    },
     { title: "Value", class: "wide", cell: value },
     { title: "Source", cell: source },
   ];
   const rows = settings.toSorted((a, b) => (a.source === "default") - (b.source === "default"));
-  const silent = settings.length ? [] : ["The scheduler has not reported its settings. Run maar doctor."];
+  const silent = settings.length
+    ? []
+    : ["The scheduler has not reported its settings. Run maar doctor."];
   return [notes([...said, ...silent]), table(columns, rows, (each) => each.name)];
 }
 
@@ -94,7 +104,12 @@ function editor({ spec }) {
   }
   const { preview, isAsked } = draft;
   const mayApply = preview?.lines && !preview.refusal;
-  const attributes = { "aria-label": "The SchedulerConfig's spec, as YAML", "data-input": "type", rows: 12, spellcheck: "false" };
+  const attributes = {
+    "aria-label": "The SchedulerConfig's spec, as YAML",
+    "data-input": "type",
+    rows: 12,
+    spellcheck: "false",
+  };
   return [
     card(
       "The SchedulerConfig",
@@ -113,7 +128,8 @@ function editor({ spec }) {
 function previewed(preview) {
   if (!preview) return h("p.loading", "Running the scheduler's core on the live cluster…");
   if (preview.problem) return h("p.lines.fault", preview.message);
-  const line = (text) => h("span", { class: { "  +": "added", "  -": "removed" }[text.slice(0, 3)] }, `${text}\n`);
+  const line = (text) =>
+    h("span", { class: { "  +": "added", "  -": "removed" }[text.slice(0, 3)] }, `${text}\n`);
   return [
     preview.refusal && h("p.fault", `The cluster would refuse it: ${preview.refusal}`),
     h("pre.preview", { tabindex: 0 }, preview.lines.map(line)),

@@ -15,10 +15,19 @@ const OPEN_END = 0.06;
 const LEAST_WIDTH = 0.004;
 
 export function render({ parts: { timeline, attempts } }) {
-  const about = tenantNote(timeline?.tenant) || "What ran, and what is predicted to run. A prediction is no promise.";
+  const about =
+    tenantNote(timeline?.tenant) ||
+    "What ran, and what is predicted to run. A prediction is no promise.";
   return [
-    heading(title, about, timeline?.span && tabs("How far back and ahead", "span", timeline.span, SPANS)),
-    h("section.card", loaded(timeline, "the Jobs", () => chart(timeline, attempts))),
+    heading(
+      title,
+      about,
+      timeline?.span && tabs("How far back and ahead", "span", timeline.span, SPANS),
+    ),
+    h(
+      "section.card",
+      loaded(timeline, "the Jobs", () => chart(timeline, attempts)),
+    ),
   ];
 }
 
@@ -26,11 +35,21 @@ function chart(timeline, attempts) {
   const present = now();
   const [from, to] = [present - timeline.seconds, present + timeline.seconds];
   const scale = { present, from, to, part: (seconds) => percent(seconds, to - from) };
-  const bars = merged(timeline.bars, attempts?.bars ?? []).filter((bar) => bar.kind !== "ran" || bar.end > from);
-  const reserved = timeline.reservations.filter((each) => each.end > from && each.start < to).map(reservation);
+  const bars = merged(timeline.bars, attempts?.bars ?? []).filter(
+    (bar) => bar.kind !== "ran" || bar.end > from,
+  );
+  const reserved = timeline.reservations
+    .filter((each) => each.end > from && each.start < to)
+    .map(reservation);
   const told = notes(caveats(timeline, attempts));
   if (!bars.length && !reserved.length) {
-    return [notice("Nothing ran or is due in this period", h("p", "Choose a longer one, or submit a Job.")), told];
+    return [
+      notice(
+        "Nothing ran or is due in this period",
+        h("p", "Choose a longer one, or submit a Job."),
+      ),
+      told,
+    ];
   }
   const queues = [...new Set(bars.map((bar) => bar.queue))].sort();
   const tick = ({ at, label }) => h("span.tick", { style: { left: scale.part(at - from) } }, label);
@@ -42,7 +61,14 @@ function chart(timeline, attempts) {
         ".timeline",
         h(".grid", ticks(from, to, 10).map(tick), h("span.now", "now")),
         reserved.length > 0 && lane("nodes", h("strong", "Nodes"), reserved, scale),
-        queues.map((queue) => lane(`queue ${queue}`, queueLink(queue), bars.filter((bar) => bar.queue === queue).map(work), scale)),
+        queues.map((queue) =>
+          lane(
+            `queue ${queue}`,
+            queueLink(queue),
+            bars.filter((bar) => bar.queue === queue).map(work),
+            scale,
+          ),
+        ),
       ),
     ),
     told,
@@ -55,12 +81,19 @@ function merged(live, recorded) {
   const lastEnds = new Map();
   for (const bar of recorded) lastEnds.set(bar.uid, Math.max(bar.end, lastEnds.get(bar.uid) ?? 0));
   const isNews = (bar) => bar.kind !== "ran" || !(lastEnds.get(bar.uid) > bar.start);
-  return [...recorded.map((bar) => ({ ...bar, isJob: existing.has(bar.uid) })), ...live.filter(isNews)];
+  return [
+    ...recorded.map((bar) => ({ ...bar, isJob: existing.has(bar.uid) })),
+    ...live.filter(isNews),
+  ];
 }
 
 function work(bar) {
   const hasFailed = bar.kind === "ran" && bar.outcome !== "Completed";
-  const state = { ran: bar.outcome, running: "running", predicted: bar.isGuess ? "roughly predicted" : "predicted" }[bar.kind];
+  const state = {
+    ran: bar.outcome,
+    running: "running",
+    predicted: bar.isGuess ? "roughly predicted" : "predicted",
+  }[bar.kind];
   return {
     ...bar,
     href: bar.isJob && jobAddress(bar.name),
@@ -73,7 +106,12 @@ function work(bar) {
 function reservation(each) {
   const purpose = each.queues.length ? `booked for ${each.queues.join(", ")}` : "maintenance";
   const label = `${each.name}: ${counted(each.nodes, "node")}, ${purpose}`;
-  return { ...each, class: `free ${each.queues.length ? "booked" : "maintenance"}`, label, about: label };
+  return {
+    ...each,
+    class: `free ${each.queues.length ? "booked" : "maintenance"}`,
+    label,
+    about: label,
+  };
 }
 
 function lane(key, label, bars, { present, from, to, part }) {
@@ -99,11 +137,17 @@ function lane(key, label, bars, { present, from, to, part }) {
     return h(bar.href ? "a" : "span", attributes, bar.label);
   };
   const drawn = bars.toSorted((a, b) => a.start - b.start).map(draw);
-  return h(".lane", { "data-key": key }, h(".label", label), h(".bars", { style: { "--rows": rowEnds.length } }, drawn));
+  return h(
+    ".lane",
+    { "data-key": key },
+    h(".label", label),
+    h(".bars", { style: { "--rows": rowEnds.length } }, drawn),
+  );
 }
 
 function legend() {
-  const sample = (look, text, label) => h("li", h("span.bar.other", { class: look, "aria-hidden": "true" }, text), label);
+  const sample = (look, text, label) =>
+    h("li", h("span.bar.other", { class: look, "aria-hidden": "true" }, text), label);
   return h(
     ".legend",
     h(
@@ -120,9 +164,11 @@ function legend() {
 
 const caveats = ({ moreBars, unpredicted }, attempts) =>
   [
-    unpredicted > 0 && `Without a predicted start, and so not drawn: ${counted(unpredicted, "waiting Job")}.`,
+    unpredicted > 0 &&
+      `Without a predicted start, and so not drawn: ${counted(unpredicted, "waiting Job")}.`,
     moreBars > 0 && `Only the largest Jobs are drawn. ${counted(moreBars, "other")} would not fit.`,
     attempts?.isCut && "Only the latest attempts are drawn. maar job history lists all.",
-    attempts?.problem && `Without the history, only Jobs that still exist are drawn: ${attempts.message}`,
+    attempts?.problem &&
+      `Without the history, only Jobs that still exist are drawn: ${attempts.message}`,
     ...(attempts?.warnings ?? []),
   ].filter(Boolean);

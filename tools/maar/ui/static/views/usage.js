@@ -4,21 +4,37 @@ import { SPANS, ticks } from "../axis.js";
 import { h } from "../dom.js";
 import { duration, moment, number, percent, sum, unit } from "../format.js";
 import { lookOf } from "../palette.js";
-import { heading, loaded, notes, notice, queueLink, resourceChoice, stat, tabs, tenantNote } from "../widgets.js";
+import {
+  heading,
+  loaded,
+  notes,
+  notice,
+  queueLink,
+  resourceChoice,
+  stat,
+  tabs,
+  tenantNote,
+} from "../widgets.js";
 
 export const title = "Usage";
 export const parts = ["usage"];
 
 export function render({ parts: { usage }, parameters }) {
-  const resource = usage?.resources?.find((each) => each === parameters.resource) ?? usage?.resources?.[0] ?? "gpu";
+  const resource =
+    usage?.resources?.find((each) => each === parameters.resource) ??
+    usage?.resources?.[0] ??
+    "gpu";
   return [
     heading(
       title,
-      tenantNote(usage?.tenant) || "What each queue used, and how long its jobs waited, from the history.",
+      tenantNote(usage?.tenant) ||
+        "What each queue used, and how long its jobs waited, from the history.",
       usage?.resources && resourceChoice(resource, usage.resources),
       tabs("Period", "span", usage?.span ?? parameters.span, SPANS),
     ),
-    usage && !usage.problem ? drawn(usage, resource) : h("section.card", loaded(usage, "the history")),
+    usage && !usage.problem
+      ? drawn(usage, resource)
+      : h("section.card", loaded(usage, "the history")),
   ];
 }
 
@@ -36,15 +52,33 @@ function drawn(usage, resource) {
   const charts = [
     { title: label, of: hoursOf, text: number, whole: (steps) => sum(steps, hoursOf) },
     { title: "Mean wait", of: waitOf, text: duration, whole: meanWait },
-  ].map((chart) => ({ ...chart, most: all.reduce((most, step) => Math.max(most, chart.of(step)), 0) }));
+  ].map((chart) => ({
+    ...chart,
+    most: all.reduce((most, step) => Math.max(most, chart.of(step)), 0),
+  }));
   const row = ([queue, steps]) =>
     h(
       ".series",
       { "data-key": queue },
-      h("div", queueLink(queue), h("p.muted.small", `${number(total ? (100 * sum(steps, hoursOf)) / total : 0)}% of the use`)),
+      h(
+        "div",
+        queueLink(queue),
+        h(
+          "p.muted.small",
+          `${number(total ? (100 * sum(steps, hoursOf)) / total : 0)}% of the use`,
+        ),
+      ),
       charts.map((chart) => columns(chart, queue, steps, usage)),
     );
-  const head = (chart) => h("h2", chart.title, h("span.muted.small", `for each ${duration(usage.stepSeconds)}, up to ${chart.text(chart.most)}`));
+  const head = (chart) =>
+    h(
+      "h2",
+      chart.title,
+      h(
+        "span.muted.small",
+        `for each ${duration(usage.stepSeconds)}, up to ${chart.text(chart.most)}`,
+      ),
+    );
   return [
     h(
       "section.card",
@@ -60,7 +94,11 @@ function drawn(usage, resource) {
       "section.card",
       h(".series.head", h("h2", "Queue"), charts.map(head)),
       queues.toSorted((a, b) => sum(b[1], hoursOf) - sum(a[1], hoursOf)).map(row),
-      h(".series.foot", h("div"), charts.map(() => axis(usage))),
+      h(
+        ".series.foot",
+        h("div"),
+        charts.map(() => axis(usage)),
+      ),
       notes(usage.warnings),
     ),
   ];
@@ -87,6 +125,7 @@ function columns(chart, queue, steps, { since, stepSeconds }) {
 
 function axis({ since, steps, stepSeconds }) {
   const length = steps * stepSeconds;
-  const tick = ({ at, label }) => h("span", { style: { left: percent(at - since, length) } }, label);
+  const tick = ({ at, label }) =>
+    h("span", { style: { left: percent(at - since, length) } }, label);
   return h(".chart", h("b"), h(".axis", ticks(since, since + length, 5).map(tick)));
 }
