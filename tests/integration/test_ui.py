@@ -40,7 +40,9 @@ def about(job):
 
 
 class TestWhoGetsIn:
-    @pytest.mark.parametrize("path", ["/", "/jobs/a/b", "/?token=wrong", "/?token=%C3%A9", SESSION, "/api/logs"])
+    @pytest.mark.parametrize(
+        "path", ["/", "/jobs/a/b", "/?token=wrong", "/?token=%C3%A9", SESSION, "/api/logs"]
+    )
     def test_nobody_without_the_token(self, ui, path):
         assert ui.status(path, with_token=False) == 401
 
@@ -57,7 +59,12 @@ class TestWhoGetsIn:
 
     @pytest.mark.parametrize(
         "header",
-        [{"Host": "example.com:{}"}, {"Host": "localhost"}, {"Origin": "http://localhost:1"}, {"Origin": "null"}],
+        [
+            {"Host": "example.com:{}"},
+            {"Host": "localhost"},
+            {"Origin": "http://localhost:1"},
+            {"Origin": "null"},
+        ],
     )
     def test_no_other_host_or_origin_even_with_the_token(self, ui, header):
         headers = {name: value.format(ui.port) for name, value in header.items()}
@@ -76,7 +83,9 @@ class TestWhoGetsIn:
         assert ui.status("/static/../guard.py") in (403, 404)
 
     def test_bad_input_is_refused_with_its_reason(self, ui):
-        assert ui.status("/api/parts?parts=other") == ui.status("/api/actions/delete", body="[") == 400
+        assert (
+            ui.status("/api/parts?parts=other") == ui.status("/api/actions/delete", body="[") == 400
+        )
         assert "choose from name" in ui.part("jobs", sort="colour")["message"]
         assert ui.part("job", namespace="a", name="b,c=d")["problem"] == "invalid"
 
@@ -96,7 +105,13 @@ class TestWhileAJobWaits:
     def jobs(cluster):
         theirs, ours = create_namespace(cluster.kube), create_namespace(cluster.kube)
         log = {keys.SIMULATED_LOG: "<b>loss</b> 0.5"}
-        holder = SubmittedJob(cluster.kube, theirs, gpu_task(4, 3, annotations=log), name="holder", runningEstimate="1h")
+        holder = SubmittedJob(
+            cluster.kube,
+            theirs,
+            gpu_task(4, 3, annotations=log),
+            name="holder",
+            runningEstimate="1h",
+        )
         holder.wait_for("Running", running=4)
         waiter = SubmittedJob(cluster.kube, ours, gpu_task(1, 2), name="waiter")
         wait_until(lambda: waiter.group()["metadata"]["annotations"][keys.PREDICTED_START])
@@ -119,7 +134,10 @@ class TestWhileAJobWaits:
 
     def test_it_is_in_its_queue_s_line_and_on_the_timeline(self, ui, jobs):
         holder, waiter = jobs
-        ui.part("lines", lambda found: [each["name"] for each in found["lines"]["default"]] == [waiter.key])
+        ui.part(
+            "lines",
+            lambda found: [each["name"] for each in found["lines"]["default"]] == [waiter.key],
+        )
         found = ui.part("timeline", lambda found: len(found["bars"]) == 2, span="6h")
         running, predicted = found["bars"]
         assert (running["name"], running["kind"], running["gpus"]) == (holder.key, "running", 12)
@@ -147,7 +165,9 @@ class TestWhileAJobWaits:
     def test_a_tenant_gets_answers_that_name_no_other(self, cluster, jobs):
         holder, waiter = jobs
         user = tenant_of(cluster, waiter.namespace, "maar-view")
-        parts = "session map idle summary queues lines jobs job explanation timeline settings".split()
+        parts = (
+            "session map idle summary queues lines jobs job explanation timeline settings".split()
+        )
         with served(user.kubeconfig, "-n", waiter.namespace) as ui:
             with ui.following(*parts, **about(waiter)) as until:
                 found = until()

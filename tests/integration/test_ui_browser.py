@@ -34,7 +34,9 @@ VIEWS = {
 def kube(tools, tmp_path_factory):
     directory = tmp_path_factory.mktemp("demo")
     maar = [sys.executable, "-m", "maar.cli"]
-    subprocess.run([*maar, "up", "--demo", "--nodes=21", "--detach", f"--dir={directory}"], check=True)
+    subprocess.run(
+        [*maar, "up", "--demo", "--nodes=21", "--detach", f"--dir={directory}"], check=True
+    )
     kube = Kube(directory / "kubeconfig", tools, cache=directory)
     yield kube
     kube.close()
@@ -155,11 +157,26 @@ def test_a_waiting_job_s_page_leads_with_why(kube, page, namespace):
 
 def test_a_running_job_has_its_place_on_the_map(kube, page, namespace):
     node = {"pool": "ours"}
-    kube.create(kinds.NODE, objects.node("spare", gpu=8, simulated=True, labels=node, taints=[{"key": "ours", "effect": "NoSchedule"}]))
+    kube.create(
+        kinds.NODE,
+        objects.node(
+            "spare",
+            gpu=8,
+            simulated=True,
+            labels=node,
+            taints=[{"key": "ours", "effect": "NoSchedule"}],
+        ),
+    )
     try:
-        SubmittedJob(kube, namespace, gpu_task(1, 2, nodeSelector=node, tolerations=[{"key": "ours", "operator": "Exists"}]))
+        SubmittedJob(
+            kube,
+            namespace,
+            gpu_task(1, 2, nodeSelector=node, tolerations=[{"key": "ours", "operator": "Exists"}]),
+        )
         page.goto(f"/jobs/{namespace}/j")
-        expect(page.locator(".node")).to_have_attribute("title", re.compile(f"spare, 8 GPUs: 2 {namespace}/j "))
+        expect(page.locator(".node")).to_have_attribute(
+            "title", re.compile(f"spare, 8 GPUs: 2 {namespace}/j ")
+        )
     finally:
         remove_work(kube, namespace)
         kube.delete(kinds.NODE, "spare")
@@ -201,7 +218,10 @@ def test_settings_can_be_applied_only_as_they_were_previewed(kube, page):
 
 
 def test_a_tenant_is_told_what_is_forbidden_and_then_that_the_server_is_gone(kube, browser):
-    with served(kube.kubeconfig.with_name("kubeconfig-ada"), "-n", "language") as ui, opened(browser, ui) as page:
+    with (
+        served(kube.kubeconfig.with_name("kubeconfig-ada"), "-n", "language") as ui,
+        opened(browser, ui) as page,
+    ):
         expect(page.get_by_text("You may not see the nodes")).to_be_visible()
         expect(page.locator(".lead .answer")).to_contain_text("idle")
         for path in ("/queues", "/jobs", "/timeline", "/usage"):

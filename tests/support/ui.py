@@ -44,7 +44,9 @@ class Ui:
     @contextmanager
     def following(self, *parts, **parameters):
         """Yields a function that reads on until `condition(parts so far)`, and returns those."""
-        with self.request(f"/api/parts?{urlencode({'parts': ','.join(parts), **parameters})}") as lines:
+        with self.request(
+            f"/api/parts?{urlencode({'parts': ','.join(parts), **parameters})}"
+        ) as lines:
             known = {}
 
             def until(condition=lambda _: True):
@@ -80,7 +82,9 @@ def served(kubeconfig, *flags):
 
 @contextmanager
 def chromium():
-    path = os.environ.get("MAAR_CHROMIUM") or shutil.which("chromium")
+    path = (
+        os.environ.get("MAAR_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    )
     assert path, "install Chromium, or set MAAR_CHROMIUM to its path or to Chrome's"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])

@@ -1,6 +1,7 @@
 """`maar ui` on a large cluster: from the command's start to the map in Chromium, against kubectl.
 
-Half of the Jobs run, with a pod each. The others wait. No scheduler runs.
+The first view is the map's first screen. Half of the Jobs have a pod on a node, and the others wait.
+No scheduler runs.
 """
 
 import re
@@ -22,7 +23,7 @@ _QUEUES = ("research", "product", "analytics", "students")
 _RACK_SIZE = 20
 _PATIENCE_MS = 600_000
 _OPEN_SECONDS = 35
-_REQUESTS = re.compile(r'^apiserver_request_total\{(.*)\} (\S+)$', re.MULTILINE)
+_REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _NOTE_STALLS = """
     window.stalls = [0];
     new PerformanceObserver((list) => stalls.push(...list.getEntries().map((each) => each.duration)))
@@ -35,12 +36,17 @@ def _fill(nodes, jobs, kube):
         create_open_queue(kube, name)
     kube.apply(kinds.SERVICE_ACCOUNT, {"metadata": {"name": "default", "namespace": "default"}})
     racked = (
-        objects.node(node_name(n), cpu=64, memory="512Gi", gpu=8, labels={RACK: f"rack-{n // _RACK_SIZE}"})
+        objects.node(
+            node_name(n), cpu=64, memory="512Gi", gpu=8, labels={RACK: f"rack-{n // _RACK_SIZE}"}
+        )
         for n in range(nodes)
     )
     kube.create_all(kinds.NODE, racked)
     task = gpu_task(1, 6)
-    kube.create_all(kinds.JOB, (objects.job(f"job-{n}", tasks=[task], queue=_QUEUES[n % 4]) for n in range(jobs)))
+    kube.create_all(
+        kinds.JOB,
+        (objects.job(f"job-{n}", tasks=[task], queue=_QUEUES[n % 4]) for n in range(jobs)),
+    )
     groups, pods = [], []
     for job in kube.list(kinds.JOB):
         name, uid, queue = job["metadata"]["name"], job["metadata"]["uid"], job["spec"]["queue"]
@@ -61,7 +67,9 @@ def _other_requests(kube):
     text = kube.run(kube.client.send("GET", "/metrics")).decode()
     ours = re.compile(r'volcano\.sh|maar\.dev|resource="(nodes|pods)"')
     found = _REQUESTS.findall(text)
-    return sum(float(count) for labels, count in found if ours.search(labels) and "WATCH" not in labels)
+    return sum(
+        float(count) for labels, count in found if ours.search(labels) and "WATCH" not in labels
+    )
 
 
 def _warm(plane):
@@ -77,11 +85,16 @@ def _maar(scene, nodes, directory, tools):
         page.add_init_script(_NOTE_STALLS)
         began = time.monotonic()
         with served(plane.kubeconfig) as ui:
+            started = time.monotonic() - began
             page.goto(ui.address)
             page.locator(".node").first.wait_for()
-            page.evaluate("() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+            page.evaluate(
+                "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+            )
             drawn = time.monotonic() - began
-            assert page.locator(".node").count() == nodes
+            page.locator(".rows .work").first.wait_for()
+            expect(page.locator(".node")).to_have_count(nodes, timeout=_PATIENCE_MS)
+            whole = time.monotonic() - began
             page.locator(".causes").wait_for()
             explained = time.monotonic() - began
             page.screenshot(path=directory / "cluster.png")
@@ -102,7 +115,8 @@ def _maar(scene, nodes, directory, tools):
             page.keyboard.type("no-such-job")
             page.get_by_text("No Job matches").wait_for()
             print(
-                f"  Idle GPUs explained after {explained:.1f} s. Longest stall of the page:"
+                f"  The address after {started:.1f} s, every rack and the Jobs after {whole:.1f} s,"
+                f" and why GPUs are idle after {explained:.1f} s.\n  Longest stall of the page:"
                 f" {first_stall:.0f} ms while loading, {stall:.0f} ms while open.\n"
                 f"  A search took {time.monotonic() - typed:.1f} s."
                 f" Requests other than watches in {_OPEN_SECONDS} s open: {others:.0f}."

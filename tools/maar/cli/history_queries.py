@@ -58,7 +58,9 @@ def _print_warning(warning: str) -> None:
     typer.echo(f"warning: {warning}", err=True)
 
 
-async def items_of(client: "Client", namespace: str, spec: Object, *, warn: Callable[[str], None] = _print_warning) -> AsyncGenerator[Object]:
+async def items_of(
+    client: "Client", namespace: str, spec: Object, *, warn: Callable[[str], None] = _print_warning
+) -> AsyncGenerator[Object]:
     """Of all namespaces, if none is given. `warn` is told of gaps in the period."""
     spec = {name: value for name, value in spec.items() if value}
     answer = await _ask(client, namespace, spec)

@@ -68,7 +68,9 @@ def up(
         nodes = _DEMO_NODES if demo else 4
     if demo and (nodes not in _DEMO_SIZES or gpu_mode is not GpuMode.EXTENDED):
         sizes = f"{_DEMO_SIZES[0]} to {_DEMO_SIZES[-1]}"
-        raise typer.BadParameter(f"it takes {sizes} nodes, with the default --gpu-mode", param_hint="--demo")
+        raise typer.BadParameter(
+            f"it takes {sizes} nodes, with the default --gpu-mode", param_hint="--demo"
+        )
     nodes_per_rack = nodes_per_rack or (7 if demo else None)
     if racks_per_spine and not nodes_per_rack:
         raise typer.BadParameter("also give --nodes-per-rack", param_hint="--racks-per-spine")
@@ -88,7 +90,12 @@ def up(
             from maar.local.detach import start_detached
 
             start_detached(
-                directory, nodes=nodes, autoscale=autoscale, hardware=hardware, demo=demo, report=typer.echo
+                directory,
+                nodes=nodes,
+                autoscale=autoscale,
+                hardware=hardware,
+                demo=demo,
+                report=typer.echo,
             )
             on_ready()
         else:

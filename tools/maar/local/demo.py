@@ -111,7 +111,9 @@ class Demo:
     def _break_node_until_suspect(self) -> None:
         name = kinds.key_of(self._nodes[len(self._nodes) // 6])
         history = self._kube.get(kinds.NODE_FAILURE_HISTORY, name) or {}
-        is_suspect = any(not each.get("namespace") for each in history.get("spec", {}).get("suspicions", ()))
+        is_suspect = any(
+            not each.get("namespace") for each in history.get("spec", {}).get("suspicions", ())
+        )
         annotations = {keys.SIMULATED_FAILURE: None if is_suspect else "Error"}
         self._kube.patch(kinds.NODE, name, {"metadata": {"annotations": annotations}})
 
@@ -122,18 +124,27 @@ class Demo:
             def gpus(times: float) -> Object:
                 return {GPU: str(sum(int(self._gpus * each.share * times) for each in teams))}
 
-            return {"guarantee": {"resource": gpus(1 / 3)}, "deserved": gpus(1), "capability": gpus(1.4)}
+            return {
+                "guarantee": {"resource": gpus(1 / 3)},
+                "deserved": gpus(1),
+                "capability": gpus(1.4),
+            }
 
         for parent in ("research", "product"):
             below = [team for team in TEAMS if team.parent == parent]
             yield {"metadata": {"name": parent}, "spec": quota(*below)}
         for team in TEAMS:
             budget = f"{GPU}={round(self._gpus * team.share * 36)}"
-            metadata = {"name": team.name, "annotations": {keys.BUDGET: budget, keys.BUDGET_PERIOD: "day"}}
+            metadata = {
+                "name": team.name,
+                "annotations": {keys.BUDGET: budget, keys.BUDGET_PERIOD: "day"},
+            }
             yield {"metadata": metadata, "spec": {"parent": team.parent, **quota(team)}}
         yield {"metadata": {"name": "inference"}, "spec": {"parent": "product"}}
 
-    def _reserve(self, name: str, labels: Object, *, after: int, seconds: int, **more: object) -> None:
+    def _reserve(
+        self, name: str, labels: Object, *, after: int, seconds: int, **more: object
+    ) -> None:
         start = time.time() + after
         window = {"start": format_time(start), "end": format_time(start + seconds)}
         spec = {"nodeSelector": labels, **window, **more}
@@ -148,7 +159,9 @@ class Demo:
         annotations = {
             keys.SIMULATED_RUN_TIME: f"{seconds // 6 if fails else seconds}s",
             keys.SIMULATED_EXIT_CODE: "137" if fails else "0",
-            keys.SIMULATED_LOG: "\n".join(f"step {n * 100} loss {2.8 / n**0.4:.4f}" for n in range(1, 13)),
+            keys.SIMULATED_LOG: "\n".join(
+                f"step {n * 100} loss {2.8 / n**0.4:.4f}" for n in range(1, 13)
+            ),
         }
         container = {
             "name": "main",

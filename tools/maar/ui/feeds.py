@@ -53,7 +53,9 @@ def problem_of(error: Exception) -> Object:
 
 
 class Feed:
-    def __init__(self, watches: Watches, part: Part, request: Request, replaying: asyncio.Lock) -> None:
+    def __init__(
+        self, watches: Watches, part: Part, request: Request, replaying: asyncio.Lock
+    ) -> None:
         self.latest = b""
         """As JSON. Empty until the first reading."""
         self.listeners: set[asyncio.Event] = set()
@@ -123,18 +125,15 @@ class Feeds:
             feed.listeners.discard(changed)
             feed.left_at = time.monotonic()
 
-    def drop_unheard(self, *, for_seconds: float = 0) -> None:
-        for key, feed in list(self._feeds.items()):
-            if not feed.listeners and feed.left_at <= time.monotonic() - for_seconds:
-                self._feeds.pop(key).task.cancel()
-
     async def run(self) -> NoReturn:
         try:
             while True:
                 await asyncio.sleep(_LINGER_SECONDS)
-                self.drop_unheard(for_seconds=_LINGER_SECONDS)
-                for feed in self._feeds.values():
-                    feed.keep_watches()
+                for key, feed in list(self._feeds.items()):
+                    if feed.listeners or time.monotonic() < feed.left_at + _LINGER_SECONDS:
+                        feed.keep_watches()
+                    else:
+                        self._feeds.pop(key).task.cancel()
         finally:
             for feed in self._feeds.values():
                 feed.task.cancel()

@@ -81,7 +81,9 @@ class Reader(Client):
 
     async def _list(self, scope: Scope) -> list[Object]:
         watch, prefix = self._watches.covering(scope), scope.namespace and f"{scope.namespace}/"
-        return [body for key, body in (await self._objects(watch)).items() if key.startswith(prefix)]
+        return [
+            body for key, body in (await self._objects(watch)).items() if key.startswith(prefix)
+        ]
 
     async def _objects(self, watch: Watch) -> Mapping[str, Object]:
         self.watches.add(watch)

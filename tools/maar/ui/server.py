@@ -47,7 +47,9 @@ class Server:
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
-            on_ready()
+            # The map is read while the browser starts.
+            with self._feeds.following(PARTS["map"], self._flags, asyncio.Event()):
+                on_ready()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watches.run())
                 tasks.create_task(self._feeds.run())
@@ -58,7 +60,6 @@ class Server:
         if not self._guard.admits_to_page(request):
             return _html("locked.html", status=401)
         self._watches.forget_refusals()
-        self._feeds.drop_unheard()
         response = _html("index.html", status=200)
         self._guard.remember(response)
         return response

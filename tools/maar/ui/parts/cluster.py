@@ -108,10 +108,19 @@ def _node(snapshot: Snapshot, cache: Cache, node: Node, resource: str, now: floa
         for (queue, name, is_job), amount in sorted(held.items())
         if amount
     ]
-    total, used = (int(each[resource][node.index]) for each in (cache.nodes.allocatable, cache.nodes.used))
+    total, used = (
+        int(each[resource][node.index]) for each in (cache.nodes.allocatable, cache.nodes.used)
+    )
     if (unowned := used - held.total()) > 0:
-        uses.append({"queue": "", "name": "shared or unowned claims", "isJob": False, "amount": unowned})
-    return {"name": node.name, "total": total, "uses": uses, "marks": dict(_marks(snapshot, node, now))}
+        uses.append(
+            {"queue": "", "name": "shared or unowned claims", "isJob": False, "amount": unowned}
+        )
+    return {
+        "name": node.name,
+        "total": total,
+        "uses": uses,
+        "marks": dict(_marks(snapshot, node, now)),
+    }
 
 
 def _holder(pod: PodView) -> tuple[str, str, bool]:

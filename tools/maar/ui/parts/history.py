@@ -34,7 +34,9 @@ async def usage(client: Client, request: Request) -> Object:
     if not span:
         week = await _ask(client, request, _usage_spec(now, SPANS["7d"], step=600))
         first = min((parse_time(each["since"]) for each in week["items"]), default=0)
-        span = next((name for name, n in SPANS.items() if now - first <= 2 * n <= SPANS["7d"]), "7d")
+        span = next(
+            (name for name, n in SPANS.items() if now - first <= 2 * n <= SPANS["7d"]), "7d"
+        )
     seconds = request.choice("span", SPANS, span)
     step = _STEP_SECONDS.get(seconds, _DAY)
     spec = _usage_spec(now, seconds, step=step)
@@ -42,7 +44,9 @@ async def usage(client: Client, request: Request) -> Object:
     steps: defaultdict[str, dict[int, Object]] = defaultdict(dict)
     for item in found.pop("items"):
         steps[item["queue"]][round((parse_time(item["since"]) - since) / step)] = item
-    named = {name for each in steps.values() for item in each.values() for name in item["resourceHours"]}
+    named = {
+        name for each in steps.values() for item in each.values() for name in item["resourceHours"]
+    }
     return found | {
         "span": span,
         "since": since,
@@ -62,7 +66,10 @@ def _usage_spec(now: float, seconds: int, *, step: int) -> Object:
 
 def _series(steps: dict[int, Object], count: int) -> list[Object]:
     nothing = {"resourceHours": {}, "attemptsStarted": 0, "meanWaitSeconds": None}
-    return [{name: steps.get(n, {}).get(name, zero) for name, zero in nothing.items()} for n in range(count)]
+    return [
+        {name: steps.get(n, {}).get(name, zero) for name, zero in nothing.items()}
+        for n in range(count)
+    ]
 
 
 async def _ask(client: Client, request: Request, spec: Object, *, most: float = math.inf) -> Object:

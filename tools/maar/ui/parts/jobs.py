@@ -61,7 +61,9 @@ async def listed(client: Client, request: Request) -> Object:
         jobs = [job for job in jobs if all(map(_searched(job).__contains__, words))]
     counts = Counter(map(state_of, jobs))
     jobs = [job for job in jobs if request["state"] in ("", state_of(job))]
-    orders = {sign + name: (key, bool(sign)) for name, key in _orders(work).items() for sign in ("", "-")}
+    orders = {
+        sign + name: (key, bool(sign)) for name, key in _orders(work).items() for sign in ("", "-")
+    }
     key, is_reversed = request.choice("sort", orders, "status")
     jobs.sort(key=lambda job: (job["metadata"]["creationTimestamp"], key_of(job)), reverse=True)
     jobs.sort(key=key, reverse=is_reversed)

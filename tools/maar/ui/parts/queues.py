@@ -28,7 +28,9 @@ async def session(client: Client, request: Request) -> Object:
     """For every page. A queue's place in the list gives it its colour."""
     queues = await optional(client, kinds.QUEUE)
     parents = {keys.ROOT_QUEUE, *(each.get("spec", {}).get("parent") for each in queues)}
-    names = sorted(map(key_of, queues), key=lambda name: (name in parents, name == keys.DEFAULT_QUEUE, name))
+    names = sorted(
+        map(key_of, queues), key=lambda name: (name in parents, name == keys.DEFAULT_QUEUE, name)
+    )
     return {"namespace": request.namespace, "queues": names}
 
 
@@ -107,7 +109,11 @@ def _gang(work: Work, gang: Gang, job: Object | None) -> Object:
     if job:
         return _job(work, job)
     reason = gang.diagnosis.message if gang.diagnosis else ""
-    return {"name": name_of(gang), "reason": reason, "start": predicted_start(work.groups.get(gang.key))}
+    return {
+        "name": name_of(gang),
+        "reason": reason,
+        "start": predicted_start(work.groups.get(gang.key)),
+    }
 
 
 def _job(work: Work, job: Object) -> Object:

@@ -23,7 +23,9 @@ async def in_effect(client: Client, request: Request) -> Object:
                 "value": _text(each.get("value")),
                 "source": each["source"],
                 "until": each.get("until", ""),
-                "overrides": [f"{o['source']}: {_text(o.get('value'))}" for o in each.get("overrides", ())],
+                "overrides": [
+                    f"{o['source']}: {_text(o.get('value'))}" for o in each.get("overrides", ())
+                ],
             }
             for name, each in sorted(status.get("effective", {}).items())
         ],

@@ -15,7 +15,14 @@ from maar.ui.parts.jobs import gpu_count, predicted_start, state_of
 from maar.ui.parts.visible import Work, optional, read_work
 from maar.ui.request import Request
 
-SPANS = {"10m": 600, "1h": 3600, "6h": 6 * 3600, "24h": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
+SPANS = {
+    "10m": 600,
+    "1h": 3600,
+    "6h": 6 * 3600,
+    "24h": 86_400,
+    "7d": 7 * 86_400,
+    "30d": 30 * 86_400,
+}
 MOST_BARS = 500
 
 
@@ -64,7 +71,11 @@ def _bar(job: Object, group: Object | None) -> Object | None:
     start, end = job_rows.latest_run(job) or (None, None)
     if job_rows.phase_of(job) == "Pending" and (predicted := predicted_start(group)):
         seconds = _declared_seconds(job)
-        bar = {"kind": "predicted", "start": predicted["at"], "end": seconds and predicted["at"] + seconds}
+        bar = {
+            "kind": "predicted",
+            "start": predicted["at"],
+            "end": seconds and predicted["at"] + seconds,
+        }
         bar |= {"isGuess": predicted["isGuess"], "isReserved": bool(stored and stored.reservation)}
     elif start and end:
         bar = {"kind": "ran", "start": start, "end": end, "outcome": job_rows.phase_of(job)}

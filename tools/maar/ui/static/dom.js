@@ -38,13 +38,13 @@ export function update(parent, children) {
 }
 
 function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return old;
+  // An element with a stamp is kept as it is while the stamp stays the same.
+  const stamp = fresh.dataset?.stamp;
+  if (stamp ? stamp === old.dataset.stamp && old.firstChild : old.isEqualNode(fresh)) return old;
   if (old.nodeType === Node.TEXT_NODE) {
     old.data = fresh.data;
     return old;
   }
-  // An element with a stamp is not built again while the stamp stays the same.
-  if (fresh.dataset.stamp && fresh.dataset.stamp === old.dataset.stamp) return old;
   const names = new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()]);
   if (old.nodeName === "DETAILS") names.delete("open");
   for (const name of names) {

@@ -6,6 +6,12 @@ import { lookOf } from "./palette.js";
 
 const MOST_CELLS = 16;
 const MOST_ROOMY_NODES = 256;
+const NODES_AT_ONCE = 540;
+const PAUSE_MS = 50;
+
+const stamps = new Map();
+let lastStamp = 0;
+let nextDraw;
 
 /** Many causes of idleness share a look. Each look has its own pattern and sign. */
 export const LOOKS = {
@@ -43,36 +49,46 @@ export function freeRuns(node, causes = {}) {
   return runs;
 }
 
-/** `causes` maps a node's name to those of its idle units. With `only`, other work is dimmed. */
-export function drawMap(map, { causes = new Map(), hrefOf, chosen, only }) {
-  const count = sum(map.racks, (rack) => rack.nodes.length);
+/**
+ * `causes` maps a node's name to those of its idle units. With `only`, other work is dimmed.
+ * It builds only the racks that changed, and only so many: `draw` is called later for the rest.
+ */
+export function drawMap(map, { draw, causes = new Map(), hrefOf, chosen, only }) {
   const context = { resource: map.resource, causes, hrefOf, chosen, only };
-  const racks = map.racks.map((rack) => drawRack(rack, context));
+  const built = document.querySelectorAll(".rack:not(:empty)");
+  const shown = new Map([...built].map(({ dataset }) => [dataset.key, dataset.stamp]));
+  let allowance = NODES_AT_ONCE;
+  const racks = map.racks.map((rack) => {
+    const key = rack.nodes[0].name;
+    const stamp = allowance > 0 ? stampOf(rack, context) : shown.get(key);
+    const attributes = {
+      "data-key": key,
+      "data-stamp": stamp,
+      style: { "--rows": rack.nodes.length },
+    };
+    if (stamp === shown.get(key)) return h("section.rack", attributes);
+    allowance -= rack.nodes.length;
+    return drawRack(rack, attributes, context);
+  });
+  clearTimeout(nextDraw);
+  if (allowance <= 0) nextDraw = setTimeout(draw, PAUSE_MS);
+  const count = sum(map.racks, (rack) => rack.nodes.length);
   return h(".racks", { class: count > MOST_ROOMY_NODES && "dense" }, racks);
 }
 
-const stamps = new Map();
-let lastStamp = 0;
-
-/** Of thousands of nodes few change at a time, so a rack is built only if it is not on the page. */
-function drawRack(rack, context) {
-  const { resource, causes, chosen, only } = context;
-  const key = rack.nodes[0].name;
+/** It changes whenever the rack must be built again. */
+function stampOf(rack, { resource, causes, chosen, only }) {
   const own = rack.nodes.map((node) => [causes.get(node.name), node.name === chosen]);
-  const content = JSON.stringify([rack, own, resource, only]);
-  if (stamps.get(key)?.content !== content)
-    stamps.set(key, { content, stamp: `rack-${++lastStamp}` });
-  const { stamp } = stamps.get(key);
-  const attributes = {
-    id: stamp,
-    "data-key": key,
-    "data-stamp": stamp,
-    style: { "--rows": rack.nodes.length },
-  };
-  if (document.getElementById(stamp)) return h("section.rack", attributes);
+  const [key, content] = [rack.nodes[0].name, JSON.stringify([rack, own, resource, only])];
+  if (stamps.get(key)?.content !== content) stamps.set(key, { content, stamp: `${++lastStamp}` });
+  return stamps.get(key).stamp;
+}
+
+function drawRack(rack, attributes, context) {
+  const { resource } = context;
   const total = sum(rack.nodes, (node) => node.total);
   const used = sum(rack.nodes, (node) => sum(node.uses, (each) => each.amount));
-  const name = rack.name.split("/").pop() || `${key} …`;
+  const name = rack.name.split("/").pop() || `${rack.nodes[0].name} …`;
   return h(
     "section.rack",
     attributes,

@@ -46,6 +46,12 @@ export const notice = (title, ...content) => h(".notice", h("h3", title), conten
 
 export const notes = (lines = []) => lines.map((line) => h("p.note", capital(line)));
 
+/** What an answer from the scheduler's core says of its own limits. */
+export function replayNotes({ warning, leftOut = [], notes: said = [] }) {
+  const parts = leftOut.map(({ part, why }) => `${part} (${why})`).join("; ");
+  return notes(warning ? [`${warning}: ${parts}.`, ...said] : said);
+}
+
 export const tenantNote = (namespace) =>
   namespace ? `Only namespace ${namespace}: you may not read the others.` : "";
 

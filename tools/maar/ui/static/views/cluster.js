@@ -11,6 +11,7 @@ import {
   notes,
   notice,
   queueLink,
+  replayNotes,
   resourceChoice,
   stat,
   swatch,
@@ -38,7 +39,7 @@ const BRIEFLY = {
 const NO_MAP =
   "The map takes the right to list and watch nodes, and pods in every namespace. Your own work is under Jobs.";
 
-export function render({ parts: { map, summary, idle }, parameters }) {
+export function render({ parts: { map, summary, idle }, parameters, draw }) {
   const report = idle?.resources?.find((each) => !map?.resource || each.resource === map.resource);
   const causes = new Map(report?.nodes?.map((node) => [node.name, node.causes]));
   const nodes = map?.racks?.flatMap((rack) => rack.nodes);
@@ -46,7 +47,7 @@ export function render({ parts: { map, summary, idle }, parameters }) {
   const hrefOf = (node) => here({ node: node === chosen ? "" : node.name });
   const drawn = () =>
     nodes.length
-      ? [legend(map, nodes, causes), drawMap(map, { causes, hrefOf, chosen: chosen?.name })]
+      ? [legend(map, nodes, causes), drawMap(map, { draw, causes, hrefOf, chosen: chosen?.name })]
       : notice(
           "There are no nodes",
           h("p", "Add some, or try Maar on simulated ones:"),
@@ -171,7 +172,7 @@ function whyIdle(idle, report) {
   };
   return [
     report?.causes.length ? h("ul.causes", report.causes.map(row)) : h("p.muted", "None is idle."),
-    notes([idle.warning, ...(idle.notes ?? [])].filter(Boolean)),
+    replayNotes(idle),
   ];
 }
 

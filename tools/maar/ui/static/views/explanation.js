@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { capital, reason, until } from "../format.js";
-import { command, loaded, notes } from "../widgets.js";
+import { command, loaded, notes, replayNotes } from "../widgets.js";
 
 export function explanation(job, answer) {
   const known = answer && !answer.problem ? answer : {};
@@ -44,7 +44,7 @@ function why(text) {
 }
 
 function remedies(answer) {
-  const { suggestions = [], details, warning, replayedReason, leftOut = [] } = answer;
+  const { suggestions = [], details, warning, replayedReason } = answer;
   const lead = warning
     ? "Any one of these may start it now"
     : "Any one of these would start it now";
@@ -54,20 +54,13 @@ function remedies(answer) {
   ];
   const remedy = (each, index) =>
     h("li", each.changes.map(change), h("p.muted.small", capital(answer.asides[index])));
-  const said = [
-    warning,
-    replayedReason && `The replay finds: ${replayedReason}`,
-    ...(answer.notes ?? []),
-  ];
   return [
     suggestions.length > 0 && [
       h("h2", lead, h("span.muted.small", "Each is checked by running the scheduler's core")),
       h("ol.remedies", suggestions.map(remedy)),
     ],
-    notes([
-      ...said.filter(Boolean),
-      ...leftOut.map((each) => `Left out: ${Object.values(each).join(": ")}`),
-    ]),
+    replayedReason && notes([`The replay finds: ${replayedReason}`]),
+    replayNotes(answer),
     details.length > 0 &&
       h(
         "details",

@@ -85,7 +85,7 @@ export function render(page) {
         Object.entries(job.tables).map(([name, rows]) => card(name, plainTable(rows))),
         card("Events", events(job.events)),
       ),
-      h(".stack", placement(map, `${namespace}/${name}`), logCard(job, page)),
+      h(".stack", placement(map, page.draw, `${namespace}/${name}`), logCard(job, page)),
     ),
   ];
   return [
@@ -194,12 +194,13 @@ function events(found) {
   return h("ul.events", found.map(event));
 }
 
-function placement(map, key) {
+function placement(map, draw, key) {
   const holds = (node) => node.uses.some((use) => use.isJob && use.name === key);
   const racks = map?.racks?.filter((rack) => rack.nodes.some(holds)) ?? [];
   const hrefOf = (node) => nodeAddress(node.name);
   return (
-    racks.length > 0 && card("Place on the map", drawMap({ ...map, racks }, { hrefOf, only: key }))
+    racks.length > 0 &&
+    card("Place on the map", drawMap({ ...map, racks }, { draw, hrefOf, only: key }))
   );
 }
 
