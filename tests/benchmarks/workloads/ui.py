@@ -1,7 +1,7 @@
 """`maar ui` on a large cluster: from the command's start to the map in Chromium, against kubectl.
 
-The first view is the map's first screen. Half of the Jobs have a pod on a node, and the others wait.
-No scheduler runs.
+The first view is the map's first screen. Half of the Jobs have a pod on a node, and the others
+wait. No scheduler runs.
 """
 
 import re
@@ -26,8 +26,8 @@ _OPEN_SECONDS = 35
 _REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _NOTE_STALLS = """
     window.stalls = [0];
-    new PerformanceObserver((list) => stalls.push(...list.getEntries().map((each) => each.duration)))
-        .observe({type: "longtask"});
+    const note = (list) => stalls.push(...list.getEntries().map((each) => each.duration));
+    new PerformanceObserver(note).observe({type: "longtask"});
 """
 
 

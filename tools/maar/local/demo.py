@@ -1,4 +1,4 @@
-"""`maar up --demo`: five teams that keep a cluster of GPU racks busy, with something to wait for."""
+"""`maar up --demo`: five teams that keep racks of GPU nodes busy, with something to wait for."""
 
 import random
 import time
@@ -40,11 +40,16 @@ class Team(NamedTuple):
 
 
 TEAMS = (
-    Team("language", "research", "ada", 0.34, ("pretrain", "finetune", "distill"), ((4, 8), (2, 8), (3, 8), (1, 8))),
-    Team("vision", "research", "bo", 0.22, ("segment", "detect", "diffusion"), ((2, 8), (2, 4), (1, 8), (3, 4))),
-    Team("speech", "research", "chen", 0.12, ("transcribe", "vocoder"), ((1, 4), (2, 4), (1, 2))),
-    Team("ranking", "product", "dara", 0.18, ("embed", "rerank", "sweep"), ((2, 4), (1, 4), (3, 2), (1, 8))),
-    Team("forecast", "product", "eli", 0.08, ("backtest", "features"), ((1, 2), (2, 1), (1, 4))),
+    Team("language", "research", "ada", 0.34, ("pretrain", "finetune", "distill"),
+         ((4, 8), (2, 8), (3, 8), (1, 8))),
+    Team("vision", "research", "bo", 0.22, ("segment", "detect", "diffusion"),
+         ((2, 8), (2, 4), (1, 8), (3, 4))),
+    Team("speech", "research", "chen", 0.12, ("transcribe", "vocoder"),
+         ((1, 4), (2, 4), (1, 2))),
+    Team("ranking", "product", "dara", 0.18, ("embed", "rerank", "sweep"),
+         ((2, 4), (1, 4), (3, 2), (1, 8))),
+    Team("forecast", "product", "eli", 0.08, ("backtest", "features"),
+         ((1, 2), (2, 1), (1, 4))),
 )  # fmt: skip
 
 

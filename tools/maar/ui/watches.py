@@ -37,6 +37,7 @@ class Watch:
             watches.client,
             scope.kind,
             _decode,
+            optional=False,
             namespace=scope.namespace,
             **dict(scope.query),
         )
