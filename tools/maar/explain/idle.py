@@ -59,7 +59,9 @@ def idle_gpus(
     run = SnapshotRun(snapshot, now)
     nodes = run.cache.nodes
     run.cache.settle_devices()
-    names = [each for each in ([resource] if resource else gpu_resources(nodes)) if _has(nodes, each)]
+    names = [
+        each for each in ([resource] if resource else gpu_resources(nodes)) if _has(nodes, each)
+    ]
     if not names:
         return IdleReport((), (f"No node has any {resource or 'GPUs'}.",))
     idle = {name: _idle(nodes, name) for name in names}

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from maar.kube.errors import ApiError
-from maar.local.demo import Demo
 from maar.local.cluster import COMPONENTS, EXPLAINER, HISTORY, LocalCluster
+from maar.local.demo import Demo
 from maar.local.errors import LocalClusterError
 from maar.local.features import check_supported
 from maar.local.hardware import Hardware
@@ -73,7 +73,9 @@ def _restart_crashed(cluster: LocalCluster, report: Callable[[str], object]) -> 
             child.start()
 
 
-def _own_detached(directory: Path, nodes: int, autoscale: int, hardware: Hardware, demo: bool) -> None:
+def _own_detached(
+    directory: Path, nodes: int, autoscale: int, hardware: Hardware, demo: bool
+) -> None:
     def tell(**message: object) -> None:
         print(json.dumps(message), flush=True)
 

@@ -32,7 +32,10 @@ _UNRACKED_ROWS = 16
 
 async def node_map(client: Client, request: Request) -> Object:
     """It reads no Job and runs no cycle, so that it is quick on a large cluster."""
-    snapshot, now = await _read_nodes(client), time.time()
+    return map_of(await _read_nodes(client), request, time.time())
+
+
+def map_of(snapshot: Snapshot, request: Request, now: float) -> Object:
     cache = snapshot.scheduler(now=now).cache
     cache.settle_devices()
     offered = [name for name in gpu_resources(cache.nodes) if cache.nodes.total[name] > 0]

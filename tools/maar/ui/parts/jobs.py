@@ -20,6 +20,7 @@ _STATES = {
     "Pending": "waiting", "Restarting": "waiting", "Running": "running", "Completing": "running",
     "Aborting": "suspended", "Aborted": "suspended", "Completed": "completed",
 }  # fmt: skip
+_GROUP_STATES = {"Pending": "waiting", "Inqueue": "waiting", "Running": "running"}
 _STATE_ORDER = ("waiting", "running", "failed", "suspended", "completed")
 
 
@@ -87,10 +88,18 @@ async def summary(client: Client, request: Request) -> Object:
     waiting = [job for job in work.jobs if phase_of(job) == "Pending"]
     waiting.sort(key=lambda job: (_start_time(work, job), key_of(job)))
     return {
-        "counts": Counter(map(state_of, work.jobs)),
+        "counts": Counter(map(state_of, work.jobs)) + _other_gangs(work),
+        "waitingJobs": len(waiting),
         "next": [row_of(job, work.group_of(job)) for job in waiting[:_NEXT_STARTS]],
         "tenant": work.namespace,
     }
+
+
+def _other_gangs(work: Work) -> Counter[str]:
+    """Those that are no Job's, such as a JobSet's."""
+    others = work.groups.keys() - set(map(job_rows.group_key, work.jobs))
+    phases = (work.groups[key].get("status", {}).get("phase", "Pending") for key in others)
+    return Counter(_GROUP_STATES[each] for each in phases if each in _GROUP_STATES)
 
 
 def _searched(job: Object) -> str:

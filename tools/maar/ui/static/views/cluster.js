@@ -176,8 +176,8 @@ function whyIdle(idle, report) {
   ];
 }
 
-function nextToStart({ next, counts }) {
-  if (!next.length) return h("p.muted", "No Job waits.");
+function nextToStart({ next, waitingJobs }) {
+  if (!next.length) return h("p.muted", "No Job waits. Other gangs that do are under Queues.");
   const row = (job) =>
     h(
       "li",
@@ -189,7 +189,7 @@ function nextToStart({ next, counts }) {
   const all = h(
     "a.more",
     { href: jobsAddress({ state: "waiting" }) },
-    `All ${number(counts.waiting)} that wait`,
+    `All ${number(waitingJobs)} that wait`,
   );
   return [h("ul.rows", next.map(row)), all];
 }
