@@ -85,7 +85,9 @@ def _racks(cache: Cache, resource: str) -> Iterator[tuple[str, list[Node]]]:
     racks: defaultdict[str, list[Node]] = defaultdict(list)
     for node in sorted(nodes, key=lambda each: _natural(each.name)):
         code = tier.codes[node.index] if tier else -1
-        racks[tier.paths[code][-1] if tier and code >= 0 else _rack_label(node)].append(node)
+        rack = tier.paths[code][-1] if tier and code >= 0 else node.name
+        # A node without the wider tiers' labels is a domain of its own.
+        racks[_rack_label(node) if rack == node.name else rack].append(node)
     rest = racks.pop("", [])
     yield from sorted(racks.items(), key=lambda each: _natural(each[0]))
     for start in range(0, len(rest), _UNRACKED_ROWS):

@@ -156,11 +156,12 @@ function legend({ resource, resources }, nodes, causes) {
 }
 
 function whyIdle(idle, report) {
-  const row = ({ cause, amount: count, summary, gangs = [], moreGangs }) => {
-    const others =
-      moreGangs > 0 && (gangs.length ? ` and ${moreGangs} more` : counted(moreGangs, "other job"));
-    const whose =
-      (gangs.length > 0 || others) && h("p.muted.small", "Waiting: ", gangs.join(", "), others);
+  const row = ({ cause, amount: count, summary, gangs = [], moreGangs = 0 }) => {
+    const all = gangs.length + moreGangs;
+    const named = gangs.length
+      ? gangs[0] + (all > 1 ? ` and ${number(all - 1)} more` : "")
+      : counted(all, "other job");
+    const whose = all > 0 && h("p.muted.small", `Waiting: ${named}`);
     const figure = h("b", amount(report.resource, count));
     return h(
       "li",

@@ -6,8 +6,11 @@ import { command, loaded, notes, replayNotes } from "../widgets.js";
 
 export function explanation(job, answer) {
   const known = answer && !answer.problem ? answer : {};
-  const when = job.start
-    ? `It should start ${until(job.start).replace("due", "now")}`
+  const start = known.start?.time
+    ? { ...job.start, at: Date.parse(known.start.time) / 1000 }
+    : job.start;
+  const when = start
+    ? `It should start ${until(start).replace("due", "now")}`
     : "No start is predicted";
   return h(
     "section.card.why",
@@ -48,8 +51,13 @@ function remedies(answer) {
   const lead = warning
     ? "Any one of these may start it now"
     : "Any one of these would start it now";
-  const change = (each) => [
-    h("p", capital((each.needsAdministrator ? "ask an administrator to " : "") + each.summary)),
+  const change = (each, index) => [
+    h(
+      "p",
+      capital(
+        `${index ? "and " : ""}${each.needsAdministrator ? "ask an administrator to " : ""}${each.summary}`,
+      ),
+    ),
     each.commands?.map(command),
   ];
   const remedy = (each, index) =>

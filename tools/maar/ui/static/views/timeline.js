@@ -12,6 +12,7 @@ export const parts = ["timeline", "attempts"];
 
 // As parts of the width.
 const OPEN_END = 0.06;
+const NOW_WIDTH = 0.05;
 const LEAST_WIDTH = 0.004;
 
 export function render({ parts: { timeline, attempts } }) {
@@ -52,7 +53,9 @@ function chart(timeline, attempts) {
     ];
   }
   const queues = [...new Set(bars.map((bar) => bar.queue))].sort();
-  const tick = ({ at, label }) => h("span.tick", { style: { left: scale.part(at - from) } }, label);
+  const isClear = (at) => Math.abs(at - present) > NOW_WIDTH * (to - from);
+  const tick = ({ at, label }) =>
+    h("span.tick", { style: { left: scale.part(at - from) } }, isClear(at) && label);
   return [
     legend(),
     h(
@@ -134,7 +137,7 @@ function lane(key, label, bars, { present, from, to, part }) {
       "data-key": `${bar.name} ${bar.kind === "predicted" || bar.start}`,
       style: { left: part(start - from), width: part(end - start), "--row": row },
     };
-    return h(bar.href ? "a" : "span", attributes, bar.label);
+    return h(bar.href ? "a" : "span", attributes, h("span", bar.label));
   };
   const drawn = bars.toSorted((a, b) => a.start - b.start).map(draw);
   return h(
