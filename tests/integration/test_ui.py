@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -241,3 +242,16 @@ def test_settings_are_previewed_and_applied_to_the_revision_that_was_shown(clust
     finally:
         config = cluster.kube.get(kinds.SCHEDULER_CONFIG, "default")
         cluster.kube.replace(kinds.SCHEDULER_CONFIG, config | {"spec": before})
+
+
+def test_the_browser_gets_the_token_through_a_private_file(cluster, tmp_path):
+    browser, told = tmp_path / "browser", tmp_path / "told"
+    browser.write_text(f'#!/bin/sh\necho "$1" > {told}.new && mv {told}.new {told}\n')
+    browser.chmod(0o700)
+    with served(cluster.kubeconfig, browser=browser) as ui:
+        wait_until(told.exists)
+        assert ui.token not in told.read_text()
+        page = Path(told.read_text().strip().removeprefix("file://"))
+        assert ui.address in page.read_text()
+        assert page.parent.stat().st_mode & 0o077 == 0
+    assert not page.exists()

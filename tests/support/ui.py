@@ -70,10 +70,11 @@ class Ui:
 
 
 @contextmanager
-def served(kubeconfig, *flags):
-    command = [sys.executable, "-m", "maar.cli", "ui", "--port=0", "--no-browser", *flags]
-    command.append(f"--kubeconfig={kubeconfig}")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def served(kubeconfig, *flags, browser=None):
+    command = [sys.executable, "-m", "maar.cli", "ui", "--port=0", *flags]
+    command += [f"--kubeconfig={kubeconfig}", *([] if browser else ["--no-browser"])]
+    environment = os.environ | {"BROWSER": str(browser)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             yield Ui(process)
         finally:

@@ -56,7 +56,7 @@ function route() {
 function connect() {
   following?.abort();
   following = new AbortController();
-  if (document.hidden) return;
+  if (document.hidden) return view.leave?.();
   const parts = ["session", ...view.parts];
   follow({ ...page.parameters, parts }, following.signal, onMessage, onLost);
 }
