@@ -18,7 +18,7 @@ GROUPS = ("a100", "h100")
 
 
 def with_group_caps(queue, caps):
-    queue["metadata"]["annotations"] = {keys.NODE_GROUP_LIMITS: json.dumps(caps)}
+    queue["metadata"].setdefault("annotations", {})[keys.NODE_GROUP_LIMITS] = json.dumps(caps)
     return queue
 
 

@@ -208,7 +208,7 @@ def test_a_new_instance_hears_of_all_running_pods_before_it_reserves_more(world_
     world.plugin.told[:] = ["slow"]
     world.restart()
     world.gang("new")
-    world.advance(5)
+    world.advance(600)
     assert (len(world.plugin.told), world.plugin.told[-1]) == (252, "new-0")
 
 

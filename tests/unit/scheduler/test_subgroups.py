@@ -129,7 +129,7 @@ def test_subgroups_of_two_sizes_are_packed_together():
 
 
 def test_a_reservation_keeps_a_domain_for_each_subgroup():
-    world = RackWorld(a1=2, a2=2, a3=2)
+    world = RackWorld(allocate={"runTimes.learn": False}, a1=2, a2=2, a3=2)
     world.occupy("a1", 1, runs=100)
     world.occupy("a2", 2)
     world.occupy("a3", 1, runs=200)

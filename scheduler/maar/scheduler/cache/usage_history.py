@@ -52,6 +52,7 @@ class UsageHistory:
         self._needs: dict[Gang, tuple[Queue, Need]] = {}
         self._to_judge: dict[Queue, None] = {}
         self._is_arranged = False
+        self._offered: set[str] = set()
         self._now: float | None = None
         self._offset: float | None = None
         self._tidy_at = 0.0
@@ -83,6 +84,9 @@ class UsageHistory:
     def rearrange(self) -> Iterator[tuple[Queue, str]]:
         """After a change to the queues. Yields what is wrong with their annotations."""
         self._is_arranged = False
+        if (offered := {name for name, n in self._cache.nodes.total.items() if n}) != self._offered:
+            self._offered = offered
+            self._cache.dirty.update(dict.fromkeys(self._cache.running))
         for gang, entry in list(self._entries.items()):
             if entry.path != entry.path[0].path:
                 self._enter(gang, entry._replace(path=entry.path[0].path))
@@ -94,8 +98,7 @@ class UsageHistory:
     def note(self, gang: Gang, usage: Usage) -> None:
         """Its pods or its usage may have changed."""
         # A pod that came with its node may ask for a resource of any name.
-        offered = self._cache.nodes.total
-        held = {name: n for name, n in gang.allocated.items() if n and name in offered}
+        held = {name: n for name, n in gang.allocated.items() if n and name in self._offered}
         entry = _Entry(gang.queue.path, held, usage.inqueue) if held or usage.inqueue else None
         if entry != self._entries.get(gang):
             self._enter(gang, entry)

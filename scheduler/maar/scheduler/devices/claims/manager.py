@@ -93,7 +93,9 @@ class Claims(DeviceManager, Tracker):
     def request(self, view: PodView, plain: Shape, *, is_placed: bool) -> ClaimsRequest | None:
         classes = self.catalog.offer.classes
         has_extended = any(class_of(name, classes) for name in plain.extended_resources)
-        if not (view.spec.resource_claims or has_extended):
+        # A running pod keeps the claim that was made for it, also once the class has gone.
+        has_claim = is_placed and view.status.extended_resource_claim_status
+        if not (view.spec.resource_claims or has_extended or has_claim):
             return None
         entries = tuple(self._entry(view, *each, is_placed=is_placed) for each in references(view))
         if sum(len(each.spec.subrequests) for each in entries) > _MOST_SUBREQUESTS:
