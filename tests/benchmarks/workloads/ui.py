@@ -87,7 +87,7 @@ def _maar(scene, nodes, directory, tools):
         with served(plane.kubeconfig) as ui:
             started = time.monotonic() - began
             page.goto(ui.address)
-            page.locator(".node").first.wait_for()
+            page.wait_for_function("() => document.querySelector('.node')", polling=20)
             page.evaluate(
                 "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
             )
