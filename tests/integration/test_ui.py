@@ -1,6 +1,7 @@
 """The server of `maar ui`: who gets in, and that its answers are the command line's."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from tests.support.actions import create_namespace, remove_work
 from tests.support.jobs import SubmittedJob
 from tests.support.proxy import FaultProxy
 from tests.support.ui import gpu_task, served, tenant_of
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import TIMEOUT, stays, wait_until
 
 SESSION = "/api/parts?parts=session"
 
@@ -89,6 +90,24 @@ class TestWhoGetsIn:
         )
         assert "choose from name" in ui.part("jobs", sort="colour")["message"]
         assert ui.part("job", namespace="a", name="b,c=d")["problem"] == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("on_interrupt", "ending"),
+    [
+        pytest.param(signal.default_int_handler, signal.SIGINT, id="Ctrl-C"),
+        pytest.param(signal.SIG_IGN, signal.SIGTERM, id="kill, of a script's background job"),
+    ],
+)
+def test_it_ends_while_a_page_is_open(cluster, on_interrupt, ending):
+    before = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        with served(cluster.kubeconfig) as ui, ui.following("map") as until:
+            until()
+            ui.process.send_signal(ending)
+            assert ui.process.wait(TIMEOUT) == 0
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_a_port_in_use_is_one_line(cluster):

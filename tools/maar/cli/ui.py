@@ -33,6 +33,7 @@ def ui(
 
     It shows every namespace if you may read them all, and else your own.
     """
+    import asyncio
     import signal
     import socket
 
@@ -55,11 +56,13 @@ def ui(
 
     async def serve(client: "Client", namespace: str) -> None:
         flags = Request(namespace, tuple(scheduler_names or [SCHEDULER_NAME]), plugins_dir)
-        await Server(client, flags, guard).serve(listener, on_ready)
+        serving = asyncio.create_task(Server(client, flags, guard).serve(listener, on_ready))
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+        with suppress(asyncio.CancelledError):
+            await serving
 
     # A cluster is many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with listener, held, suppress(KeyboardInterrupt):
         run(serve, kubeconfig, context, namespace)
 
