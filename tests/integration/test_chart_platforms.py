@@ -80,6 +80,7 @@ def test_too_old_a_kubernetes_is_refused(kube, version):
         render(kube, f"--kube-version={version}")
 
 
+@pytest.mark.extended
 def test_on_the_hosts_network_a_pod_claims_its_ports_and_makes_way_for_its_successor(kube):
     def webhooks():
         selector = "app.kubernetes.io/component=webhook"

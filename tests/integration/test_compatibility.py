@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from maar.api import kinds
 from tests.compatibility.samples import SETTINGS, samples_in
 from tests.compatibility.trial import Trial
@@ -9,6 +11,7 @@ from tests.compatibility.verdicts import Outcome
 from tests.support.objects import job, task, template
 
 
+@pytest.mark.extended
 def test_it_sorts_the_samples_of_a_page(cluster, tmp_path):
     def typed(body):
         return json.dumps({"apiVersion": kinds.JOB.api_version, "kind": "Job"} | body)

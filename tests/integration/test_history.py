@@ -207,6 +207,7 @@ def test_a_tenant_sees_its_own_namespace_only(recording, lab):
         tenant.replace(kinds.HISTORY_QUERY, query, subresource="status")
 
 
+@pytest.mark.extended
 def test_doctor_checks_it(recording, monkeypatch):
     assert "ok       history" in maar(recording, "doctor").stdout
     monkeypatch.setattr("maar.doctor.history._ANSWER_SECONDS", 0.5)

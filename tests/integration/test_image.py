@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from maar.api.crds import definitions
@@ -21,6 +22,7 @@ def test_make_builds_the_image_that_the_chart_asks_for(cluster):
     assert planned == f"docker build --tag {image['containers'][0]['image']} .\n"
 
 
+@pytest.mark.extended
 def test_the_dockerfiles_steps_install_a_program_that_takes_the_charts_commands(cluster, tmp_path):
     """pip and the dependencies are borrowed from this environment, to save a minute."""
     copy_image_context(tmp_path / "source")

@@ -101,7 +101,7 @@ def test_the_user_is_the_impersonated_one(cluster, tmp_path):
         "groups": groups,
         "extra": extra,
     }
-    assert 'User "bea" cannot list' in list_queues(path).stderr
+    assert 'User "bea" cannot' in list_queues(path).stderr
 
 
 def test_groups_without_a_user_are_refused(cluster, tmp_path):

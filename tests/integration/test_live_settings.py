@@ -301,6 +301,7 @@ def test_two_schedulers_of_different_names_do_not_fight_over_the_status(stage):
     stays(lambda: stage.status()["effective"]["verbosity"]["value"] == 3, seconds=0.5)
 
 
+@pytest.mark.extended
 def test_a_hundred_changes_during_a_burst_split_no_gang_and_need_no_restart(stage):
     stage.create()
     scheduler = stage.start()

@@ -311,6 +311,7 @@ def test_it_waits_for_whole_lists_notices_missed_deletions_and_takes_a_new_token
 
 
 @pytest.mark.parametrize("scheme", ["https", "socks5"])
+@pytest.mark.extended
 def test_every_connection_takes_the_proxy_and_impersonates(operators, crds, tmp_path, scheme):
     plane = operators.plane
     # This user may do nothing but impersonate, and only the proxy knows the server's name.
@@ -354,6 +355,7 @@ def test_it_waits_for_volcanos_crds_and_leaves_them_alone_when_told_to(operators
     assert {each["metadata"]["generation"] for each in kube.list(kinds.CRD)} == {1}
 
 
+@pytest.mark.extended
 def test_it_runs_without_namespace_queues_and_finds_their_crd_later(operators):
     kube = operators.kube
     (late,) = (each for each in definitions() if "namespacequeues" in kinds.key_of(each))
@@ -406,6 +408,7 @@ def test_it_upgrades_volcanos_crds_and_keeps_their_objects(operators, upstream):
     assert kube.get(kinds.QUEUE, "old")["spec"]["weight"] == 5
 
 
+@pytest.mark.extended
 def test_it_is_ready_only_once_a_job_would_be_accepted_whoever_leads(operators, crds, hooks):
     kube, port = operators.kube, hooks
     stuck = {"holderIdentity": "a leader that does nothing", "leaseDurationSeconds": 3600}

@@ -102,6 +102,7 @@ def kube_scheduler(plane):
         child.kill()
 
 
+@pytest.mark.extended
 def test_with_no_crds_it_outlasts_an_outage_and_an_expired_watch(plane, tmp_path):
     kube = plane.kube
     with (

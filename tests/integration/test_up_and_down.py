@@ -115,6 +115,7 @@ class TestADetachedCluster:
         assert refusal.startswith("Error: a cluster is already running")
         assert "default" in kube.kubectl("get", "queues")
 
+    @pytest.mark.extended
     def test_another_from_git_runs_beside_it_until_ctrl_c(self, user, tools, kube):
         repository = commit_image_context(user.home / "repository")
         # Before 24.1, pip refuses such a URL without a host.
@@ -134,6 +135,7 @@ class TestADetachedCluster:
         assert_nothing_is_left(user, user.home / ".maar")
         assert "default" in kube.kubectl("get", "queues")
 
+    @pytest.mark.extended
     def test_a_webhook_that_crashes_comes_back(self, owner, directory):
         def webhooks():
             return [each for each in owner.processes() if "webhook" in each.cmdline()]
@@ -168,6 +170,7 @@ def start_until_etcd_runs(user, maar, *flags):
     [([], signal.SIGINT), ([], signal.SIGHUP), (["--detach"], signal.SIGINT)],
     ids=["ctrl-c", "the terminal closes", "ctrl-c before detaching"],
 )
+@pytest.mark.extended
 def test_an_interrupted_start_leaves_nothing(maar, user, flags, number):
     # Under `nohup make test` SIGHUP is ignored, and a child would inherit that.
     inherited = signal.signal(number, signal.default_int_handler)
@@ -180,6 +183,7 @@ def test_an_interrupted_start_leaves_nothing(maar, user, flags, number):
     assert_nothing_is_left(user, user.home / ".maar")
 
 
+@pytest.mark.extended
 def test_a_killed_start_leaves_nothing_running_and_the_next_clears_its_files(maar, user):
     start_until_etcd_runs(user, maar).kill()
     wait_until(lambda: not user.processes())
@@ -192,6 +196,7 @@ def test_a_killed_start_leaves_nothing_running_and_the_next_clears_its_files(maa
 
 
 @pytest.mark.parametrize(("program", "flags"), [("kube-apiserver", []), ("helm", ["--detach"])])
+@pytest.mark.extended
 def test_a_failed_start_says_why_and_leaves_nothing(maar, user, tools, program, flags):
     cache = user.home / "cache"
     programs = cache / tools.bin.relative_to(user.environment["XDG_CACHE_HOME"])
@@ -218,6 +223,7 @@ def test_a_failed_download_names_the_way_out(maar, user):
     assert "$MAAR_CONDA_CHANNEL" in output
 
 
+@pytest.mark.extended
 def test_a_kubeconfig_of_the_users_in_the_directory_is_kept(maar, user):
     (user.home / "kubeconfig").write_text(OWN_KUBECONFIG)
     assert "is not from a local cluster" in user.run(maar, "up", "--dir=.", status=1)

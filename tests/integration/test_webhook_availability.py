@@ -123,6 +123,7 @@ def served(port, bundle):
         return secured.getpeercert(binary_form=True)
 
 
+@pytest.mark.extended
 def test_five_replicas_change_certificate_with_no_failed_request(control_plane, service, kube):
     service.wait_for(service.add(*"abcde"))
     wait_until(lambda: admits_jobs(kube))

@@ -18,6 +18,7 @@ from tests.support.bad_nodes import REJECTED, FailingWorld, failed, replace_pod
 from tests.support.histories import EVICTIONS, History, works
 from tests.support.pod_statuses import LOST
 from tests.support.scrapes import Scrape
+from tests.support.seeds import seeds
 from tests.support.world import policy
 
 TIMEOUT = 7200
@@ -263,10 +264,7 @@ class HistoryWithFailures(History):
         super().wait()
 
 
-MORE = [pytest.param(seed, marks=pytest.mark.extended) for seed in range(3, 20)]
-
-
-@pytest.mark.parametrize("seed", [0, 2, *MORE])
+@pytest.mark.parametrize("seed", seeds(1, 18, start=2))
 def test_every_promise_holds_while_nodes_are_avoided(seed):
     history = HistoryWithFailures(seed)
     history.play()

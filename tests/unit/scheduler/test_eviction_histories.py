@@ -1,17 +1,15 @@
 """Victims come back, as a controller would bring them. Evictions still help, and come to an end."""
 
-import os
 import random
 
 import pytest
 
 from maar.scheduler import decisions
 from tests.support.eviction_histories import POLICIES, random_world, submit
+from tests.support.seeds import seeds
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 10))
 
-
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", seeds(5, 10))
 def test_every_gang_that_evicts_starts_and_evictions_come_to_an_end(seed):
     chance = random.Random(seed)
     world = random_world(chance, POLICIES[seed % len(POLICIES)])
@@ -32,7 +30,7 @@ def test_every_gang_that_evicts_starts_and_evictions_come_to_an_end(seed):
     assert world.evicted() == evicted
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", seeds(5, 10))
 def test_evictions_come_to_an_end_when_gangs_arrive_amid_them(seed):
     chance = random.Random(seed)
     world = random_world(chance, POLICIES[seed % len(POLICIES)])

@@ -1,17 +1,14 @@
 """Whatever happens on a network with tiers, the promises about rules and subgroups hold."""
 
-import os
-
 import pytest
 
 from tests.support.network_histories import NetworkHistory
+from tests.support.seeds import seeds
 from tests.support.world import World
 from tests.unit.scheduler.test_restart import restart
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 4))
 
-
-@pytest.mark.parametrize("seed", range(2, 2 + HISTORIES))
+@pytest.mark.parametrize("seed", seeds(2, 4, start=2))
 def test_a_history_keeps_the_promises_and_a_restart_at_any_step_changes_nothing(seed):
     steady, restarted = NetworkHistory(seed), NetworkHistory(seed)
     steady.play(at_rest=World.write_status)

@@ -1,7 +1,6 @@
 """Moving running pods: for a waiting gang, and off overloaded nodes."""
 
 import math
-import os
 import random
 from collections import Counter
 from functools import cache
@@ -17,9 +16,9 @@ from tests.support.audited_world import is_live
 from tests.support.evicting import budget
 from tests.support.load import JOB, ControlledWorld, measure, shuffling
 from tests.support.plugins import NAME, ForgivingWorld, source
+from tests.support.seeds import seeds
 from tests.support.world import policy
 
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 10))
 LEVELS = {"thresholds": {"cpu": 30}, "targetThresholds": {"cpu": 60}}
 RELIEF = {"name": "lowNodeUtilization", "params": LEVELS}
 MAKE_ROOM = {"name": "makeRoom"}
@@ -323,7 +322,7 @@ def play(seed, **arguments):
     return world
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", seeds(5, 10))
 def test_every_move_comes_true_and_keeps_within_its_limits(seed):
     world = play(seed)
     assert not world.promised

@@ -1,6 +1,5 @@
 """A new leader goes on exactly where the last one was."""
 
-import os
 import random
 
 import pytest
@@ -9,9 +8,8 @@ from maar.api import keys, kinds
 from tests.support import eviction_histories
 from tests.support.histories import History
 from tests.support.objects import node
+from tests.support.seeds import seeds
 from tests.support.world import World, policy
-
-HISTORIES = int(os.environ.get("MAAR_HISTORIES", 5))
 
 
 def restart(world):
@@ -22,7 +20,7 @@ def restart(world):
     assert (world.write_status(), world.log) == ([], before)
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_a_restart_at_any_step_of_a_history_changes_no_decision_and_causes_no_write(seed):
     steady, restarted = History(seed, restarts=False), History(seed, restarts=False)
     steady.play(at_rest=World.write_status)
@@ -30,7 +28,7 @@ def test_a_restart_at_any_step_of_a_history_changes_no_decision_and_causes_no_wr
     assert restarted.world.log == steady.world.log
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_nor_does_one_while_victims_are_ending(seed):
     def log_of(at_rest):
         chance, policies = random.Random(seed), eviction_histories.POLICIES

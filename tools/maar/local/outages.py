@@ -8,9 +8,7 @@ from maar.api.keys import SIMULATED_FAILURE
 from maar.api.kinds import Object
 from maar.api.times import format_time
 from maar.api.views import NodeView, Taint
-
-SHUTDOWN = "Shutdown"
-UNREACHABLE = "Unreachable"
+from maar.pods.simulated import SHUTDOWN, UNREACHABLE
 
 _MARK = "simulated"
 """In the message of a Ready condition that the simulator wrote, and so may take back."""

@@ -27,7 +27,8 @@ from maar.local.device_plugins import DevicePlugin, plugin_of
 from maar.local.kubelet import Clocks, Delay, Devices, Remove, Report, next_step
 from maar.local.logs import LogServer
 from maar.local.nodes import SIMULATED
-from maar.local.outages import SHUTDOWN, UNREACHABLE, next_patch, outage_of
+from maar.local.outages import next_patch, outage_of
+from maar.pods.simulated import SHUTDOWN, UNREACHABLE
 
 _WORKERS = 16
 

@@ -302,7 +302,7 @@ class Pods:
     def _failure_on(self, name: str) -> str:
         node = self._cache.nodes.by_name.get(name)
         annotations = node.view.metadata.annotations if node and node.view else {}
-        return annotations.get(keys.SIMULATED_FAILURE, "")
+        return simulated.node_failure(annotations)
 
     def _free(self, pod: LivePod) -> None:
         self._allowances.count_unfinished(pod.view, -1)
