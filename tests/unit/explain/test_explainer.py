@@ -17,6 +17,8 @@ for line in sys.stdin:
     question = json.loads(line)
     if question["spec"].get("crash"):
         sys.exit(1)
+    for partial in question["spec"].get("partials", ()):
+        print(json.dumps({"partial": partial}), flush=True)
     time.sleep(question["spec"].get("seconds", 0))
     print(json.dumps({"answer": {"for": question["namespace"], "pid": os.getpid()}}), flush=True)
 """
@@ -57,6 +59,18 @@ async def test_an_answer_that_takes_too_long_goes_to_nobody_else():
         with pytest.raises(QueryError, match="took over"):
             await replays.answer("slow", {"seconds": 60})
         assert (await replays.answer("next", {}))["for"] == "next"
+
+
+@with_loop
+async def test_an_answer_that_takes_too_long_is_given_as_far_as_it_got():
+    partials = [{"reason": "full"}, {"reason": "full", "place": 2, "notes": ["old"]}]
+    async with Replays(COMMAND, most_seconds=1.5) as replays:
+        assert (await replays.answer("quick", {"partials": partials}))["for"] == "quick"
+        answer = await replays.answer("slow", {"partials": partials, "seconds": 60})
+        assert (answer["place"], answer["notes"][0]) == (2, "old")
+        assert "as far as the explainer got in its 1.5 s" in answer["notes"][1]
+        with pytest.raises(QueryError, match="took over"):
+            await replays.answer("next", {"seconds": 60})
 
 
 @with_loop

@@ -8,7 +8,7 @@ from msgspec import convert, to_builtins
 
 from maar.api import kinds
 from maar.explain import idle_text, text
-from maar.explain.answer import explain
+from maar.explain.answer import explain, explain_by_steps
 from maar.explain.idle import idle_gpus
 from maar.explain.report import Explanation, Holder
 from maar.explain.tenant_queues import TenantQueues
@@ -56,6 +56,22 @@ def test_nothing_that_a_tenant_reads_names_another(seed):
 @pytest.fixture
 def world():
     return ExplainedWorld(node("a", cpu=16, gpu=4))
+
+
+def test_place_and_start_come_before_the_remedies_and_no_step_names_another(world):
+    world.gang(f"{OTHER}/secret-job", gpu=3)
+    world.advance(1)
+    world.gang("asked", gpu=2)
+    world.advance(90)
+    whole_answer = told(world, "asked")
+    asked = world.snapshot(), kinds.POD_GROUP, f"{OWN}/asked", world.now
+    steps = list(explain_by_steps(*asked, tenant=OWN))
+    record, findings, *_ = steps
+    assert (record.reason, record.place) == (whole_answer.reason, None)
+    assert (findings.place, findings.start) == (whole_answer.place, whole_answer.start)
+    assert {len(each.suggestions) for each in steps} == {*range(len(whole_answer.suggestions) + 1)}
+    assert (findings.suggestions, len(whole_answer.suggestions) > 1) == ((), True)
+    assert not any(SECRET in whole(each, text) for each in steps)
 
 
 def test_others_are_one_sum_and_the_tenants_own_gangs_have_names(world):

@@ -42,33 +42,45 @@ def explain(
     snapshot: Snapshot, kind: Kind, key: str, now: float, *, tenant: str = ""
 ) -> Explanation:
     """For a `tenant`, the subject's namespace, all other namespaces appear only as amounts."""
+    *_, whole = explain_by_steps(snapshot, kind, key, now, tenant=tenant)
+    return whole
+
+
+def explain_by_steps(
+    snapshot: Snapshot, kind: Kind, key: str, now: float, *, tenant: str = ""
+) -> Iterator[Explanation]:
+    """Each holds all that is known so far, for a caller who may run out of time for the last."""
     subject = Subject.of(snapshot, kind, key)
     answer = recorded(snapshot, subject, now)
     answer = replace(answer, avoided_nodes=avoided_nodes(snapshot, subject.gang_key or "", now))
     if not answer.waits:
-        return answer
+        yield answer
+        return
     if not subject.gang_key:
-        return noted(
+        yield noted(
             answer,
             "It has no PodGroup yet. If one was refused, its Events say why."
             " If the operator makes none, run `maar doctor`.",
         )
+        return
+    yield answer
     left_out = (*of_cluster(snapshot), *of_settings(snapshot, {}, unloaded={}))
     if GROUP_SIZES in left_out:
         # With only some of the groups, it would rule out a gang that one of the others can take.
         snapshot = dataclasses.replace(snapshot, settings=snapshot.settings | {"nodeGroups": None})
-    answer = _replayed(replace(answer, left_out=left_out), snapshot, subject, now, tenant)
-    return _conditional(answer) if left_out else answer
+    for each in _replayed(replace(answer, left_out=left_out), snapshot, subject, now, tenant):
+        yield _conditional(each) if left_out else each
 
 
 def _replayed(
     answer: Explanation, snapshot: Snapshot, subject: Subject, now: float, tenant: str
-) -> Explanation:
+) -> Iterator[Explanation]:
     kind, key = subject.kind, kinds.key_of(subject.body)
     replay = Replay(snapshot, subject, now)
     diagnosis = None if replay.outcome else replay.gang.diagnosis
     if diagnosis is None or diagnosis.reason is Reason.PLUGIN:
-        return noted(answer, _unexplained(answer))
+        yield noted(answer, _unexplained(answer))
+        return
     is_backing_off = replay.gang.is_backing_off(now)
     if not (subject.fingerprint or is_backing_off):
         answer = replace(answer, replayed_reason=diagnosis.message)
@@ -93,6 +105,7 @@ def _replayed(
             more_holders=len(holders[_MOST_HOLDERS:]),
             start=_PROVISIONED if _is_provisioning(subject) else start_of(findings),
         )
+        yield answer
         remedies = [
             *time_remedies(findings, subject),
             *OwnRemedies(findings, subject),
@@ -101,10 +114,9 @@ def _replayed(
             *NodeRemedies(findings, snapshot, confined),
         ]
     if is_backing_off:
-        return noted(answer, "The scheduler tries again by itself, after a pause.")
-    if diagnosis.reason is Reason.EVICTIONS:
-        return answer
-    return _with_suggestions(answer, snapshot, subject, replay, remedies, tenant)
+        yield noted(answer, "The scheduler tries again by itself, after a pause.")
+    elif diagnosis.reason is not Reason.EVICTIONS:
+        yield from _with_suggestions(answer, snapshot, subject, replay, remedies, tenant)
 
 
 def noted(answer: Explanation, note: str) -> Explanation:
@@ -118,10 +130,11 @@ def _with_suggestions(
     replay: Replay,
     remedies: list[Remedy],
     tenant: str,
-) -> Explanation:
+) -> Iterator[Explanation]:
     now = replay.cache.now
     edits = partial(edits_for, snapshot, subject, now=now)
     reclaimed = with_reclaim(answer, snapshot, subject, replay, tenant)
+    yield (answer := reclaimed)
     search = RemedySearch(replay, edits)
 
     def proved(candidates: Iterator[list[Change]]) -> Iterator[Suggestion]:
@@ -134,14 +147,15 @@ def _with_suggestions(
 
     size = sum(map(len, snapshot.objects.values()))
     proofs = min(max(_OBJECTS_FOR_PROOFS // size, _FEWEST_PROOFS), _MOST_PROOFS)
-    found = proved(islice(search.find(remedies), proofs))
-    answer = replace(reclaimed, suggestions=(*found, *reclaimed.suggestions))
+    found: list[Suggestion] = []
+    for suggestion in proved(islice(search.find(remedies), proofs)):
+        found.append(suggestion)
+        yield (answer := replace(reclaimed, suggestions=(*found, *reclaimed.suggestions)))
     if search.was_cut_short:
-        return noted(answer, "The search reached its limit. Smaller or other changes may do too.")
-    if not answer.suggestions:
+        yield noted(answer, "The search reached its limit. Smaller or other changes may do too.")
+    elif not answer.suggestions:
         condition = f", {IF_NO_DIFFERENCE}" if answer.left_out else ""
-        return noted(answer, f"None of the changes that were tried would start it now{condition}.")
-    return answer
+        yield noted(answer, f"None of the changes that were tried would start it now{condition}.")
 
 
 def _is_provisioning(subject: Subject) -> bool:

@@ -32,7 +32,7 @@ class Replays:
     def __init__(
         self, command: Sequence[str], *, most_seconds: float = 45, idle_seconds: float = 60
     ) -> None:
-        """`command` reads a line of JSON for each query, and writes one."""
+        """`command` reads a line of JSON for each query, and writes one after any `partial` ones."""
         self._command = command
         self._most_seconds = most_seconds
         self._idle_seconds = idle_seconds
@@ -84,14 +84,24 @@ class Replays:
             )
         assert self._worker.stdin
         assert self._worker.stdout
+        known: Object | None = None
         try:
             async with asyncio.timeout(self._most_seconds):
                 self._worker.stdin.write(msgspec.json.encode(question) + b"\n")
-                return msgspec.json.decode(await self._worker.stdout.readline(), type=Object)
+                while True:
+                    reply = msgspec.json.decode(await self._worker.stdout.readline(), type=Object)
+                    if (known := reply.get("partial")) is None:
+                        return reply
         except TimeoutError:
             log.warning("A replay took too long", namespace=question["namespace"])
             await self._stop()
-            return {"error": f"the answer took over {self._most_seconds:g} s"}
+            if known is None:
+                return {"error": f"the answer took over {self._most_seconds:g} s"}
+            note = (
+                f"This is as far as the explainer got in its {self._most_seconds:g} s, so other"
+                " changes may start it too. An administrator's `maar explain` has no such limit."
+            )
+            return {"answer": known | {"notes": [*known.get("notes", ()), note]}}
         except BaseException:
             # A reply that came later would go to the next namespace.
             await self._stop()

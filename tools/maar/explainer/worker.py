@@ -1,4 +1,7 @@
-"""The explainer's worker: it answers each line of its stdin on its stdout, until stdin closes."""
+"""The explainer's worker: it answers each line of its stdin on its stdout, until stdin closes.
+
+Lines with a `partial` answer come first, since it may be ended before it has the whole.
+"""
 
 import asyncio
 import dataclasses
@@ -17,7 +20,7 @@ from pydantic import ValidationError
 from maar.api import kinds
 from maar.api.explain_query import SUBJECT_KINDS, ExplainQuerySpec
 from maar.api.kinds import Object, key_of, object_key
-from maar.explain.answer import explain
+from maar.explain.answer import explain_by_steps
 from maar.explain.idle import idle_gpus
 from maar.kube.client import Client, connect
 from maar.kube.logs import LogFormat, configure_logging
@@ -71,16 +74,27 @@ async def _reply(snapshots: Snapshots, namespace: str, given: Object) -> Object:
     snapshot, age = await snapshots.of(namespace)
     if spec.subject is None:
         found = idle_gpus(snapshot, time.time(), resource=spec.resource, tenant=namespace)
-        answer = msgspec.to_builtins(found)
-    else:
-        kind, key = SUBJECT_KINDS[spec.subject.kind], object_key(namespace, spec.subject.name)
-        if key not in snapshot.of(kind):
-            return {"error": f'{kind.name.lower()} "{spec.subject.name}" not found'}
-        answer = msgspec.to_builtins(explain(snapshot, kind, key, time.time(), tenant=namespace))
+        return {"answer": _with_age(found, age)}
+    kind, key = SUBJECT_KINDS[spec.subject.kind], object_key(namespace, spec.subject.name)
+    if key not in snapshot.of(kind):
+        return {"error": f'{kind.name.lower()} "{spec.subject.name}" not found'}
+    for step in explain_by_steps(snapshot, kind, key, time.time(), tenant=namespace):
+        answer = _with_age(step, age)
+        _send({"partial": answer})
+    return {"answer": answer}
+
+
+def _with_age(report: msgspec.Struct, age: float) -> Object:
+    answer: Object = msgspec.to_builtins(report)
     if age > _NOTABLE_AGE_SECONDS:
         note = f"All but this namespace's Jobs, PodGroups and pods was read {age:.0f} s ago."
         answer["notes"] = [*answer.get("notes", ()), note]
-    return {"answer": answer}
+    return answer
+
+
+def _send(reply: Object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
+    sys.stdout.buffer.flush()
 
 
 async def _serve(
@@ -96,9 +110,7 @@ async def _serve(
         snapshots = Snapshots(client, scheduler_names)
         async for line in lines:
             question = json.loads(line)
-            reply = await _reply(snapshots, question["namespace"], question["spec"])
-            sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
-            sys.stdout.buffer.flush()
+            _send(await _reply(snapshots, question["namespace"], question["spec"]))
             # A replay's core is full of cycles, and as large as the cluster.
             gc.collect()
 
