@@ -2,6 +2,7 @@ import random
 import re
 import shlex
 import time
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,8 +13,10 @@ from maar.api.job import Job
 from maar.api.times import format_time
 from maar.cli import job_rows
 from maar.cli.job_attempts import attempt_rows
+from maar.cli.job_follow import _Narrator
 from maar.cli.job_logs import Cursor
 from maar.cli.job_manifest import copy_of, literal, retry_name
+from maar.cli.job_text import description
 from maar.cli.main import app
 from maar.cli.text import log_lines
 from maar.jobs.plugins import plugin_faults
@@ -104,7 +107,8 @@ def test_each_flag_reaches_its_field():
         ("--memory 512m", "give a unit"),
         ("--memory 16GB", "not a quantity"),
         ("--cpu -1", "negative"),
-        ("--time-limit 2d", "write it like 90s"),
+        ("--time-limit 2y", "write it like 90m"),
+        ("--time-limit 99999w", "too long"),
         ("--time-limit 0", "1s or more"),
         ("--replicas 0", "--replicas"),
         ("-v /data", "CLAIM:/PATH"),
@@ -119,6 +123,15 @@ def test_a_bad_flag_is_refused_with_its_fix(flags, fix):
     result = invoke(f"job run j --image a --dry-run {flags}")
     assert (result.exit_code, result.stdout) == (2, "")
     assert fix in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"), [("2d", "48h"), ("1w", "168h"), ("1d30m", "24h30m0s"), ("90m", "90m")]
+)
+def test_days_become_the_hours_that_a_manifest_takes(typed, stored):
+    job = dry_run(f"--time-limit {typed} --estimate {typed}")
+    assert job["metadata"]["annotations"][keys.TIME_LIMIT] == stored
+    assert job["spec"]["runningEstimate"] == stored
 
 
 def test_the_version_is_shown():
@@ -136,6 +149,14 @@ def test_the_version_is_shown():
 )
 def test_retries_are_numbered(name, taken, new):
     assert retry_name(name, taken) == new
+
+
+def test_the_retries_of_a_long_name_leave_room_for_their_pods():
+    tasks, names = [{"name": "worker", "replicas": 100}], ["a" * 43 + "-" + "b" * 9]
+    for _ in range(11):
+        names.append(retry_name(names[-1], names, tasks))
+    assert names[1:] == [f"{'a' * 43}-retry-{number}" for number in range(1, 12)]
+    assert retry_name(names[0], names, tasks).endswith("-retry-12")
 
 
 def test_a_copy_keeps_the_claims_and_talks_to_its_own_pods():
@@ -224,4 +245,12 @@ def test_the_duration_is_that_of_the_latest_run(job, duration, monkeypatch):
     ],
 )
 def test_attempts_without_a_failed_pod_are_listed_too(phase, retries, results):
-    assert [row["RESULT"] for row in attempt_rows(job_with(phase, retryCount=retries))] == results
+    job = job_with(phase, retryCount=retries)
+    assert [row["RESULT"] for row in attempt_rows(job)] == results
+    assert f"Retries: {len(results) - 1} " in " ".join(" ".join(description(job, [])).split())
+
+
+@pytest.mark.parametrize(("retries", "is_told"), [(2, True), (3, False)])
+def test_no_restart_is_announced_that_will_not_come(retries, is_told, capsys):
+    _Narrator(SimpleNamespace(job=job_with("Restarting", retryCount=retries), group=None))()
+    assert ("Restarting" in capsys.readouterr().err) == is_told

@@ -178,6 +178,5 @@ QueueNamespace = Annotated[
         help="Whose queues to show, if you may not list all. By default the context's.",
     ),
 ]
-# As in kubectl, these are accepted for what has no namespace, so that an alias can add them.
-IgnoredNamespace = Annotated[str, typer.Option("-n", "--namespace", hidden=True)]
+# As in kubectl, it is accepted for what has no namespace, so that an alias can add it.
 IgnoredAllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)]

@@ -9,7 +9,7 @@ from maar.api.kinds import Object, key_of
 from maar.api.times import format_time, parse_time
 from maar.cli.connection import describe
 from maar.cli.job_pods import failure_in, list_pods, statuses_of
-from maar.cli.job_rows import ENDED, phase_of, state_of
+from maar.cli.job_rows import ENDED, last_retry, phase_of, state_of
 from maar.cli.text import NONE, aligned, log_lines, printable
 from maar.jobs.attempts import (
     FAILED,
@@ -64,13 +64,6 @@ class Failure:
 def recorded_failures(job: Object) -> list[FirstFailure]:
     entries = job.get("status", {}).get("controlledResources", {})
     return decode_failures(entries.get(FAILURES_ENTRY, ""))
-
-
-def last_retry(job: Object) -> int:
-    """The number of its latest attempt, from 0. The restart that found none left began none."""
-    retries = job.get("status", {}).get("retryCount", 0)
-    is_spent = retries >= job.get("spec", {}).get("maxRetry", retries + 1)
-    return int(max(retries - (is_spent and phase_of(job) in ("Failed", "Restarting")), 0))
 
 
 def attempt_rows(job: Object) -> list[Object]:

@@ -7,9 +7,18 @@ import typer
 
 from maar.api.kinds import Object
 from maar.cli.connection import complain, note
-from maar.cli.job_attempts import first_failure, last_retry
+from maar.cli.job_attempts import first_failure
 from maar.cli.job_logs import LogOptions, follow_logs
-from maar.cli.job_rows import ENDED, phase_of, predicted_start, reason_of, size_of, state_of
+from maar.cli.job_rows import (
+    ENDED,
+    is_out_of_attempts,
+    last_retry,
+    phase_of,
+    predicted_start,
+    reason_of,
+    size_of,
+    state_of,
+)
 from maar.cli.job_watch import JobWatch
 from maar.cli.text import printable
 from maar.kube.client import Client
@@ -33,6 +42,9 @@ class _Narrator:
 
     def __call__(self) -> None:
         job, group = self._watch.job, self._watch.group
+        if phase_of(job) == "Restarting" and is_out_of_attempts(job):
+            # It only clears up, and then fails.
+            return
         is_waiting = phase_of(job) == "Pending"
         start, state = predicted_start(group) if is_waiting else "", _state(job)
         moment = start.partition(" ")[0]

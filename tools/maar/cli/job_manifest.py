@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from maar.api import keys, kinds
-from maar.api.dns_names import is_object_name
+from maar.api.dns_names import LONGEST_LABEL, is_object_name
 from maar.api.kinds import Object
 
 Framework: TypeAlias = Literal["pytorch", "mpi", "tensorflow", "ray"]
@@ -173,8 +173,11 @@ def _ready_on(port: int) -> Object:
     return {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 2}}
 
 
-def retry_name(name: str, taken: Collection[str]) -> str:
-    stem = _RETRY_SUFFIX.sub("", name)
+def retry_name(name: str, taken: Collection[str], tasks: Sequence[Object] = ()) -> str:
+    """A long name is cut, so that the pods of the `tasks` can still be named after it."""
+    ends = (f"-{each.get('name', '')}-{each.get('replicas', 1) - 1}" for each in tasks)
+    room = LONGEST_LABEL - len("-retry-99") - max(map(len, ends), default=0)
+    stem = _RETRY_SUFFIX.sub("", name)[: max(room, 1)].rstrip("-.")
     numbers = (
         int(each.rpartition("-")[2])
         for each in (name, *taken)

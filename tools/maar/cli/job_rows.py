@@ -26,6 +26,17 @@ def reason_of(job: Object) -> str:
     return str(state_of(job).get("message") or state_of(job).get("reason") or "")
 
 
+def is_out_of_attempts(job: Object) -> bool:
+    retries = job.get("status", {}).get("retryCount", 0)
+    is_spent = retries >= job.get("spec", {}).get("maxRetry", retries + 1)
+    return is_spent and phase_of(job) in ("Failed", "Restarting")
+
+
+def last_retry(job: Object) -> int:
+    """The number of its latest attempt, from 0. The restart that found none left began none."""
+    return int(max(job.get("status", {}).get("retryCount", 0) - is_out_of_attempts(job), 0))
+
+
 def queue_of(job: Object) -> str:
     return str(job.get("spec", {}).get("queue") or keys.DEFAULT_QUEUE)
 

@@ -66,7 +66,7 @@ def run(
     ] = "",
     priority: Annotated[str, typer.Option(metavar="CLASS", help="A PriorityClass.")] = "",
     time_limit: Annotated[
-        str, duration_option("--time-limit", "Stop it after this long: 8h.")
+        str, duration_option("--time-limit", "Stop it after this long: 8h, 2d.")
     ] = "",
     estimate: Annotated[str, duration_option("--estimate", "How long it should run: 45m.")] = "",
     retries: Annotated[int, typer.Option(min=0, help="Restarts after a pod has failed.")] = 0,
@@ -229,7 +229,8 @@ async def _submit_copy(client: "Client", old: Object, name: str) -> Object:
     metadata, spec = old["metadata"], old.get("spec", {})
     if not name:
         jobs = await client.list(kinds.JOB, metadata["namespace"])
-        name = retry_name(metadata["name"], [each["metadata"]["name"] for each in jobs])
+        taken = [each["metadata"]["name"] for each in jobs]
+        name = retry_name(metadata["name"], taken, spec.get("tasks", ()))
     job = await _create(client, copy_of(old, name))
     if keys.CREATED_BY_FLOW in metadata.get("annotations", {}):
         warn(f"its JobFlow does not follow the copy: to retry the flow, set {keys.RETRY} on it")

@@ -7,6 +7,7 @@ from maar.api.kinds import Object
 from maar.cli.job_rows import (
     duration_of,
     gpus_of,
+    last_retry,
     phase_of,
     predicted_start,
     queue_of,
@@ -49,7 +50,7 @@ def description(
         **({"Time limit:": limit} if limit else {}),
         "GPUs:": gpus_of(job),
         "Minimum:": f"{spec.get('minAvailable', size_of(job))} of {size_of(job)} pods",
-        "Retries:": status.get("retryCount", 0),
+        "Retries:": last_retry(job),
     }
     lines = aligned(fields.items())
     lines += ["", *failure] if failure else []

@@ -9,8 +9,9 @@ import typer
 from maar.api.dns_names import LONGEST_SUBDOMAIN, is_object_name
 from maar.api.kinds import Kind, Object
 from maar.api.quantity import parse_quantity
-from maar.api.times import parse_duration
+from maar.api.times import format_duration, parse_duration
 from maar.cli.connection import warn
+from maar.cli.history_queries import seconds_in
 from maar.cli.output import print_object, print_yaml
 
 if TYPE_CHECKING:
@@ -38,9 +39,16 @@ def quantity(text: str) -> str:
 
 
 def _duration(text: str) -> str:
+    """Weeks and days become hours, as a manifest takes only Go's durations."""
+    if not text:
+        return text
+    seconds = seconds_in(text)
+    if seconds < 1:
+        raise typer.BadParameter("write 1s or more")
+    if "d" in text or "w" in text:
+        text = format_duration(seconds).replace("h0m0s", "h")
     try:
-        if text and parse_duration(text) < 1:
-            raise ValueError("write 1s or more")
+        parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
     return text
