@@ -66,6 +66,10 @@ spec:
                 format: date-time
                 type: string
                 description: By default now.
+              namespace:
+                description: Only this namespace's, which may be gone. A HistoryQuery ignores it.
+                maxLength: 320
+                type: string
               queue:
                 description: Only the work of this queue.
                 maxLength: 320

@@ -13,6 +13,7 @@ from maar.api import keys, kinds
 from maar.api.times import format_time, parse_time
 from maar.cli.main import app
 from maar.kube.errors import ApiError, ForbiddenError
+from maar.kube.queries import ask
 from maar.local.cluster import CHART, HISTORY, NAMESPACE, RELEASE, LocalCluster
 from tests.support import objects
 from tests.support.actions import create_namespace, end_pod, remove_work
@@ -86,12 +87,11 @@ def test_every_attempt_outlives_its_job(recording, lab):
     job.end("w-0")
     job.end("w-1")
     job.wait_for("Completed")
-    submitter = job.get()["metadata"].get("annotations", {}).get(keys.SUBMITTER, "")
     remove_work(recording.kube, lab)
 
     expected = "train Failed", "train Completed", "waits Deleted"
     failed, completed, waited = wait_for_history(recording, lab, *expected)
-    assert (failed["exitCode"], failed["user"], failed["queue"]) == (3, submitter, "default")
+    assert (failed["exitCode"], failed["user"], failed["queue"]) == (3, "admin", "default")
     assert failed["message"].startswith("Pod train-w-1 failed on node-")
     assert (completed["resources"], completed["nodes"]) == ({GPU: "8"}, ["node-0", "node-1"])
     assert failed["ended"] <= completed["queued"] <= completed["started"]
@@ -101,6 +101,7 @@ def test_every_attempt_outlives_its_job(recording, lab):
     assert asked(recording, f"usage --by queue --since 7d -n {lab}") == [
         {"queue": "default", "resourceHours": {GPU: pytest.approx(hours)}}
     ]
+    assert [each["user"] for each in asked(recording, f"usage --by user -n {lab}")] == ["admin"]
     table = maar(recording, f"job history train -n {lab} --outcome failed -o wide").stdout
     assert len(table.splitlines()) == 2 and "exit 3" in table
     rows = csv.DictReader(io.StringIO(maar(recording, f"job history -n {lab} -o csv").stdout))
@@ -126,7 +127,7 @@ def test_other_gangs_count_and_stay_charged_where_they_were_bound(recording, lab
 
     bare, batch = wait_for_history(recording, lab, "bare Running", "batch Completed")
     assert (bare["kind"], bare["queue"], bare["resources"]) == ("PodGroup", lab, {GPU: "2"})
-    assert bare["user"] != "someone"
+    assert (bare["user"], batch["user"]) == ("admin", "")
     assert (batch["kind"], batch["queue"]) == ("Job.batch", "default")
     end_pod(kube, f"{lab}/member", 1)
     wait_for_history(recording, lab, "bare Failed", "batch Completed")
@@ -202,9 +203,26 @@ def test_a_tenant_sees_its_own_namespace_only(recording, lab):
         result = maar(tenant, words)
         assert (result.exit_code, result.stdout) == (1, "") and "forbidden" in result.stderr
     assert kube.list(kinds.HISTORY_QUERY) == []
+    told = tenant.run(ask(tenant.client, kinds.HISTORY_QUERY, lab, {"namespace": other}))
+    assert [each["namespace"] for each in told["items"]] == [lab]
     query = tenant.create(kinds.HISTORY_QUERY, {"metadata": {"name": "q", "namespace": lab}})
     with pytest.raises(ForbiddenError):
         tenant.replace(kinds.HISTORY_QUERY, query, subresource="status")
+
+
+def test_a_deleted_namespace_keeps_its_history_and_a_namesake_gets_none_of_it(recording):
+    kube, name = recording.kube, create_namespace(recording.kube)
+    submit(recording, name, "earlier", run_time="2s")
+    wait_for_history(recording, name, "earlier Completed")
+    kube.kubectl("delete", "namespace", name)
+    wait_for_history(recording, name, "earlier Completed")
+    used = gpu_seconds(recording, f"-n {name}")
+    assert used.keys() == {name}
+
+    kube.kubectl("create", "namespace", name)
+    assert asked(recording, f"job history -n {name}") == []
+    assert asked(recording, f"usage --waits -n {name}") == []
+    assert gpu_seconds(recording, "-A")[name] == used[name]
 
 
 def test_doctor_checks_it(recording, monkeypatch):

@@ -1,12 +1,14 @@
 """Short-lived query objects, between a client and a server in this process."""
 
 import asyncio
+import dataclasses
 from contextlib import contextmanager
 
 import pytest
 
 from maar.api import kinds
-from maar.kube.queries import QueryError, UnansweredError, ask
+from maar.kube.errors import NotFoundError
+from maar.kube.queries import NotInstalledError, QueryError, UnansweredError, ask
 from maar.kube.query_server import LARGEST_ANSWER_BYTES, MOST_PER_NAMESPACE, QueryServer
 from tests.support.actions import backdate_crds, create_namespace
 from tests.support.waiting import wait_for_value, wait_until
@@ -80,3 +82,11 @@ def test_a_flood_is_cut_down_and_holds_up_no_other_namespace(kube):
         assert asked(kube, quiet)["namespace"] == quiet
         assert begun == [loud, quiet]
         assert len(kube.list(KIND, loud)) == MOST_PER_NAMESPACE
+
+
+def test_a_missing_crd_is_named_and_is_not_a_missing_namespace(kube):
+    absent = dataclasses.replace(KIND, plural="absentqueries")
+    with pytest.raises(NotInstalledError, match=r"CRD absentqueries\.maar\.dev is missing"):
+        kube.run(ask(kube.client, absent, "default", {}))
+    with pytest.raises(NotFoundError, match='namespaces "absent" not found'):
+        asked(kube, "absent")

@@ -12,6 +12,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes]
     verbs: [list, watch]
+  # A namespace is told nothing of an earlier one with its name.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
     verbs: [list, watch]

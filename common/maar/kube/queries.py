@@ -7,9 +7,10 @@ that namespace's answer. The asker needs create, get and delete. `query_server` 
 import asyncio
 from contextlib import suppress
 
+from maar.api import kinds
 from maar.api.kinds import Kind, Object, key_of
 from maar.kube.client import Client
-from maar.kube.errors import ApiError
+from maar.kube.errors import ApiError, NotFoundError
 
 _FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 0.5
@@ -21,7 +22,11 @@ class QueryError(ApiError):
 
 
 class UnansweredError(ApiError):
-    """The component is down, overloaded or not installed."""
+    """The component is down, overloaded or not enabled."""
+
+
+class NotInstalledError(ApiError):
+    """The cluster lacks the query's CRD, as it may with `applyCrds=false`."""
 
 
 async def ask(
@@ -29,7 +34,13 @@ async def ask(
 ) -> Object:
     """The query's `status.answer`. `namespace` is ignored for a kind that has none."""
     metadata = {"generateName": "query-"} | ({"namespace": namespace} if kind.namespaced else {})
-    query = await client.create(kind, {"metadata": metadata, "spec": spec})
+    try:
+        query = await client.create(kind, {"metadata": metadata, "spec": spec})
+    except NotFoundError as error:
+        if error.status.get("details", {}).get("kind") == kinds.NAMESPACE.plural:
+            raise
+        crd = f"{kind.plural}.{kind.group}"
+        raise NotInstalledError(f"the CRD {crd} is missing: `maar crds` prints it") from None
     try:
         async with asyncio.timeout(seconds):
             status = await _status_of(client, kind, key_of(query))

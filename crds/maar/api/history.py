@@ -35,6 +35,9 @@ class HistoryQuerySpec(Model):
     )
     since: Timestamp | None = Field(None, description="By default, as far back as is kept.")
     until: Timestamp | None = Field(None, description="By default now.")
+    namespace: _Text = Field(
+        "", description="Only this namespace's, which may be gone. A HistoryQuery ignores it."
+    )
     queue: _Text = Field("", description="Only the work of this queue.")
     user: _Text = Field("", description="Only the work of this submitter.")
     name: _Text = Field("", description="Only the attempts of a Job or a gang with this name.")

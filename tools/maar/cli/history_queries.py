@@ -75,7 +75,7 @@ async def items_of(client: "Client", namespace: str, spec: Object) -> AsyncItera
 
 
 async def _ask(client: "Client", namespace: str, spec: Object) -> Object:
-    from maar.kube.errors import ForbiddenError
+    from maar.kube.errors import ForbiddenError, NotFoundError
     from maar.kube.queries import UnansweredError, ask
 
     kind = HISTORY_QUERY if namespace else CLUSTER_HISTORY_QUERY
@@ -83,6 +83,11 @@ async def _ask(client: "Client", namespace: str, spec: Object) -> Object:
         return await ask(client, kind, namespace, spec, seconds=_ANSWER_SECONDS)
     except UnansweredError as error:
         raise UnansweredError(f"{error}. {_HINT}") from None
+    except NotFoundError:
+        if not namespace:
+            raise
+        # A namespace that has been deleted holds no query, and still has a history.
+        return await _ask(client, "", spec | {"namespace": namespace})
     except ForbiddenError as error:
         hint = "The role maar-view allows it where it is bound, if history.enabled is set"
         raise ForbiddenError(f"{error}. {hint}", code=error.code) from None

@@ -7,7 +7,7 @@ from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ForbiddenError, NotFoundError
-from maar.kube.queries import QueryError, UnansweredError, ask
+from maar.kube.queries import NotInstalledError, QueryError, UnansweredError, ask
 
 _QUEUES_SECONDS = 8
 _REPLAY_SECONDS = 100
@@ -45,7 +45,7 @@ async def _ask(client: Client, kind: Kind, namespace: str, spec: Object, seconds
         return await ask(client, kind, namespace, spec, seconds=seconds)
     except UnansweredError:
         raise UnansweredError(_DOWN) from None
-    except NotFoundError as error:
+    except (NotFoundError, NotInstalledError) as error:
         raise UnansweredError(f"Maar's explainer cannot be asked: {error}") from None
     except ForbiddenError as error:
         raise ForbiddenError(

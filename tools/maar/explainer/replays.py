@@ -32,7 +32,7 @@ class Replays:
     def __init__(
         self, command: Sequence[str], *, most_seconds: float = 45, idle_seconds: float = 60
     ) -> None:
-        """`command` reads a line of JSON for each query, and writes one after any `partial` ones."""
+        """`command` reads a line of JSON for each query, and writes one, after any partial ones."""
         self._command = command
         self._most_seconds = most_seconds
         self._idle_seconds = idle_seconds

@@ -9,10 +9,11 @@ from pathlib import Path
 from maar.api import kinds
 from maar.api.history import HistoryQuerySpec
 from maar.api.kinds import Object
+from maar.api.times import parse_time
 from maar.history import reports
 from maar.history.database import Database, DatabaseError, postgresql_url, sqlite_url
 from maar.history.recorder import Recorder
-from maar.kube.client import connect
+from maar.kube.client import Client, connect
 from maar.kube.logs import Logger
 from maar.kube.process import FatalError, serve_health
 from maar.kube.queries import QueryError
@@ -49,8 +50,9 @@ async def run_history(options: Options) -> None:
                 tasks.create_task(recorder.run())
                 # Until then, pods that have long gone would count as running.
                 await recorder.caught_up.wait()
+                answer = partial(_answer, client, database)
                 for kind in (kinds.HISTORY_QUERY, kinds.CLUSTER_HISTORY_QUERY):
-                    server = QueryServer(client, kind, partial(_answer, database), workers=3)
+                    server = QueryServer(client, kind, answer, workers=3)
                     tasks.create_task(server.run())
                 ready.set()
         finally:
@@ -66,10 +68,17 @@ def _open(where: Path | str) -> Database:
     return database
 
 
-async def _answer(database: Database, namespace: str, body: Object) -> Object:
+async def _answer(client: Client, database: Database, namespace: str, body: Object) -> Object:
     spec, now = HistoryQuerySpec.model_validate(body), int(time.time())
+    created = 0
+    if namespace:
+        if not (found := await client.get(kinds.NAMESPACE, namespace)):
+            raise QueryError(f'namespace "{namespace}" has been deleted')
+        created = int(parse_time(found["metadata"]["creationTimestamp"]))
     try:
-        return await asyncio.to_thread(reports.answer, database, namespace, spec, now=now)
+        return await asyncio.to_thread(
+            reports.answer, database, namespace, spec, now=now, created=created
+        )
     except DatabaseError as error:
         log.warning("Cannot read history", error=error)
         raise QueryError("the history's database is unavailable") from None

@@ -29,16 +29,22 @@ _CURSOR = re.compile(r"([0-9]{1,19})-([0-9a-f]{24})")
 _COLUMNS = {"queue": "queue", "namespace": "namespace", "user": "submitter"}
 
 
-def answer(database: Database, namespace: str, spec: HistoryQuerySpec, *, now: int) -> Object:
-    """With a namespace, nothing of any other. Raises QueryError."""
+def answer(
+    database: Database, namespace: str, spec: HistoryQuerySpec, *, now: int, created: int = 0
+) -> Object:
+    """With a namespace, nothing of any other, nor of a namesake from before it was `created`.
+
+    Raises QueryError.
+    """
+    namespace = namespace or spec.namespace
     with database.reading() as connection:
         state = connection.execute(select(recorder)).one()
         until = min(_moment("until", spec.until, now), now)
         since = _moment("since", spec.since, state.kept_since)
         if spec.report == "Usage":
-            page = _usage(connection, namespace, spec, since, until, state.kept_since)
+            page = _usage(connection, namespace, spec, since, until, max(state.kept_since, created))
         else:
-            page = _attempts(connection, namespace, spec, since, now)
+            page = _attempts(connection, namespace, spec, max(since, created), now)
         overlapping = select(gaps).where(gaps.c.until > since, gaps.c.since < until)
         longest = connection.execute(
             overlapping.order_by(gaps.c.since - gaps.c.until).limit(_MOST_GAPS)
