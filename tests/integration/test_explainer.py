@@ -132,7 +132,10 @@ def test_its_outage_costs_only_the_answers(cluster, tenant, monkeypatch):
     doomed = create_namespace(cluster.kube)
     with outage(cluster):
         for kind in (kinds.EXPLAIN_QUERY, kinds.QUEUE_QUERY):
-            cluster.kube.create(kind, {"metadata": {"name": "left", "namespace": doomed}})
+            metadata = {"name": "left", "namespace": doomed}
+            with pytest.raises(ApiError, match="short-lived"):
+                cluster.kube.create(kind, {"metadata": metadata | {"finalizers": ["a.b/c"]}})
+            cluster.kube.create(kind, {"metadata": metadata})
         cluster.kube.kubectl("delete", "namespace", doomed, "--wait=false")
         tenant.submit(1, objects.template(), name="fits").wait_for("Running")
         tenant.submit(1, objects.template(gpu=5)).wait_for("Pending", saying="large enough")

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from maar.api import kinds
+from maar.api import keys, kinds
 from maar.api.crds import RESOURCES, definitions
 from maar.api.job import Job
 from maar.cli.main import app
@@ -178,6 +178,8 @@ def test_beside_volcano_it_says_why_it_stands_by_and_touches_nothing(moving):
     wait_until(lambda: admits_what_maar_lacks(kube))
     assert versions(kube, kinds.JOB, kinds.POD_GROUP, *CHILDREN) == moving.seeded
     assert not kube.list(kinds.LEASE, NAMESPACE)
+    group = kube.create(kinds.POD_GROUP, objects.pod_group("automatic", TEAM), dryRun="All")
+    assert keys.SUBMITTER not in group["metadata"].get("annotations", {})
 
 
 def test_beside_volcano_its_settings_can_be_prepared(moving):

@@ -172,7 +172,26 @@ spec:
       message: >-
         the annotation maar.dev/submitter is Maar's record of who sent this: leave it out of a new
         object, and as it is in a stored one
-{{- range list "submitters" "pods" "cards" "commands" "workflows" }}
+---
+# Even a viewer may create a query. With a finalizer, it would hold up its namespace's deletion
+# for as long as the component that removes those is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-queries
+  labels: {{- include "maar.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [maar.dev]
+        apiVersions: ["*"]
+        resources: [explainqueries, queuequeries, historyqueries, clusterhistoryqueries]
+        operations: [CREATE]
+  validations:
+    - expression: size(object.metadata.?finalizers.orValue([])) == 0
+      message: "metadata.finalizers: a query is short-lived, so leave them out"
+{{- range list "queries" "submitters" "pods" "cards" "commands" "workflows" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

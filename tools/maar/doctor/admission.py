@@ -26,6 +26,7 @@ _BINDING = Kind(
 _WITHOUT_POLICY = {
     "pods": "a tenant can move its running pods out of their queue's count",
     "cards": "a tenant can take shared GPU cards that are meant for other pods",
+    "queries": "a viewer's query can hold up a namespace's deletion while nothing answers it",
     "submitters": "a tenant can change who is recorded as a submitter while the webhook is down",
     "commands": "any tenant can open or close any queue",
     "workflows": "a user who may not create Jobs can have a CronJob or a JobFlow create them",

@@ -109,13 +109,15 @@ class Hooks:
             "/queues/mutate": self._mutate_queue,
             "/podgroups/mutate": self._groups.mutate,
             "/podgroups/validate": self._groups.validate,
+            # Beside Volcano, it would name its controller as the user of each automatic group.
+            "/podgroups/submitter": record_submitter,
             "/pods/mutate": self._mutate_pod,
             "/commands/validate": self._validate_command,
         }
         settings: dict[str, Hook] = {"/schedulerconfigs/validate": self._validate_config}
         hooks = settings | self._standing_by(of_volcanos_kinds)
         hooks["/jobs/mutate"] = partial(self._with_submitter, hooks["/jobs/mutate"])
-        submitted = (kinds.JOB, kinds.POD_GROUP, kinds.CRON_JOB, kinds.JOB_FLOW)
+        submitted = (kinds.JOB, kinds.CRON_JOB, kinds.JOB_FLOW)
         return hooks | {f"/{kind.plural}/submitter": record_submitter for kind in submitted}
 
     def private(self) -> dict[str, Hook]:
