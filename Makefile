@@ -21,7 +21,7 @@ DOCKER ?= docker
 IMAGE ?= maar
 TAG ?= $(shell sed -n 's/^appVersion: //p' charts/maar/Chart.yaml)
 
-.PHONY: demo unit test test-all e2e lint bench soak crds image
+.PHONY: demo unit test test-all e2e lint bench soak crds reference docs image
 
 demo: .venv/has-local
 	@$(BIN)/python -m examples.demo
@@ -56,6 +56,14 @@ soak: .venv/has-dev
 
 crds: $(if $(wildcard $(BIN)/maar),,.venv/has-local)
 	$(BIN)/python -m tests.support.crd_files
+
+reference: $(if $(wildcard $(BIN)/maar),,.venv/has-local)
+	$(BIN)/python -m tests.support.reference
+
+# A broken link or anchor fails it.
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
+	@echo "To read it, with search: $(BIN)/mkdocs serve"
 
 # `make image IMAGE=registry.example.com/maar`. The chart asks for the same tag by default.
 image:

@@ -265,13 +265,8 @@ def test_every_query_of_the_dashboard_returns_numbers(prometheus, work, panels):
 def test_the_manual_lists_every_metric_with_its_labels_and_every_alert(
     prometheus, work, addresses, rules, token
 ):
-    listed = {}
-    for name, labels in re.findall(r"^\| `((?:maar|volcano)_\S+)` \|(.*?)\|", MANUAL, re.MULTILINE):
-        labels = {*re.findall(r"`(\w+)`", labels)}
-        listed[name.replace("*", "scalar_resources")] = (
-            labels | {"resource"} if "*" in name else labels
-        )
-        listed |= {name.replace("*", each): labels for each in ("milli_cpu", "memory_bytes")}
+    rows = re.findall(r"^\| `((?:maar|volcano)_\S+)` \|(.*?)\|", MANUAL, re.MULTILINE)
+    listed = {name: {*re.findall(r"`(\w+)`", labels)} for name, labels in rows}
 
     def matches():
         pages = "".join(

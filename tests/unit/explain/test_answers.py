@@ -126,7 +126,7 @@ def test_a_gang_whose_nodes_are_ordered_is_not_told_that_it_never_starts():
 
 
 def test_the_manual_has_every_reason():
-    text = (ROOT / "docs/jobs.md").read_text()
+    text = (ROOT / "docs/reference/reasons.md").read_text()
     assert [each for each in Reason if f"`{each}`" not in text] == []
 
 
