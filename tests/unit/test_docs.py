@@ -93,6 +93,14 @@ def test_every_command_line_parses(page):
         parse(words)
 
 
+def test_each_part_of_a_job_in_the_docs_is_valid_in_a_whole_one():
+    job, *parts = map(yaml.safe_load, blocks(ROOT / "docs/jobs.md", "yaml"))
+    worker, _ = job["spec"]["tasks"]
+    for part in parts:
+        spec = {"tasks": [worker | part[0]]} if isinstance(part, list) else part["spec"]
+        assert manifest_faults(yaml.safe_dump(job | {"spec": job["spec"] | spec})) == []
+
+
 def test_a_faulty_example_is_noticed():
     assert ["job", "resume", "train"] in command_lines(ROOT / "docs/jobs.md")
     with pytest.raises(Exception, match="No such option"):

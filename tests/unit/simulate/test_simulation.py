@@ -204,7 +204,7 @@ def test_a_users_plugin_that_blocks_keeps_only_its_gang_from_starting(tmp_path):
 
 def test_the_documented_comparison_is_what_the_command_prints(monkeypatch):
     monkeypatch.chdir(ROOT)
-    page = (ROOT / "docs/reference/commands.md").read_text()
+    page = (ROOT / "docs/queues.md").read_text()
     command, shown = re.search(
         r"```console\n\$ maar (simulate .*?)\n(.*?)```", page, re.DOTALL
     ).groups()
