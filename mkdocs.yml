@@ -39,6 +39,7 @@ nav:
       - Time limits: time-limits.md
       - Explaining a wait: explain.md
       - Run times: run-times.md
+      - The web view: ui.md
   - Run the cluster:
       - Trying Maar without risk: shadow.md
       - Moving from Volcano: volcano.md
