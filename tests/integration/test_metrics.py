@@ -266,7 +266,13 @@ def test_the_manual_lists_every_metric_with_its_labels_and_every_alert(
     prometheus, work, addresses, rules, token
 ):
     rows = re.findall(r"^\| `((?:maar|volcano)_\S+)` \|(.*?)\|", MANUAL, re.MULTILINE)
-    listed = {name: {*re.findall(r"`(\w+)`", labels)} for name, labels in rows}
+    # This cluster has no NamespaceQueue and no suspect node. Unit tests scrape those.
+    absent = "maar_namespace_queue_", "maar_node_suspect"
+    listed = {
+        name: {*re.findall(r"`(\w+)`", labels)}
+        for name, labels in rows
+        if not name.startswith(absent)
+    }
 
     def matches():
         pages = "".join(
