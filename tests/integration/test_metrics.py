@@ -265,13 +265,14 @@ def test_every_query_of_the_dashboard_returns_numbers(prometheus, work, panels):
 def test_the_manual_lists_every_metric_with_its_labels_and_every_alert(
     prometheus, work, addresses, rules, token
 ):
-    listed = {}
-    for name, labels in re.findall(r"^\| `((?:maar|volcano)_\S+)` \|(.*?)\|", MANUAL, re.MULTILINE):
-        labels = {*re.findall(r"`(\w+)`", labels)}
-        listed[name.replace("*", "scalar_resources")] = (
-            labels | {"resource"} if "*" in name else labels
-        )
-        listed |= {name.replace("*", each): labels for each in ("milli_cpu", "memory_bytes")}
+    rows = re.findall(r"^\| `((?:maar|volcano)_\S+)` \|(.*?)\|", MANUAL, re.MULTILINE)
+    # This cluster has no NamespaceQueue and no suspect node. Unit tests scrape those.
+    absent = "maar_namespace_queue_", "maar_node_suspect"
+    listed = {
+        name: {*re.findall(r"`(\w+)`", labels)}
+        for name, labels in rows
+        if not name.startswith(absent)
+    }
 
     def matches():
         pages = "".join(
