@@ -5,7 +5,7 @@ import pytest
 from tests.differential.compare import compare
 from tests.support.versions import needs_claims
 
-QUESTIONS = 150
+QUESTIONS = 300
 
 
 @pytest.fixture(scope="module")

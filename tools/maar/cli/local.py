@@ -133,7 +133,7 @@ def _print_usage(directory: Path, *, detached: bool) -> None:
         f"  export KUBECONFIG={shlex.quote(str(directory / 'kubeconfig'))}\n"
         f'  export PATH="$PATH"{os.pathsep}{shlex.quote(str(install_tools().bin))}\n'
         "  kubectl get nodes,queues\n"
-        "  maar ui\n\n"
+        "Then `maar ui` shows it in a browser.\n\n"
         f"Logs are in {directory}\n"
         f"To stop it: {down_command(directory) if detached else 'Ctrl-C'}"
     )
