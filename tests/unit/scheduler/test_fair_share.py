@@ -358,3 +358,14 @@ def test_a_queue_that_moves_is_charged_to_its_new_parent_from_then_on():
     world.advance(2 * HOUR)
     spent = [usage_in(world, name).period.hours["cpu"] for name in ("a", "b", "leaf")]
     assert spent == pytest.approx([1, 2, 3])
+
+
+def test_a_large_gang_keeps_its_place_before_half_of_its_room_is_free():
+    world = two_queues(cpu=8)
+    use(world, 7 * DAY, queue="a", cpu=8)
+    for index in range(20):
+        world.gang(f"small-{index}", group={"queue": "b", "runs": 3900})
+        if index == 6:
+            world.gang("large", 8, group={"queue": "a"})
+        world.advance(600)
+    assert world.counts() == {"large": 8}

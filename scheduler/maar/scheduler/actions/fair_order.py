@@ -132,15 +132,15 @@ def blocked_holders(cache: Cache) -> Iterator[Gang]:
     return (each.gang for each in reservations if each.purpose is Purpose.BLOCKED_GANG)
 
 
-def has_gathered(cache: Cache, framework: Framework, reservation: Reservation) -> bool:
-    """Whether over half of each thing that it needs is free, on its nodes and in its quota."""
+def has_gathered(cache: Cache, framework: Framework, reservation: Reservation, part: float) -> bool:
+    """Whether over this part of each thing that it needs is free, on its nodes and in its quota."""
     short: Amounts = {}
     for node, amounts in reservation.by_node.items():
         add_to(short, cache.nodes.inventory.shortage(node, amounts))
     needed = reservation.quota.items()
     # Until a gang has its pods, its reservation names no nodes.
     raise_to(short, {name: amount - cache.nodes.idle(name) for name, amount in needed})
-    if any(2 * short.get(name, 0) >= amount for name, amount in needed):
+    if any(short.get(name, 0) >= (1 - part) * amount for name, amount in needed):
         return False
     room = headroom_of(cache, framework, reservation.gang).room
-    return all(2 * room.get(name, amount) > amount for name, amount in needed)
+    return all(room.get(name, amount) > part * amount for name, amount in needed)

@@ -157,7 +157,8 @@ class Reserver:
         cache.reserve(new)
         may_be_passed = self._framework.orders_by_use and not blocked.keeps_place
         is_first = may_be_passed and min(self._holders(), key=seniority) is gang
-        if is_first and has_gathered(cache, self._framework, new):
+        part = 0 if self._is_overdue(gang) else 1 / 2
+        if is_first and has_gathered(cache, self._framework, new, part):
             # Or a trickle of lighter users' small jobs would take its room for ever.
             lifecycle.keep_place(gang, cache.now)
         if old is None and set(self.against(gang)) != set(cache.reservations.in_force):
