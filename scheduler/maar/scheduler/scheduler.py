@@ -77,8 +77,8 @@ class Scheduler:
         zones = framework.time_division if framework.revokes else None
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)
-        cache.run_times.is_enabled = framework.timing.learn
         timing = framework.timing
+        cache.run_times.is_enabled = timing.learn
         cache.node_failures.configure(
             is_enabled=timing.avoids_bad_nodes, timeout_seconds=timing.bad_node_seconds
         )

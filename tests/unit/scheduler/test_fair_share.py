@@ -236,12 +236,19 @@ def test_a_heavy_user_keeps_what_is_its_own_and_nobody_is_evicted(settings, a, g
     assert world.evicted() == []
 
 
-def test_a_trickle_of_a_lighter_users_jobs_does_not_starve_a_large_gang():
+@pytest.mark.parametrize(
+    ("count", "runs", "after"),
+    [
+        pytest.param(8, 1500, 1, id="over half of its room is free"),
+        pytest.param(20, 3900, 6, id="only a little is"),
+    ],
+)
+def test_a_trickle_of_a_lighter_users_jobs_does_not_starve_a_large_gang(count, runs, after):
     world = two_queues(cpu=8)
     use(world, 7 * DAY, queue="a", cpu=8)
-    for index in range(8):
-        world.gang(f"small-{index}", group={"queue": "b", "runs": 1500})
-        if index == 1:
+    for index in range(count):
+        world.gang(f"small-{index}", group={"queue": "b", "runs": runs})
+        if index == after:
             world.gang("large", 8, group={"queue": "a"})
         world.advance(600)
     assert world.counts() == {"large": 8}
@@ -358,14 +365,3 @@ def test_a_queue_that_moves_is_charged_to_its_new_parent_from_then_on():
     world.advance(2 * HOUR)
     spent = [usage_in(world, name).period.hours["cpu"] for name in ("a", "b", "leaf")]
     assert spent == pytest.approx([1, 2, 3])
-
-
-def test_a_large_gang_keeps_its_place_before_half_of_its_room_is_free():
-    world = two_queues(cpu=8)
-    use(world, 7 * DAY, queue="a", cpu=8)
-    for index in range(20):
-        world.gang(f"small-{index}", group={"queue": "b", "runs": 3900})
-        if index == 6:
-            world.gang("large", 8, group={"queue": "a"})
-        world.advance(600)
-    assert world.counts() == {"large": 8}

@@ -21,7 +21,6 @@ from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Mask
-from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.decisions import Decision, Evicted
 from maar.scheduler.extenders import ExtenderRunner
@@ -107,7 +106,7 @@ class Preemptor:
             return self._give_up(gang, diagnosis.retrying(on=_HINTS))
         else:
             found = for_surplus
-        if found.room and self._reclaimed_at_once_for(gang, found):
+        if found.room and self._would_be_reclaimed(gang, found):
             diagnosis = diagnosis.noting(
                 "Preempting would take its queue past its share, while another queue waits"
             )
@@ -173,16 +172,16 @@ class Preemptor:
         larger = map(search, counts) if for_one.room else ()
         return next((each for each in larger if each.room), for_one)
 
-    def _reclaimed_at_once_for(self, gang: Gang, found: _Found) -> Queue | None:
+    def _would_be_reclaimed(self, gang: Gang, found: _Found) -> bool:
         """Its victims would be lost for nothing, and two queues could evict in turn for ever."""
         framework, queue = self._framework, gang.queue
         shares = shares_against(framework, gang)
         reclaiming = _RECLAIMING.intersection(self._actions)
         own = [each.amounts for each in found.bundles if each.gang.queue is queue]
         if not (own and shares and queue.spec.reclaimable):
-            return None
+            return False
         if not any(map(framework.takes_whole_gangs, reclaiming)):
-            return None
+            return False
         growth = dict(found.need)
         for amounts in own:
             add_to(growth, amounts, -1)
@@ -193,10 +192,10 @@ class Preemptor:
         }
         others = (each for each in self._cache.queues.by_name.values() if each is not queue)
         waiting = (each for other in others for each in other.usages if each.waiting)
-        for each in waiting if newly_borrowed else ():
-            if may_reclaim(framework, each, newly_borrowed) and self._may_evict(each):
-                return each.queue
-        return None
+        return bool(newly_borrowed) and any(
+            may_reclaim(framework, each, newly_borrowed) and self._may_evict(each)
+            for each in waiting
+        )
 
     def _pause(self, gang: Gang, victims: Victims) -> None:
         if (count := max(len(victims.gangs), len(victims.pods))) > _FEW_CANDIDATES:
