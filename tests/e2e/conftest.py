@@ -31,7 +31,7 @@ def pytest_configure():
     if _OWN_KUBECONFIG and ":" not in _OWN_IMAGE.rpartition("/")[2]:
         raise pytest.UsageError(
             "E2E_KUBECONFIG needs E2E_IMAGE too: an image of Maar that the cluster can pull, "
-            "with its tag, such as registry.example.com/maar:0.1.0"
+            "with its tag, such as registry.example.com/maar:0.2.0"
         )
 
 

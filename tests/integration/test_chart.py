@@ -85,7 +85,7 @@ def test_by_default_every_hook_calls_the_service_that_the_certificate_names(defa
 
 
 @pytest.mark.parametrize(
-    ("tag", "image"), [("", "maar:0.1.0"), ("v2", "maar:v2"), (20261225, "maar:20261225")]
+    ("tag", "image"), [("", "maar:0.2.0"), ("v2", "maar:v2"), (20261225, "maar:20261225")]
 )
 def test_the_image_tag_is_as_typed(kube, tag, image):
     assert pod_of(render(kube, image={"tag": tag}), "operator")["containers"][0]["image"] == image
