@@ -100,13 +100,13 @@ class World(Effects):
                     self.put(kinds.POD, merged(self.pods[pod.key], patch))
         for queue in list(self.cache.queues.by_name.values()):
             is_old = queue.resource and self.now >= queue.account.refresh_at()
-            if is_old or self.cache.history.is_outdated(queue):
+            if is_old or self.cache.accounting.is_outdated(queue):
                 self._write_usage(queue)
                 written.append(queue.name)
         return written
 
     def _write_usage(self, queue):
-        text, account = self.cache.history.record(queue, self.now).encode(), queue.account
+        text, account = self.cache.accounting.record(queue, self.now).encode(), queue.account
         patch = {"metadata": {"annotations": {keys.USAGE: text}}}
         self.put(kinds.QUEUE, merged(self._others[kinds.QUEUE, queue.name], patch))
         account.stored, account.stored_at = (account.revision, text), self.now
@@ -316,7 +316,7 @@ class World(Effects):
         self._terminate(decision.pods)
 
     def _store_history(self, namespace):
-        spec = self.cache.run_times.histories[namespace].spec.model_dump()
+        spec = self.cache.run_times.by_namespace[namespace].spec.model_dump()
         self._others[kinds.RUN_TIME_HISTORY, namespace] = {
             "metadata": {"name": namespace},
             "spec": spec,

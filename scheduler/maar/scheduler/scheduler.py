@@ -8,7 +8,7 @@ from maar.config.deviceshare import exclusive_rules
 from maar.scheduler.actions import repair
 from maar.scheduler.actions.reserve import yields_to_shares
 from maar.scheduler.actions.shuffle.revoke import Revoker
-from maar.scheduler.actions.shuffle.rounds import MoveHistory, Shuffler
+from maar.scheduler.actions.shuffle.rounds import PastMoves, Shuffler
 from maar.scheduler.actions.stop import Stopper
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
@@ -46,7 +46,7 @@ class Scheduler:
         """Gangs that no queueing hint made active, and that could start all the same."""
         self._decisions: list[Decision] = []
         self._reserve_runner: ReserveRunner | None = None
-        self._moves = MoveHistory()
+        self._moves = PastMoves()
         self._stopper = Stopper(self.cache)
         self.configure(default_policy())
 
@@ -56,7 +56,7 @@ class Scheduler:
         timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
         timers.append(self.cache.node_failures.timers.next)
-        timers += [self.cache.history.timers.next, self.queue.fair_order.next_timer]
+        timers += [self.cache.accounting.timers.next, self.queue.fair_order.next_timer]
         timers += [self.cache.time_limits.deadlines.next, self.cache.node_reservations.next_change]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
@@ -73,7 +73,7 @@ class Scheduler:
         self._sync = Sync(cache, framework, self.queue, decisions)
         self._cycle: Cycle = Cycle(cache, framework, self.queue, decisions)
         self._shuffler = Shuffler.of(cache, framework, self._moves)
-        cache.history.set_half_life(framework.fair_share.half_life)
+        cache.accounting.set_half_life(framework.fair_share.half_life)
         zones = framework.time_division if framework.revokes else None
         self._revoker = zones and Revoker(cache, framework, zones)
         cache.groups.apply_minimums(framework.minimums_apply)

@@ -32,7 +32,7 @@ class Sync:
     def run(self, dry_run: Statement | None) -> None:
         """Follows what has changed since the last time, and the timers that are due."""
         cache = self._cache
-        cache.history.advance(cache.now)
+        cache.accounting.advance(cache.now)
         cache.settle_devices()
         cache.node_reservations.advance()
         if any(each.type & _REARRANGING for each in cache.events):
@@ -44,7 +44,7 @@ class Sync:
             dict.fromkeys(sorted(self._queue.timers.ring(cache.now), key=attrgetter("key")))
         )
         self._sync_dirty(dry_run)
-        cache.history.settle()
+        cache.accounting.settle()
         self._sync_dirty(dry_run)
 
     def _sync_dirty(self, dry_run: Statement | None) -> None:

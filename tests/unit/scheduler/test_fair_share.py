@@ -309,7 +309,7 @@ def test_an_outage_costs_an_hour_of_what_ended_during_it():
 @pytest.mark.parametrize("jump", [400 * DAY, 2 * HOUR, -2 * HOUR, -400 * DAY])
 def test_a_jump_of_the_clock_is_neither_charged_nor_forgiven(jump):
     world, error = World(node("n", cpu=4)), 0
-    world.cache.history.steady_clock = lambda: world.now - error
+    world.cache.accounting.steady_clock = lambda: world.now - error
     world.gang("g", cpu=2)
     world.advance(5 * HOUR)
     before = usage_in(world, "default")

@@ -8,18 +8,18 @@ import pytest
 from maar.api import keys, kinds
 from maar.api.run_time_history import MOST_PROGRAMS, MOST_SAMPLES
 from maar.pods.programs import Program
-from maar.scheduler.cache.history import History
+from maar.scheduler.cache.past_runs import PastRuns
 from tests.support.objects import node
 from tests.support.world import World, policy
 
 PROGRAM = Program("00000000", "11111111")
 
 
-def history_of(*runs, declared=math.inf):
-    history = History()
+def past_runs_of(*runs, declared=math.inf):
+    past = PastRuns()
     for seconds in runs:
-        history.record(PROGRAM, seconds, declared)
-    return history
+        past.record(PROGRAM, seconds, declared)
+    return past
 
 
 def teach(world, seconds, *, namespace="default", times=3, phase="Succeeded", size=1, **options):
@@ -61,7 +61,7 @@ def world():
     ],
 )
 def test_prediction(runs, seconds):
-    assert history_of(*runs).predict(PROGRAM) == seconds
+    assert past_runs_of(*runs).predict(PROGRAM) == seconds
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_with_learning_off_nothing_is_predicted(world):
     teach(world, 100)
     world.configure(policy(allocate={"runTimes.learn": False}))
     teach(world, 100)
-    assert (expected(world), world.cache.run_times.histories["default"].runs) == (math.inf, 3)
+    assert (expected(world), world.cache.run_times.by_namespace["default"].runs) == (math.inf, 3)
 
 
 def test_a_gang_that_runs_already_gets_a_prediction_once_there_is_one(world):
@@ -117,7 +117,7 @@ def test_crashes_and_cancellations_do_not_shorten_a_prediction(world):
     world.gang("cancelled")
     world.advance(1)
     world.remove("cancelled")
-    assert (expected(world), world.cache.run_times.histories["default"].runs) == (110, 3)
+    assert (expected(world), world.cache.run_times.by_namespace["default"].runs) == (110, 3)
 
 
 def test_a_job_that_its_first_task_completes_is_learned_though_its_group_goes_at_once(world):
@@ -189,16 +189,16 @@ def test_a_tenant_whose_estimates_keep_proving_short_is_believed_less(world, pha
     ],
 )
 def test_belief(runs, factor):
-    assert history_of(*runs, declared=100).overrun_factor == factor
+    assert past_runs_of(*runs, declared=100).overrun_factor == factor
 
 
 def test_what_is_kept_is_bounded_and_a_sweep_does_not_push_out_what_recurs():
-    history = history_of(*[100] * 50)
+    past = past_runs_of(*[100] * 50)
     for number in range(1000):
         for _ in range(MOST_SAMPLES if number < MOST_PROGRAMS // 2 else 1):
-            history.record(Program(f"a{number:07}", f"b{number:07}"), 10**12, 1)
-    assert len(history.spec.programs) == len(history.spec.images) == MOST_PROGRAMS
-    assert History.of(history.spec).predict(PROGRAM) == history.predict(PROGRAM) < 103
+            past.record(Program(f"a{number:07}", f"b{number:07}"), 10**12, 1)
+    assert len(past.spec.programs) == len(past.spec.images) == MOST_PROGRAMS
+    assert PastRuns.of(past.spec).predict(PROGRAM) == past.predict(PROGRAM) < 103
 
 
 def test_no_command_is_kept_and_commands_do_not_split_shapes(world):
@@ -206,7 +206,7 @@ def test_no_command_is_kept_and_commands_do_not_split_shapes(world):
     world.gang("a", command="train --token=hush")
     world.gang("b", command="other")
     world.write_status()
-    stored = world.cache.run_times.histories["default"].spec.model_dump()
+    stored = world.cache.run_times.by_namespace["default"].spec.model_dump()
     pods = list(world.cache.pods.values())
     assert "hush" not in json.dumps([stored, world.groups]) + repr([pod.view for pod in pods])
     assert pods[0].shape is pods[1].shape

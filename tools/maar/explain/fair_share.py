@@ -30,7 +30,7 @@ def lighter_users(findings: Findings) -> tuple[RecentUse, ...]:
 def _queues(findings: Findings) -> list[RecentUse]:
     own, cache = findings.gang.queue, findings.cache
     order, found = FairOrder(cache, findings.framework), {}
-    for queue in sorted(cache.history.waiting, key=order.queue_rank):
+    for queue in sorted(cache.accounting.waiting, key=order.queue_rank):
         # The two compete where their paths part.
         pairs = zip(own.path[::-1], queue.path[::-1], strict=False)
         ours, theirs = next(((a, b) for a, b in pairs if a is not b), (own, own))
@@ -46,7 +46,7 @@ def _queues(findings: Findings) -> list[RecentUse]:
 def _namespaces(findings: Findings) -> list[RecentUse]:
     gang, meters = findings.gang, findings.gang.queue.account.namespaces
     score = partial(findings.framework.fair_share.namespace_score, gang.queue)
-    waiting = sorted(findings.cache.history.waiting.get(gang.queue, ()))
+    waiting = sorted(findings.cache.accounting.waiting.get(gang.queue, ()))
     return [
         _use(
             findings,
@@ -67,7 +67,7 @@ def _use(
     """In the resource of which the gang's side has used the largest part."""
     cache = findings.cache
     hours, own_hours = (
-        each.hours_at(cache.now, cache.history.half_life) for each in (theirs or Meter(), ours)
+        each.hours_at(cache.now, cache.accounting.half_life) for each in (theirs or Meter(), ours)
     )
     chosen = kind == "namespace" and findings.framework.fair_share.resource_of(findings.gang.queue)
     parts = {name: dominant({name: n}, cache.nodes.total) for name, n in sorted(own_hours.items())}

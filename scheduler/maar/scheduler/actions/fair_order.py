@@ -20,7 +20,7 @@ _Tenant: TypeAlias = tuple[Queue, str]
 
 
 class FairOrder:
-    """Where a queue can reclaim its share, or has one in its spec, history orders the borrowers.
+    """Where a queue can reclaim its share, or has one in its spec, past use orders the borrowers.
 
     If it put a borrower ahead of a gang that is within its share, that gang would evict it.
     """
@@ -40,7 +40,7 @@ class FairOrder:
         self._level: dict[Gang, set[_Tenant]] = {}
         """Those of them that stand just as well."""
         self._tenants: set[_Tenant] = set()
-        cache.history.follows_needs = self._entitling is not None
+        cache.accounting.follows_needs = self._entitling is not None
 
     @property
     def next_timer(self) -> float:
@@ -52,7 +52,7 @@ class FairOrder:
         levels = queue.path[-2::-1]
         parts = [share_of(shares, each, total) for each in levels if shares]
         is_entitled = self._is_entitled(queue)
-        if self._counts_history(is_entitled):
+        if self._counts_past_use(is_entitled):
             parts = [now + self.past_share(q) for now, q in zip(parts, levels, strict=True)]
         return -queue.spec.priority, not is_entitled, parts, queue.created, queue.name
 
@@ -61,17 +61,23 @@ class FairOrder:
 
     def follow(self) -> None:
         """Before a cycle: renews the standings, which matter only while room is reserved."""
-        cache, history = self._cache, self._cache.history
+        cache, accounting = self._cache, self._cache.accounting
         if not (cache.reservations.by_gang or self._ahead):
             return
         holders = list(blocked_holders(cache))
         since = cache.now - self._framework.timing.reservation_wait_seconds
         overdue = [each for each in holders if each.blocked and each.blocked.since <= since]
-        seen = holders, overdue, history.revision, cache.usage_generation, self._plugin.generation
+        seen = (
+            holders,
+            overdue,
+            accounting.revision,
+            cache.usage_generation,
+            self._plugin.generation,
+        )
         if seen == self._seen or not (holders or self._ahead):
             return
         self._seen = seen
-        tenants = {(queue, name) for queue, names in history.waiting.items() for name in names}
+        tenants = {(queue, name) for queue, names in accounting.waiting.items() for name in names}
         tenants.update((each.queue, each.namespace) for each in holders)
         queues = {queue: self._standing(queue) for queue in {queue for queue, _ in tenants}}
         for queue, _ in self._tenants | tenants:
@@ -104,18 +110,18 @@ class FairOrder:
 
     def _standing(self, queue: Queue) -> tuple[float, ...]:
         is_entitled = self._is_entitled(queue)
-        levels = queue.path[-2::-1] if self._counts_history(is_entitled) else ()
+        levels = queue.path[-2::-1] if self._counts_past_use(is_entitled) else ()
         scores = (self._plugin.queue_score(each, self._shares) for each in levels if self._shares)
         return not is_entitled, *scores
 
-    def _counts_history(self, is_entitled: bool) -> bool:
+    def _counts_past_use(self, is_entitled: bool) -> bool:
         return self._shares is not None and not (is_entitled and self._reclaim_shares)
 
     def _is_entitled(self, queue: Queue) -> bool:
         """Whether one of its waiting gangs would stay within its share."""
         if (shares := self._entitling) is None:
             return False
-        by_namespace = self._cache.history.waiting.get(queue, {})
+        by_namespace = self._cache.accounting.waiting.get(queue, {})
         needs = (dict(need) for needs in by_namespace.values() for need in needs)
         return any(is_within_share(shares, queue, need, need) for need in needs)
 

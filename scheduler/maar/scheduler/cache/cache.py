@@ -13,6 +13,7 @@ from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.times import parse_time
 from maar.api.views import NodeView, PodView
 from maar.scheduler.cache import subjobs
+from maar.scheduler.cache.accounting import Accounting
 from maar.scheduler.cache.admission import record_of
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.events import ClusterEvent, EventType
@@ -35,7 +36,6 @@ from maar.scheduler.cache.shapes import Shape, Shapes
 from maar.scheduler.cache.shared_claims import SharedClaims
 from maar.scheduler.cache.stuck import StuckPods
 from maar.scheduler.cache.time_limits import TimeLimits
-from maar.scheduler.cache.usage_history import UsageHistory
 
 
 class Tracker(Protocol):
@@ -85,7 +85,7 @@ class Cache:
         """Whether anybody answers an ExtenderRequest. If not, extenders have no say."""
         self.shapes = Shapes()
         self.groups = PodGroups(self)
-        self.history = UsageHistory(self)
+        self.accounting = Accounting(self)
         self.run_times = RunTimes(self)
         # What happened since the scheduler last looked.
         self.events: set[ClusterEvent] = set()
@@ -264,7 +264,7 @@ class Cache:
 
     def set_usage(self, gang: Gang, new: Usage) -> None:
         self.running.note_end(gang)
-        self.history.note(gang, new)
+        self.accounting.note(gang, new)
         queue, old = gang.queue, gang.queue.usages[gang]
         if new == old:
             return
@@ -283,7 +283,7 @@ class Cache:
 
     def arrange_queues(self) -> list[tuple[api.Queue, str]]:
         """After a change to the queues or the capacity. Returns what is newly wrong with which."""
-        faults = dict.fromkeys((*self.queues.arrange(self.capacity), *self.history.rearrange()))
+        faults = dict.fromkeys((*self.queues.arrange(self.capacity), *self.accounting.rearrange()))
         self.usage_generation += 1
         if any(each.type & EventType.QUEUES for each in self.events):
             for gang in [*self.namespace_queues.arrange(), *self.running]:

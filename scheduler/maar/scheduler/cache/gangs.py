@@ -18,7 +18,7 @@ from maar.pods.stuck import Stuck
 from maar.scheduler.cache.admission import Admission, annotations_for
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gang_spec import GangSpec, SubGroup
-from maar.scheduler.cache.history import History
+from maar.scheduler.cache.past_runs import PastRuns
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
@@ -105,7 +105,7 @@ class Gang:
 
     # `run_times.py` keeps these.
     program: Program | None = None
-    histories: Mapping[str, History] | None = None
+    runs_by_namespace: Mapping[str, PastRuns] | None = None
     expected: Expected | None = None
 
     # Only `lifecycle.py` assigns these, but that the cache asks for a new PodGroup's recovery.
@@ -120,22 +120,22 @@ class Gang:
     """Why its last cycle failed. None until this scheduler has tried it."""
 
     @property
-    def history(self) -> History | None:
-        return self.histories.get(self.namespace) if self.histories else None
+    def past_runs(self) -> PastRuns | None:
+        return self.runs_by_namespace.get(self.namespace) if self.runs_by_namespace else None
 
     @property
     def believed_seconds(self) -> float:
         """Its declared estimate, stretched if its namespace's have proved short."""
-        return self.spec.estimate_seconds * (self.history.overrun_factor if self.history else 1)
+        return self.spec.estimate_seconds * (self.past_runs.overrun_factor if self.past_runs else 1)
 
     @property
     def predicted_seconds(self) -> float:
         """By its estimate or by gangs like it, whatever its time limit."""
         if (expected := self.expected) and expected.started_at == self.started_at:
             return expected.seconds
-        if self.spec.estimate_seconds < math.inf or not (self.history and self.program):
+        if self.spec.estimate_seconds < math.inf or not (self.past_runs and self.program):
             return self.believed_seconds
-        return self.history.predict(self.program)
+        return self.past_runs.predict(self.program)
 
     @property
     def expected_seconds(self) -> float:

@@ -14,7 +14,7 @@ from maar.pods.outcomes import ended_at, ended_long_before
 from maar.pods.programs import Program, command_digest, program_of
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.history import History
+from maar.scheduler.cache.past_runs import PastRuns
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.cache.states import Expected
@@ -41,8 +41,7 @@ class _Attempt:
 class RunTimes:
     def __init__(self, cache: "Cache") -> None:
         self.is_enabled = True
-        self.histories: dict[str, History] = {}
-        """By namespace."""
+        self.by_namespace: dict[str, PastRuns] = {}
         self.on_learned: Callable[[str], None] = lambda _: None
         self._cache = cache
         self._attempts: dict[Gang, _Attempt] = {}
@@ -50,14 +49,14 @@ class RunTimes:
         """By namespace and `Program.images`, the running gangs that have had no prediction."""
 
     def put(self, namespace: str, body: Object | None) -> None:
-        old = self.histories.get(namespace)
-        new = History.of(RunTimeHistory.model_validate(body).spec) if body else None
+        old = self.by_namespace.get(namespace)
+        new = PastRuns.of(RunTimeHistory.model_validate(body).spec) if body else None
         # The watch lags behind what this scheduler has learned.
         if old and new and (new.runs < old.runs or new.spec == old.spec):
             return
-        self.histories.pop(namespace, None)
+        self.by_namespace.pop(namespace, None)
         if new:
-            self.histories[namespace] = new
+            self.by_namespace[namespace] = new
         self._reconsider_node_reservations()
         for key in [each for each in self._unknown if each[0] == namespace]:
             self._reconsider(key)
@@ -86,7 +85,7 @@ class RunTimes:
         self._unindex(gang)
         if attempt := self._attempts.get(gang):
             self._follow_attempt(gang, attempt)
-        gang.histories = self.histories if self.is_enabled else None
+        gang.runs_by_namespace = self.by_namespace if self.is_enabled else None
         if gang.group:
             told = Program.parse(gang.group.metadata.annotations.get(keys.PROGRAM, ""))
             gang.program = told or gang.program or _program_by_pods(gang)
@@ -115,8 +114,8 @@ class RunTimes:
                 self._unknown.setdefault((gang.namespace, gang.program.images), {})[gang] = None
             return
         if elapsed >= seconds:
-            history = gang.history
-            corrected = history.correct(gang.program, elapsed) if history else math.inf
+            past = gang.past_runs
+            corrected = past.correct(gang.program, elapsed) if past else math.inf
             is_outlived, is_final = True, corrected == math.inf
             seconds = seconds if is_final else corrected
         gang.expected = Expected(gang.started_at, float(seconds), declared, is_outlived, is_final)
@@ -155,13 +154,13 @@ class RunTimes:
     def _record(self, gang: Gang, seconds: float) -> None:
         # The estimate that it ran with counts, and not one that was taken away at the end.
         declared = (gang.expected and gang.expected.declared) or gang.spec.estimate_seconds
-        history = self.histories.setdefault(gang.namespace, History())
-        factor = history.overrun_factor
-        history.record(gang.program, seconds, declared)
-        if history.overrun_factor != factor:
+        past = self.by_namespace.setdefault(gang.namespace, PastRuns())
+        factor = past.overrun_factor
+        past.record(gang.program, seconds, declared)
+        if past.overrun_factor != factor:
             self._reconsider_node_reservations()
         self.on_learned(gang.namespace)
-        if gang.program and history.samples(gang.program):
+        if gang.program and past.samples(gang.program):
             self._reconsider((gang.namespace, gang.program.images))
         # Gangs that wait may be short enough to backfill now.
         if any(each.needed_at < math.inf for each in self._cache.reservations.by_gang.values()):

@@ -27,7 +27,7 @@ async def collect_usage(page: Page, cache: Cache, now: float) -> None:
         for queue in batch:
             account = queue.account
             if queue is not cache.queues.root:
-                for name, hours in account.hours_at(now, cache.history.half_life).items():
+                for name, hours in account.hours_at(now, cache.accounting.half_life).items():
                     page.add(_RECENT, hours, queue.name, name)
             if account.budget.hours:
                 period, _ = account.periods_at(now)

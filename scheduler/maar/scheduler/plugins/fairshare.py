@@ -54,7 +54,7 @@ class FairShare(JobOrder, JobEnqueueable):
         self._targets = frozenset(arguments.target_queues.replace(",", " ").split())
         self._weights = Memo(self._add_up_weights, lambda: cache.usage_generation)
         self._level = Memo(
-            self._fair_level, lambda: (cache.usage_generation, cache.history.revision)
+            self._fair_level, lambda: (cache.usage_generation, cache.accounting.revision)
         )
 
     @property
@@ -62,7 +62,7 @@ class FairShare(JobOrder, JobEnqueueable):
         """While it stays the same, so does the score of a meter that does not change."""
         cache = self._cache
         epoch = cache.now // self.interval
-        return epoch, cache.history.generation, cache.nodes.generations.allocatable
+        return epoch, cache.accounting.generation, cache.nodes.generations.allocatable
 
     @property
     def next_interval(self) -> float:

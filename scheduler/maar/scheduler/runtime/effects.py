@@ -19,8 +19,8 @@ from maar.scheduler.runtime.deadlines import Deadlines
 from maar.scheduler.runtime.event_handlers import EventHandlers
 from maar.scheduler.runtime.evictor import Evictor
 from maar.scheduler.runtime.extenders.caller import ExtenderCaller
-from maar.scheduler.runtime.history_writer import HistoryWriter
 from maar.scheduler.runtime.node_failure_writer import NodeFailureWriter
+from maar.scheduler.runtime.run_time_writer import RunTimeWriter
 from maar.scheduler.runtime.status_updater import StatusUpdater
 
 log = Logger(__name__)
@@ -48,7 +48,7 @@ class ApiEffects(Effects):
         self.binder.hooks.append(self._extenders)
         self.status_updater = StatusUpdater(context, reasons, lull=self.binder.traffic.lull)
         tasks.create_task(self.status_updater.run())
-        tasks.create_task(HistoryWriter(context).run())
+        tasks.create_task(RunTimeWriter(context).run())
         tasks.create_task(reasons.run())
         tasks.create_task(context.events.run())
         tasks.create_task(NodeFailureWriter(context, lull=self.binder.traffic.lull).run())

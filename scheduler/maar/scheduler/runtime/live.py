@@ -50,7 +50,7 @@ class LiveScheduler:
         self._recorder = recorder
         self._scheduler = Scheduler(scheduler_names)
         self._scheduler.cache.reaches_extenders = True
-        self._scheduler.cache.history.steady_clock = time.monotonic
+        self._scheduler.cache.accounting.steady_clock = time.monotonic
         self._effects: ApiEffects | None = None
         """Set once it leads."""
         self._news = asyncio.Event()

@@ -8,7 +8,7 @@ from maar.kube.logs import Logger
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.cache.suspicion import describe
 from maar.scheduler.runtime.context import Context
-from maar.scheduler.runtime.history_store import HistoryStore
+from maar.scheduler.runtime.owned_objects import OwnedObjects
 
 log = Logger(__name__)
 
@@ -21,7 +21,7 @@ class NodeFailureWriter:
         self._cache = context.scheduler.cache
         self._lull = lull
         self._nodes = WorkQueue("NodeFailureHistories")
-        self._store = HistoryStore(context.client, kinds.NODE_FAILURE_HISTORY, owner=kinds.NODE)
+        self._store = OwnedObjects(context.client, kinds.NODE_FAILURE_HISTORY, owner=kinds.NODE)
         self._cache.node_failures.on_change = self._changed
         self._cache.node_failures.on_suspect = self._announce
 

@@ -30,7 +30,7 @@ class UsageWriter:
             tasks.create_task(self._work.run(self._write, workers=1))
             while True:
                 await asyncio.sleep(_LOOK_SECONDS)
-                self._cache.history.advance(time.time())
+                self._cache.accounting.advance(time.time())
                 self.changed()
 
     def changed(self) -> None:
@@ -43,7 +43,7 @@ class UsageWriter:
         if not (queue.resource and account.is_recovered):
             return math.inf
         due = account.refresh_at()
-        if self._cache.history.is_outdated(queue):
+        if self._cache.accounting.is_outdated(queue):
             flush = self._context.scheduler.framework.fair_share.arguments.flush_seconds
             due = min(account.stored_at + flush, account.changed_at + _GATHER_SECONDS)
             if max(account.stored_at, account.changed_at) > time.time():
@@ -62,9 +62,9 @@ class UsageWriter:
         await self._context.while_leading()
         if queue.resource is None:
             return
-        history, now, revision = self._cache.history, time.time(), queue.account.revision
-        history.advance(now)
-        text = history.record(queue, now).encode()
+        accounting, now, revision = self._cache.accounting, time.time(), queue.account.revision
+        accounting.advance(now)
+        text = accounting.record(queue, now).encode()
         # With the version, a leader that was frozen cannot overwrite its successor's record.
         version = queue.resource.metadata.resource_version
         metadata = {"resourceVersion": version, "annotations": {keys.USAGE: text}}

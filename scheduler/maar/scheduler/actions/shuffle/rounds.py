@@ -24,7 +24,7 @@ from maar.scheduler.plugins.rescheduling import Rescheduling
 
 
 @dataclass(slots=True)
-class MoveHistory:
+class PastMoves:
     """It outlives changes of the settings, so that none of them resets a limit."""
 
     round_began: float = math.inf
@@ -36,16 +36,16 @@ class MoveHistory:
 
 class Shuffler:
     def __init__(
-        self, cache: Cache, framework: Framework, plugin: Rescheduling, history: MoveHistory
+        self, cache: Cache, framework: Framework, plugin: Rescheduling, past: PastMoves
     ) -> None:
         self._cache = cache
         self._plugin = plugin
         self._arguments = plugin.arguments
-        self._history = history
+        self._past = past
         allocator = Allocator(cache, framework)
         self._defragmenter = Defragmenter(cache, framework, allocator)
         self._load_balancer = plugin.utilization and LoadBalancer(
-            cache, framework, allocator, plugin.utilization, fled=lambda g: history.fled.get(g, ())
+            cache, framework, allocator, plugin.utilization, fled=lambda g: past.fled.get(g, ())
         )
         self._allowance = 0
         self._passed_over: set[Gang] = set()
@@ -54,32 +54,32 @@ class Shuffler:
         """Those that this look's dry run has dealt with."""
 
     @classmethod
-    def of(cls, cache: Cache, framework: Framework, history: MoveHistory) -> Self | None:
+    def of(cls, cache: Cache, framework: Framework, past: PastMoves) -> Self | None:
         """None while it is off. The first round then comes an interval after it is switched on."""
         if framework.rescheduling is None:
-            history.round_began, history.is_due = math.inf, False
+            past.round_began, past.is_due = math.inf, False
             return None
-        return cls(cache, framework, framework.rescheduling, history)
+        return cls(cache, framework, framework.rescheduling, past)
 
     @property
     def next_timer(self) -> float:
-        return self._history.round_began + self._arguments.interval_seconds
+        return self._past.round_began + self._arguments.interval_seconds
 
     def look(self) -> list[Decision]:
         """For when no gang is active. A round goes on for as long as each look finds a move."""
-        history, now = self._history, self._cache.now
-        if history.round_began == math.inf:
-            history.round_began = now
+        past, now = self._past, self._cache.now
+        if past.round_began == math.inf:
+            past.round_began = now
         elif now >= self.next_timer:
-            history.round_began, history.is_due = now, True
+            past.round_began, past.is_due = now, True
             self._passed_over.clear()
         reservations = self._cache.reservations.by_gang.values()
-        if not history.is_due or any(each.purpose is Purpose.MOVE for each in reservations):
+        if not past.is_due or any(each.purpose is Purpose.MOVE for each in reservations):
             return []
-        history.is_due = False
-        while history.evictions and history.evictions[0] <= now - self._arguments.interval_seconds:
-            history.evictions.popleft()
-        self._allowance = self._arguments.most_evictions - len(history.evictions)
+        past.is_due = False
+        while past.evictions and past.evictions[0] <= now - self._arguments.interval_seconds:
+            past.evictions.popleft()
+        self._allowance = self._arguments.most_evictions - len(past.evictions)
         plans = (plan for plan in self._plans() if len(plan.destinations) <= self._allowance)
         self._reported.clear()
         try:
@@ -88,7 +88,7 @@ class Shuffler:
             plan = next(plans, None)
         except RePlaceError as error:
             self._passed_over.add(error.gang)
-            history.is_due = True
+            past.is_due = True
             return [Faulted(error.gang, error)]
         except Exception as error:
             # Any other fault costs only this round.
@@ -107,7 +107,7 @@ class Shuffler:
 
     def _may_move(self, gang: Gang) -> bool:
         now, arguments = self._cache.now, self._arguments
-        is_rested = now >= self._history.moved_at.get(gang, -math.inf) + arguments.cooldown_seconds
+        is_rested = now >= self._past.moved_at.get(gang, -math.inf) + arguments.cooldown_seconds
         ends_in = gang.expected_end - now
         ends_soon = 0 < ends_in <= arguments.interval_seconds
         is_done = gang in self._reported or gang in self._passed_over
@@ -119,7 +119,7 @@ class Shuffler:
         return WouldMove(_decision(plan, "Would be moved"))
 
     def _begin(self, plan: MovePlan) -> Moved:
-        cache, history, decision = self._cache, self._history, _decision(plan, "Moved")
+        cache, past, decision = self._cache, self._past, _decision(plan, "Moved")
         now, pods = cache.now, list(decision.victims)
         for pod in pods:
             cache.move(pod, PodState.LEAVING, pod.assignment)
@@ -130,14 +130,14 @@ class Shuffler:
             move = Reservation(gang, Purpose.MOVE, [], {}, expires_at, awaited=awaited)
             keep_places(cache, move, places)
             cache.dirty[gang] = None
-            history.moved_at[gang] = now
+            past.moved_at[gang] = now
             if plan.relieved:
-                history.fled.setdefault(gang, set()).add(plan.relieved.name)
+                past.fled.setdefault(gang, set()).add(plan.relieved.name)
         if room := plan.room:
             lifecycle.nominate(cache, replace(room, expires_at=expires_at, awaited=awaited))
             cache.dirty[room.gang] = None
-        history.evictions.extend([now] * len(plan.destinations))
-        history.is_due = True
+        past.evictions.extend([now] * len(plan.destinations))
+        past.is_due = True
         return decision
 
 

@@ -180,8 +180,8 @@ class Model:
 
     def _typical(self, gang: Gang) -> float:
         seconds = declared = gang.spec.estimate_seconds
-        if history := gang.history:
-            seconds = history.typical(gang.program, declared)
+        if past := gang.past_runs:
+            seconds = past.typical(gang.program, declared)
         seconds = min(seconds, gang.expected_seconds)
         return seconds if seconds < math.inf else _GUESS_SECONDS
 

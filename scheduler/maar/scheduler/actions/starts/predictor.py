@@ -156,7 +156,7 @@ class Predictor:
         framework, cache = self._framework, self._cache
         if not framework.orders_queues_by_use:
             return 0
-        hours = queue.account.hours_at(cache.now, cache.history.half_life)
+        hours = queue.account.hours_at(cache.now, cache.accounting.half_life)
         intervals = dominant(hours, cache.nodes.total) * HOUR / framework.fair_share.interval
         return intervals / max(queue.spec.weight, 1)
 

@@ -21,7 +21,7 @@ _LEAST_CORRECTION_SECONDS = 60
 _LARGEST = 2**31 - 1
 
 
-class History:
+class PastRuns:
     def __init__(self) -> None:
         self.runs = 0
         self.overrun_factor = 1.0
@@ -33,12 +33,12 @@ class History:
 
     @classmethod
     def of(cls, spec: RunTimeHistorySpec) -> Self:
-        history = cls()
-        history.runs = spec.runs
-        history._programs = {each.digest: each.seconds for each in spec.programs if each.seconds}
-        history._images = {each.digest: each.seconds for each in spec.images if each.seconds}
-        history._set_percents(spec.percent_of_estimate)
-        return history
+        past = cls()
+        past.runs = spec.runs
+        past._programs = {each.digest: each.seconds for each in spec.programs if each.seconds}
+        past._images = {each.digest: each.seconds for each in spec.images if each.seconds}
+        past._set_percents(spec.percent_of_estimate)
+        return past
 
     @property
     def spec(self) -> RunTimeHistorySpec:

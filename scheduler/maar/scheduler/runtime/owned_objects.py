@@ -1,4 +1,4 @@
-"""Writes the objects in which the scheduler keeps a history of a namespace or a node."""
+"""Writes the objects in which the scheduler keeps what it learns of a namespace or a node."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from maar.kube.logs import Logger
 log = Logger(__name__)
 
 
-class HistoryStore:
+class OwnedObjects:
     """Each has its owner's name, and goes with it, so the next of that name starts afresh."""
 
     def __init__(self, client: Client, kind: Kind, *, owner: Kind) -> None:
@@ -34,7 +34,7 @@ class HistoryStore:
 
     @contextmanager
     def _warning_once(self) -> Iterator[None]:
-        """Without the CRD or the right, the history lasts only as long as the process."""
+        """Without the CRD or the right, what is learned lasts only as long as the process."""
         try:
             yield
         except (ForbiddenError, NotFoundError) as error:

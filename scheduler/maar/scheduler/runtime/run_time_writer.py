@@ -3,17 +3,17 @@
 from maar.api import kinds
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.runtime.context import Context
-from maar.scheduler.runtime.history_store import HistoryStore
+from maar.scheduler.runtime.owned_objects import OwnedObjects
 
 _GATHER_SECONDS = 2
 
 
-class HistoryWriter:
+class RunTimeWriter:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._cache = context.scheduler.cache
         self._namespaces = WorkQueue("RunTimeHistories")
-        self._store = HistoryStore(context.client, kinds.RUN_TIME_HISTORY, owner=kinds.NAMESPACE)
+        self._store = OwnedObjects(context.client, kinds.RUN_TIME_HISTORY, owner=kinds.NAMESPACE)
         self._cache.run_times.on_learned = self._learned
 
     async def run(self) -> None:
@@ -24,8 +24,8 @@ class HistoryWriter:
 
     async def _write(self, name: str) -> None:
         await self._context.while_leading()
-        histories = self._cache.run_times.histories
+        by_namespace = self._cache.run_times.by_namespace
         if not (namespace := self._cache.objects[kinds.NAMESPACE].get(name)):
-            histories.pop(name, None)
-        if namespace and (history := histories.get(name)):
-            await self._store.put(name, namespace["metadata"]["uid"], history.spec)
+            by_namespace.pop(name, None)
+        if namespace and (past := by_namespace.get(name)):
+            await self._store.put(name, namespace["metadata"]["uid"], past.spec)

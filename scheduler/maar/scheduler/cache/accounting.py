@@ -30,7 +30,7 @@ class _Entry(NamedTuple):
     claimed: Amounts
 
 
-class UsageHistory:
+class Accounting:
     """It follows what is committed, and only on the leader. A Statement's trials cost nothing."""
 
     def __init__(self, cache: "Cache") -> None:
