@@ -8,6 +8,7 @@ from functools import partial
 from maar.api import keys, kinds
 from maar.api.quantity import amounts_of
 from maar.api.times import format_time
+from maar.scheduler.cache.durations import expected_end
 from tests.support.audited_world import AuditedWorld, is_live, takes_room, works
 from tests.support.objects import GPU
 from tests.support.pod_statuses import CANNOT_START, LOST
@@ -205,7 +206,7 @@ class History:
             for gang in gangs
         }
         assert indexed == {(gang.queue, gang.priority, gang) for gang in running}
-        timed = {gang for gang in running if gang.expected_end < math.inf}
+        timed = {gang for gang in running if expected_end(gang) < math.inf}
         assert {gang for _, _, gang in running.by_end} == timed
         for name, node in nodes.by_name.items():
             used = {each: column[node.index] for each, column in nodes.used.items()}

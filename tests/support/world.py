@@ -17,6 +17,7 @@ from maar.api.views import NodeView, PodView
 from maar.pods.requests import pod_requests, template_spec
 from maar.scheduler import decisions
 from maar.scheduler.actions.starts.predictor import predict_starts
+from maar.scheduler.cache.admission import bind_annotations
 from maar.scheduler.effects import Effects
 from maar.scheduler.plugin_loader import PluginLoader
 from maar.scheduler.runtime.status import group_update, pod_patch
@@ -297,7 +298,7 @@ class World(Effects):
     def bind(self, decision):
         for pod, node, *_ in decision.placements:
             self._log("bind", pod.key, node.name)
-            record = {"metadata": {"annotations": decision.gang.bind_annotations(pod, self.now)}}
+            record = {"metadata": {"annotations": bind_annotations(decision.gang, pod, self.now)}}
             self._bind(merged(self.pods[pod.key], record), node.name)
             if (seconds := self._run_seconds.get(decision.gang.key, math.inf)) < math.inf:
                 self._ends[pod.key] = self.now + seconds

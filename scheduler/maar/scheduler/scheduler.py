@@ -53,11 +53,8 @@ class Scheduler:
     @property
     def next_timer(self) -> float:
         """When `step` has work again, if nothing changes before."""
-        timers = [self.queue.timers.next, self.cache.stuck.deadlines.next]
+        timers = [self.queue.timers.next, self.cache.next_timer, self.queue.fair_order.next_timer]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
-        timers.append(self.cache.node_failures.timers.next)
-        timers += [self.cache.accounting.timers.next, self.queue.fair_order.next_timer]
-        timers += [self.cache.time_limits.deadlines.next, self.cache.node_reservations.next_change]
         timers += [each.meter.next_timer for each in self.framework.gauges]
         timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
         return min(*timers, self._shuffler.next_timer if self._shuffler else math.inf)
@@ -152,19 +149,7 @@ class Scheduler:
 
     def tidy(self) -> None:
         """In place of `step`, on a standby: lets go of what no later step will need."""
-        cache = self.cache
-        cache.settle_devices()
-        cache.losses.clear()
-        cache.time_limits.deadlines.prune()
-        cache.run_times.discard_unseen()
-        cache.stuck.changed.clear()
-        cache.node_failures.ends.new.clear()
-        cache.node_failures.timers.prune()
-        cache.stuck.deadlines.prune()
-        cache.events = {each._replace(node=None, queue=None) for each in cache.events}
-        for gang in [each for each in cache.dirty if each.group is None and not each.pods]:
-            del cache.dirty[gang]
-            cache.forget_gang(gang)
+        self.cache.tidy()
 
     def answered(self, question: ExtenderRequest, by_uid: Mapping[str, Answer], now: float) -> None:
         if self._cycle.extenders:
@@ -181,7 +166,7 @@ class Scheduler:
     def unplace(self, gang: Gang, pods: Iterable[Pod]) -> None:
         """Takes back placements, or evictions, that were not carried out."""
         for pod in pods:
-            self.cache.forget_decision(pod)
+            self.cache.pod_updates.forget_decision(pod)
         self.cache.mark_dirty(gang)
 
     def start_failed(

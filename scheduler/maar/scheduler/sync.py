@@ -9,6 +9,7 @@ from maar.scheduler.actions.reserve import is_obsolete
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
+from maar.scheduler.cache.durations import expected_end
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.usage import scale_up_deadline, usage_of
@@ -129,7 +130,7 @@ class Sync:
             gang.pods_due if gang.pods_due and not gang.has_members else math.inf,
             scale_up_deadline(gang),
             self._cache.node_reservations.next_closing(gang),
-            gang.expected_end,
+            expected_end(gang),
             lifecycle.claim_deadline(gang, self._cache.now, self._framework.timing),
         )
         soonest = min((each for each in moments if each > self._cache.now), default=math.inf)

@@ -73,7 +73,7 @@ class MixedHistory(TimedHistory):
             body, self.bound_at[pod.key] = self.world.pods[pod.key], self.world.now
             if "org" in self._path(body):
                 assert keys.DEADLINE in body["metadata"]["annotations"]
-                assert decision.gang.deadline <= self.world.now + LONGEST_SECONDS + 1
+                assert decision.gang.time_limit.deadline <= self.world.now + LONGEST_SECONDS + 1
 
     def _checked_evict(self, decision):
         for pod in decision.victims:

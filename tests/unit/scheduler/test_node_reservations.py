@@ -6,6 +6,7 @@ from maar.api import kinds
 from maar.api.times import format_time
 from maar.scheduler import decisions
 from maar.scheduler.actions.starts.predictor import predict_starts
+from maar.scheduler.cache.durations import expected_seconds
 from maar.scheduler.runtime.node_reservations import status_of
 from tests.support.objects import node
 from tests.support.time_world import HOUR, limit, reserve
@@ -194,7 +195,7 @@ def test_a_learned_run_time_is_no_known_end():
     reserve(world, HOUR, 2 * HOUR)
     world.gang("g")
     assert not world.running("g")
-    assert world.cache.gangs["default/g"].expected_seconds < 600
+    assert expected_seconds(world.cache.gangs["default/g"]) < 600
 
 
 def test_an_estimate_of_a_tenant_whose_estimates_proved_short_is_stretched():

@@ -8,6 +8,7 @@ import pytest
 from maar.api import keys, kinds
 from maar.api.run_time_history import MOST_PROGRAMS, MOST_SAMPLES
 from maar.pods.programs import Program
+from maar.scheduler.cache.durations import expected_end, expected_seconds
 from maar.scheduler.cache.past_runs import PastRuns
 from tests.support.objects import node
 from tests.support.world import World, policy
@@ -35,7 +36,7 @@ def teach(world, seconds, *, namespace="default", times=3, phase="Succeeded", si
 def expected(world, name="probe", size=1, **options):
     world.gang(name, size, **options)
     world.settle()
-    return world.cache.gangs[name if "/" in name else f"default/{name}"].expected_seconds
+    return expected_seconds(world.cache.gangs[name if "/" in name else f"default/{name}"])
 
 
 def block(world):
@@ -133,12 +134,12 @@ def test_a_job_that_its_first_task_completes_is_learned_though_its_group_goes_at
 def test_a_prediction_that_is_outlived_is_corrected_then_given_up_and_ends_nothing(world):
     teach(world, 1000)
     seen = [expected(world, "slow")]
-    while world.cache.gangs["default/slow"].expected_end > world.now:
-        world.advance(world.cache.gangs["default/slow"].expected_end - world.now)
+    while expected_end(world.cache.gangs["default/slow"]) > world.now:
+        world.advance(expected_end(world.cache.gangs["default/slow"]) - world.now)
         world.write_status()
         world.restart()
         assert world.write_status() == []
-        seen.append(world.cache.gangs["default/slow"].expected_seconds)
+        seen.append(expected_seconds(world.cache.gangs["default/slow"]))
     assert seen == [1100, 1200, 1400, 1800, 2600, 2600]
     assert world.counts() == {"slow": 1}
 
@@ -165,7 +166,7 @@ def test_lending_stops_once_overruns_have_doubled_the_holders_wait():
     world.gang("early", command="brief", group={"runs": 10})
     assert "early" in world.counts()
     world.advance(700)
-    assert world.now + 100 < world.cache.gangs["default/borrower"].expected_end < math.inf
+    assert world.now + 100 < expected_end(world.cache.gangs["default/borrower"]) < math.inf
     world.gang("late", command="brief")
     assert world.counts() == {"borrower": 1}
 

@@ -8,6 +8,7 @@ from maar.api import keys, kinds
 from maar.api.times import format_time
 from maar.scheduler import decisions
 from maar.scheduler.cache.diagnosis import Reason
+from maar.scheduler.cache.durations import expected_end
 from tests.support.objects import node
 from tests.support.time_world import HOUR, TimedHistory, annotate, limit, limited_queue
 from tests.support.world import START, World, policy
@@ -186,7 +187,7 @@ def test_the_time_that_binds_are_held_back_is_not_the_gangs():
     world.gang("g", group=limit("1h"))
     gang = world.scheduler.step(world.now)[-1].gang
     world.cache.time_limits.on_bind(gang, world.now + 500)
-    assert gang.deadline == START + 500 + HOUR
+    assert gang.time_limit.deadline == START + 500 + HOUR
 
 
 @pytest.mark.parametrize(
@@ -212,7 +213,7 @@ def test_a_gang_that_outlives_its_estimate_is_expected_to_end_at_its_limit():
     world = World(node("n"))
     world.gang("g", group=limit("1h", estimate=60))
     world.advance(600)
-    assert world.cache.gangs["default/g"].expected_end == START + HOUR
+    assert expected_end(world.cache.gangs["default/g"]) == START + HOUR
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES))

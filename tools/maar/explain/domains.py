@@ -7,9 +7,9 @@ import numpy as np
 
 from maar.explain.findings import Findings
 from maar.explain.report import DomainRoom, TierRoom
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.subjobs import SubJob
 from maar.scheduler.placement import members, topology
 from maar.scheduler.placement.bounds import ROUNDING, Demand, measure

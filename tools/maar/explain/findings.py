@@ -10,9 +10,11 @@ from maar.api.quantity import PODS, Amounts, add_to, format_amount, format_amoun
 from maar.api.queue_access import closed_to_namespace
 from maar.api.times import format_time
 from maar.explain.report import FilterStep, Holder, Narrowing, Place
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
+from maar.scheduler.cache.durations import expected_end
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask, quota_of
+from maar.scheduler.cache.nodes import quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Reservation
@@ -108,7 +110,7 @@ class Findings:
         return not (self.tenant and closed_to_namespace(queue.resources, self.tenant))
 
     def end_of(self, gang: Gang) -> str:
-        end = gang.expected_end
+        end = expected_end(gang)
         return format_time(end) if self.cache.now < end < math.inf else ""
 
     def lasting_verdicts(self, pod: Pod) -> list[Verdict]:

@@ -19,10 +19,11 @@ from maar.explain.idle_report import (
     IdleResource,
 )
 from maar.explain.snapshot_run import SnapshotRun
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.node_reservations import Window
-from maar.scheduler.cache.nodes import Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.suspicion import EVERYBODY
 from maar.scheduler.devices.claims.charges import CLASS_KEY

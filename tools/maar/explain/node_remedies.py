@@ -14,9 +14,10 @@ from maar.explain.changes import Change, Patch, Remedy, Rewrite, fixed
 from maar.explain.domains import Confined
 from maar.explain.findings import Findings
 from maar.explain.report import Advice
+from maar.scheduler.cache.arrays import Ints
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Ints, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.devices.claims.charges import CLASS_KEY
 from maar.scheduler.devices.claims.manager import Claims

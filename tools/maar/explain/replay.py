@@ -101,7 +101,7 @@ class Replay(SnapshotRun):
             cache.mark_dirty(gang)
             # The device managers may have looked at these while they were placed.
             for pod in [each for each in gang.waiting.values() if each.shape.devices]:
-                cache.refresh(pod)
+                cache.pod_updates.refresh(pod)
         cache.settle_devices()
 
     def _attempt(self, edits: Edits, *, prompt: bool) -> Outcome | None:

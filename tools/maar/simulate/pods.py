@@ -22,6 +22,7 @@ from maar.api.views import (
 )
 from maar.pods import simulated
 from maar.pods.stuck import is_down, stuck_of
+from maar.scheduler.cache.admission import bind_annotations
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.nodes import Assignment
 from maar.simulate.allowances import Allowances
@@ -125,7 +126,7 @@ class Pods:
         if placement.devices:
             status = self.resource_claims.reserve(pod.view, placement.devices)
         if gang and (placement.devices or gang.time_limit):
-            told = gang.bind_annotations(placement.pod, self._calendar.now)
+            told = bind_annotations(gang, placement.pod, self._calendar.now)
             metadata = replace(metadata, annotations=metadata.annotations | told)
         spec = replace(pod.view.spec, node_name=placement.node.name)
         is_rejected = self._failure_on(spec.node_name) == simulated.REJECTED

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats, Ints
 from maar.scheduler.cache.pods import requests_of
 from maar.scheduler.placement import topology
 from maar.scheduler.placement.bounds import ROUNDING

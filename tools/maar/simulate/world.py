@@ -100,7 +100,7 @@ class World(Effects):
     def _awaits_a_time(self) -> bool:
         """A deadline, or the end of a NodeReservation, may be days away."""
         cache = self.scheduler.cache
-        moments = cache.time_limits.deadlines.next, cache.node_reservations.next_change
+        moments = cache.time_limits.deadlines.next, cache.node_reservations.next_timer
         return min(moments) < math.inf and self._workload.ended < len(self._history.works)
 
     def _quiet_from(self) -> float:

@@ -14,6 +14,7 @@ from maar.scheduler.actions.shuffle.rebind import is_over
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis
+from maar.scheduler.cache.durations import expected_seconds
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
@@ -90,8 +91,10 @@ class Reserver:
                 moments.append(self._cache.running.next_end(now))
             elif each.purpose is Purpose.BLOCKED_GANG:
                 moments.append(self._overdue_at(each.gang))
-                if max(each.needed_at, gang.expected_seconds) < math.inf:
-                    moments.append(math.nextafter(each.needed_at - gang.expected_seconds, math.inf))
+                if max(each.needed_at, expected_seconds(gang)) < math.inf:
+                    moments.append(
+                        math.nextafter(each.needed_at - expected_seconds(gang), math.inf)
+                    )
         return min((each for each in moments if each > now), default=math.inf)
 
     def is_entitled(self, gang: Gang) -> bool:
@@ -184,7 +187,7 @@ class Reserver:
         scope = reservation.scope
         if (scope and scope not in gang.charged.path) or _needs_more_to_end(gang):
             return False
-        ends_at = self._cache.now + gang.expected_seconds
+        ends_at = self._cache.now + expected_seconds(gang)
         if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
             return False
         own = self._cache.reservations.by_gang.get(gang)

@@ -14,10 +14,10 @@ import numpy as np
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.quantity import Amounts, format_amount
 from maar.api.selectors import Selector, equal_to, requirements_of
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Columns, Inventory
-from maar.scheduler.cache.nodes import Ints, Mask
 from maar.scheduler.cache.shapes import LARGEST_AMOUNT, Shape
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import NodeFilter

@@ -9,9 +9,9 @@ import numpy as np
 from maar.api.selectors import Selector
 from maar.scheduler.autoscaling.hard_rules import HardRule, hard_rule
 from maar.scheduler.autoscaling.maximum import node_terms
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.subjobs import SubJob
 from maar.scheduler.framework.framework import Framework

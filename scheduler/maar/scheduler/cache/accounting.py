@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from maar.api import keys
 from maar.api import queue as api
@@ -10,12 +10,11 @@ from maar.api.budgets import Budget, budget_faults
 from maar.api.quantity import Amounts, add_to
 from maar.api.queue_usage import HOUR, QueueUsage
 from maar.scheduler.cache.accounts import Meter
+from maar.scheduler.cache.cluster_state import ClusterState
+from maar.scheduler.cache.feature import Feature
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue, Usage
 from maar.scheduler.cache.timers import Timers
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.cache import Cache
 
 _JUMP_SECONDS = 1
 
@@ -30,10 +29,10 @@ class _Entry(NamedTuple):
     claimed: Amounts
 
 
-class Accounting:
+class Accounting(Feature):
     """It follows what is committed, and only on the leader. A Statement's trials cost nothing."""
 
-    def __init__(self, cache: "Cache") -> None:
+    def __init__(self, cache: ClusterState) -> None:
         self.half_life = 7 * 24.0 * HOUR
         self.steady_clock: Callable[[], float] | None = None
         """One that never jumps. Without it, only a jump backward is noticed."""
@@ -56,6 +55,10 @@ class Accounting:
         self._now: float | None = None
         self._offset: float | None = None
         self._tidy_at = 0.0
+
+    @property
+    def next_timer(self) -> float:
+        return self.timers.next
 
     def set_half_life(self, seconds: float) -> None:
         if seconds != self.half_life:

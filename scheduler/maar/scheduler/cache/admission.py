@@ -1,26 +1,18 @@
 """What a gang keeps for as long as it has a pod on a node, whatever its tenant then edits."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from maar.api import keys
+from maar.api.kinds import split_key
 from maar.api.quantity import Amounts
 from maar.api.times import format_time
 from maar.api.views import PodView
-from maar.scheduler.cache.states import Stored, TimeLimit
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.nodes import Assignment
-
-
-class Admission(NamedTuple):
-    queue: str
-    priority_class: str
-    priority: int
-    namespace_queue: str = ""
+from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.pods import Pod
+from maar.scheduler.cache.states import Admission, Stored, TimeLimit
 
 
 class Record(Stored, frozen=True):
@@ -51,21 +43,24 @@ class Record(Stored, frozen=True):
 _decode = msgspec.json.Decoder(Record).decode
 
 
-def annotations_for(
-    view: PodView,
-    pod_group: str,
-    admission: Admission,
-    devices: dict[str, str],
-    assignment: "Assignment | None",
-    limit: TimeLimit | None,
-    now: float,
-) -> dict[str, str]:
-    record = Record(view.metadata.uid, pod_group, *admission, devices or None)
+def admission_of(gang: Gang) -> Admission:
+    own = gang.namespace_queue.name if gang.namespace_queue else ""
+    return Admission(gang.queue.name, gang.spec.priority_class, gang.priority, own)
+
+
+def bind_annotations(gang: Gang, pod: Pod, now: float) -> dict[str, str]:
+    assignment = pod.assignment
+    devices: dict[str, str] = {}
+    told: dict[str, str] = {}
+    for each in assignment.devices if assignment else ():
+        devices |= each.record
+        told |= each.bind_annotations(now)
+    name = split_key(gang.key)[1]
+    record = Record(pod.view.metadata.uid, name, *admission_of(gang), devices or None)
     if assignment and assignment.devices:
         shared = {each.holder: each.charge for each in assignment.devices if each.is_shared}
         record = replace(record, resources=assignment.resources, shared=shared or None)
-    told = {}
-    if limit:
+    if limit := gang.time_limit:
         record = replace(record, time_limit=limit, seconds_left=int(limit.deadline - now))
         told[keys.DEADLINE] = format_time(limit.deadline)
     return told | {keys.ADMISSION: msgspec.json.encode(record).decode()}

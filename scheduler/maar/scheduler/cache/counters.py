@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from maar.api.quantity import Amounts, add_to
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.nodes import Ints
+from maar.scheduler.cache.arrays import Ints
 
 NO_COUNTER = 0
 """An index that pads arrays. It has nothing to give."""

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from maar.api.quantity import Amounts
 from maar.api.views import PodView
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.counters import Allocation
 
 if TYPE_CHECKING:
     from maar.scheduler.cache.diagnosis import Verdict
     from maar.scheduler.cache.inventory import Inventory
-    from maar.scheduler.cache.nodes import Floats, Ints, Node
+    from maar.scheduler.cache.nodes import Node
     from maar.scheduler.cache.pods import Pod
     from maar.scheduler.cache.shapes import Shape
 

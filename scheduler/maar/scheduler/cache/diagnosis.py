@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.events import EventType
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.nodes import Mask
 
 
 class Reason(StrEnum):
@@ -40,13 +38,13 @@ class Reason(StrEnum):
 
 
 class Verdict(NamedTuple):
-    allowed: "Mask"
+    allowed: Mask
     cause: str
     """What is wrong with the other nodes. It completes "3 nodes: …"."""
     reason: Reason = Reason.NODES
     amounts: str = ""
     """Figures that follow the reason. They change often, so they are no part of its substance."""
-    allowed_later: "Mask | None" = None
+    allowed_later: Mask | None = None
     """For forecasts, if more nodes are allowed once running work has ended."""
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from maar.scheduler.cache.nodes import Ints, LabelValues, Mask
+from maar.scheduler.cache.arrays import Ints, LabelValues, Mask
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,11 +1,6 @@
 """The changes to the cluster that can help an unschedulable gang."""
 
 from enum import Flag, auto
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.nodes import Node
-    from maar.scheduler.cache.queues import Queue
 
 
 class EventType(Flag):
@@ -34,12 +29,7 @@ class EventType(Flag):
     """More room or quota is kept for some gang. That helps no other, but may be why it waits."""
 
 
+POD_ADDED = EventType.PODS | EventType.VICTIMS
+
 CAPACITY_EVENTS = EventType.FREED | EventType.QUOTA | EventType.NODES | EventType.QUEUES
 """Those after which more may fit, on the nodes or in a quota."""
-
-
-class ClusterEvent(NamedTuple):
-    type: EventType
-    node: "Node | None" = None
-    """Where it happened. None stands for anywhere, here and below."""
-    queue: "Queue | None" = None

@@ -15,13 +15,13 @@ from maar.api.revocable import ANY_ZONE, is_revocable
 from maar.pods.outcomes import ended_at
 from maar.pods.programs import Program
 from maar.pods.stuck import Stuck
-from maar.scheduler.cache.admission import Admission, annotations_for
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gang_spec import GangSpec, SubGroup
 from maar.scheduler.cache.past_runs import PastRuns
 from maar.scheduler.cache.pods import Pod, PodState, requests_of
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import (
+    Admission,
     Attempt,
     Backoff,
     Binding,
@@ -118,48 +118,6 @@ class Gang:
     diagnosed: Diagnosed | None = None
     diagnosis: Diagnosis | None = None
     """Why its last cycle failed. None until this scheduler has tried it."""
-
-    @property
-    def past_runs(self) -> PastRuns | None:
-        return self.runs_by_namespace.get(self.namespace) if self.runs_by_namespace else None
-
-    @property
-    def believed_seconds(self) -> float:
-        """Its declared estimate, stretched if its namespace's have proved short."""
-        return self.spec.estimate_seconds * (self.past_runs.overrun_factor if self.past_runs else 1)
-
-    @property
-    def predicted_seconds(self) -> float:
-        """By its estimate or by gangs like it, whatever its time limit."""
-        if (expected := self.expected) and expected.started_at == self.started_at:
-            return expected.seconds
-        if self.spec.estimate_seconds < math.inf or not (self.past_runs and self.program):
-            return self.believed_seconds
-        return self.past_runs.predict(self.program)
-
-    @property
-    def expected_seconds(self) -> float:
-        """How long it is expected to run at most, or infinity. Backfill and forecasts go by it."""
-        if self.time_limit and self.expected and self.expected.is_final:
-            return self.time_limit.seconds
-        return min(self.predicted_seconds, self.limit_seconds)
-
-    @property
-    def expected_end(self) -> float:
-        """Infinite, or past, if it is unknown."""
-        end = self.started_at + self.expected_seconds if self.placed else math.inf
-        return min(end, self.deadline)
-
-    @property
-    def limit_seconds(self) -> float:
-        """A gang that began with no limit keeps that."""
-        if self.time_limit:
-            return self.time_limit.seconds
-        return math.inf if self.placed else self.granted_seconds
-
-    @property
-    def deadline(self) -> float:
-        return self.time_limit.deadline if self.time_limit and self.placed else math.inf
 
     @property
     def progress(self) -> Progress:
@@ -378,22 +336,6 @@ class Gang:
         """The lowest queue that counts it. Its NamespaceQueue may have moved away, or gone."""
         own = self.namespace_queue
         return own if own and own.anchor is self.queue else self.queue
-
-    def admission_now(self) -> Admission:
-        own = self.namespace_queue.name if self.namespace_queue else ""
-        return Admission(self.queue.name, self.spec.priority_class, self.priority, own)
-
-    def bind_annotations(self, pod: Pod, now: float) -> dict[str, str]:
-        admission = self.admission_now()
-        record: dict[str, str] = {}
-        annotations: dict[str, str] = {}
-        for each in pod.assignment.devices if pod.assignment else ():
-            record |= each.record
-            annotations |= each.bind_annotations(now)
-        name, limit = split_key(self.key)[1], self.time_limit
-        return annotations | annotations_for(
-            pod.view, name, admission, record, pod.assignment, limit, now
-        )
 
     def add(self, pod: Pod, subjob: SubJobKey | None) -> None:
         """While the pod is GONE, as for `remove`."""

@@ -1,7 +1,6 @@
 """Reads each gang's spec, queue and priority from its PodGroup and the objects that it names."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object
@@ -11,21 +10,24 @@ from maar.api.quantity import add_to
 from maar.api.times import parse_time
 from maar.api.views import Meta, PodView
 from maar.pods.defaults import SpecDefaults
+from maar.scheduler.cache.admission import admission_of
+from maar.scheduler.cache.cluster_state import ClusterState
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gang_spec import GangSpec, spec_of, with_defaults
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.pod_updates import PodUpdates
 from maar.scheduler.cache.queues import NO_USAGE
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.run_times import RunTimes
 
 
 class PodGroups:
-    def __init__(self, cache: "Cache") -> None:
+    def __init__(self, cache: ClusterState, run_times: RunTimes, pod_updates: PodUpdates) -> None:
         self.defaults = SpecDefaults()
         self.generation = 0
         """Rises when a PodGroup comes, goes or is relabelled."""
         self._cache = cache
+        self._run_times = run_times
+        self._pod_updates = pod_updates
         self._minimums_apply = True
         self._default_priority = 0
 
@@ -44,7 +46,7 @@ class PodGroups:
             return
         if not is_same:
             gang.is_recovered = False
-            self._cache.run_times.renew(gang)
+            self._run_times.renew(gang)
             gang.created = parse_time(group.metadata.creation_timestamp or "1970-01-01T00:00:00Z")
         if not gang.admitted and group.status.phase not in (None, GroupPhase.PENDING):
             self._cache.dirty[gang] = None
@@ -75,7 +77,7 @@ class PodGroups:
         """Call it only once all kinds are listed: it settles what a running gang keeps."""
         self.assign_queue(gang)
         if gang in self._cache.running and gang.group and gang.queue.resource:
-            gang.admission = gang.admission_now()
+            gang.admission = admission_of(gang)
 
     def apply_minimums(self, apply: bool) -> None:
         if apply != self._minimums_apply:
@@ -93,7 +95,7 @@ class PodGroups:
         )
         if gang.spec.policies != old.policies:
             for pod in list(gang.pods.values()):
-                self._cache.refresh(pod)
+                self._pod_updates.refresh(pod)
         if gang.placed and gang.spec.estimate_seconds != old.estimate_seconds:
             self._cache.notify(EventType.FREED)
         gang.complaints += [each for each in gang.spec.ignored if each not in old.ignored]

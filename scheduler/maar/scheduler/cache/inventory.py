@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Ints
 from maar.scheduler.cache.counters import Allocation, Tally
 from maar.scheduler.cache.shapes import Shape
 
 if TYPE_CHECKING:
-    from maar.scheduler.cache.nodes import Assignment, Ints, Node
+    from maar.scheduler.cache.nodes import Assignment, Node
     from maar.scheduler.cache.pods import Pod
 
 _ALL = slice(None)

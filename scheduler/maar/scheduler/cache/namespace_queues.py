@@ -15,9 +15,9 @@ from maar.api.namespace_queue import NamespaceQueue, namespace_queue_key
 from maar.api.quantity import amounts_of
 from maar.api.queue_access import closed_to_namespace
 from maar.api.queue_lineage import Lineage, lineage_of
-from maar.scheduler.cache.admission import Admission
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import NO_QUEUE, Queue, Queues
+from maar.scheduler.cache.states import Admission
 
 
 class NamespaceQueues:

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from maar.api.hypernode import HyperNode
 from maar.api.kinds import Object
 from maar.api.views import NodeView
+from maar.scheduler.cache.arrays import LabelValues
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.nodes import LabelValues, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.scopes import Scope, Topology, scope_of
 from maar.topology import labels as label_tiers
 from maar.topology.labels import MOST_TIERS

@@ -10,6 +10,7 @@ from maar.api.kinds import Object, split_key
 from maar.api.node_failure_history import NodeFailureHistory, NodeFailureHistorySpec, Suspicion
 from maar.api.views import PodView
 from maar.jobs.attempts import nodes_in
+from maar.scheduler.cache.feature import Feature
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pod_ends import End, Outcome, PodEnds, images_of
 from maar.scheduler.cache.pods import Pod
@@ -45,7 +46,7 @@ class NodeHistory:
         )
 
 
-class NodeFailures:
+class NodeFailures(Feature):
     def __init__(self, gangs: Mapping[str, Gang]) -> None:
         self.by_node: dict[str, NodeHistory] = {}
         self.ends = PodEnds()
@@ -62,6 +63,14 @@ class NodeFailures:
         """Where each namespace, each gang and each namespace's images have failed how often."""
         self._own: dict[str, set[str]] = {}
         """By namespace, as far as it was asked: the nodes that its own failures keep it from."""
+
+    @property
+    def next_timer(self) -> float:
+        return self.timers.next
+
+    def tidy(self) -> None:
+        self.ends.new.clear()
+        self.timers.prune()
 
     def configure(self, *, is_enabled: bool, timeout_seconds: float) -> None:
         self._is_enabled, self._timeout_seconds = is_enabled, timeout_seconds

@@ -7,22 +7,22 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from maar.api.kinds import Object
 from maar.api.node_reservation import NodeReservation, Phase
 from maar.api.selectors import Selector, selector_of
 from maar.api.time_limits import has_maximum
 from maar.api.times import format_time, parse_duration, parse_time
+from maar.scheduler.cache.arrays import Mask
+from maar.scheduler.cache.cluster_state import ClusterState
+from maar.scheduler.cache.durations import believed_seconds
 from maar.scheduler.cache.events import EventType
+from maar.scheduler.cache.feature import Feature
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.time_limits import LONGEST_GRACE_SECONDS
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.cache import Cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +71,12 @@ class Window:
         return f'{purpose} {times} (NodeReservation "{self.name}")'
 
 
-class NodeReservations:
-    def __init__(self, cache: "Cache") -> None:
+class NodeReservations(Feature):
+    def __init__(self, cache: ClusterState) -> None:
         self.by_name: dict[str, Window] = {}
         self.current: list[Window] = []
         """Those that have not ended, by their start."""
-        self.next_change = math.inf
+        self._next_change = math.inf
         """When one of them enters its next phase."""
         self.revision = 0
         """Rises with each change of a spec or a phase."""
@@ -89,6 +89,10 @@ class NodeReservations:
         self._holds_room = False
         self._delay_seconds = 0.0
 
+    @property
+    def next_timer(self) -> float:
+        return self._next_change
+
     def put(self, name: str, body: Object | None) -> None:
         new = Window.of(name, body) if body else None
         if new != self.by_name.get(name):
@@ -99,12 +103,12 @@ class NodeReservations:
     def advance(self) -> None:
         """Follows the specs and the clock, which may also go back."""
         cache, now = self._cache, self._cache.now
-        if self._valid_from <= now < self.next_change:
+        if self._valid_from <= now < self._next_change:
             return
         windows = sorted(self.by_name.values(), key=lambda each: (each.start, each.name))
         self.current = [each for each in windows if now < each.end]
         moments = (at for w in self.current for at in (w.closes_at(math.inf), w.start, w.end))
-        self.next_change = min((at for at in moments if at > now), default=math.inf)
+        self._next_change = min((at for at in moments if at > now), default=math.inf)
         self._valid_from, phases = now, {each: each.phase(now) for each in self.current}
         if phases != self._phases:
             self._phases, self._masks = phases, {}
@@ -235,4 +239,4 @@ def _longest_run(gang: Gang, grace: float, at: float, *, anew: bool) -> float:
     limit = gang.granted_seconds
     if gang.time_limit and not anew:
         limit = max(gang.time_limit.deadline - at, 0)
-    return min(limit + grace, gang.believed_seconds)
+    return min(limit + grace, believed_seconds(gang))

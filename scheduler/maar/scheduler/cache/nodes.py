@@ -3,24 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from maar.api.kinds import Object
 from maar.api.quantity import Amounts, add_to, amounts_of
 from maar.api.selectors import Selector, requirements_of
 from maar.api.views import Image, NodeView
+from maar.scheduler.cache.arrays import Ints, LabelValues, Mask
 from maar.scheduler.cache.counters import Allocation, Counters, Hold
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Columns, Inventory
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import LARGEST_AMOUNT
-
-Mask: TypeAlias = NDArray[np.bool_]
-Ints: TypeAlias = NDArray[np.int64]
-Floats: TypeAlias = NDArray[np.float64]
 
 NODE_NAME = "metadata.name"
 """Stands for a label that each node has, with its name."""
@@ -102,14 +98,6 @@ class Generations:
     def predicates(self) -> int:
         """Rises with whatever decides where a pod may go."""
         return self.labels + self.taints + self.allocatable
-
-
-class LabelValues(NamedTuple):
-    """The values of one node label."""
-
-    codes: Ints
-    """Each node's index into `values`, or -1 when it lacks the label."""
-    values: list[str]
 
 
 class Nodes:

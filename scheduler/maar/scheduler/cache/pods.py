@@ -46,7 +46,7 @@ class Pod:
     subjob: "SubJob | None" = None
     state: PodState = PodState.GONE
     assignment: "Assignment | None" = None
-    """Set while it is PLACED or LEAVING. Only `Cache.move` changes it, the state and the node."""
+    """Set while it is PLACED or LEAVING. Only `cache.move` changes it, the state and the node."""
     node: "Node | None" = None
     gate: str = ""
     """Why it is GATED, if not for its scheduling gates."""

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from heapq import nsmallest
-from typing import TYPE_CHECKING
 
 from maar.api import keys
 from maar.api.kinds import Object
@@ -12,15 +11,16 @@ from maar.api.run_time_history import RunTimeHistory
 from maar.api.views import PodView
 from maar.pods.outcomes import ended_at, ended_long_before
 from maar.pods.programs import Program, command_digest, program_of
+from maar.scheduler.cache.cluster_state import ClusterState
+from maar.scheduler.cache.durations import past_runs_of, predicted_seconds
 from maar.scheduler.cache.events import EventType
+from maar.scheduler.cache.feature import Feature
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.node_reservations import NodeReservations
 from maar.scheduler.cache.past_runs import PastRuns
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.cache.states import Expected
-
-if TYPE_CHECKING:
-    from maar.scheduler.cache.cache import Cache
 
 # A Job that is complete once one task is stops its other pods, which takes their grace period.
 _WINDING_UP_SECONDS = 120
@@ -38,12 +38,13 @@ class _Attempt:
         self.has_failed = False
 
 
-class RunTimes:
-    def __init__(self, cache: "Cache") -> None:
+class RunTimes(Feature):
+    def __init__(self, cache: ClusterState, node_reservations: NodeReservations) -> None:
         self.is_enabled = True
         self.by_namespace: dict[str, PastRuns] = {}
         self.on_learned: Callable[[str], None] = lambda _: None
         self._cache = cache
+        self._node_reservations = node_reservations
         self._attempts: dict[Gang, _Attempt] = {}
         self._unknown: dict[tuple[str, str], dict[Gang, None]] = {}
         """By namespace and `Program.images`, the running gangs that have had no prediction."""
@@ -76,8 +77,8 @@ class RunTimes:
         self._attempts.pop(gang, None)
         gang.program = None
 
-    def discard_unseen(self) -> None:
-        """On a standby: the leader learns from these."""
+    def tidy(self) -> None:
+        """The leader learns from these."""
         self._attempts.clear()
 
     def follow(self, gang: Gang) -> None:
@@ -103,7 +104,7 @@ class RunTimes:
         if old and stands and (elapsed < old.seconds or old.is_final or not gang.placed):
             return
         gang.expected = None
-        seconds, is_outlived, is_final = gang.predicted_seconds, bool(stands), False
+        seconds, is_outlived, is_final = predicted_seconds(gang), bool(stands), False
         if old and stands:
             seconds = old.seconds
         elif old and old.started_at == gang.started_at:
@@ -114,7 +115,7 @@ class RunTimes:
                 self._unknown.setdefault((gang.namespace, gang.program.images), {})[gang] = None
             return
         if elapsed >= seconds:
-            past = gang.past_runs
+            past = past_runs_of(gang)
             corrected = past.correct(gang.program, elapsed) if past else math.inf
             is_outlived, is_final = True, corrected == math.inf
             seconds = seconds if is_final else corrected
@@ -168,13 +169,13 @@ class RunTimes:
 
     def _reconsider(self, key: tuple[str, str]) -> None:
         for gang in self._unknown.get(key, ()):
-            if gang.predicted_seconds < math.inf:
+            if predicted_seconds(gang) < math.inf:
                 self._cache.mark_dirty(gang)
 
     def _reconsider_node_reservations(self) -> None:
         """How far an estimate is believed decides whether its gang ends in time."""
-        if self._cache.node_reservations.current:
-            self._cache.node_reservations.reconsider()
+        if self._node_reservations.current:
+            self._node_reservations.reconsider()
 
     def _unindex(self, gang: Gang) -> None:
         if gang.program and (gangs := self._unknown.get((gang.namespace, gang.program.images))):

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 from operator import itemgetter
 
+from maar.scheduler.cache.durations import expected_end
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 
@@ -49,7 +50,7 @@ class Running:
 
     def note_end(self, gang: Gang) -> None:
         """Not for changes that a Statement may undo."""
-        new = gang.expected_end
+        new = expected_end(gang)
         if new == self._ends.get(gang, math.inf):
             return
         if gang in self._ends:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maar.api import keys
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.nodes import Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 
 _LONGEST_NAME = 317
 

@@ -1,6 +1,6 @@
 """The states of a gang, and the clocks that run across them. `lifecycle.py` changes them."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -136,3 +136,12 @@ class Diagnosed(Stored, frozen=True):
     since: float
     """When it got that reason."""
     unresolvable: bool = False
+
+
+class Admission(NamedTuple):
+    """What a gang keeps while it has a pod on a node. See `admission.py`."""
+
+    queue: str
+    priority_class: str
+    priority: int
+    namespace_queue: str = ""

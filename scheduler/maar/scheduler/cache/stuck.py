@@ -3,18 +3,27 @@
 import math
 
 from maar.pods.stuck import Stuck, StuckReason, stuck_of
+from maar.scheduler.cache.feature import Feature
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.timers import Timers
 
 
-class StuckPods:
+class StuckPods(Feature):
     def __init__(self) -> None:
         self.changed: dict[Gang, None] = {}
         """Since the core last looked."""
         self.deadlines: Timers[Pod] = Timers()
         """When each pod that is being deleted should be gone."""
         self._gangs: dict[Pod, Gang] = {}
+
+    @property
+    def next_timer(self) -> float:
+        return self.deadlines.next
+
+    def tidy(self) -> None:
+        self.changed.clear()
+        self.deadlines.prune()
 
     def judge(self, pod: Pod, now: float) -> None:
         node = pod.node.view if pod.node else None

@@ -5,7 +5,6 @@ pod's record, which no tenant can edit, so it outlives the PodGroup's annotation
 """
 
 import math
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from maar.api import keys
@@ -13,26 +12,32 @@ from maar.api.field_errors import FieldError
 from maar.api.time_limits import QUEUE_LIMITS, granted
 from maar.pods.outcomes import ended_at
 from maar.scheduler.cache.admission import record_of
+from maar.scheduler.cache.cluster_state import ClusterState
 from maar.scheduler.cache.events import EventType
+from maar.scheduler.cache.feature import Feature
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.states import TimeLimit
 from maar.scheduler.cache.timers import Timers
 
-if TYPE_CHECKING:
-    from maar.scheduler.cache.cache import Cache
-
 LONGEST_GRACE_SECONDS = 600
 """For a pod whose tenant must not be able to keep its node by a long grace period."""
 
 
-class TimeLimits:
-    def __init__(self, cache: "Cache") -> None:
+class TimeLimits(Feature):
+    def __init__(self, cache: ClusterState) -> None:
         self.deadlines: Timers[Pod] = Timers()
         """Of the pods on nodes, also of those that are leaving."""
         self._cache = cache
         self._of_queues: object = {}
         self._unbound_since: WeakKeyDictionary[Gang, float] = WeakKeyDictionary()
+
+    @property
+    def next_timer(self) -> float:
+        return self.deadlines.next
+
+    def tidy(self) -> None:
+        self.deadlines.prune()
 
     def follow_queues(self) -> None:
         """After they were arranged."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Ints
 from maar.scheduler.cache.counters import LARGEST_COUNT, NO_COUNTER, DeviceCounter, Tally
 from maar.scheduler.cache.devices import PLENTY, Budget
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Ints
 from maar.scheduler.devices.search import (
     MOST_STEPS,
     Choice,

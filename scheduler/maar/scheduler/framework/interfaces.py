@@ -7,12 +7,13 @@ from typing import Literal, Protocol, TypeAlias
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.devices import DeviceCosts, DeviceRequest
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.shapes import Shape

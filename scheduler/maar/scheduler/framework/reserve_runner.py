@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Node

@@ -129,7 +129,7 @@ class Observer:
         if new is None or (old and old.spec.node_name):
             return
         is_bound = bool(new.spec.node_name)
-        if is_bound == (old is not None) and self._cache.gang_key(new):
+        if is_bound == (old is not None) and self._cache.pod_updates.gang_key(new):
             waited = self._clock() - moment_of(new.metadata.creation_timestamp)
             (self._bound if is_bound else self._watched).observe(waited * 1000)
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.placement.placer import Search
 
 

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from maar.api.quantity import Amounts
-from maar.scheduler.cache.nodes import Ints, Mask, quota_of
+from maar.scheduler.cache.arrays import Ints, Mask
+from maar.scheduler.cache.nodes import quota_of
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.members import Goal, Lack, PodSet

@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Ints
+from maar.scheduler.cache.arrays import Ints
 from maar.scheduler.placement.ranking import NO_FIT, Ranking
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.placement import members
 from maar.scheduler.placement.members import Goal, PodSet
 from maar.scheduler.placement.placer import Placer

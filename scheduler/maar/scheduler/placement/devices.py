@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from maar.api.quantity import Amounts, raise_to
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.counters import Allocation, amounts_held
 from maar.scheduler.cache.devices import Budget, DeviceCosts, DeviceRequest
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Assignment, Floats, Ints, Node, Nodes, quota_of
+from maar.scheduler.cache.nodes import Assignment, Node, Nodes, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import DeviceOrder
 from maar.scheduler.plugins.group_caps import GroupCaps

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.placement.bounds import Demand, could_hold, measure
 from maar.scheduler.placement.placer import Placer, Search
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.scopes import Level
 from maar.scheduler.placement.knapsack import with_fewest_children
 

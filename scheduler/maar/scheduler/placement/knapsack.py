@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Floats, Ints
+from maar.scheduler.cache.arrays import Floats, Ints
 
 # Bound the table, and the passes over it, to a few milliseconds.
 _MOST_CELLS = 4_000_000

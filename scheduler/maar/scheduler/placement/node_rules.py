@@ -5,9 +5,10 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
-from maar.scheduler.cache.nodes import Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.framework import Framework

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members, topology

@@ -8,11 +8,12 @@ from itertools import takewhile
 import numpy as np
 
 from maar.api.quantity import Amounts, add_to
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Assignment, Ints, Mask, quota_of
+from maar.scheduler.cache.nodes import Assignment, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.framework import Framework

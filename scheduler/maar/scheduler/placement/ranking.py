@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Floats, Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import Load, LoadScorer, Score
 

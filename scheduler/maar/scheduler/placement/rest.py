@@ -7,11 +7,12 @@ import numpy as np
 
 from maar.api.quantity import PODS, Amounts, add_to, format_amount
 from maar.api.views import Meta, PodSpec, PodView
+from maar.scheduler.cache.arrays import Floats, Mask
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Columns, Inventory
-from maar.scheduler.cache.nodes import Assignment, Floats, Mask
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.framework.framework import Framework

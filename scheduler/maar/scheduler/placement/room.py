@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maar.api.quantity import CPU, PODS
-from maar.scheduler.cache.nodes import Assignment, Floats, Mask
+from maar.scheduler.cache.arrays import Floats, Mask
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.statement import Statement

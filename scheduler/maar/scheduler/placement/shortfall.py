@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from maar.api.quantity import PODS, format_amount
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.placement.placer import Placer

@@ -7,10 +7,10 @@ from itertools import islice, permutations
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import topology
 from maar.scheduler.placement.bounds import Demand, measure

@@ -9,10 +9,11 @@ import numpy as np
 
 from maar.api import keys
 from maar.api.times import format_time
+from maar.scheduler.cache.arrays import Floats, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Floats, Mask
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.scopes import NetworkRule, Scope, Topology, highest_tier
 from maar.scheduler.cache.subjobs import SubJob

@@ -3,9 +3,10 @@
 import numpy as np
 
 from maar.config.deviceshare import DeviceShareArguments
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.devices import DeviceCosts, DeviceRequest
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints, Node, Nodes
+from maar.scheduler.cache.nodes import Node, Nodes
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.devices.cards.cards import Table
 from maar.scheduler.devices.cards.request import CardsRequest

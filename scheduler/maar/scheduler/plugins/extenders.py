@@ -10,11 +10,12 @@ import numpy as np
 
 from maar.api.extenders import Extender
 from maar.config.extender import VolcanoExtender
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats, Ints, Mask, Node, Nodes
+from maar.scheduler.cache.nodes import Node, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import FilterPlugin, Score, ScorePlugin

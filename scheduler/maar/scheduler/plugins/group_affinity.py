@@ -8,13 +8,15 @@ from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.api.selectors import matches
 from maar.config.arguments import GroupAffinityArguments
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
 from maar.scheduler.cache.domains import Tier
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.group_terms import GroupTerm
-from maar.scheduler.cache.nodes import Floats, Ints, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod, PodState, reported_state
 from maar.scheduler.framework.interfaces import (
     MAX_SCORE,

@@ -9,11 +9,13 @@ import numpy as np
 
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.quantity import Amounts, add_to, format_amount
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.arrays import Mask
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Mask, Node, quota_of
+from maar.scheduler.cache.nodes import Assignment, Node, quota_of
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.shapes import Shape

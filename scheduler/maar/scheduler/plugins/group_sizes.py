@@ -19,8 +19,8 @@ from maar.api.autoscaling import (
 from maar.api.quantity import amounts_of
 from maar.api.times import parse_time
 from maar.api.views import NodeView
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.nodes import Floats
 from maar.scheduler.plugins.memo import Memo
 
 STARTUP_SECONDS = 900

@@ -15,8 +15,8 @@ import numpy as np
 
 from maar.api.hierarchy import steps_of
 from maar.api.quantity import PODS, Amounts, add_to
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.plugins.pools import Pool

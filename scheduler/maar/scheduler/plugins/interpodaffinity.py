@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from maar.api.views import PodView
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 from maar.scheduler.plugins.podindex.index import PodIndexer

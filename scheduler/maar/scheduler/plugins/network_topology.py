@@ -6,9 +6,9 @@ import numpy as np
 
 from maar.api.quantity import PODS
 from maar.config.arguments import NetworkTopologyArguments
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, DomainScorer

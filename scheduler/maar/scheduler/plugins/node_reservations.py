@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.node_reservations import Window
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 

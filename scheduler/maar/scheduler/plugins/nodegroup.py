@@ -8,10 +8,10 @@ import numpy as np
 from maar.api.autoscaling import GROUP_LABEL
 from maar.api.queue import NodeGroupRule, QueueAffinity
 from maar.config.arguments import NodeGroupArguments
+from maar.scheduler.cache.arrays import Floats, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Floats, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.interfaces import (

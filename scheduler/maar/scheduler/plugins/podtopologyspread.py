@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Ints, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin

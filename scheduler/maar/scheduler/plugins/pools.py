@@ -9,9 +9,9 @@ import numpy as np
 
 from maar.api.quantity import Amounts, add_to
 from maar.api.views import Meta, PodSpec, PodView
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import NodeFilter

@@ -6,7 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from maar.api.quantity import PODS, Amounts, add_to
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod

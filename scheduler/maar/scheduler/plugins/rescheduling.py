@@ -7,9 +7,10 @@ import numpy as np
 from maar.api import keys
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts
 from maar.config.rescheduling import ReschedulingArguments, UtilizationParams
+from maar.scheduler.cache.arrays import Floats, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Floats, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.usage.estimates import by_requests
 from maar.scheduler.plugins.usage.gauge import Gauge

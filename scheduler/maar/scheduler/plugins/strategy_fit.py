@@ -9,10 +9,11 @@ import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS
 from maar.config.arguments import ProportionalArguments, ScarceArguments, StrategyFitArguments
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import (

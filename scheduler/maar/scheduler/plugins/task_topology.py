@@ -8,9 +8,11 @@ from itertools import permutations
 import numpy as np
 
 from maar.config.arguments import TaskTopologyArguments
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.arrays import Ints, Mask
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Ints, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.task_rules import TaskRules

@@ -9,11 +9,12 @@ from maar.api import keys
 from maar.api.quantity import Amounts
 from maar.api.revocable import TRUE
 from maar.config.tdm import Span, TdmArguments
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
+from maar.scheduler.cache.durations import predicted_seconds
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import (
@@ -94,7 +95,7 @@ class TimeDivision(NodeFilter, NodeScorer, ScorePlugin, JobOrder, Preemptable):
             return ()
         now, limit = self._cache.now, gang.time_limit
         deadline = limit.deadline if limit else now + gang.granted_seconds
-        end = min(now + gang.predicted_seconds, deadline)
+        end = min(now + predicted_seconds(gang), deadline)
         spans = self.spans.items()
         return tuple(zone for zone, span in spans if span.is_open and span.until < end < math.inf)
 

@@ -18,11 +18,12 @@ from maar.scheduler.actions.preemption.prospects import (
 )
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.shares import is_within_share
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import ClusterEvent
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
-from maar.scheduler.cache.events import CAPACITY_EVENTS, ClusterEvent, EventType
+from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.framework.framework import Framework

@@ -5,12 +5,14 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from heapq import nlargest
 from itertools import islice
-from operator import attrgetter, or_
+from operator import or_
 
 from maar.scheduler.actions.fair_order import FairOrder
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import ClusterEvent
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
-from maar.scheduler.cache.events import CAPACITY_EVENTS, ClusterEvent, EventType
+from maar.scheduler.cache.durations import expected_seconds
+from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.timers import Timers
@@ -109,7 +111,7 @@ class SchedulingQueue:
         if alike.first is not gang:
             # A gang that backfills can wait for more than the first does: an extender, say.
             alike.hints |= diagnosis.hints
-            if gang.expected_seconds > self._backfill_window():
+            if expected_seconds(gang) > self._backfill_window():
                 alike.is_mixed |= alike.diagnosis.substance != diagnosis.substance
             return []
         self._stale.pop(alike, None)
@@ -134,7 +136,7 @@ class SchedulingQueue:
         """
         if not self._unschedulable.classes or self._is_individual(gang):
             return None
-        if gang.expected_seconds <= self._backfill_window():
+        if expected_seconds(gang) <= self._backfill_window():
             return None
         alike = self._unschedulable.classes.get(equivalence_key(gang, admitted=True))
         if not (alike and alike.gangs[0][0] < gang.rank and alike.diagnosis.reason is Reason.NODES):
@@ -201,7 +203,7 @@ class SchedulingQueue:
 
     def _leave_class(self, gang: Gang) -> None:
         if alike := self._unschedulable.class_of(gang):
-            led = alike.first is gang or gang.expected_seconds <= self._backfill_window()
+            led = alike.first is gang or expected_seconds(gang) <= self._backfill_window()
             self._unschedulable.remove(gang)
             if not alike.gangs:
                 self._stale.pop(alike, None)
@@ -242,11 +244,11 @@ def _leaders(alike: EquivalenceClass, backfill_window: float) -> list[Gang]:
     """The first gang, and the first that may backfill or, in a long line, the best fit."""
     if backfill_window <= 0:
         return [alike.first]
-    short = (gang for _, gang in alike.gangs if gang.expected_seconds <= backfill_window)
+    short = (gang for _, gang in alike.gangs if expected_seconds(gang) <= backfill_window)
     if len(alike.gangs) < _LONG_LINE:
         return [alike.first, *islice(short, 1)]
     # The shortest are kept for last, when nothing else would end in time.
-    longest = nlargest(1, islice(short, _BACKFILL_DEPTH), key=attrgetter("expected_seconds"))
+    longest = nlargest(1, islice(short, _BACKFILL_DEPTH), key=expected_seconds)
     return [alike.first, *longest]
 
 

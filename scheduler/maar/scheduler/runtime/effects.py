@@ -60,7 +60,7 @@ class ApiEffects(Effects):
         sources.pods.subscribe(self.binder.card_turns.on_pod)
         cache = self.scheduler.cache
         cache.tracker(Claims).on_gate = lambda pod: self.status_updater.changed(
-            cache.gang_key(pod.view)
+            cache.pod_updates.gang_key(pod.view)
         )
         sources.groups.subscribe(
             lambda _, new: self.status_updater.changed(new.key if new else None)
@@ -145,7 +145,7 @@ class ApiEffects(Effects):
 
     def _on_pod(self, old: PodView | None, new: PodView | None) -> None:
         for view in filter(None, (old, new)):
-            if key := self._context.scheduler.cache.gang_key(view):
+            if key := self._context.scheduler.cache.pod_updates.gang_key(view):
                 self.status_updater.changed(key)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from maar.api.quantity import add_to
 from maar.scheduler.actions.preemption.victims import Victims, cheapness
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.domains import Tier
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.placement.bounds import Demand, measure
 from maar.scheduler.placement.placer import Placer

@@ -8,7 +8,8 @@ from typing import Any
 
 from maar.api.quantity import Amounts, add_to
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
-from maar.scheduler.cache.nodes import Mask, Node
+from maar.scheduler.cache.arrays import Mask
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.placer import Placer

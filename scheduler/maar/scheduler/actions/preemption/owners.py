@@ -1,7 +1,8 @@
 """Pods that other pods own. The garbage collector deletes them with their owner."""
 
 from maar.api import kinds
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod, PodState
 

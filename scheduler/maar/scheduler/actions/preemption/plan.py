@@ -7,7 +7,8 @@ from maar.api.quantity import PODS, Amounts, add_to, raise_to
 from maar.scheduler.actions.preemption.domain_costs import DomainCosts
 from maar.scheduler.actions.preemption.offers import Offers
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
-from maar.scheduler.cache.nodes import Assignment, Mask, quota_of
+from maar.scheduler.cache.arrays import Mask
+from maar.scheduler.cache.nodes import Assignment, quota_of
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.statement import Statement

@@ -16,11 +16,12 @@ from maar.scheduler.actions.preemption.plan import EvictionPlan
 from maar.scheduler.actions.preemption.prospects import may_reclaim, most_to_reclaim, shares_against
 from maar.scheduler.actions.preemption.victims import Bundle, Victims
 from maar.scheduler.cache import lifecycle
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Assignment, Mask
+from maar.scheduler.cache.nodes import Assignment
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.decisions import Decision, Evicted
 from maar.scheduler.extenders import ExtenderRunner

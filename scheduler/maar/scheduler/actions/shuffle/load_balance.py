@@ -8,9 +8,10 @@ from maar.api.quantity import CPU, MEMORY, PODS
 from maar.scheduler.actions.preemption.victims import Bundle
 from maar.scheduler.actions.shuffle.movable import Movable, Scope
 from maar.scheduler.actions.shuffle.re_place import MovePlan, RePlacer
+from maar.scheduler.cache.arrays import Floats, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.statement import Statement

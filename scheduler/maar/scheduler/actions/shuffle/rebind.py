@@ -52,7 +52,7 @@ def keep_places(cache: Cache, move: Reservation, assignments: list[Assignment]) 
 def call_off(cache: Cache, gang: Gang, spared: Collection[Pod]) -> None:
     """These pods were not evicted after all. Those that were keep their new places."""
     for pod in spared:
-        cache.forget_decision(pod)
+        cache.pod_updates.forget_decision(pod)
     for each in dict.fromkeys((gang, *(pod.gang for pod in spared if pod.gang))):
         if (move := cache.reservations.by_gang.get(each)) and move.purpose is Purpose.MOVE:
             kept = [] if each.nominated else [a for a in move.assignments if a.pod not in spared]

@@ -14,6 +14,7 @@ from maar.scheduler.actions.shuffle.re_place import MovePlan, RePlaceError
 from maar.scheduler.actions.shuffle.rebind import REBIND_SECONDS, keep_places
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.durations import expected_end
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.pods import PodState
 from maar.scheduler.cache.reservations import Purpose, Reservation
@@ -108,7 +109,7 @@ class Shuffler:
     def _may_move(self, gang: Gang) -> bool:
         now, arguments = self._cache.now, self._arguments
         is_rested = now >= self._past.moved_at.get(gang, -math.inf) + arguments.cooldown_seconds
-        ends_in = gang.expected_end - now
+        ends_in = expected_end(gang) - now
         ends_soon = 0 < ends_in <= arguments.interval_seconds
         is_done = gang in self._reported or gang in self._passed_over
         return is_rested and not (ends_soon or is_done)

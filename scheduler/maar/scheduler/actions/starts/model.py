@@ -11,10 +11,11 @@ import numpy as np
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.views import Meta, PodView
 from maar.scheduler.actions.starts.spending import Spending
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason
+from maar.scheduler.cache.durations import expected_end, expected_seconds, past_runs_of
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats, Ints, Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.shapes import Shape
@@ -158,7 +159,7 @@ class Model:
             self._demands[key] = Demand(gang.queue, pods, total, closed)
         turn = self._framework.turn(gang.queue, gang.namespace, gang.rank)
         rank = not gang.nominated, not gang.is_broken, *turn
-        return Waiter(rank, gang, self._demands[key], self._typical(gang), gang.expected_seconds)
+        return Waiter(rank, gang, self._demands[key], self._typical(gang), expected_seconds(gang))
 
     def _shapes(self, gang: Gang) -> Counter[Shape]:
         shapes = Counter[Shape]()
@@ -180,17 +181,17 @@ class Model:
 
     def _typical(self, gang: Gang) -> float:
         seconds = declared = gang.spec.estimate_seconds
-        if past := gang.past_runs:
+        if past := past_runs_of(gang):
             seconds = past.typical(gang.program, declared)
-        seconds = min(seconds, gang.expected_seconds)
+        seconds = min(seconds, expected_seconds(gang))
         return seconds if seconds < math.inf else _GUESS_SECONDS
 
     def _end_of(self, gang: Gang, now: float) -> tuple[float, bool]:
-        seconds, is_known = self._typical(gang), now < gang.expected_end < math.inf
+        seconds, is_known = self._typical(gang), now < expected_end(gang) < math.inf
         if gang.started_at + seconds > now:
             return gang.started_at + seconds, not is_known
         if is_known:
-            return (now + gang.expected_end) / 2, False
+            return (now + expected_end(gang)) / 2, False
         # In steps, so that the prediction does not creep with the clock.
         doublings = math.floor(math.log2(max((now - gang.started_at) / seconds, 1))) + 1
         return gang.started_at + seconds * 2**doublings, True

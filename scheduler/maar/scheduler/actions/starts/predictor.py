@@ -15,9 +15,9 @@ import numpy as np
 from maar.api.queue_usage import HOUR
 from maar.scheduler.actions.starts.model import Demand, End, Model, Room, Waiter
 from maar.scheduler.cache.accounts import dominant
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.framework.framework import Framework

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maar.api.queue_usage import HOUR, in_base_units
-from maar.scheduler.cache.nodes import Floats
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.queues import Queue
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from maar.api import cards as api
 from maar.api.quantity import amounts_of
 from maar.api.views import NodeView
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.counters import Counters, DeviceCounter
-from maar.scheduler.cache.nodes import Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 
 _MOST_CARDS = 64
 _UNLIMITED_SLOTS = 2**16

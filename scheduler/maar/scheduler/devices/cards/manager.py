@@ -6,7 +6,8 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from maar.api.views import PodView
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import DeviceManager
 from maar.scheduler.cache.nodes import Node
@@ -33,7 +34,7 @@ class Cards(DeviceManager, Tracker):
         if rules != self._rules:
             self._rules = rules
             for pod in [each for each in self._cache.pods.values() if each.shape.devices]:
-                self._cache.refresh(pod)
+                self._cache.pod_updates.refresh(pod)
 
     def request(self, view: PodView, plain: Shape, *, is_placed: bool) -> CardsRequest | None:
         if (
@@ -104,7 +105,7 @@ class Cards(DeviceManager, Tracker):
         if repriced:
             pods += [pod for pod in cache.pods.values() if repriced.intersection(pod.shape.devices)]
         for pod in pods:
-            cache.refresh(pod)
+            cache.pod_updates.refresh(pod)
         if changed:
             cache.groups.reread_for_devices()
             cache.devices_changed()

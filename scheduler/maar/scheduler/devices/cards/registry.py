@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from maar.api import cards as api
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.diagnosis import Verdict
-from maar.scheduler.cache.nodes import Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.devices.cards.asks import Filter
 from maar.scheduler.devices.cards.cards import Card, Plugin, Registration, Table, registrations
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from maar.api import cards as api
 from maar.api.quantity import Amounts, add_to
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import PLENTY, Budget, DeviceRequest
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Ints, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.devices.cards.allocation import allocation_of
 from maar.scheduler.devices.cards.asks import RESOURCES, Ask, Asks

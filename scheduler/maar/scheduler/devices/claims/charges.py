@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.devices.claims.pools import SHARES, Consumed
 from maar.scheduler.devices.claims.table import Table
 

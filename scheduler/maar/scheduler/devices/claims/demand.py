@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.devices import PLENTY, Budget
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Ints, Mask
 from maar.scheduler.devices.claims.catalog import Catalog
 from maar.scheduler.devices.claims.charges import charge_for
 from maar.scheduler.devices.claims.extended import ExtendedRequest, is_for_own_resource

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Ints
+from maar.scheduler.cache.arrays import Ints
 from maar.scheduler.devices.cel.selector import DeviceFacts
 
 _STRING = r"""(?:"[^"'\\\n]*"|'[^"'\\\n]*')"""

@@ -7,7 +7,8 @@ from weakref import WeakValueDictionary
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, key_of, object_key, split_key
 from maar.api.views import PodView
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import DeviceManager
 from maar.scheduler.cache.events import EventType
@@ -193,7 +194,7 @@ class Claims(DeviceManager, Tracker):
 
     def _refresh_pod(self, pod: Pod) -> None:
         gate = pod.gate
-        self._cache.refresh(pod)
+        self._cache.pod_updates.refresh(pod)
         if pod.gate != gate:
             self.on_gate(pod)
 

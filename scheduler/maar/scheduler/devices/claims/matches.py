@@ -6,9 +6,9 @@ import numpy as np
 
 from maar.api.quantity import Amounts, format_amount
 from maar.api.selectors import tolerates
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.devices import PLENTY
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Ints, Mask
 from maar.scheduler.devices.claims.charges import charge_for
 from maar.scheduler.devices.claims.objects import Criteria
 from maar.scheduler.devices.claims.pools import SHARES, Consumed

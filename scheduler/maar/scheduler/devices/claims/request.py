@@ -8,11 +8,12 @@ import numpy as np
 
 from maar.api.kinds import split_key
 from maar.api.quantity import Amounts, add_to
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import PLENTY, Budget, DeviceRequest
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.devices.claims import verdicts
 from maar.scheduler.devices.claims.allocation import (

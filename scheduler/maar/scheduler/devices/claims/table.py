@@ -9,8 +9,9 @@ import numpy as np
 
 from maar.api.kinds import Object
 from maar.api.views import Taint
+from maar.scheduler.cache.arrays import Floats, Ints, Mask
 from maar.scheduler.cache.counters import NO_COUNTER
-from maar.scheduler.cache.nodes import Floats, Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.devices.cel.selector import Selector, SelectorError
 from maar.scheduler.devices.claims.equalities import Strings, named_strings
 from maar.scheduler.devices.claims.objects import DeviceClass, expressions_of

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.devices.claims.demand import Demand, Part
 from maar.scheduler.devices.search import MOST_DEVICES, MOST_STEPS
 

@@ -9,7 +9,8 @@ from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.views import PodView
 from maar.pods.cpus import may_have_exclusive_cpus
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import DeviceManager
 from maar.scheduler.cache.events import EventType
@@ -75,7 +76,7 @@ class Numa(DeviceManager, Tracker):
         renewed = [n for n, body in changed.items() if self._put(n, read_report(body or {}))]
         if was_in_use != bool(self._cells):
             for pod in [each for each in cache.pods.values() if self._asks_of(each.shape)]:
-                cache.refresh(pod)
+                cache.pod_updates.refresh(pod)
         arrived, self._arrived = self._arrived, {}
         for name in sorted({*renewed, *arrived}):
             self._account(name, None if name in renewed else arrived[name])
@@ -106,13 +107,13 @@ class Numa(DeviceManager, Tracker):
             cells.attribute(holders)
             self._set_capacity(cells, node)
         for pod in pods:
-            cache.refresh(pod)
+            cache.pod_updates.refresh(pod)
         for pod, asks, expected in holders:
             if cells and not expected and pod.view.metadata.uid not in cells.reported:
                 free = cache.nodes.inventory.unreserved().spare(np.array(cells.indexes))
                 if counts := admit(cells.report.layout, asks, tuple(free.tolist())):
                     self._foreseen = {pod.key: counts}
-                    cache.refresh(pod)
+                    cache.pod_updates.refresh(pod)
         self._foreseen = {}
 
     def _set_capacity(self, cells: Cells, node: Node | None) -> None:

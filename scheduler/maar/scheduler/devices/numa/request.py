@@ -8,11 +8,12 @@ import numpy as np
 from maar.api import keys
 from maar.api.numatopology import BEST_EFFORT, POLICIES
 from maar.api.quantity import Amounts
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.counters import Allocation
 from maar.scheduler.cache.devices import PLENTY, Budget, DeviceRequest
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Ints, Mask, Node, Nodes
+from maar.scheduler.cache.nodes import Node, Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.devices.numa.allocation import CpuAllocation
 from maar.scheduler.devices.numa.cells import Cells

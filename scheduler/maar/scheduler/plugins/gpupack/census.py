@@ -5,7 +5,8 @@ from heapq import nlargest
 from weakref import WeakKeyDictionary
 
 from maar.api.quantity import CPU, MEMORY
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.plugins.gpupack.supply import Supply, is_device
 from maar.scheduler.plugins.gpupack.waste import Ask, Mix, Size
@@ -23,7 +24,7 @@ class Census(Tracker):
         self._cache = cache
         self._generation = -1
         self._shapes: Counter[Shape] = Counter()
-        cache.count_shapes(self._count_shape)
+        cache.pod_updates.count_shapes(self._count_shape)
         self._start_over()
 
     def follow_nodes(self) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from maar.api.quantity import CPU, MEMORY
 from maar.config.arguments import GpuPackArguments
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.devices import DeviceCosts, DeviceRequest
-from maar.scheduler.cache.nodes import Floats, Ints, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, DeviceOrder, Load, LoadScorer, Score
 from maar.scheduler.plugins.gpupack.census import Census, census_of

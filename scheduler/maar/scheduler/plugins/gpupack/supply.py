@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from maar.api import cards as api
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.counters import NO_COUNTER
 from maar.scheduler.cache.inventory import Inventory
-from maar.scheduler.cache.nodes import Floats, Ints
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.devices.cards.asks import RESOURCES
 from maar.scheduler.devices.cards.cards import Plugin

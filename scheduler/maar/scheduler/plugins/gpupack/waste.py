@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Floats, Ints
+from maar.scheduler.cache.arrays import Floats, Ints
 
 # Parts of a card are not exact in binary.
 SLACK = 1e-9

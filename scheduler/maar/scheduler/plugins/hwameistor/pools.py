@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maar.api.kinds import Kind, Object
-from maar.scheduler.cache.cache import Cache, Tracker
-from maar.scheduler.cache.nodes import Ints, Mask
+from maar.scheduler.cache.arrays import Ints, Mask
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.shapes import LARGEST_AMOUNT
 from maar.scheduler.plugins import hwameistor
 from maar.scheduler.plugins.volumes.objects import StorageClass

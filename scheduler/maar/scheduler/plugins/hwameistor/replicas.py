@@ -4,7 +4,8 @@ import json
 
 import msgspec
 
-from maar.scheduler.cache.nodes import Mask, Nodes
+from maar.scheduler.cache.arrays import Mask
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.plugins.hwameistor.pools import LVM

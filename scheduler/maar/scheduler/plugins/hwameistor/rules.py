@@ -8,10 +8,10 @@ import numpy as np
 from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.api.quantity import format_amount
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Mask
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 from maar.scheduler.plugins import hwameistor

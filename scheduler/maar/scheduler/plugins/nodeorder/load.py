@@ -6,7 +6,8 @@ import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, Amounts, amounts_of
 from maar.pods.requests import container_requests, pod_total
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Floats, Mask, Nodes
+from maar.scheduler.cache.arrays import Floats, Mask
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, NodeScorer, Score, ScorePlugin

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from maar.scheduler.cache.nodes import Ints
+from maar.scheduler.cache.arrays import Ints
 
 # Up to here, adding the nodes up costs about as much as reading an array, and needs no memory.
 _FEW_NODES = 64

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from maar.api.kinds import Object
 from maar.api.selectors import equal_to
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.diagnosis import Verdict
-from maar.scheduler.cache.nodes import Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import NodeFilter
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from maar.api.selectors import tolerates
 from maar.api.views import Taint
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.diagnosis import Verdict
-from maar.scheduler.cache.nodes import Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import NodeFilter
 from maar.scheduler.plugins.memo import Memo

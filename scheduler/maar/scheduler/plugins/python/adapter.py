@@ -9,11 +9,12 @@ from weakref import WeakSet
 import numpy as np
 
 from maar.api.policy import PluginOption
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Also, Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Ints, Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework import interfaces
 from maar.scheduler.framework.interfaces import MAX_SCORE, HookError, HookTimeout, Postponed, Score

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maar.plugin import Plugin, Reject
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Floats
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import HookError, HookTimeout, Worded, one_line
 from maar.scheduler.plugins.python.timer import HookTimer

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maar.api.kinds import split_key
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.nodes import Ints, Mask, Nodes
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.memo import Memo
 

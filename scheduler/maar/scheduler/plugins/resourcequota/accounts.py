@@ -7,7 +7,8 @@ from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.api.quantity import Amounts, add_to, amounts_of, raise_to
 from maar.pods.quotas import covers, hard_limits
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.resourcequota.needs import Charge

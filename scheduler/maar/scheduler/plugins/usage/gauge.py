@@ -8,9 +8,10 @@ import numpy as np
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts
 from maar.api.times import parse_time
 from maar.config.usage import Estimator
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.inventory import Columns
-from maar.scheduler.cache.nodes import Floats, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import Load

@@ -6,10 +6,10 @@ import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS
 from maar.config.usage import UsageArguments
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Floats
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.framework.interfaces import FilterPlugin

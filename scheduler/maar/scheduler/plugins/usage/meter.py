@@ -8,9 +8,11 @@ from weakref import WeakSet
 import numpy as np
 
 from maar.config.usage import NodeQuery
-from maar.scheduler.cache.cache import Cache, Tracker
+from maar.scheduler.cache.arrays import Floats
+from maar.scheduler.cache.cache import Cache
+from maar.scheduler.cache.cluster_state import Tracker
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Floats, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.memo import Memo
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from maar.api.quantity import CPU, MEMORY, PODS
 from maar.config.usage import NodeQuery, UsageArguments
-from maar.scheduler.cache.nodes import Floats
+from maar.scheduler.cache.arrays import Floats
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, Load, LoadScorer, Score
 from maar.scheduler.plugins.usage.gauge import WHOLE_POD, Gauge

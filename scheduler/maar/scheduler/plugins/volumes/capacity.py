@@ -6,7 +6,7 @@ import numpy as np
 
 from maar.api.kinds import Object, key_of
 from maar.api.selectors import selector_of
-from maar.scheduler.cache.nodes import Ints, Mask
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.shapes import LARGEST_AMOUNT
 from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.plugins.volumes.objects import ClaimDemand, Topology, bytes_of

@@ -8,8 +8,8 @@ import numpy as np
 from maar.api.quantity import format_amount
 from maar.api.selectors import equal_to
 from maar.scheduler.cache import references
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.diagnosis import Verdict
-from maar.scheduler.cache.nodes import Ints, Mask
 from maar.scheduler.plugins.volumes.attachments import drivers_of
 from maar.scheduler.plugins.volumes.objects import Claim, StorageClass
 from maar.scheduler.plugins.volumes.shelf import NO_VOLUME

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from maar.api.selectors import Requirement, Selector, matches
-from maar.scheduler.cache.nodes import Ints, Mask, Nodes
+from maar.scheduler.cache.arrays import Ints, Mask
+from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.shapes import LARGEST_AMOUNT
 from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.plugins.volumes.objects import ZONE_LABELS, Topology

@@ -6,10 +6,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from maar.config.arguments import PredicatesArguments
+from maar.scheduler.cache.arrays import Mask
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Reason, Verdict
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Mask, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.framework.interfaces import MAX_SCORE, FilterPlugin, Score, ScorePlugin
 from maar.scheduler.plugins.volumes.delayed import DelayedClaims

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from maar.api.selectors import matches
-from maar.scheduler.cache.nodes import Ints, Mask
+from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.plugins.volumes.objects import ClaimDemand, Topology, Volume
 from maar.scheduler.plugins.volumes.reach import Reach
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, key_of
 from maar.scheduler.cache import references
+from maar.scheduler.cache.arrays import Ints
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.events import EventType
-from maar.scheduler.cache.nodes import Ints, Node
+from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.volumes.attachments import Attachments
 from maar.scheduler.plugins.volumes.capacity import Capacities

@@ -13,6 +13,7 @@ from maar.kube.client import path_of
 from maar.kube.errors import ApiError, RefusedError, ThrottledError
 from maar.kube.logs import Logger
 from maar.scheduler.autoscaling.protection import missing_annotations, to_protect
+from maar.scheduler.cache.admission import bind_annotations
 from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nodes import Assignment, Node
@@ -180,7 +181,7 @@ class Binder:
         if pod.gang:
             self._context.scheduler.cache.time_limits.on_bind(pod.gang, time.time())
         # The API server copies a Binding's annotations onto the pod.
-        record = pod.gang.bind_annotations(pod, time.time()) if pod.gang else {}
+        record = bind_annotations(pod.gang, pod, time.time()) if pod.gang else {}
         annotations = record | missing_annotations(pod) if protect else record
         body = {
             "metadata": {"name": metadata.name, "uid": metadata.uid, "annotations": annotations},
