@@ -76,6 +76,8 @@ def test_aggregation_can_be_turned_off(cluster):
             "operator",
             [
                 "create pods/binding",
+                "get nodes",
+                "get nodefailurehistories.maar.dev",
                 "update leases.coordination.k8s.io maar-operator",
                 "update resourceclaims.resource.k8s.io/binding",
                 "watch workloads.scheduling.k8s.io",

@@ -2,8 +2,11 @@
 {{ include "maar.role" (list . "ClusterRole" "scheduler") }}
 rules:
   - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, resourcequotas]
+    resources: [limitranges, namespaces, resourcequotas]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch]
@@ -38,7 +41,7 @@ rules:
     verbs: [patch]
   - apiGroups: [maar.dev]
     resources: [nodefailurehistories]
-    verbs: [list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [maar.dev]
     resources: [schedulerconfigs]
     verbs: [get, list, watch]
