@@ -1,9 +1,13 @@
 import json
 import sys
+from base64 import b64decode
 
 import pytest
+import yaml
 
 from maar.kube.credentials import CredentialsError, load_credentials
+from maar.kube.kubeconfig import read_kubeconfig
+from maar.kube.plain_kubeconfig import read_plain_kubeconfig
 from maar.local.identity import Authority
 
 KUBECONFIG = """\
@@ -139,3 +143,48 @@ def test_a_reload_keeps_the_tls_context_until_a_certificate_changes(tmp_path):
     ann = load(authority.user("ann", []), second)
     assert ann.tls is not second.tls
     assert load(authority.user("ann", []), ann).tls is not ann.tls
+
+
+@pytest.mark.parametrize("in_files", [False, True], ids=["inline", "in files beside it"])
+@pytest.mark.parametrize("has_token", [False, True], ids=["certificate", "token"])
+def test_a_plain_kubeconfig_is_read_as_the_library_reads_it(tmp_path, has_token, in_files):
+    authority = Authority()
+    user = {"token": "hush"} if has_token else authority.user("ann", [])
+    config = yaml.safe_load(authority.kubeconfig("https://127.0.0.1:1", user))
+    for entry in (config["clusters"][0]["cluster"], config["users"][0]["user"]):
+        for field in [each for each in entry if in_files and each.endswith("-data")]:
+            (tmp_path / field).write_bytes(b64decode(entry.pop(field)))
+            entry[field.removesuffix("-data")] = field
+    path = tmp_path / "kubeconfig"
+    path.write_text(yaml.safe_dump(config))
+    login = read_plain_kubeconfig(str(path), "")
+    assert login == read_kubeconfig(str(path), "")
+    assert login.tls.authority == authority.certificate
+    assert "hush" not in repr(login)
+
+
+def test_an_empty_authority_does_not_trust_the_systems(tmp_path):
+    (tmp_path / "ca.crt").touch()
+    with pytest.raises(CredentialsError, match=r"ca\.crt is empty"):
+        load(tmp_path, KUBECONFIG.replace("tls-server-name: api", "certificate-authority: ca.crt"))
+
+
+@pytest.mark.parametrize(
+    ("host", "server"), [("127.0.0.1", "https://127.0.0.1:6443"), ("::1", "https://[::1]:6443")]
+)
+def test_a_pod_logs_in_with_its_service_account(tmp_path, monkeypatch, host, server):
+    monkeypatch.setattr("maar.kube.credentials._SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")
+    (tmp_path / "ca.crt").write_bytes(Authority().certificate)
+    (tmp_path / "namespace").write_text("maar-system")
+    with pytest.raises(CredentialsError, match="token"):
+        load_credentials(None)
+    (tmp_path / "token").write_text("first\n")
+    first = load_credentials(None)
+    assert (first.server, first.namespace) == (server, "maar-system")
+    (tmp_path / "token").write_text("second")
+    second = load_credentials(None, first)
+    assert (second.tls, second.headers) == (first.tls, (("Authorization", "Bearer second"),))

@@ -138,7 +138,7 @@ def names_of(kind: Kind) -> Callable[[typer.Context, str], list[str]]:
 
 
 def _contexts(ctx: typer.Context, incomplete: str) -> list[str]:
-    from maar.kube.credentials import context_names
+    from maar.kube.kubeconfig import context_names
 
     try:
         found = context_names(ctx.params.get("kubeconfig"))

@@ -1,0 +1,53 @@
+"""What a kubeconfig's context, or a pod's ServiceAccount, says about the API server and the user."""
+
+import ssl
+from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from maar.kube.proxies import Proxy
+
+DEFAULT_KUBECONFIG = "~/.kube/config"
+
+Headers = tuple[tuple[str, str], ...]
+"""Pairs, since a name can come more than once."""
+
+
+class TlsConfig(NamedTuple):
+    authority: bytes = b""
+    """PEM. Without one, the system's are trusted."""
+    certificate_and_key: bytes = b""
+    verify: bool = True
+
+    def context(self) -> ssl.SSLContext:
+        # Not create_default_context: from Python 3.13 it refuses the CAs of many real clusters.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if self.authority:
+            # A bundle's comments need not be ASCII.
+            tls.load_verify_locations(cadata=self.authority.decode("ascii", "ignore"))
+        else:
+            tls.load_default_certs()
+        if pair := self.certificate_and_key.strip():
+            with NamedTemporaryFile(buffering=0) as file:
+                file.write(pair)
+                tls.load_cert_chain(file.name)
+        if not self.verify:
+            tls.check_hostname = False
+            tls.verify_mode = ssl.CERT_NONE
+        return tls
+
+
+class Login(NamedTuple):
+    server: str
+    tls: TlsConfig
+    headers: Headers
+    namespace: str
+    """The one that kubectl would use without -n."""
+    context: str = ""
+    """Empty for a pod's ServiceAccount."""
+    server_name: str | None = None
+    proxy: "Proxy | None" = None
+
+    def __repr__(self) -> str:
+        return f"Login({self.server!r})"
