@@ -1,4 +1,4 @@
-"""What a kubeconfig's context, or a pod's ServiceAccount, says about the API server and the user."""
+"""What a kubeconfig's context, or a pod's ServiceAccount, says of the API server and the user."""
 
 import ssl
 from tempfile import NamedTemporaryFile

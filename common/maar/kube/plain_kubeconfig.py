@@ -1,4 +1,4 @@
-"""Reads the usual kubeconfig without the Kubernetes library, which takes 0.2 s and 12 MiB to import.
+"""Reads the usual kubeconfig without the Kubernetes library, which is slow to import, and large.
 
 That is one file, and a direct connection with a certificate or a token. Anything else, faults
 included, raises NotPlainError, and is left to `maar.kube.kubeconfig`.

@@ -26,7 +26,7 @@ from maar.scheduler.runtime.status_updater import StatusUpdater
 log = Logger(__name__)
 
 # Sent one at a time, a burst's Events would take longer than its binds.
-_EVENTS_IN_FLIGHT = 8
+_EVENTS_IN_FLIGHT = 16
 
 
 class ApiEffects(Effects):

@@ -107,7 +107,7 @@ class LiveScheduler:
             self._scheduler,
             self._recorder,
             events=EventRecorder(self._client, component=_COMPONENT),
-            routine_events=EventRecorder(self._client, component=_COMPONENT, per_second=1000),
+            routine_events=EventRecorder(self._client, component=_COMPONENT, per_second=10_000),
             wake=self._news.set,
             report=lambda key: effects.status_updater.changed(key),
             is_leader=is_leader,

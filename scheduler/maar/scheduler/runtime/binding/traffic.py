@@ -2,24 +2,26 @@
 
 import asyncio
 import math
-import time
 
 _MEMORY_SECONDS = 0.5
 _BUSY_PODS = 50
-"""Placed, or bound, within about that memory. A slower trickle holds nothing up."""
+"""Placed, or bound, within about that memory."""
+_LULL_SECONDS = 0.02
+"""Enough to let the other binds of one gang go first."""
+_LULL_AFTER_BURST_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 30
 _PASSAGE_SECONDS = 3
-_POLL_SECONDS = 0.1
 
 
 class Traffic:
     def __init__(self) -> None:
+        self._clock = asyncio.get_running_loop().time
         self._pods = 0.0
-        self._noted_at = 0.0
+        self._noted_at = -math.inf
         self._busy_since = 0.0
 
     def note(self, pods: int) -> None:
-        now = time.monotonic()
+        now = self._clock()
         recent = self._recent(now)
         if recent < _BUSY_PODS / 2:
             self._busy_since = now
@@ -27,11 +29,17 @@ class Traffic:
 
     async def lull(self) -> None:
         """Waits out a burst of binds. A long one is interrupted now and then."""
-        while self._recent(now := time.monotonic()) >= _BUSY_PODS:
+        while (left := self._lull_at - (now := self._clock())) > 0:
             cycle = _LONGEST_WAIT_SECONDS + _PASSAGE_SECONDS
             if (now - self._busy_since) % cycle >= _LONGEST_WAIT_SECONDS:
                 return
-            await asyncio.sleep(_POLL_SECONDS)
+            # The loop's timers count whole milliseconds.
+            await asyncio.sleep(left + 0.001)
+
+    @property
+    def _lull_at(self) -> float:
+        is_burst = self._pods >= _BUSY_PODS
+        return self._noted_at + (_LULL_AFTER_BURST_SECONDS if is_burst else _LULL_SECONDS)
 
     def _recent(self, now: float) -> float:
         return self._pods * math.exp((self._noted_at - now) / _MEMORY_SECONDS)
