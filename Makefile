@@ -16,7 +16,7 @@ endif
 WORKERS ?= 5
 PYTEST = $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --no-loadscope-reorder --durations=10
 
-RUNS ?= 3
+RUNS ?= 1
 DOCKER ?= docker
 IMAGE ?= maar
 TAG ?= $(shell sed -n 's/^appVersion: //p' charts/maar/Chart.yaml)
@@ -47,7 +47,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# `make bench WORKLOADS=burst RUNS=1` runs only that one, once.
+# The main races, once each. `make bench WORKLOADS=all RUNS=3` takes hours.
 bench: .venv/has-local
 	@$(BIN)/python -m tests.benchmarks --runs $(RUNS) $(WORKLOADS)
 

@@ -9,7 +9,7 @@ from maar.kube.client import connect
 from maar.kube.process import run_until_signalled
 from tests.support.actions import bind
 
-_IN_FLIGHT = 32
+IN_FLIGHT = 32
 
 
 async def bind_all(kubeconfig, plan):
@@ -20,7 +20,7 @@ async def bind_all(kubeconfig, plan):
             await bind(client, pod_key, node_name)
 
     async with connect(kubeconfig, agent="binder") as client:
-        await asyncio.gather(*(drain() for _ in range(_IN_FLIGHT)))
+        await asyncio.gather(*(drain() for _ in range(IN_FLIGHT)))
     # Its CPU time and memory are read while it lives.
     await asyncio.Future()
 

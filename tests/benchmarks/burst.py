@@ -1,7 +1,7 @@
 """A cluster full of waiting gangs, timed from the scheduler's start to the last bind."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from maar.api import kinds
@@ -23,6 +23,7 @@ class Burst:
     """From a pod's gang and its number among all pods to its keywords for `objects.pod`."""
     check: Callable[[list[dict]], None] = lambda pods: None
     """Asserts whatever else must hold of the bound pods."""
+    starts: dict[str, Callable] = field(default_factory=schedulers.STARTS.copy)
 
     @property
     def pods(self):
@@ -41,7 +42,7 @@ class Burst:
         return Race(f"{self.size}, {title}", contestants)
 
     def _starts(self):
-        return schedulers.STARTS | {"binds only": self._start_binder}
+        return self.starts | {"binds only": self._start_binder}
 
     def _check(self, kube):
         self.check(check_placement(kube, self.pods))

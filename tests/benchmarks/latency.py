@@ -15,14 +15,13 @@ from tests.support import objects
 MEMBERS = 8
 _GANGS = 21
 _PAUSE_SECONDS = 0.3
-_IDLE_SECONDS = 30
+_IDLE_SECONDS = 10
 
 
-def latency_race(title, *, nodes, stuck_pods):
+def latency_race(title, *, nodes, stuck_pods, starts=schedulers.STARTS):
     """A stuck pod asks for more CPUs than any node has."""
     scene = Burst(nodes, stuck_pods // GANG_SIZE, lambda *_: {"cpu": 64}).scene
-    starts = schedulers.STARTS.items()
-    return Race(title, {name: partial(_run, scene, start) for name, start in starts})
+    return Race(title, {name: partial(_run, scene, start) for name, start in starts.items()})
 
 
 def _run(scene, start, directory, tools):

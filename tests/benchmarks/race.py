@@ -75,15 +75,19 @@ class Meter:
         self.children = children
         self._kube = plane.kube
         self._cpu_before = cpu_seconds(children)
+        self._servers = [plane.children[name] for name in ("etcd", "kube-apiserver")]
+        self._server_cpu_before = cpu_seconds(self._servers)
         self._writes_before = count_writes(plane.kube)
 
     def read(self, seconds, *, own_writes=0):
         """At the finish. The CPU stops there; memory and writes count until the last write."""
         cpu = cpu_seconds(self.children) - self._cpu_before
+        server_cpu = cpu_seconds(self._servers) - self._server_cpu_before
         trailing = await_last_write(self._kube)
         return {
             "wall s": seconds,
             "CPU s": cpu,
+            "servers' CPU s": server_cpu,
             "peak MiB": peak_mib(self.children),
             "API writes": count_writes(self._kube) - self._writes_before - own_writes,
             "last write s": seconds + trailing,

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 from maar.api import keys, kinds
 from tests.benchmarks.referee import await_last_write, time_binds
@@ -20,13 +21,17 @@ def start_maar(plane, conf=None):
     )
 
 
-def start_kube_scheduler(plane):
-    """It answers to Maar's name, so that both are given the same pods."""
+def start_kube_scheduler(plane, percentage=0):
+    """It answers to Maar's name, so that both are given the same pods.
+
+    It scores `percentage` of the nodes, and at least 100. By default that depends on their number.
+    """
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 10_000, "burst": 10_000},
         "leaderElection": {"leaderElect": False},
+        "percentageOfNodesToScore": percentage,
         "profiles": [{"schedulerName": keys.SCHEDULER_NAME}],
     }
     path = plane.state / "kube-scheduler.json"
@@ -43,6 +48,11 @@ def start_binder(plane, plan):
     return plane.children.start("binder", command, directory=ROOT)
 
 
+def start_floor(plane):
+    command = [sys.executable, "-m", "tests.benchmarks.floor", plane.kubeconfig]
+    return plane.children.start("floor", command, directory=ROOT)
+
+
 def warmed_up(plane, start):
     """The scheduler, once it has bound one pod that asks for nothing, and has nothing to write."""
     child = start(plane)
@@ -53,3 +63,8 @@ def warmed_up(plane, start):
 
 
 STARTS = {"Maar": start_maar, "kube-scheduler": start_kube_scheduler}
+WITH_THE_BEST = STARTS | {
+    "kube-scheduler at 1%": partial(start_kube_scheduler, percentage=1),
+    "necessary requests": start_floor,
+}
+"""For workloads whose pods ask for nothing but the same CPU, and some memory."""

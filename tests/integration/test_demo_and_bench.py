@@ -31,6 +31,7 @@ def test_the_burst_prints_the_comparison(tools, tmp_path):
         command = [sys.executable, "-m", "tests.benchmarks", "burst", "--scale=0.01"]
         output = user.run(*command, cwd=ROOT)
         assert user.processes() == []
-    rows = re.findall(r"^  (\S.*?)(?: +[\d.]+){5}$", output, re.MULTILINE)
-    assert rows == ["Maar", "kube-scheduler", "binds only"], output
+    rows = re.findall(r"^  (\S.*?)(?: +[\d.]+){6}$", output, re.MULTILINE)
+    others = ["kube-scheduler", "kube-scheduler at 1%", "necessary requests", "binds only"]
+    assert rows == ["Maar", *others], output
     assert re.search(r"Maar runs at [\d.]+ times the speed of kube-scheduler", output)

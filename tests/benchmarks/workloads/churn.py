@@ -87,5 +87,5 @@ def race(scale):
     return Race(
         f"{churn.turnover:,} gangs of {MEMBERS} end, {LANES} at a time, on {churn.nodes:,} full"
         f" nodes, while {churn.backlog:,} wait in {QUEUES} queues",
-        {name: partial(run, start) for name, start in schedulers.STARTS.items()},
+        {name: partial(run, start) for name, start in schedulers.WITH_THE_BEST.items()},
     )
