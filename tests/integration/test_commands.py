@@ -102,7 +102,7 @@ def test_a_failure_is_one_line(tenant, tmp_path):
 def test_a_command_that_is_not_taken_in_time_is_reported_and_still_acts(
     cluster, namespace, monkeypatch
 ):
-    monkeypatch.setattr("maar.cli.changes.COMMAND_SECONDS", 0)
+    monkeypatch.setattr("maar.frontend.requests.COMMAND_SECONDS", 0)
     job = SubmittedJob(cluster.kube, namespace, objects.task())
     job.wait_for("Running")
     assert "has not taken AbortJob" in refusal(cluster.kubeconfig, f"job suspend j -n {namespace}")

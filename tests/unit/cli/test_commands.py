@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 
 from maar.api import kinds
 from maar.api.times import format_time
-from maar.cli import job_rows, job_text, output
+from maar.cli import output
 from maar.cli.changes import key_for
 from maar.cli.main import app
-from maar.cli.queue_tree import frame
+from maar.frontend import job_rows, job_text, text
+from maar.frontend.queue_tree import frame
 from tests.support import objects
 from tests.support.objects import GPU
 from tests.support.paths import ROOT
@@ -75,7 +76,7 @@ def test_what_names_nothing_or_another_kind_is_refused(name, capsys):
 def test_a_tenants_text_cannot_steer_the_terminal(capsys):
     job = objects.job("j") | {"status": {"state": {"message": HOSTILE}}}
     event = {"lastTimestamp": format_time(0), "reason": HOSTILE, "message": HOSTILE}
-    lines = output.table([job_rows.row(job, namespace=True, wide=True)])
+    lines = text.table([job_rows.row(job, namespace=True, wide=True)])
     lines += job_text.description(job, [event])
     assert sum("[red]no [2J   room[/]" in line for line in lines) == 3
     for form in ("json", "yaml"):
@@ -110,7 +111,7 @@ def test_yaml_quotes_what_kubectl_would_not_read_as_text(text, capsys):
 
 @pytest.mark.parametrize(("seconds", "age"), [(-900, "0s"), (310, "5m"), (170_000, "47h")])
 def test_an_age_is_brief(seconds, age):
-    assert output.age(format_time(time.time() - seconds)) == age
+    assert text.age(format_time(time.time() - seconds)) == age
 
 
 def queue(name, used=None, running=0, pending=0, **spec):

@@ -5,9 +5,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from maar.cli.history_queries import period, seconds_in
 from maar.cli.history_text import print_csv
 from maar.cli.main import app
+from maar.cli.periods import period, seconds_in
 
 
 @pytest.mark.parametrize(

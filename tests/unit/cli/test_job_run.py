@@ -11,14 +11,15 @@ from typer.testing import CliRunner
 from maar.api import keys
 from maar.api.job import Job
 from maar.api.times import format_time
-from maar.cli import job_rows
-from maar.cli.job_attempts import attempt_rows
 from maar.cli.job_follow import _Narrator
-from maar.cli.job_logs import Cursor
-from maar.cli.job_manifest import copy_of, literal, retry_name
-from maar.cli.job_text import description
+from maar.cli.job_manifest import literal
 from maar.cli.main import app
-from maar.cli.text import log_lines
+from maar.frontend import job_rows
+from maar.frontend.job_attempts import attempt_rows
+from maar.frontend.job_copy import copy_of, retry_name
+from maar.frontend.job_text import description
+from maar.frontend.log_cursor import Cursor
+from maar.frontend.text import log_lines
 from maar.jobs.plugins import plugin_faults
 from maar.jobs.pods import PodBuilder
 from tests.support import objects

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from maar.api import keys, kinds
-from maar.cli.queue_usage import namespace_rows
 from maar.explain.text import lines_of
+from maar.frontend.queue_usage import namespace_rows
 from maar.simulate.export import manifests_of
 from tests.support import simulating
 from tests.support.docs import yaml_example

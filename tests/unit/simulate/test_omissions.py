@@ -6,9 +6,9 @@ import pytest
 
 from maar.api import keys, kinds
 from maar.api.schedulerconfig import CONFIG_NAME
-from maar.cli.whatif_text import preview_lines
 from maar.explain.answer import explain
 from maar.explain.text import lines_of
+from maar.frontend.whatif_text import preview_lines
 from maar.simulate.export import manifests_of
 from maar.simulate.preview import preview
 from maar.snapshot import offline

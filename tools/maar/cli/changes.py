@@ -7,19 +7,15 @@ from typing import TYPE_CHECKING
 import typer
 
 from maar.api import kinds
-from maar.api.kinds import Kind, Object, key_of, object_key
-from maar.cli.connection import complain, describe, fail, printable, require, run
+from maar.api.kinds import Kind, Object, object_key
+from maar.cli.connection import complain, fail, run
+from maar.frontend.requests import NotDoneError, describe, require
+from maar.frontend.text import printable
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
 
-COMMAND_SECONDS = 30
-_LONGEST_PAUSE_SECONDS = 0.5
 _SHORT_NAMES = {kinds.JOB: ("vcjob", "vj"), kinds.QUEUE: ("q",), kinds.NAMESPACE_QUEUE: ("nq",)}
-
-
-class NotDoneError(Exception):
-    """The change does not apply to this object. The message says why."""
 
 
 def key_for(kind: Kind, namespace: str, name: str) -> str:
@@ -63,34 +59,3 @@ def change_each(
 
     if not run(change_all, kubeconfig, context, namespace):
         raise typer.Exit(1)
-
-
-async def send_command(
-    client: "Client", kind: Kind, body: Object, action: str, namespace: str
-) -> Object:
-    """Waits until the operator has taken the Command, and returns its target anew."""
-    import asyncio
-
-    from maar.kube.errors import ApiError
-
-    name, uid = body["metadata"]["name"], body["metadata"]["uid"]
-    target = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid}
-    metadata = {
-        "namespace": namespace,
-        "generateName": f"{action.lower()}-",
-        "ownerReferences": [target],
-    }
-    order = {"metadata": metadata, "action": action, "target": target}
-    key = key_of(await client.create(kinds.COMMAND, order))
-    pause = 0.02
-    try:
-        async with asyncio.timeout(COMMAND_SECONDS):
-            while await client.get(kinds.COMMAND, key):
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-    except TimeoutError:
-        raise ApiError(
-            f'the operator has not taken {action} for "{name}" in {COMMAND_SECONDS} s; '
-            f"Command {key} acts when it does. Try `maar doctor`"
-        ) from None
-    return await require(client, kind, key_of(body))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 import typer
 
 from maar.api.dns_names import is_dns_label
-from maar.api.kinds import NAMESPACE, Kind, Object, split_key
-from maar.cli.text import printable as printable
+from maar.api.kinds import NAMESPACE, Kind
+from maar.frontend.requests import describe
+from maar.frontend.text import printable
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
-    from maar.kube.errors import ApiError
 
 T = TypeVar("T")
 
@@ -87,29 +87,6 @@ async def _connected(
         except RefusedError:
             pass  # It is there, and the action's own request gets the more telling refusal.
         return await action(client, namespace or credentials.namespace)
-
-
-def describe(error: "ApiError") -> str:
-    from maar.kube.errors import UnavailableError
-
-    if isinstance(error, UnavailableError) and not error.code:
-        return f"cannot reach the cluster: {error}"
-    if error.code == 401:
-        return "the cluster refused your credentials: log in again, or check --context"
-    if error.code == 404 and str(error).startswith("HTTP 404"):
-        return "the cluster does not have Maar's resources: check --context, or run `maar doctor`"
-    return str(error)
-
-
-async def require(client: "Client", kind: Kind, key: str) -> Object:
-    """The object. A missing one raises NotFoundError, with a message for the user."""
-    from maar.kube.errors import NotFoundError
-
-    if found := await client.get(kind, key):
-        return found
-    namespace, name = split_key(key)
-    where = f' in namespace "{namespace}"' if namespace else ""
-    raise NotFoundError(f'{kind.name.lower()} "{name}" not found{where}', code=404)
 
 
 def names_of(kind: Kind) -> Callable[[typer.Context, str], list[str]]:

@@ -9,6 +9,8 @@ import typer
 from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object, object_key
 from maar.cli import connection, options, output
+from maar.frontend.requests import require
+from maar.frontend.text import printable
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -76,7 +78,7 @@ def explain(
     if form:
         output.print_document(document, form)
     else:
-        typer.echo("\n".join(map(connection.printable, lines)))
+        typer.echo("\n".join(map(printable, lines)))
 
 
 def _about_idle(resource: str, names: list[str]) -> _Action:
@@ -103,7 +105,7 @@ def _about(reference: str, names: list[str]) -> _Action:
 
     async def act(client: "Client", namespace: str) -> _Answer:
         if own:
-            body = await connection.require(client, own, object_key(namespace, name))
+            body = await require(client, own, object_key(namespace, name))
         else:
             body = await group_of(client, kind, namespace, name)
         from maar.explain.reading import read_and_explain

@@ -11,9 +11,11 @@ from maar.api.keys import SCHEDULER_NAME
 from maar.api.kinds import Object
 from maar.cli import history_text, options
 from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, run
-from maar.cli.history_queries import items_of, period, seconds_in
+from maar.cli.history_text import warn_of_gap
 from maar.cli.job import job
 from maar.cli.output import NoHeaders, print_document, print_table
+from maar.cli.periods import period, seconds_in
+from maar.frontend.history_queries import items_of
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -68,7 +70,7 @@ def job_history(
 
     async def fetch(client: "Client", namespace: str) -> list[Object]:
         found: list[Object] = []
-        async for attempt in items_of(client, "" if everywhere else namespace, spec):
+        async for attempt in items_of(client, "" if everywhere else namespace, spec, warn_of_gap):
             if most and len(found) == most:
                 typer.echo(f"These are the latest {most}. For all, add --limit 0.", err=True)
                 break
@@ -125,11 +127,11 @@ def usage(
 
         if everywhere or not namespace:
             try:
-                return [each async for each in items_of(client, "", spec)]
+                return [each async for each in items_of(client, "", spec, warn_of_gap)]
             except ForbiddenError:
                 if everywhere:
                     raise
-        return [each async for each in items_of(client, own, spec)]
+        return [each async for each in items_of(client, own, spec, warn_of_gap)]
 
     columns = [by, *(("since", "until") if step else ())]
     columns += ("attemptsStarted", "meanWaitSeconds") if waits else ()

@@ -8,8 +8,11 @@ import typer
 from maar.api import keys, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.times import parse_time
-from maar.cli.connection import fail, printable, run
-from maar.cli.history_queries import items_of, period
+from maar.cli.connection import fail, run
+from maar.cli.history_text import warn_of_gap
+from maar.cli.periods import period
+from maar.frontend.history_queries import items_of
+from maar.frontend.text import printable
 from maar.history.replay import jobs_of, prerequisites_of
 from maar.kube.client import Client
 from maar.simulate.inputs.checks import faults_in
@@ -27,7 +30,7 @@ def add_history(
     spec = period(since, until) | {"report": "Replay"}
 
     async def fetch(client: Client, _: str) -> list[Object]:
-        return [each async for each in items_of(client, "", spec) if each["podSets"]]
+        return [each async for each in items_of(client, "", spec, warn_of_gap) if each["podSets"]]
 
     if not (attempts := run(fetch, kubeconfig, context)):
         fail("nothing ran in that period")

@@ -5,10 +5,11 @@ import sys
 import time
 from collections.abc import Sequence
 
+import typer
+
 from maar.api.kinds import Object
 from maar.api.times import format_duration, parse_time
-from maar.cli.connection import printable
-from maar.cli.output import NONE, pairs
+from maar.frontend.text import NONE, pairs, printable
 
 ATTEMPT_COLUMNS = (
     "namespace kind name attempt user queue priorityClass submitted queued started ended outcome"
@@ -118,3 +119,7 @@ def _duration(seconds: float) -> str:
 
 def _number(hours: float) -> str:
     return f"{hours:.2g}" if 0.0001 <= hours < 0.1 else f"{hours:.1f}"
+
+
+def warn_of_gap(warning: str) -> None:
+    typer.echo(f"warning: {warning}", err=True)

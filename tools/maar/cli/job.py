@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from maar.api import kinds
-from maar.api.kinds import Object, key_of
-from maar.cli import job_attach, job_rows, job_run, job_text
-from maar.cli.changes import NotDoneError, change_each, key_for, send_command
+from maar.api.kinds import Object
+from maar.cli import job_attach, job_run
+from maar.cli.changes import change_each, key_for
 from maar.cli.connection import (
     AllNamespaces,
     Context,
@@ -17,14 +17,15 @@ from maar.cli.connection import (
     Namespace,
     Selector,
     names_of,
-    require,
     run,
 )
-from maar.cli.job_devices import device_rows
 from maar.cli.job_flags import Name, Names
-from maar.cli.job_rows import phase_of
-from maar.cli.job_topology import domain_rows, partition_rows
 from maar.cli.output import DocumentOutput, NoHeaders, Output, print_list, print_object, print_table
+from maar.frontend import job_rows, job_text
+from maar.frontend.job_actions import delete_job, resume_job, suspend_job
+from maar.frontend.job_devices import device_rows
+from maar.frontend.job_topology import domain_rows, partition_rows
+from maar.frontend.requests import require
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -34,9 +35,6 @@ job = typer.Typer(help="Run, follow, list and stop Jobs.", no_args_is_help=True)
 app.add_typer(job, name="job")
 job.add_typer(job_run.app)
 job.add_typer(job_attach.app)
-
-_SUSPENDED = ("Aborting", "Aborted")
-_ACTIVE = ("Pending", "Running", "Restarting")
 
 
 @job.command("list")
@@ -103,7 +101,7 @@ def view(
     context: Context = "",
 ) -> None:
     """Show a Job: its state and why, its attempts, the pod that failed first, and where it runs."""
-    from maar.cli.job_attempts import attempt_rows, first_failure
+    from maar.frontend.job_attempts import attempt_rows, first_failure
     from maar.kube.errors import ForbiddenError
 
     async def show(client: "Client", namespace: str) -> None:
@@ -138,15 +136,6 @@ def suspend(
     change_each(kinds.JOB, names, suspend_job, kubeconfig, context, namespace)
 
 
-async def suspend_job(client: "Client", body: Object, namespace: str) -> str:
-    _check_not_ended(body, "suspended")
-    # Sent even if it looks needless: an earlier Command may still be on its way.
-    after = await send_command(client, kinds.JOB, body, "AbortJob", namespace)
-    if phase_of(after) not in _SUSPENDED:
-        raise NotDoneError(f"did not stay suspended: it is {phase_of(after)}")
-    return "was already suspended" if phase_of(body) in _SUSPENDED else "suspended"
-
-
 @job.command()
 def resume(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
@@ -155,26 +144,9 @@ def resume(
     change_each(kinds.JOB, names, resume_job, kubeconfig, context, namespace)
 
 
-async def resume_job(client: "Client", body: Object, namespace: str) -> str:
-    _check_not_ended(body, "resumed")
-    await send_command(client, kinds.JOB, body, "ResumeJob", namespace)
-    return "resumed" if phase_of(body) in _SUSPENDED else "was not suspended"
-
-
 @job.command()
 def delete(
     names: Names, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = ""
 ) -> None:
     """Delete Jobs, and their pods with them."""
     change_each(kinds.JOB, names, delete_job, kubeconfig, context, namespace)
-
-
-async def delete_job(client: "Client", body: Object, namespace: str) -> str:
-    uid = body["metadata"]["uid"]
-    await client.delete(kinds.JOB, key_of(body), uid=uid, propagationPolicy="Background")
-    return "deleted"
-
-
-def _check_not_ended(body: Object, participle: str) -> None:
-    if phase_of(body) not in _ACTIVE + _SUSPENDED:
-        raise NotDoneError(f"cannot be {participle}: it is {phase_of(body)}")

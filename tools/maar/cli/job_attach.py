@@ -10,11 +10,12 @@ import typer
 from maar.api import kinds
 from maar.api.kinds import Object
 from maar.cli.changes import key_for
-from maar.cli.connection import Context, Kubeconfig, Namespace, fail, require, run
+from maar.cli.connection import Context, Kubeconfig, Namespace, fail, run
 from maar.cli.job_flags import Container, Name, Names, Rank, TaskName, WithCommand, command_in
-from maar.cli.job_pods import Selection, list_pods
-from maar.cli.job_rows import phase_of
 from maar.cli.options import duration_option
+from maar.frontend.job_pods import Selection, list_pods
+from maar.frontend.job_rows import phase_of
+from maar.frontend.requests import require
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -64,7 +65,8 @@ def logs(
 
     async def show(client: "Client", namespace: str) -> bool:
         job = await require(client, kinds.JOB, key_for(kinds.JOB, namespace, name))
-        options.selection.check(job)
+        if fault := options.selection.fault(job):
+            fail(fault)
         if not follow:
             return await print_logs(client, job, options)
         await stream_logs(client, job, options)
@@ -137,7 +139,8 @@ def exec_(
 
 
 async def _running_pod(client: "Client", job: Object, selection: Selection) -> Object:
-    selection.check(job)
+    if fault := selection.fault(job):
+        fail(fault)
     ranked = selection.ranked(job, await list_pods(client, job))
     running = [pod for _, pod in ranked if pod.get("status", {}).get("phase") == "Running"]
     if not running:

@@ -7,9 +7,10 @@ import typer
 
 from maar.api.kinds import Object
 from maar.cli.connection import complain, note
-from maar.cli.job_attempts import first_failure
 from maar.cli.job_logs import LogOptions, follow_logs
-from maar.cli.job_rows import (
+from maar.cli.job_watch import JobWatch
+from maar.frontend.job_attempts import first_failure
+from maar.frontend.job_rows import (
     ENDED,
     is_out_of_attempts,
     last_retry,
@@ -19,8 +20,7 @@ from maar.cli.job_rows import (
     size_of,
     state_of,
 )
-from maar.cli.job_watch import JobWatch
-from maar.cli.text import printable
+from maar.frontend.text import printable
 from maar.kube.client import Client
 
 _POD_REASONS = (

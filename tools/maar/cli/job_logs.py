@@ -1,24 +1,22 @@
 """The logs of a Job's pods, as lines that are safe for a terminal."""
 
 import asyncio
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 
 import typer
 
 from maar.api.kinds import Object, key_of
-from maar.cli.connection import complain, describe, fail, warn
-from maar.cli.job_pods import Selection, has_log, is_finished, list_pods, statuses_of
-from maar.cli.job_rows import phase_of
+from maar.cli.connection import complain, fail, warn
 from maar.cli.job_watch import JobWatch
-from maar.cli.text import log_lines
+from maar.frontend.job_pods import Selection, has_log, is_finished, list_pods, statuses_of
+from maar.frontend.job_rows import phase_of
+from maar.frontend.log_cursor import Cursor
+from maar.frontend.requests import describe
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ForbiddenError
 
-_STAMP = re.compile(r"([0-9]{4}-[0-9-]{5}T[0-9:.]+(?:Z|[+-][0-9:]{5})) ")
-_LONGEST_LINE_BYTES = 1 << 20
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5
 _LAST_WORDS_SECONDS = 1
 _QUIET_FAILURES = 3
@@ -31,36 +29,6 @@ class LogOptions:
     timestamps: bool = False
     previous: bool = False
     most_streams: int = 100
-
-
-class Cursor:
-    """Splits a log with the kubelet's timestamps into lines, and passes over those seen before."""
-
-    def __init__(self) -> None:
-        self.stamp = ""
-        """That of the last line."""
-        self._partial = b""
-        self._is_repeating = False
-
-    def rewind(self) -> None:
-        """The next bytes start at a line no later than the last one."""
-        self._partial, self._is_repeating = b"", bool(self.stamp)
-
-    def lines(self, chunk: bytes) -> Iterator[tuple[str, str]]:
-        """Each with its timestamp. An empty chunk ends the log."""
-        *whole, self._partial = (self._partial + chunk).split(b"\n")
-        if self._partial and (not chunk or len(self._partial) > _LONGEST_LINE_BYTES):
-            whole, self._partial = [*whole, self._partial], b""
-        for raw in whole:
-            text = raw.decode(errors="replace")
-            match = _STAMP.match(text)
-            if self._is_repeating and (not match or match[1] <= self.stamp):
-                continue
-            self._is_repeating = False
-            self.stamp = match[1] if match else self.stamp
-            yield from (
-                (self.stamp, line) for line in log_lines(text[match.end() if match else 0 :])
-            )
 
 
 class _PodLog:

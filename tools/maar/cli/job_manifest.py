@@ -1,12 +1,12 @@
-"""The Jobs that `maar job run` and `maar job retry` submit."""
+"""The Job that `maar job run` submits."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from maar.api import keys, kinds
-from maar.api.dns_names import LONGEST_LABEL, is_object_name
+from maar.api.dns_names import is_object_name
 from maar.api.kinds import Object
 
 Framework: TypeAlias = Literal["pytorch", "mpi", "tensorflow", "ray"]
@@ -20,14 +20,6 @@ _HOST_FILE_VARIABLES = (
     "I_MPI_HYDRA_HOST_FILE",
 )
 _VOLUME = re.compile(r"(?:(pvc|secret|configmap)/)?([^:/]+):(/[^:]*)(:ro)?")
-_RETRY_SUFFIX = re.compile(r"-retry-[0-9]{1,9}$")
-_NOT_COPIED = (
-    "kubectl.kubernetes.io/last-applied-configuration",
-    keys.SUBMITTER,
-    keys.SCHEDULED_TIME,
-    keys.CREATED_BY_FLOW,
-    keys.CREATED_BY_TEMPLATE,
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,7 +84,8 @@ def manifest(given: Submission) -> Object:
         policies=[{"events": events, "action": "RestartJob"}],
         tasks=tasks,
     )
-    return _typed(metadata, spec)
+    kind = kinds.JOB
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
 
 
 def _layout(given: Submission) -> tuple[Object, list[Object]]:
@@ -171,59 +164,6 @@ def _env(variables: Mapping[str, str]) -> list[Object]:
 
 def _ready_on(port: int) -> Object:
     return {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 2}}
-
-
-def retry_name(name: str, taken: Collection[str], tasks: Sequence[Object] = ()) -> str:
-    """A long name is cut, so that the pods of the `tasks` can still be named after it."""
-    ends = (f"-{each.get('name', '')}-{each.get('replicas', 1) - 1}" for each in tasks)
-    room = LONGEST_LABEL - len("-retry-99") - max(map(len, ends), default=0)
-    stem = _RETRY_SUFFIX.sub("", name)[: max(room, 1)].rstrip("-.")
-    numbers = (
-        int(each.rpartition("-")[2])
-        for each in (name, *taken)
-        if each != stem and _RETRY_SUFFIX.sub("", each) == stem
-    )
-    return f"{stem}-retry-{max(numbers, default=0) + 1}"
-
-
-def copy_of(job: Object, name: str) -> Object:
-    """It mounts the claims that were made for the original, which may hold its checkpoints."""
-    spec = _renamed(job.get("spec", {}), _own_hosts(job, name))
-    for volume in spec.get("volumes", ()):
-        if volume.get("volumeClaimName"):
-            volume.pop("volumeClaim", None)
-    kept = {
-        part: {k: v for k, v in job["metadata"].get(part, {}).items() if k not in _NOT_COPIED}
-        for part in ("labels", "annotations")
-    }
-    return _typed(_given(name=name, namespace=job["metadata"]["namespace"], **kept), spec)
-
-
-def _own_hosts(job: Object, new: str) -> list[tuple[re.Pattern[str], str]]:
-    """A command or a variable may name the Job's pods and Services. The copy has its own."""
-    old = re.escape(job["metadata"]["name"])
-    tasks = "|".join(
-        re.escape(each.get("name", "")) for each in job.get("spec", {}).get("tasks", ())
-    )
-    return [
-        (re.compile(rf"(?<![\w.-]){old}-((?:{tasks})-[0-9]+)\.{old}(?![\w-])"), rf"{new}-\1.{new}"),
-        (re.compile(rf"(?<![\w.-]){old}-head-svc(?![\w-])"), f"{new}-head-svc"),
-    ]
-
-
-def _renamed(value: Any, hosts: list[tuple[re.Pattern[str], str]]) -> Any:
-    if isinstance(value, dict):
-        return {key: _renamed(each, hosts) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_renamed(each, hosts) for each in value]
-    for pattern, replacement in hosts if isinstance(value, str) else ():
-        value = pattern.sub(replacement, value)
-    return value
-
-
-def _typed(metadata: Object, spec: Object) -> Object:
-    kind = kinds.JOB
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
 
 
 def _given(**fields: object) -> Object:

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maar.api import keys, kinds
+from maar.api import kinds
 from maar.api.kinds import Object, key_of
 from maar.cli import submitting
-from maar.cli.changes import NotDoneError, key_for, send_command
-from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, note, require, warn
+from maar.cli.changes import key_for
+from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, note, warn
 from maar.cli.connection import run as connect_and_run
 from maar.cli.job_flags import Follow, Name, WithCommand, command_in
-from maar.cli.job_manifest import Framework, Submission, copy_of, manifest, retry_name, volume_of
-from maar.cli.job_rows import ENDED, phase_of
+from maar.cli.job_manifest import Framework, Submission, manifest, volume_of
 from maar.cli.output import DocumentOutput, print_object
-from maar.cli.submitting import DryRun, assignments, duration_option, object_name, quantity
+from maar.cli.submitting import DryRun, assignments, duration_text_option, object_name, quantity
+from maar.frontend.job_actions import retry_job, submit_job
+from maar.frontend.requests import NotDoneError, require
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -66,9 +67,11 @@ def run(
     ] = "",
     priority: Annotated[str, typer.Option(metavar="CLASS", help="A PriorityClass.")] = "",
     time_limit: Annotated[
-        str, duration_option("--time-limit", "Stop it after this long: 8h, 2d.")
+        str, duration_text_option("--time-limit", "Stop it after this long: 8h, 2d.")
     ] = "",
-    estimate: Annotated[str, duration_option("--estimate", "How long it should run: 45m.")] = "",
+    estimate: Annotated[
+        str, duration_text_option("--estimate", "How long it should run: 45m.")
+    ] = "",
     retries: Annotated[int, typer.Option(min=0, help="Restarts after a pod has failed.")] = 0,
     framework: Annotated[
         Framework | None, typer.Option(help="Lets the pods find each other, as this one expects.")
@@ -146,18 +149,12 @@ def run(
         submitting.print_manifest(body, output)
         return
 
-    async def submit(client: "Client", namespace: str) -> Object:
+    async def submit(client: "Client", namespace: str) -> tuple[str, Object]:
         body["metadata"]["namespace"] = namespace
-        job = await _create(client, body)
-        if output:
-            print_object(job, output)
-        else:
-            typer.echo(f'job "{name}" submitted', err=follow)
-        return job
+        return f'job "{name}" submitted', await submit_job(client, body, warn)
 
-    job = connect_and_run(submit, kubeconfig, context, namespace)
-    if follow:
-        _follow(job, kubeconfig, context)
+    outcome, job = connect_and_run(submit, kubeconfig, context, namespace)
+    _report(outcome, job, output=output, follow=follow, kubeconfig=kubeconfig, context=context)
 
 
 def _environment(texts: Texts) -> dict[str, str]:
@@ -171,16 +168,6 @@ def _is_text(value: object) -> bool:
     if isinstance(value, dict | list):
         return all(map(_is_text, [*value, *value.values()] if isinstance(value, dict) else value))
     return not any("\ud800" <= each <= "\udfff" for each in str(value))
-
-
-async def _create(client: "Client", body: Object) -> Object:
-    from maar.kube.errors import ConflictError
-
-    try:
-        return await submitting.create(client, kinds.JOB, body)
-    except ConflictError:
-        name = body["metadata"]["name"]
-        fail(f'job "{name}" exists: choose another name, or run `maar job delete {name}` first')
 
 
 @app.command()
@@ -203,47 +190,34 @@ def retry(
     if follow and output:
         raise typer.BadParameter("--follow prints logs, so it does not go with -o")
 
-    async def submit(client: "Client", namespace: str) -> Object:
+    async def submit(client: "Client", namespace: str) -> tuple[str, Object]:
         old = await require(client, kinds.JOB, key_for(kinds.JOB, namespace, name))
         subject = f'job "{old["metadata"]["name"]}"'
         try:
-            outcome, job = await retry_job(client, old, new_name)
+            outcome, job = await retry_job(client, old, new_name, warn)
         except NotDoneError as error:
             fail(f"{subject} {error}")
-        if output:
-            print_object(job, output)
-        else:
-            typer.echo(f"{subject} {outcome}", err=follow)
-        return job
+        return f"{subject} {outcome}", job
 
-    job = connect_and_run(submit, kubeconfig, context, namespace)
+    outcome, job = connect_and_run(submit, kubeconfig, context, namespace)
+    _report(outcome, job, output=output, follow=follow, kubeconfig=kubeconfig, context=context)
+
+
+def _report(
+    outcome: str,
+    job: Object,
+    *,
+    output: str | None,
+    follow: bool,
+    kubeconfig: Path | None,
+    context: str,
+) -> None:
+    if output:
+        print_object(job, output)
+    else:
+        typer.echo(outcome, err=follow)
     if follow:
         _follow(job, kubeconfig, context)
-
-
-async def retry_job(client: "Client", old: Object, new_name: str) -> tuple[str, Object]:
-    """What was done, in words, and the Job that is to run."""
-    if phase_of(old) not in ENDED:
-        raise NotDoneError(f"cannot be retried: it is {phase_of(old)}, and has not ended")
-    if phase_of(old) == "Aborted" and not new_name:
-        namespace = old["metadata"]["namespace"]
-        return "resumed", await send_command(client, kinds.JOB, old, "ResumeJob", namespace)
-    job = await _submit_copy(client, old, new_name)
-    return f'retried as job "{job["metadata"]["name"]}"', job
-
-
-async def _submit_copy(client: "Client", old: Object, name: str) -> Object:
-    metadata, spec = old["metadata"], old.get("spec", {})
-    if not name:
-        jobs = await client.list(kinds.JOB, metadata["namespace"])
-        taken = [each["metadata"]["name"] for each in jobs]
-        name = retry_name(metadata["name"], taken, spec.get("tasks", ()))
-    job = await _create(client, copy_of(old, name))
-    if keys.CREATED_BY_FLOW in metadata.get("annotations", {}):
-        warn(f"its JobFlow does not follow the copy: to retry the flow, set {keys.RETRY} on it")
-    if any("volumeClaim" in volume for volume in spec.get("volumes", ())):
-        warn(f'the copy mounts the claims of job "{metadata["name"]}", which are deleted with that')
-    return job
 
 
 def _follow(job: Object, kubeconfig: Path | None, context: str) -> None:

@@ -10,10 +10,10 @@ import typer
 
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, key_of, split_key
-from maar.cli import job_rows
-from maar.cli.job_pods import own_selector, owned
 from maar.cli.output import print_object
-from maar.cli.text import NONE, printable
+from maar.frontend import job_rows
+from maar.frontend.job_pods import own_selector, owned
+from maar.frontend.text import NONE, printable
 from maar.kube.client import Client, path_of
 from maar.kube.errors import ForbiddenError
 from maar.kube.informer import Informer

@@ -8,12 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from maar.api.kinds import Object
-from maar.cli.text import NONE as NONE
-from maar.cli.text import age as age
-from maar.cli.text import aligned as aligned
-from maar.cli.text import pairs as pairs
-from maar.cli.text import printable
-from maar.cli.text import table as table
+from maar.frontend.text import printable, table
 
 Output = Annotated[
     Literal["json", "yaml", "wide"] | None,

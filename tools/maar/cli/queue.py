@@ -10,7 +10,7 @@ from maar.api import cards, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import amount_of
 from maar.cli import queue_objects
-from maar.cli.changes import NotDoneError, change_each, send_command
+from maar.cli.changes import change_each
 from maar.cli.connection import (
     Context,
     IgnoredAllNamespaces,
@@ -19,8 +19,10 @@ from maar.cli.connection import (
     names_of,
     run,
 )
-from maar.cli.output import NONE, NoHeaders, Output, age, pairs, print_list, print_table
-from maar.cli.queue_tree import parent_of, state_of, waiting_in
+from maar.cli.output import NoHeaders, Output, print_list, print_table
+from maar.frontend.queue_tree import parent_of, state_of, waiting_in
+from maar.frontend.requests import NotDoneError, send_command
+from maar.frontend.text import NONE, age, pairs
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -54,8 +56,8 @@ def list_(
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """List Queues and NamespaceQueues, with what they hold, their recent use and their budgets."""
-    from maar.cli.queue_usage import usage_cells
     from maar.explain.queues import read_queues
+    from maar.frontend.queue_usage import usage_cells
 
     queues = run(read_queues, kubeconfig, context, namespace).queues
     if output in ("json", "yaml"):
@@ -79,8 +81,8 @@ def usage(
     everywhere: IgnoredAllNamespaces = False,
 ) -> None:
     """Show what Queues and their namespaces have used lately, in resource-hours."""
-    from maar.cli.queue_usage import namespace_rows, usage_document
     from maar.explain.queues import read_queues
+    from maar.frontend.queue_usage import namespace_rows, usage_document
 
     view = run(read_queues, kubeconfig, context, namespace)
     queues = [each for each in view.queues if not each["metadata"].get("namespace")]

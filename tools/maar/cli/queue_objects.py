@@ -9,12 +9,14 @@ from maar.api import keys, kinds
 from maar.api.kinds import Kind, Object, key_of
 from maar.api.quantity import format_amount
 from maar.cli import submitting
-from maar.cli.changes import NotDoneError, change_each, key_for
-from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, require, run
+from maar.cli.changes import change_each, key_for
+from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, run, warn
 from maar.cli.output import DocumentOutput, print_object
-from maar.cli.queue_tree import branches, parent_of, state_of, waiting_in
-from maar.cli.submitting import DryRun, amounts, duration_option, object_name
-from maar.cli.text import NONE, aligned, section
+from maar.cli.submitting import DryRun, amounts, duration_text_option, object_name
+from maar.frontend import requests
+from maar.frontend.queue_tree import branches, parent_of, state_of, waiting_in
+from maar.frontend.requests import NotDoneError
+from maar.frontend.text import NONE, aligned, section
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -72,9 +74,11 @@ def create(
         Texts, typer.Option(metavar="NAME,...", help="Who may use it. By default all.")
     ] = None,
     default_time_limit: Annotated[
-        str, duration_option("--default-time-limit", "For a job that names none.")
+        str, duration_text_option("--default-time-limit", "For a job that names none.")
     ] = "",
-    max_time_limit: Annotated[str, duration_option("--max-time-limit", "The most for any.")] = "",
+    max_time_limit: Annotated[
+        str, duration_text_option("--max-time-limit", "The most for any.")
+    ] = "",
     budget: Annotated[
         Texts, typer.Option(metavar="RESOURCE=HOURS,...", help="What it may use in each period.")
     ] = None,
@@ -125,7 +129,7 @@ def create(
         submitting.print_manifest(placed(namespace), output)
         return
     made = run(
-        lambda client, own: submitting.create(client, kind, placed(own)),
+        lambda client, own: requests.create(client, kind, placed(own), warn),
         kubeconfig,
         context,
         namespace,
@@ -154,7 +158,7 @@ def view(
         if key not in queues and seen.tenant and not kind.namespaced:
             fail(f'namespace "{namespace}" may use no queue "{key}": see `maar queue list`')
         if key not in queues:
-            queues[key] = await require(client, kind, key)
+            queues[key] = await requests.require(client, kind, key)
         if output:
             print_object(queues[key], output)
         else:
@@ -164,7 +168,7 @@ def view(
 
 
 def description(name: str, queues: dict[str, Object], now: float) -> list[str]:
-    from maar.cli.queue_usage import usage_cells
+    from maar.frontend.queue_usage import usage_cells
 
     queue = queues[name]
     spec, annotations = queue.get("spec", {}), queue["metadata"].get("annotations") or {}

@@ -11,8 +11,8 @@ from contextlib import closing
 
 from maar.api import kinds
 from maar.api.dns_names import is_dns_label
-from maar.cli import job_rows
-from maar.cli.text import table
+from maar.frontend import job_rows
+from maar.frontend.text import table
 from maar.kube.quick_client import NotQuickError, QuickClient
 
 _SHORT = {"-n": "--namespace", "-q": "--queue", "-l": "--selector", "-o": "--output"}

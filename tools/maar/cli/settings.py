@@ -6,8 +6,8 @@ import typer
 
 from maar.api import kinds
 from maar.api.kinds import Object
-from maar.cli.connection import printable
 from maar.cli.output import print_yaml
+from maar.frontend.text import printable
 
 app = typer.Typer()
 config = typer.Typer(help="Check and convert scheduler settings.", no_args_is_help=True)

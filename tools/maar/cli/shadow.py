@@ -11,9 +11,9 @@ import typer
 
 from maar.api.kinds import Object
 from maar.cli import connection, options
-from maar.cli.connection import fail, printable
-from maar.cli.output import aligned
+from maar.cli.connection import fail
 from maar.cli.whatif import JsonOutput, input_errors, seconds_of
+from maar.frontend.text import aligned, printable
 
 app = typer.Typer()
 

@@ -1,21 +1,16 @@
 """Creating an object from flags: their checks, `--dry-run`, and admission's warnings."""
 
-import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from maar.api.dns_names import LONGEST_SUBDOMAIN, is_object_name
-from maar.api.kinds import Kind, Object
+from maar.api.kinds import Object
 from maar.api.quantity import parse_quantity
 from maar.api.times import format_duration, parse_duration
-from maar.cli.connection import warn
-from maar.cli.history_queries import seconds_in
 from maar.cli.output import print_object, print_yaml
-
-if TYPE_CHECKING:
-    from maar.kube.client import Client
+from maar.cli.periods import seconds_in
 
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Print the manifest, and send nothing to the cluster.")
@@ -54,7 +49,7 @@ def _duration(text: str) -> str:
     return text
 
 
-def duration_option(flag: str, meaning: str) -> Any:
+def duration_text_option(flag: str, meaning: str) -> Any:
     return typer.Option(flag, callback=_duration, metavar="DURATION", help=meaning)
 
 
@@ -82,17 +77,3 @@ def print_manifest(body: Object, form: str | None) -> None:
         print_object(body, form)
     else:
         print_yaml(body, sort_keys=False)
-
-
-async def create(client: "Client", kind: Kind, body: Object) -> Object:
-    """As strict as kubectl, and with the warnings that it would show."""
-    client.on_warning = _show_warning
-    try:
-        return await client.create(kind, body, fieldValidation="Strict", fieldManager="maar")
-    finally:
-        client.on_warning = None
-
-
-def _show_warning(header: str) -> None:
-    """A header reads `299 - "text"`."""
-    warn(re.sub(r"\\(.)", r"\1", header.partition('"')[2].removesuffix('"')))

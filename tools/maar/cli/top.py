@@ -15,15 +15,14 @@ from maar.cli.connection import (
     IgnoredAllNamespaces,
     Kubeconfig,
     QueueNamespace,
-    describe,
     fail,
     names_of,
-    printable,
-    require,
     run,
 )
 from maar.cli.output import Output, print_list
-from maar.cli.queue_tree import FULL_BAR, branches, frame
+from maar.frontend.queue_tree import FULL_BAR, branches, frame
+from maar.frontend.requests import describe, require
+from maar.frontend.text import printable
 
 if TYPE_CHECKING:
     from maar.explain.queues import QueueView

@@ -17,8 +17,8 @@ from maar.api.keys import SCHEDULER_NAME
 from maar.api.kinds import Object
 from maar.api.times import parse_duration
 from maar.cli import connection, options
-from maar.cli.connection import printable
 from maar.cli.settings import config
+from maar.frontend.text import printable
 
 if TYPE_CHECKING:
     from maar.simulate.inputs.manifests import Manifests
@@ -71,7 +71,7 @@ def simulate(
     output: JsonOutput = None,
 ) -> None:
     """Run Node, Queue and Job manifests through the scheduler in virtual time, with no cluster."""
-    from maar.cli.whatif_text import report_lines
+    from maar.frontend.whatif_text import report_lines
     from maar.simulate.results.report import report_of
     from maar.simulate.results.timeline import timeline_of
     from maar.simulate.world import World
@@ -141,7 +141,7 @@ def preview(
     output: JsonOutput = None,
 ) -> None:
     """Show what these settings would start and evict right now. It changes nothing."""
-    from maar.cli.whatif_text import preview_lines
+    from maar.frontend.whatif_text import preview_lines
     from maar.simulate import preview
     from maar.simulate.inputs.manifests import settings_in
 

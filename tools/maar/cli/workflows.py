@@ -9,10 +9,10 @@ import typer
 from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.api.times import parse_time
-from maar.cli import job_rows
 from maar.cli.connection import AllNamespaces, Context, Kubeconfig, Namespace, Selector, run
 from maar.cli.output import NoHeaders, Output, print_list, print_table
-from maar.cli.text import NONE, age, span
+from maar.frontend import job_rows
+from maar.frontend.text import NONE, age, span
 
 if TYPE_CHECKING:
     from maar.kube.client import Client

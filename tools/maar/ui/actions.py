@@ -7,18 +7,20 @@ from functools import partial
 from maar.api import kinds
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import CONFIG_NAME
-from maar.cli import job, job_run
-from maar.cli.changes import NotDoneError
-from maar.cli.connection import require
-from maar.cli.whatif_text import preview_lines
 from maar.config.file import SettingsError, read_settings
+from maar.frontend import job_actions
+from maar.frontend.requests import NotDoneError, require
+from maar.frontend.whatif_text import preview_lines
 from maar.kube.client import JSON_PATCH, Client, path_of
 from maar.kube.errors import RefusedError
+from maar.kube.logs import Logger
 from maar.snapshot.reading import read_snapshot
 from maar.ui.parts.settings import revision_of
 from maar.ui.reader import Reader
 from maar.ui.request import BadRequestError, Request
 from maar.ui.watches import Watches
+
+log = Logger(__name__)
 
 _Change = Callable[[Client, Object, str], Awaitable[str]]
 
@@ -35,7 +37,7 @@ async def _change_job(change: _Change, watches: Watches, request: Request) -> Ob
 
 
 async def _retry(client: Client, body: Object, namespace: str) -> str:
-    outcome, _ = await job_run.retry_job(client, body, "")
+    outcome, _ = await job_actions.retry_job(client, body, "", log.warning)
     return outcome
 
 
@@ -85,10 +87,10 @@ async def _replace_spec(client: Client, spec: Object, revision: str, **query: st
 
 
 ACTIONS: dict[str, Callable[[Watches, Request], Awaitable[Object]]] = {
-    "suspend": partial(_change_job, job.suspend_job),
-    "resume": partial(_change_job, job.resume_job),
+    "suspend": partial(_change_job, job_actions.suspend_job),
+    "resume": partial(_change_job, job_actions.resume_job),
     "retry": partial(_change_job, _retry),
-    "delete": partial(_change_job, job.delete_job),
+    "delete": partial(_change_job, job_actions.delete_job),
     "preview": _preview,
     "apply": _apply,
 }

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 import msgspec
 
 from maar.api.kinds import Object
-from maar.cli.connection import describe
+from maar.frontend.requests import describe
 from maar.kube.errors import ApiError, ForbiddenError, NotFoundError
 from maar.kube.logs import Logger
 from maar.ui.reader import Reader

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from maar.cli.job_logs import Cursor
+from maar.frontend.log_cursor import Cursor
 from maar.kube.client import Client
 from maar.ui.request import Request
 

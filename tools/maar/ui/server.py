@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from maar.cli.connection import describe
+from maar.frontend.requests import describe
 from maar.kube.client import Client
 from maar.kube.errors import ApiError
 from maar.ui.actions import ACTIONS

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from maar.api.kinds import Object, object_key
 from maar.api.quantity import CPU
 from maar.api.times import format_time, parse_time
-from maar.cli.history_queries import items_of
+from maar.frontend.history_queries import items_of
 from maar.kube.client import Client
 from maar.kube.errors import ForbiddenError
 from maar.ui.parts.timeline import MOST_BARS, SPANS, seconds_shown

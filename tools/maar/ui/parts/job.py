@@ -5,15 +5,15 @@ from contextlib import suppress
 from maar.api import keys, kinds
 from maar.api.kinds import Object
 from maar.api.times import parse_time
-from maar.cli import job_rows
-from maar.cli.connection import require
-from maar.cli.job_attempts import attempt_rows
-from maar.cli.job_devices import device_rows
-from maar.cli.job_pods import Selection, failure_in, has_log, list_pods, statuses_of
-from maar.cli.job_text import last_seen
-from maar.cli.job_topology import domain_rows, partition_rows
 from maar.explain.reading import read_and_explain
 from maar.explain.text import aside_of, details_of, place_text
+from maar.frontend import job_rows
+from maar.frontend.job_attempts import attempt_rows
+from maar.frontend.job_devices import device_rows
+from maar.frontend.job_pods import Selection, failure_in, has_log, list_pods, statuses_of
+from maar.frontend.job_text import last_seen
+from maar.frontend.job_topology import domain_rows, partition_rows
+from maar.frontend.requests import require
 from maar.kube.client import Client
 from maar.kube.errors import ForbiddenError
 from maar.ui.parts.jobs import row_of

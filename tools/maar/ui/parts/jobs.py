@@ -8,8 +8,8 @@ from typing import Any
 from maar.api import keys
 from maar.api.kinds import Object, key_of
 from maar.api.times import parse_time
-from maar.cli import job_rows
-from maar.cli.job_rows import phase_of, queue_of
+from maar.frontend import job_rows
+from maar.frontend.job_rows import phase_of, queue_of
 from maar.kube.client import Client
 from maar.ui.parts.visible import Work, read_work
 from maar.ui.request import Request

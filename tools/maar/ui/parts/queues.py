@@ -7,12 +7,12 @@ from maar.api import keys, kinds
 from maar.api.budgets import Budget
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import CPU, MEMORY, PODS
-from maar.cli import job_rows
-from maar.cli.queue_tree import Branch, branches, state_of, waiting_in
-from maar.cli.queue_usage import usage_of
 from maar.explain.findings import name_of
 from maar.explain.queues import read_queues
 from maar.explain.snapshot_run import SnapshotRun
+from maar.frontend import job_rows
+from maar.frontend.queue_tree import Branch, branches, state_of, waiting_in
+from maar.frontend.queue_usage import usage_of
 from maar.kube.client import Client
 from maar.kube.errors import ForbiddenError
 from maar.scheduler.cache.gangs import Gang

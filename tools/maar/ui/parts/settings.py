@@ -5,7 +5,7 @@ import yaml
 from maar.api import kinds
 from maar.api.kinds import Object
 from maar.api.schedulerconfig import CONFIG_NAME, SchedulerConfigSpec
-from maar.cli.connection import require
+from maar.frontend.requests import require
 from maar.kube.client import Client
 from maar.ui.request import Request
 

@@ -8,7 +8,7 @@ import msgspec
 from maar.api import keys, kinds
 from maar.api.kinds import Object, key_of
 from maar.api.times import parse_duration, parse_time
-from maar.cli import job_rows
+from maar.frontend import job_rows
 from maar.kube.client import Client
 from maar.scheduler.cache.checkpoint import Checkpoint
 from maar.ui.parts.jobs import gpu_count, predicted_start, state_of

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from maar.api import kinds
 from maar.api.kinds import Kind, Object, key_of
-from maar.cli.job_rows import group_key
+from maar.frontend.job_rows import group_key
 from maar.kube.client import Client
 from maar.kube.errors import ForbiddenError, NotFoundError
 

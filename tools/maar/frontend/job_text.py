@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from maar.api import keys
 from maar.api.kinds import Object
-from maar.cli.job_rows import (
+from maar.frontend.job_rows import (
     duration_of,
     gpus_of,
     last_retry,
@@ -16,7 +16,7 @@ from maar.cli.job_rows import (
     state_of,
     submitter_of,
 )
-from maar.cli.text import NONE, age, aligned, pairs, printable, section
+from maar.frontend.text import NONE, age, aligned, pairs, printable, section
 
 _POD_PHASES = ("Pending", "Running", "Succeeded", "Failed")
 _MOST_EVENTS = 15

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from maar.api import keys, kinds
 from maar.api.kinds import Object
-from maar.cli.connection import fail
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -39,14 +38,16 @@ class Selection:
     rank: int | None = None
     container: str = ""
 
-    def check(self, job: Object) -> None:
+    def fault(self, job: Object) -> str:
+        """Why it names nothing in the Job, if so."""
         subject, sizes = f'job "{job["metadata"]["name"]}"', self._sizes(job)
         if self.task and not sizes:
             choices = ", ".join(Selection()._sizes(job))
-            fail(f'{subject} has no task "{self.task}": it has {choices}')
+            return f'{subject} has no task "{self.task}": it has {choices}'
         if self.rank is not None and self.rank >= (size := sum(sizes.values())):
             within = f'task "{self.task}"' if self.task else subject
-            fail(f"--rank {self.rank} is too high: {within} has {size} pods, counted from 0")
+            return f"--rank {self.rank} is too high: {within} has {size} pods, counted from 0"
+        return ""
 
     def size(self, job: Object) -> int:
         return 1 if self.rank is not None else sum(self._sizes(job).values())

@@ -8,7 +8,7 @@ from maar.api import cards, keys
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import amount_of
 from maar.api.times import parse_time
-from maar.cli.text import NONE, age, span
+from maar.frontend.text import NONE, age, span
 
 ENDED = ("Completed", "Failed", "Terminated", "Aborted")
 _GPUS = (cards.VGPU_NUMBER, cards.GPU_NUMBER, "gpu.intel.com/i915", "gpu.intel.com/xe")

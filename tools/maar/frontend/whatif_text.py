@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import yaml
 
 from maar.api.kinds import Object
-from maar.cli.output import aligned
+from maar.frontend.text import aligned
 from maar.simulate.results.tables import queue_rows, summary_rows
 from maar.snapshot.omissions import IF_NO_DIFFERENCE, heading_lines
 

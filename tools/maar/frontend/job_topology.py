@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from maar.api import keys, kinds
 from maar.api.kinds import Object
 from maar.api.spans import Span, decode_spans
-from maar.cli.output import NONE
+from maar.frontend.text import NONE
 
 if TYPE_CHECKING:
     from maar.kube.client import Client

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from maar.api import cards, keys
 from maar.api.kinds import Object, key_of
 from maar.api.quantity import CPU, MEMORY, PODS, Amounts, amounts_of, format_amount
-from maar.cli.output import table
+from maar.frontend.text import table
 
 _BAR_WIDTH = 8
 FULL_BAR = f"[{'#' * _BAR_WIDTH}]"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from maar.api.kinds import Object, key_of
 from maar.api.times import format_time, parse_time
-from maar.cli.connection import describe
-from maar.cli.job_pods import failure_in, list_pods, statuses_of
-from maar.cli.job_rows import ENDED, last_retry, phase_of, state_of
-from maar.cli.text import NONE, aligned, log_lines, printable
+from maar.frontend.job_pods import failure_in, list_pods, statuses_of
+from maar.frontend.job_rows import ENDED, last_retry, phase_of, state_of
+from maar.frontend.requests import describe
+from maar.frontend.text import NONE, aligned, log_lines, printable
 from maar.jobs.attempts import (
     FAILED,
     FAILURES_ENTRY,

@@ -9,7 +9,7 @@ from maar.api.kinds import Object, key_of
 from maar.api.quantity import PODS
 from maar.api.queue_usage import QueueUsage, Use, format_hours
 from maar.api.times import format_time
-from maar.cli.output import NONE, pairs
+from maar.frontend.text import NONE, pairs
 
 
 def _annotations(queue: Object) -> Mapping[str, str]:
