@@ -24,7 +24,7 @@ _LANES = 2
 """How many workers start each shared fixture. Its files are dealt out among them."""
 _LONGEST_FIRST = (
     "cluster",
-    "test_operator_process",
+    "operator_process",
     "control_plane",
     "test_up_and_down",
     "test_availability",
@@ -48,7 +48,10 @@ def pytest_collection_modifyitems(items):
     lanes = {fixture: {} for fixture in _SHARED_FIXTURES}
     ranks = {}
     for item in items:
-        group, rank = item.path.relative_to(ROOT).with_suffix("").as_posix(), item.path.stem
+        # The files of a package share its fixtures, so one worker takes them all.
+        package = item.getparent(pytest.Package)
+        path = package.path if package else item.path
+        group, rank = path.relative_to(ROOT).with_suffix("").as_posix(), path.stem
         if fixture := next((each for each in lanes if each in item.fixturenames), None):
             files = lanes[fixture]
             group, rank = f"{fixture}-{files.setdefault(item.path, len(files) % _LANES)}", fixture

@@ -1,4 +1,4 @@
-"""A researcher's day, with only maar-view and maar-edit in one namespace."""
+"""`maar job run`, `logs`, `view`, `wait`, `retry` and `exec`."""
 
 import json
 import os
@@ -12,55 +12,18 @@ from contextlib import closing, contextmanager
 from http.client import HTTPSConnection
 
 import pytest
-import yaml
 
 from maar.api import keys, kinds
-from maar.cli import quick_list
-from maar.kube.errors import ForbiddenError
 from maar.local.children import LOOPBACK
 from maar.local.cluster import LocalCluster
 from tests.support import objects, waiting
 from tests.support.cli import maar, printed, refusal, rows_in
 from tests.support.objects import GPU
 from tests.support.queues import Queues
+from tests.support.researchers import user_in
 from tests.support.waiting import wait_until
 
 ENDS = f"--annotation {keys.SIMULATED_RUN_TIME}=0s"
-
-
-def user_in(cluster, namespace, name, *roles):
-    user = cluster.as_user(name)
-    for role in roles:
-        binding = {
-            "metadata": {"name": f"{name}-{role}", "namespace": namespace},
-            "roleRef": {
-                "apiGroup": "rbac.authorization.k8s.io",
-                "kind": "ClusterRole",
-                "name": role,
-            },
-            "subjects": [{"kind": "User", "name": name}],
-        }
-        cluster.kube.create(
-            kinds.Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"), binding
-        )
-    config = yaml.safe_load(user.kubeconfig.read_text())
-    config["contexts"][0]["context"]["namespace"] = namespace
-    user.kubeconfig.write_text(yaml.safe_dump(config))
-    waiting.once_accepted(
-        lambda: user.list(kinds.POD if "maar-edit" in roles else kinds.JOB, namespace),
-        ForbiddenError,
-    )
-    return user
-
-
-@pytest.fixture
-def ann(cluster, namespace):
-    return user_in(cluster, namespace, "ann", "maar-view", "maar-edit")
-
-
-@pytest.fixture
-def me(ann):
-    return ann.kubeconfig
 
 
 @contextmanager
@@ -263,75 +226,6 @@ def test_exec_needs_its_role_and_hands_over_to_kubectl(cluster, namespace, me, m
     assert calls[0][-5:] == ["j-worker-1", "--", "ls", "-n", "$(A)"]
 
 
-def submitter_of(body):
-    return body["metadata"].get("annotations", {}).get(keys.SUBMITTER)
-
-
-def forged(body, name="eve"):
-    return body | {"metadata": body["metadata"] | {"annotations": {keys.SUBMITTER: name}}}
-
-
-def test_nobody_forges_changes_or_removes_a_submitter(cluster, namespace, ann):
-    bob = user_in(cluster, namespace, "bob", "maar-edit")
-    job = ann.create(kinds.JOB, forged(objects.job("j", namespace)))
-    own = f"{namespace}/j-{job['metadata']['uid']}"
-    assert submitter_of(wait_until(lambda: ann.get(kinds.POD_GROUP, own))) == "ann"
-    ann.create(kinds.POD_GROUP, forged(objects.pod_group("g", namespace)))
-    for kind, key in (
-        (kinds.JOB, f"{namespace}/j"),
-        (kinds.POD_GROUP, f"{namespace}/g"),
-        (kinds.POD_GROUP, own),
-    ):
-        for annotations in ({keys.SUBMITTER: "bob"}, {keys.SUBMITTER: None}, None):
-            assert (
-                submitter_of(bob.patch(kind, key, {"metadata": {"annotations": annotations}}))
-                == "ann"
-            )
-
-
-def test_a_workflows_jobs_belong_to_whoever_wrote_what_it_runs(cluster, namespace, ann, me):
-    bob, spec = user_in(cluster, namespace, "bob", "maar-edit"), objects.job("j")["spec"]
-    metadata, key = {"name": "w", "namespace": namespace}, f"{namespace}/w"
-    try:
-        ann.create(kinds.JOB_TEMPLATE, {"metadata": metadata, "spec": spec})
-        ann.create(
-            kinds.JOB_FLOW, forged({"metadata": metadata, "spec": {"flows": [{"name": "w"}]}})
-        )
-        assert submitter_of(wait_until(lambda: ann.get(kinds.JOB, f"{key}-w"))) == "ann"
-        schedule = {"schedule": "@yearly", "jobTemplate": forged({"metadata": {}, "spec": spec})}
-        ann.create(kinds.CRON_JOB, forged({"metadata": metadata, "spec": schedule}))
-        assert submitter_of(bob.patch(kinds.CRON_JOB, key, {"spec": {"suspend": True}})) == "ann"
-        change = {"spec": {"suspend": False, "jobTemplate": {"spec": {"maxRetry": 9}}}}
-        assert submitter_of(bob.patch(kinds.CRON_JOB, key, change)) == "bob"
-        (cron,), (flow,), (template,) = (
-            rows_in(printed(me, f"{each} list")) for each in ("cronjob", "jobflow", "jobtemplate")
-        )
-        assert (cron["SCHEDULE"], cron["SUBMITTER"], cron["NEXT"][0].isdecimal()) == (
-            "@yearly",
-            "bob",
-            True,
-        )
-        assert (flow["COMPLETED"], flow["SUBMITTER"], template["PODS"]) == (
-            "0/1",
-            "ann",
-            str(spec["tasks"][0]["replicas"]),
-        )
-    finally:
-        for kind in kinds.WORKFLOWS:
-            ann.delete(kind, key)
-
-
-@pytest.mark.extended
-def test_a_submitter_cannot_be_changed_while_the_webhook_is_down(private_cluster):
-    ann = user_in(private_cluster, "default", "ann", "maar-edit")
-    ann.create(kinds.JOB, objects.job("j", "default"))
-    private_cluster.children["webhook"].stop()
-    for name in ("eve", None):
-        with pytest.raises(ForbiddenError, match="record of who sent this"):
-            ann.patch(kinds.JOB, "default/j", {"metadata": {"annotations": {keys.SUBMITTER: name}}})
-    ann.patch(kinds.JOB, "default/j", {"metadata": {"annotations": {"note": "still works"}}})
-
-
 @pytest.mark.extended
 def test_following_outlives_the_kubelet_and_repeats_no_line(tools, tmp_path):
     with LocalCluster(tmp_path, tools, nodes=1) as cluster:
@@ -390,95 +284,3 @@ def test_a_job_that_can_never_start_is_accepted_with_a_warning(cluster, namespac
         in maar(me, "job run j --image a --gpus 5").stderr
     )
     assert maar(me, "job run fits --image a --gpus 4 --replicas 4").stderr == ""
-
-
-def test_queues_are_created_viewed_and_deleted(cluster, namespace, me):
-    admin, name = cluster.kubeconfig, f"{namespace}-q"
-    flags = f"--weight 3 --capability {GPU}=8,cpu=64 --allowed-namespaces {namespace}"
-    flags += f" --max-time-limit 8h --budget {GPU}=100"
-    assert "forbidden" in refusal(me, f"queue create {name}")
-    assert printed(admin, f"queue create {name} {flags}") == f'queue "{name}" created\n'
-    try:
-        printed(me, f"job run j --image a --gpus 2 -q {name}")
-
-        def shows(*texts):
-            words = " ".join(printed(admin, f"queue view {name}").split())
-            return all(text in words for text in texts)
-
-        wait_until(lambda: shows("Running: 1", f"{GPU} 2 <none> <none> 8"))
-        assert shows("Weight: 3", "Maximum time limit: 8h", f"Budget hours: {GPU}=", "/100")
-        wait_until(lambda: "Weight: 3" in " ".join(maar(me, f"queue view {name}").stdout.split()))
-        assert "may use no queue" in refusal(me, "queue view absent")
-        assert "has 1 running and 0 waiting" in refusal(admin, f"queue delete {name}")
-        printed(me, "job delete j")
-        wait_until(lambda: shows("Running: 0", "Waiting: 0"))
-        assert printed(admin, f"queue delete {name}") == f'queue "{name}" deleted\n'
-        assert "not found" in refusal(admin, f"queue view {name}")
-        assert "built in" in refusal(admin, "queue delete default --force")
-    finally:
-        cluster.kube.delete(kinds.QUEUE, name)
-
-
-def test_a_tenant_keeps_a_queue_of_its_own(namespace, me):
-    assert printed(me, f"queue create namespace/own --capability {GPU}=1").endswith("created\n")
-    try:
-        assert f"{GPU} 0 <none> <none> 1" in " ".join(
-            printed(me, "queue view namespace/own").split()
-        )
-        warning = maar(me, "job run j --image a --gpus 2 -q namespace/own").stderr
-        assert f'queue "{namespace}/own" is capped at 1' in warning
-    finally:
-        assert printed(me, "queue delete namespace/own --force").endswith("deleted\n")
-
-
-def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me, capsys, tmp_path):
-    def steady(text):
-        return [
-            {k: v for k, v in row.items() if k not in ("AGE", "DURATION")} for row in rows_in(text)
-        ]
-
-    printed(me, "job run a --image a --label team=x")
-    printed(cluster.kubeconfig, f"job run b --image a --gpus 9 -n {namespace}")
-    wait_until(lambda: "Running" in (text := printed(me, "job list")) and GPU in text)
-    for flags in ("", "--mine", "-o wide", "-l team=x --queue=default"):
-
-        def agrees(flags=flags):
-            assert quick_list.list_jobs(f"--kubeconfig {me} job list {flags}".split())
-            return steady(capsys.readouterr().out) == steady(printed(me, f"job list {flags}"))
-
-        wait_until(agrees)
-    for flags in ("-A", "-w", "-o json", "-n a/b", "--context absent", "-l ==", "--help", "extra"):
-        assert not quick_list.list_jobs(f"job list --kubeconfig={me} {flags}".split())
-        assert capsys.readouterr() == ("", "")
-
-    config = yaml.safe_load(
-        cluster.service_account_kubeconfig("maar-system", "maar-operator").read_text()
-    )
-    reply = json.dumps({"status": config["users"][0]["user"]})
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": [reply]}
-    for user, is_quick in (({"exec": plugin}, True), ({"exec": plugin, "as": "ann"}, False)):
-        config["users"][0]["user"] = user
-        (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
-        assert quick_list.list_jobs(["job", "list", "-A", f"--kubeconfig={path}"]) == is_quick
-
-
-def test_a_plain_list_imports_nothing_slow(me):
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "maar.cli",
-        "job",
-        "list",
-        f"--kubeconfig={me}",
-    ]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    assert lines[-1].startswith("No jobs found")
-    assert not {line.split()[-1] for line in lines} & {
-        "aiohttp",
-        "asyncio",
-        "kubernetes",
-        "pydantic",
-        "typer",
-    }
