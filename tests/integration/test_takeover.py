@@ -12,12 +12,12 @@ from maar.api import keys, kinds
 from maar.api.crds import RESOURCES, definitions
 from maar.api.job import Job
 from maar.cli.main import app
-from maar.doctor.findings import WEBHOOK_CONFIGURATIONS
 from maar.jobs.pods import PodBuilder
 from maar.kube.client import JSON_PATCH, path_of
 from maar.kube.errors import InvalidError
 from maar.local.children import LOOPBACK, reserve_port
 from maar.local.cluster import NAMESPACE, LocalCluster
+from maar.webhooks.trust import CONFIGURATIONS
 from tests.support import objects, volcano
 from tests.support.crd_files import volcano_crds, volcano_workflow_crds
 from tests.support.hwameistor_hook import HWAMEISTOR_HOOK
@@ -27,7 +27,7 @@ TEAM = "team"
 STANDING_BY = "Standing by until Volcano"
 PARTS = [volcano.scheduler(), volcano.controller()]
 CHILDREN = (kinds.POD, kinds.SECRET, kinds.CONFIG_MAP, kinds.SERVICE, kinds.NETWORK_POLICY)
-MUTATING, VALIDATING = WEBHOOK_CONFIGURATIONS
+MUTATING, VALIDATING = CONFIGURATIONS
 BINDING = kinds.Kind(
     "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", False
 )

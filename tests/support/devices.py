@@ -5,10 +5,12 @@ from itertools import count
 
 from maar.api import cards, kinds
 from maar.api.quantity import parse_quantity
+from maar.pods.phases import is_finished
 from maar.scheduler.devices.claims import bodies
 from maar.scheduler.devices.claims.allocation import ClaimAllocation
 from maar.scheduler.devices.claims.manager import Claims
 from tests.support import objects
+from tests.support.claims import results_of
 from tests.support.world import World
 
 DRIVER = "gpu.example.com"
@@ -148,7 +150,7 @@ class DeviceWorld(World):
             result
             for body in self.stored(kinds.RESOURCE_CLAIM).values()
             if any(each["uid"] in uids for each in _consumers(body))
-            for result in _results(body)
+            for result in results_of(body)
         ]
 
     def devices(self, name):
@@ -171,7 +173,7 @@ class DeviceWorld(World):
         if kind is kinds.POD and (statuses := self._make_claims(body)):
             status = body.get("status", {}) | {"resourceClaimStatuses": statuses}
             body = super().put(kind, body | {"status": status})
-        if kind is kinds.POD and self.deallocates and _has_ended(body):
+        if kind is kinds.POD and self.deallocates and is_finished(body):
             self.deallocate()
         return body
 
@@ -181,7 +183,7 @@ class DeviceWorld(World):
             self.deallocate()
 
     def deallocate(self):
-        live = {body["metadata"]["uid"] for body in self.pods.values() if not _has_ended(body)}
+        live = {body["metadata"]["uid"] for body in self.pods.values() if not is_finished(body)}
         for key, body in self.stored(kinds.RESOURCE_CLAIM).items():
             left = [each for each in _consumers(body) if each["uid"] in live]
             if any(each["uid"] not in live for each in body["metadata"].get("ownerReferences", ())):
@@ -261,7 +263,9 @@ class DeviceWorld(World):
                 offered |= {
                     (*pool, each["name"], k): v["value"] for k, v in each["counters"].items()
                 }
-        results = [r for body in self.stored(kinds.RESOURCE_CLAIM).values() for r in _results(body)]
+        results = [
+            r for body in self.stored(kinds.RESOURCE_CLAIM).values() for r in results_of(body)
+        ]
         used, holders = Counter(), Counter()
         for each in results:
             key = each["driver"], each["pool"], each["device"]
@@ -286,7 +290,7 @@ class DeviceWorld(World):
         }
         shares = {}
         for body in self.pods.values():
-            if body["spec"].get("nodeName") and not _has_ended(body):
+            if body["spec"].get("nodeName") and not is_finished(body):
                 told = _or_none(
                     cards.parse_shares, body["metadata"]["annotations"].get(cards.IDS, "")
                 )
@@ -305,13 +309,5 @@ def _or_none(parse, text):
         return []
 
 
-def _has_ended(pod):
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-
-
 def _consumers(claim):
     return claim.get("status", {}).get("reservedFor", [])
-
-
-def _results(claim):
-    return claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])

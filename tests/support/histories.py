@@ -277,3 +277,11 @@ class History:
             if amount * size + aside > min(total, cap.get(name, total)):
                 return False
         return True
+
+
+def restart(world):
+    """Checks that the new scheduler decides nothing and writes nothing."""
+    world.write_status()
+    before = list(world.log)
+    world.restart()
+    assert (world.write_status(), world.log) == ([], before)

@@ -22,16 +22,13 @@ from maar.kube.client import Client, decode_reply, path_of
 from maar.kube.errors import ApiError
 from maar.kube.logs import Logger
 from maar.kube.metrics import Exporter
+from maar.kube.reviews import ACCESS_REVIEW, TOKEN_REVIEW
 
 log = Logger(__name__)
 
 K = TypeVar("K")
 V = TypeVar("V")
 
-TOKEN_REVIEW = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
-ACCESS_REVIEW = Kind(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
-)
 
 _TOKEN = re.compile(r"[!-~]+")
 _MOST_REMEMBERED = 1024

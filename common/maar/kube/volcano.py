@@ -16,7 +16,7 @@ from maar.kube.client import Client
 from maar.kube.errors import ApiError
 from maar.kube.informer import Informer
 from maar.kube.logs import Logger
-from maar.kube.volcano_components import Rival
+from maar.kube.volcano_components import VolcanoObject
 
 log = Logger(__name__)
 
@@ -48,7 +48,7 @@ class VolcanoWatch:
             ),
         ]
         self._renewals: dict[str, str] = {}
-        self._found: list[Rival] = []
+        self._found: list[VolcanoObject] = []
         self._reported: list[str] = []
         self._remind_at = 0.0
 
@@ -83,7 +83,7 @@ class VolcanoWatch:
                         "Maar must be able to list and watch Deployments and Leases"
                     )
 
-    async def _look(self) -> list[Rival]:
+    async def _look(self) -> list[VolcanoObject]:
         now = time.monotonic()
         stored = (each for informer in self._informers for each in informer.store.objects.values())
         found = self._found = await volcano_components.credible(
@@ -91,9 +91,9 @@ class VolcanoWatch:
         )
         if found or self.absent.is_set():
             return found
-        return await volcano_components.credible(self._client, await _pod_rivals(self._client))
+        return await volcano_components.credible(self._client, await _volcano_pods(self._client))
 
-    def _report(self, found: list[Rival]) -> None:
+    def _report(self, found: list[VolcanoObject]) -> None:
         names = sorted(map(str, found))
         if names and (names != self._reported or time.monotonic() >= self._remind_at):
             log.warning("Standing by until Volcano's scheduler and controller stop", running=names)
@@ -105,12 +105,12 @@ class VolcanoWatch:
         (self.present if names else self.absent).set()
         self.known.set()
 
-    def _decode_lease(self, raw: bytes) -> Rival | None:
+    def _decode_lease(self, raw: bytes) -> VolcanoObject | None:
         body = msgspec.json.decode(raw)
         key, renewed = key_of(body), body.get("spec", {}).get("renewTime", "")
         just_renewed = self._renewals.get(key, renewed) != renewed
         self._renewals[key] = renewed
-        return volcano_components.lease_rival(body, just_renewed=just_renewed)
+        return volcano_components.from_lease(body, just_renewed=just_renewed)
 
 
 @asynccontextmanager
@@ -146,15 +146,15 @@ def outlasting_volcano(
     return again
 
 
-async def running_volcano(client: Client) -> list[Rival]:
+async def running_volcano(client: Client) -> list[VolcanoObject]:
     """One look, for a command that does not stay."""
     suspects = [
-        volcano_components.deployment_rival(each) for each in await client.list(kinds.DEPLOYMENT)
+        volcano_components.from_deployment(each) for each in await client.list(kinds.DEPLOYMENT)
     ]
     for name in volcano_components.LEASE_NAMES:
         leases = await client.list(kinds.LEASE, fieldSelector=f"metadata.name={name}")
-        suspects += map(volcano_components.lease_rival, leases)
-    suspects += await _pod_rivals(client)
+        suspects += map(volcano_components.from_lease, leases)
+    suspects += await _volcano_pods(client)
     return await volcano_components.credible(client, list(filter(None, suspects)))
 
 
@@ -167,10 +167,10 @@ def _give_way() -> None:
     raise VolcanoReturnedError
 
 
-async def _pod_rivals(client: Client) -> list[Rival]:
+async def _volcano_pods(client: Client) -> list[VolcanoObject]:
     pods = await client.list(kinds.POD, labelSelector=volcano_components.POD_SELECTOR)
-    return [rival for pod in pods if (rival := volcano_components.pod_rival(pod))]
+    return [part for pod in pods if (part := volcano_components.from_pod(pod))]
 
 
-def _decode_deployment(raw: bytes) -> Rival | None:
-    return volcano_components.deployment_rival(msgspec.json.decode(raw))
+def _decode_deployment(raw: bytes) -> VolcanoObject | None:
+    return volcano_components.from_deployment(msgspec.json.decode(raw))

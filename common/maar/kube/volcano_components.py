@@ -8,10 +8,12 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from maar.api import kinds
-from maar.api.kinds import Kind, Object, key_of, split_key
+from maar.api.kinds import Object, key_of, split_key
 from maar.api.selectors import NOTHING, Selector, matches, selector_of
 from maar.api.times import parse_time
 from maar.kube.client import Client
+from maar.kube.reviews import ACCESS_REVIEW
+from maar.pods.phases import is_finished
 
 LEASE_NAMES = ("volcano", "vc-controller-manager")
 _APPS = ("volcano-scheduler", "volcano-controller")
@@ -24,9 +26,6 @@ _ADMINISTRATORS_NAMESPACE = "kube-system"
 _USUAL_NAMESPACE = "volcano-system"
 _DEFAULT_LEASE_SECONDS = 15
 
-_ACCESS_REVIEW = Kind(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
-)
 # None names a namespace, so only a ClusterRoleBinding grants them. No role for tenants has the
 # first, and either of the others is enough to run pods anywhere without Maar.
 _KEEPS_QUEUES = {
@@ -40,7 +39,7 @@ _BINDS_PODS = _CREATES_PODS | {"subresource": "binding"}
 
 
 @dataclass(frozen=True, slots=True)
-class Rival:
+class VolcanoObject:
     """An object which shows that a part of Volcano runs."""
 
     kind: str
@@ -62,7 +61,7 @@ class Rival:
         return f"{self.kind} {self.key}"
 
 
-def deployment_rival(body: Object) -> Rival | None:
+def from_deployment(body: Object) -> VolcanoObject | None:
     template = body["spec"]["template"]
     is_volcanos = (
         body["metadata"]["name"] in _DEPLOYMENT_NAMES
@@ -72,17 +71,17 @@ def deployment_rival(body: Object) -> Rival | None:
     pods = body.get("status", {}).get("replicas", 0)
     if not is_volcanos or not (body["spec"].get("replicas") or pods):
         return None
-    rival = _running("Deployment", body, template["spec"])
-    return rival and replace(rival, selector=selector_of(body["spec"].get("selector")), pods=pods)
+    part = _running("Deployment", body, template["spec"])
+    return part and replace(part, selector=selector_of(body["spec"].get("selector")), pods=pods)
 
 
-def pod_rival(body: Object) -> Rival | None:
+def from_pod(body: Object) -> VolcanoObject | None:
     """For a pod that POD_SELECTOR finds. One that is being deleted outlasts its Deployment."""
-    may_run = body["spec"].get("nodeName") and not _has_ended(body)
+    may_run = body["spec"].get("nodeName") and not is_finished(body)
     return _running("Pod", body, body["spec"]) if may_run else None
 
 
-def lease_rival(body: Object, *, just_renewed: bool = False) -> Rival | None:
+def from_lease(body: Object, *, just_renewed: bool = False) -> VolcanoObject | None:
     """For a Lease in LEASE_NAMES. Volcano never releases one, so only its age tells.
 
     A renewal that was seen to happen is timed on our own clock, whatever the holder's says.
@@ -98,12 +97,12 @@ def lease_rival(body: Object, *, just_renewed: bool = False) -> Rival | None:
         return None
     age = 0 if just_renewed else max(time.time() - parse_time(spec["renewTime"]), 0)
     left = spec.get("leaseDurationSeconds", _DEFAULT_LEASE_SECONDS) - age
-    return Rival("Lease", key_of(body), until=time.monotonic() + left) if left > 0 else None
+    return VolcanoObject("Lease", key_of(body), until=time.monotonic() + left) if left > 0 else None
 
 
 async def credible(
-    client: Client, suspects: Sequence[Rival], *, known: Collection[Rival] = ()
-) -> list[Rival]:
+    client: Client, suspects: Sequence[VolcanoObject], *, known: Collection[VolcanoObject] = ()
+) -> list[VolcanoObject]:
     """Any tenant can give an object Volcano's name, and that must not stop everybody's work.
 
     `known` is the last answer. A Deployment in it still counts while its pod is replaced.
@@ -112,13 +111,13 @@ async def credible(
     entitled = {each for each in accounts if await _has_volcanos_rights(client, *each)}
     proven = {(each.key, each.account) for each in known if each.kind == "Deployment"}
 
-    async def counts(rival: Rival) -> bool:
-        if rival.namespace == _ADMINISTRATORS_NAMESPACE:
+    async def counts(part: VolcanoObject) -> bool:
+        if part.namespace == _ADMINISTRATORS_NAMESPACE:
             return True
-        if not any((rival.namespace, name) in entitled for name in _accounts_behind(rival)):
+        if not any((part.namespace, name) in entitled for name in _accounts_behind(part)):
             return False
-        needs_proof = rival.kind == "Deployment" and (rival.key, rival.account) not in proven
-        return not needs_proof or await _has_pod(client, rival)
+        needs_proof = part.kind == "Deployment" and (part.key, part.account) not in proven
+        return not needs_proof or await _has_pod(client, part)
 
     return [each for each in suspects if await counts(each)]
 
@@ -134,16 +133,16 @@ async def account_may(client: Client, namespace: str, account: str, action: Obje
         ],
         "resourceAttributes": action,
     }
-    return bool((await client.create(_ACCESS_REVIEW, {"spec": spec}))["status"]["allowed"])
+    return bool((await client.create(ACCESS_REVIEW, {"spec": spec}))["status"]["allowed"])
 
 
-def _accounts_behind(rival: Rival) -> Sequence[str]:
+def _accounts_behind(part: VolcanoObject) -> Sequence[str]:
     """A Lease does not say who holds it. Volcano's chart names accounts as it does Deployments."""
-    if rival.namespace == _ADMINISTRATORS_NAMESPACE:
+    if part.namespace == _ADMINISTRATORS_NAMESPACE:
         return ()
-    if rival.account:
-        return (rival.account,)
-    return _DEPLOYMENT_NAMES if rival.namespace == _USUAL_NAMESPACE else ()
+    if part.account:
+        return (part.account,)
+    return _DEPLOYMENT_NAMES if part.namespace == _USUAL_NAMESPACE else ()
 
 
 async def _has_volcanos_rights(client: Client, namespace: str, account: str) -> bool:
@@ -151,24 +150,20 @@ async def _has_volcanos_rights(client: Client, namespace: str, account: str) -> 
     return await may(_KEEPS_QUEUES) and (await may(_BINDS_PODS) or await may(_CREATES_PODS))
 
 
-async def _has_pod(client: Client, deployment: Rival) -> bool:
+async def _has_pod(client: Client, deployment: VolcanoObject) -> bool:
     """A Deployment can name any account. Only a pod shows that admission let it be used."""
     of_account = f"spec.serviceAccountName={deployment.account}"
     return any(
-        matches(deployment.selector, pod["metadata"].get("labels", {})) and not _has_ended(pod)
+        matches(deployment.selector, pod["metadata"].get("labels", {})) and not is_finished(pod)
         for pod in await client.list(kinds.POD, deployment.namespace, fieldSelector=of_account)
     )
 
 
-def _has_ended(pod: Object) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-
-
-def _running(kind: str, body: Object, pod: Object) -> Rival | None:
+def _running(kind: str, body: Object, pod: Object) -> VolcanoObject | None:
     # Maar's image can be put into Volcano's own Deployment.
     if "maar" in _programs(pod):
         return None
-    return Rival(kind, key_of(body), pod.get("serviceAccountName") or "default")
+    return VolcanoObject(kind, key_of(body), pod.get("serviceAccountName") or "default")
 
 
 def _programs(pod: Object) -> set[str]:

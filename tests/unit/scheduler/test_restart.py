@@ -6,18 +6,10 @@ import pytest
 
 from maar.api import keys, kinds
 from tests.support import eviction_histories
-from tests.support.histories import History
+from tests.support.histories import History, restart
 from tests.support.objects import node
 from tests.support.seeds import seeds
 from tests.support.world import World, policy
-
-
-def restart(world):
-    """Checks that the new scheduler decides nothing and writes nothing."""
-    world.write_status()
-    before = list(world.log)
-    world.restart()
-    assert (world.write_status(), world.log) == ([], before)
 
 
 @pytest.mark.parametrize("seed", seeds(2, 5))

@@ -3,8 +3,13 @@
 import typer
 
 from maar.cli.connection import Context, Kubeconfig, run
+from maar.frontend.text import printable
 
 app = typer.Typer()
+
+
+def _say(line: str) -> None:
+    typer.echo(printable(line))
 
 
 @app.command()
@@ -15,5 +20,5 @@ def doctor(kubeconfig: Kubeconfig = None, context: Context = "") -> None:
     """
     from maar.doctor.report import examine
 
-    is_sound = run(lambda client, _: examine(client, typer.echo), kubeconfig, context)
+    is_sound = run(lambda client, _: examine(client, _say), kubeconfig, context)
     raise typer.Exit(0 if is_sound else 1)

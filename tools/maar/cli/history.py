@@ -10,7 +10,7 @@ from maar.api import kinds
 from maar.api.keys import SCHEDULER_NAME
 from maar.api.kinds import Object
 from maar.cli import history_text, options
-from maar.cli.connection import Context, Kubeconfig, Namespace, names_of, run
+from maar.cli.connection import AllNamespaces, Context, Kubeconfig, Namespace, names_of, run
 from maar.cli.history_text import warn_of_gap
 from maar.cli.job import job
 from maar.cli.output import NoHeaders, print_document, print_table
@@ -36,14 +36,13 @@ Queue = Annotated[
     typer.Option("-q", "--queue", autocompletion=names_of(kinds.QUEUE), help="Only this queue's."),
 ]
 User = Annotated[str, typer.Option("--user", help="Only what this user submitted.")]
-Everywhere = Annotated[bool, typer.Option("-A", "--all-namespaces", help="In every namespace.")]
 
 
 @job.command("history")
 def job_history(
     name: Annotated[str, typer.Argument(metavar="[NAME]", help="A Job, or any other gang.")] = "",
     namespace: Namespace = "",
-    everywhere: Everywhere = False,
+    everywhere: AllNamespaces = False,
     since: Since = None,
     until: Until = None,
     queue: Queue = "",
@@ -108,7 +107,7 @@ def usage(
             "-n", "--namespace", help="By default all if you may, and else the context's."
         ),
     ] = "",
-    everywhere: Everywhere = False,
+    everywhere: AllNamespaces = False,
     queue: Queue = "",
     user: User = "",
     output: Annotated[Literal["json", "yaml", "csv"] | None, typer.Option("-o", "--output")] = None,

@@ -16,15 +16,12 @@ from maar.cli.options import duration_option
 from maar.frontend.job_pods import Selection, list_pods
 from maar.frontend.job_rows import phase_of
 from maar.frontend.requests import require
+from maar.kube.reviews import SELF_ACCESS_REVIEW
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
 
 app = typer.Typer()
-
-_ACCESS_REVIEW = kinds.Kind(
-    "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False
-)
 
 
 @app.command()
@@ -153,5 +150,5 @@ async def _check_may_exec(client: "Client", pod: Object) -> None:
     namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
     asked = {"verb": "create", "resource": "pods", "subresource": "exec"}
     spec = {"resourceAttributes": asked | {"namespace": namespace, "name": name}}
-    if not (await client.create(_ACCESS_REVIEW, {"spec": spec}))["status"]["allowed"]:
+    if not (await client.create(SELF_ACCESS_REVIEW, {"spec": spec}))["status"]["allowed"]:
         fail(f'you may not create pods/exec in namespace "{namespace}": ask for the role maar-exec')

@@ -10,12 +10,13 @@ import typer
 from maar.api.kinds import Object, key_of
 from maar.cli.connection import complain, fail, warn
 from maar.cli.job_watch import JobWatch
-from maar.frontend.job_pods import Selection, has_log, is_finished, list_pods, statuses_of
+from maar.frontend.job_pods import Selection, has_log, list_pods, statuses_of
 from maar.frontend.job_rows import phase_of
 from maar.frontend.log_cursor import Cursor
 from maar.frontend.requests import describe
 from maar.kube.client import Client
 from maar.kube.errors import ApiError, ForbiddenError
+from maar.pods.phases import is_finished
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5
 _LAST_WORDS_SECONDS = 1

@@ -15,7 +15,14 @@ from maar.cli.connection import run as connect_and_run
 from maar.cli.job_flags import Follow, Name, WithCommand, command_in
 from maar.cli.job_manifest import Framework, Submission, manifest, volume_of
 from maar.cli.output import DocumentOutput, print_object
-from maar.cli.submitting import DryRun, assignments, duration_text_option, object_name, quantity
+from maar.cli.submitting import (
+    DryRun,
+    Texts,
+    assignments,
+    duration_text_option,
+    object_name,
+    quantity,
+)
 from maar.frontend.job_actions import retry_job, submit_job
 from maar.frontend.requests import NotDoneError, require
 
@@ -24,7 +31,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Texts = list[str] | None
 _PAIR = "NAME=VALUE"
 
 

@@ -129,13 +129,13 @@ class ChangingTable:
             typer.echo("   ".join(cells).rstrip())
 
     def _is_news(self, uid: str, row: Object) -> bool:
-        gist = (
+        state = (
             [cell for heading, cell in row.items() if heading not in _TIMES],
             row["START"] == NONE,
         )
-        is_news = self._shown.pop(uid, None) != gist
+        is_news = self._shown.pop(uid, None) != state
         if row["STATUS"] != "Deleted":
-            self._shown[uid] = gist
+            self._shown[uid] = state
         return is_news
 
 

@@ -20,6 +20,7 @@ from maar.cli.connection import (
     run,
 )
 from maar.cli.output import NoHeaders, Output, print_list, print_table
+from maar.cli.queue_objects import Names
 from maar.frontend.queue_tree import parent_of, state_of, waiting_in
 from maar.frontend.requests import NotDoneError, send_command
 from maar.frontend.text import NONE, age, pairs
@@ -32,9 +33,6 @@ queue = typer.Typer(help="Create, list, close and delete Queues.", no_args_is_he
 app.add_typer(queue, name="queue")
 queue.add_typer(queue_objects.app)
 
-Names = Annotated[
-    list[str], typer.Argument(metavar="NAME...", autocompletion=names_of(kinds.QUEUE))
-]
 CommandNamespace = Annotated[
     str,
     typer.Option(

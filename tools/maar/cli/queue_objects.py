@@ -12,7 +12,7 @@ from maar.cli import submitting
 from maar.cli.changes import change_each, key_for
 from maar.cli.connection import Context, Kubeconfig, Namespace, fail, names_of, run, warn
 from maar.cli.output import DocumentOutput, print_object
-from maar.cli.submitting import DryRun, amounts, duration_text_option, object_name
+from maar.cli.submitting import DryRun, Texts, amounts, duration_text_option, object_name
 from maar.frontend import requests
 from maar.frontend.queue_tree import branches, parent_of, state_of, waiting_in
 from maar.frontend.requests import NotDoneError
@@ -33,7 +33,10 @@ _RULES = {
 }
 _USAGE = {"Recent hours:": "RECENT-HOURS", "Budget hours:": "BUDGET-HOURS", "Renews:": "RENEWS"}
 
-Texts = list[str] | None
+
+Names = Annotated[
+    list[str], typer.Argument(metavar="NAME...", autocompletion=names_of(kinds.QUEUE))
+]
 
 
 def _kind_and_name(text: str) -> tuple[Kind, str]:
@@ -216,9 +219,7 @@ def _running_in(queue: Object) -> int:
 
 @app.command()
 def delete(
-    names: Annotated[
-        list[str], typer.Argument(metavar="NAME...", autocompletion=names_of(kinds.QUEUE))
-    ],
+    names: Names,
     force: Annotated[
         bool, typer.Option("--force", help="Even with work in it. What waits then waits for ever.")
     ] = False,

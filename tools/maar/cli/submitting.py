@@ -12,6 +12,7 @@ from maar.api.times import format_duration, parse_duration
 from maar.cli.output import print_object, print_yaml
 from maar.cli.periods import seconds_in
 
+Texts = list[str] | None
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Print the manifest, and send nothing to the cluster.")
 ]

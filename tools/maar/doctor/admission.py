@@ -11,8 +11,9 @@ from cryptography.exceptions import InvalidSignature
 
 from maar.api import kinds
 from maar.api.kinds import Kind, key_of, object_key
-from maar.doctor.findings import ADMISSION_API, WEBHOOK_CONFIGURATIONS, Finding, Install
+from maar.doctor.findings import ADMISSION_API, Finding, Install
 from maar.kube.errors import NotFoundError, UnavailableError
+from maar.webhooks.trust import CONFIGURATIONS, SUPPLIED_SECRET
 
 _POLICY = Kind(
     ADMISSION_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False
@@ -32,7 +33,6 @@ _WITHOUT_POLICY = {
     "workflows": "a user who may not create Jobs can have a CronJob or a JobFlow create them",
 }
 _VOLCANOS_POLICIES = {f"{kind}-validation-policy" for kind in ("job", "pod", "podgroup", "queue")}
-_SUPPLIED_SECRET = "maar.dev/certificate-secret"
 _SOON = timedelta(days=7)
 
 
@@ -41,15 +41,15 @@ async def check_certificates(install: Install) -> AsyncIterator[Finding]:
         name = webhook.flag("--name")
         # For each Secret, the CA bundles that must trust it. The webhook serves from its own.
         secrets: dict[str, dict[str, str]] = {name: {}}
-        for kind in WEBHOOK_CONFIGURATIONS:
+        for kind in CONFIGURATIONS:
             if not (configuration := await install.client.get(kind, name)):
                 yield Finding(f"the {kind.name} {name} is missing: run `helm upgrade`")
                 continue
             for hook in configuration.get("webhooks", ()):
                 secrets[name][hook["clientConfig"].get("caBundle", "")] = f"the {kind.name} {name}"
-            if supplied := configuration["metadata"].get("annotations", {}).get(_SUPPLIED_SECRET):
+            if supplied := configuration["metadata"].get("annotations", {}).get(SUPPLIED_SECRET):
                 secrets.setdefault(supplied, {})
-        logs = f"kubectl logs -n {webhook.namespace} deploy/{webhook.name}"
+        logs = webhook.logs_command
         for secret, bundles in secrets.items():
             key = object_key(webhook.namespace, secret)
             data = (await install.client.get(kinds.SECRET, key) or {}).get("data", {})
@@ -80,7 +80,7 @@ def certificate_faults(served: str, bundles: dict[str, str], hosts: list[str]) -
 async def check_webhooks(install: Install) -> AsyncIterator[Finding]:
     leftovers = [
         (kind, key_of(each))
-        for kind in WEBHOOK_CONFIGURATIONS
+        for kind in CONFIGURATIONS
         for each in await install.all(kind)
         if any(hook["name"].endswith(".volcano.sh") for hook in each.get("webhooks", ()))
     ]

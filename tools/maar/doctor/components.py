@@ -10,8 +10,8 @@ from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED
 from maar.api.times import parse_time
 from maar.doctor.findings import Finding, Install
 
-# This machine's clock may be ahead of the cluster's.
 _OPTIONAL_CRDS = {f"{kind.plural}.{kind.group}" for kind in OPTIONAL_KINDS}
+# This machine's clock may be ahead of the cluster's.
 _CLOCK_SKEW_SECONDS = 30
 
 
@@ -29,7 +29,7 @@ async def check_components(install: Install) -> AsyncIterator[Finding]:
     for operator in install.operators:
         for key in (object_key(*lease) for lease in operator.leases):
             if not _is_held(await install.client.get(kinds.LEASE, key)):
-                logs = f"kubectl logs -n {operator.namespace} deploy/{operator.name}"
+                logs = operator.logs_command
                 yield Finding(f"nobody holds the Lease {key}: see `{logs}`")
     config = await install.client.get(kinds.SCHEDULER_CONFIG, CONFIG_NAME) or {}
     for condition in config.get("status", {}).get("conditions", ()):

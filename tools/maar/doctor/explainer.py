@@ -17,6 +17,6 @@ async def check_explainer(install: Install) -> AsyncIterator[Finding]:
                 install.client, kinds.QUEUE_QUERY, each.namespace, {}, seconds=_ANSWER_SECONDS
             )
         except ApiError as error:
-            logs = f"kubectl logs -n {each.namespace} deploy/{each.name}"
+            logs = each.logs_command
             text = f"{error}, so tenants get only recorded reasons and no queues: see `{logs}`"
             yield Finding(text, is_warning=True)

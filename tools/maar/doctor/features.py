@@ -16,10 +16,11 @@ from maar.api.queue import Queue
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.api.unknown_fields import unknown_fields
 from maar.config.file import SettingsError, read_settings
-from maar.doctor.findings import UNFINISHED, Finding, Install
+from maar.doctor.findings import Finding, Install
 from maar.doctor.workflows import check_workflows
 from maar.operator.job.planning.phases import FINAL
 from maar.operator.job.planning.spec import CheckedSpec
+from maar.pods.phases import UNFINISHED
 from maar.webhooks.rules.disruption_budgets import ScaledBudget, budget_warnings
 from maar.webhooks.rules.ignored import (
     ignored_in_config_map,
@@ -129,11 +130,11 @@ async def _settings_findings(install: Install) -> AsyncIterator[Finding]:
     }.items():
         for finding in _warnings(ignored_in_settings(spec or {}), about):
             yield finding
-    for rival in install.volcano:
-        found = rival.kind == "Deployment" and await install.client.get(kinds.DEPLOYMENT, rival.key)
+    for part in install.volcano:
+        found = part.kind == "Deployment" and await install.client.get(kinds.DEPLOYMENT, part.key)
         for volume in found["spec"]["template"]["spec"].get("volumes", ()) if found else ():
             if name := volume.get("configMap", {}).get("name"):
-                key = object_key(rival.namespace, name)
+                key = object_key(part.namespace, name)
                 config_map = await install.client.get(kinds.CONFIG_MAP, key) or {}
                 for each in _file_findings(config_map.get("data", {})):
                     yield Finding(f"ConfigMap {key}: {each.text}", each.is_warning)

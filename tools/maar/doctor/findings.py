@@ -7,15 +7,9 @@ from maar.api import kinds
 from maar.api.kinds import Kind, Object
 from maar.kube.client import Client
 from maar.kube.errors import NotFoundError
-from maar.kube.volcano_components import Rival
+from maar.kube.volcano_components import VolcanoObject
 
 ADMISSION_API = "admissionregistration.k8s.io/v1"
-WEBHOOK_CONFIGURATIONS = tuple(
-    Kind(ADMISSION_API, name, f"{name.lower()}s", namespaced=False)
-    for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-)
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-"""A field selector for pods."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +38,10 @@ class Component:
         return [default, *self.flags(name)][-1]
 
     @property
+    def logs_command(self) -> str:
+        return f"kubectl logs -n {self.namespace} deploy/{self.name}"
+
+    @property
     def leases(self) -> list[tuple[str, str]]:
         """The operator's and its scheduler's, as namespace and name."""
         if self.flag("--leader-elect") == "false" or "--no-leader-elect" in self.arguments:
@@ -58,7 +56,7 @@ class Install:
     client: Client
     operators: list[Component]
     webhooks: list[Component]
-    volcano: list[Rival]
+    volcano: list[VolcanoObject]
 
     async def all(self, kind: Kind, **query: str) -> list[Object]:
         """None of a kind that the cluster does not have."""

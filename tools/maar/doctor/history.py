@@ -15,7 +15,7 @@ _LONGEST_RESTART_SECONDS = 300
 
 async def check_history(install: Install) -> AsyncIterator[Finding]:
     for history in await components(install.client, "history"):
-        logs = f"kubectl logs -n {history.namespace} deploy/{history.name}"
+        logs = history.logs_command
         spec = {"since": format_time(time.time() - _LATELY_SECONDS), "limit": 1}
         try:
             answer = await ask(

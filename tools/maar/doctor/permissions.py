@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from maar.api.crds import definitions
 from maar.api.kinds import CRD, SCHEDULER_CONFIG, key_of, split_key
-from maar.doctor.findings import WEBHOOK_CONFIGURATIONS, Component, Finding, Install, components
+from maar.doctor.findings import Component, Finding, Install, components
 from maar.kube.volcano_components import LEASE_NAMES, account_may
 from maar.snapshot.snapshot import KINDS
+from maar.webhooks.trust import CONFIGURATIONS
 
 _READ = "list watch"
 _LEASES = "leases.coordination.k8s.io"
@@ -51,7 +52,6 @@ _OPERATOR = (
     _Need(_READ, "resourceslices.resource.k8s.io resourceclaimtemplates.resource.k8s.io"),
     _Need(f"get {_READ} create update delete", _CLAIMS),
     _Need("update", f"{_CLAIMS}/status {_CLAIMS}/binding"),
-    _Need(_READ, "numatopologies.nodeinfo.volcano.sh"),
     _Need(f"get {_READ}", "replicasets.apps statefulsets.apps daemonsets.apps jobs.batch"),
     _Need(f"get {_READ}", "podgroups.scheduling.k8s.io workloads.scheduling.k8s.io"),
     _Need(f"get {_READ}", "podgroups.scheduling.x-k8s.io jobsets.jobset.x-k8s.io"),
@@ -130,7 +130,7 @@ def _webhook_needs(webhook: Component) -> Iterator[_Need]:
     yield _Need("watch", "nodes")
     yield _Need("create", "podtemplates", webhook.namespace)
     yield _Need("get create patch update", "secrets", webhook.namespace, name)
-    for kind in WEBHOOK_CONFIGURATIONS:
+    for kind in CONFIGURATIONS:
         yield _Need(f"get {_READ} patch", f"{kind.plural}.{kind.group}", name=name)
 
 

@@ -32,7 +32,10 @@ _MOST_LINES = 20
 
 
 async def examine(client: Client, say: Callable[[str], object]) -> bool:
-    """Whether the install is sound. A check that cannot be made counts against it."""
+    """Whether the install is sound. A check that cannot be made counts against it.
+
+    Tenants wrote parts of the lines that `say` gets.
+    """
     operators, webhooks = [await components(client, name) for name in ("operator", "webhook")]
     install = Install(client, operators, webhooks, await running_volcano(client))
     names = [name for name in _CHECKS if name != "history" or await components(client, name)]
@@ -41,7 +44,7 @@ async def examine(client: Client, say: Callable[[str], object]) -> bool:
 
 async def _run(name: str, install: Install, say: Callable[[str], object]) -> bool:
     def report(verdict: str, text: str = "") -> None:
-        say(f"{verdict:8} {name}{text and ': '}{_one_line(text)}")
+        say(f"{verdict:8} {name}{text and ': '}{text}")
 
     if _CHECKS[name] in _NEED_AN_INSTALL and not (install.operators or install.webhooks):
         report("skipped", "Maar is not installed")
@@ -60,8 +63,3 @@ async def _run(name: str, install: Install, say: Callable[[str], object]) -> boo
     if not findings:
         report("ok")
     return all(finding.is_warning for finding in findings)
-
-
-def _one_line(text: str) -> str:
-    """Tenants wrote parts of it, and it goes to an administrator's terminal."""
-    return "".join(each if each.isprintable() else " " for each in text)

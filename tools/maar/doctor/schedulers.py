@@ -13,9 +13,11 @@ from maar.api.job import Job
 from maar.api.kinds import Object, key_of
 from maar.api.selectors import Selector, matches, selector_of
 from maar.api.views import PodView
-from maar.doctor.findings import UNFINISHED, WEBHOOK_CONFIGURATIONS, Finding, Install
+from maar.doctor.findings import Finding, Install
 from maar.operator.caches import job_of
 from maar.operator.job.planning.schedulers import asked_for
+from maar.pods.phases import UNFINISHED
+from maar.webhooks.trust import CONFIGURATIONS
 
 # HwameiStor writes this hook itself at each start, so an edit to it does not last.
 _HWAMEISTOR_HOOK = "hwameistor.io.mutate-hook"
@@ -42,7 +44,7 @@ class Mismatch:
 
 
 async def check_schedulers(install: Install) -> AsyncIterator[Finding]:
-    hooks = list(pod_hooks(await install.all(WEBHOOK_CONFIGURATIONS[0])))
+    hooks = list(pod_hooks(await install.all(CONFIGURATIONS[0])))
     labels = {
         key_of(each): each["metadata"].get("labels", {})
         for each in await install.all(kinds.NAMESPACE)

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from maar.api import cards, keys, kinds
+from maar.api import cards, kinds
 from maar.api.kinds import Object
+from maar.frontend.job_pods import own_selector
+from maar.pods.phases import UNFINISHED
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
 
-_ON_NODES = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+_ON_NODES = f"spec.nodeName!=,{UNFINISHED}"
 
 
 async def device_rows(client: "Client", job: Object) -> list[Object]:
     """It leaves out what the user may not read."""
     from maar.kube.errors import ForbiddenError, NotFoundError
 
-    namespace, own = job["metadata"]["namespace"], f"{keys.JOB_NAME}={job['metadata']['name']}"
+    namespace, own = job["metadata"]["namespace"], own_selector(job)
     pods: list[Object] = []
     claims: list[Object] = []
     with suppress(ForbiddenError, NotFoundError):

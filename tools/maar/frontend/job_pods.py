@@ -93,10 +93,6 @@ def has_log(pod: Object, container: str) -> bool:
     return any(each["name"] == container and _has_started(each) for each in statuses_of(pod))
 
 
-def is_finished(pod: Object) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-
-
 def _has_run(pod: Object) -> bool:
     return any(map(_has_started, pod.get("status", {}).get("containerStatuses", ())))
 

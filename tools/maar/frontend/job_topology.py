@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from maar.api import keys, kinds
 from maar.api.kinds import Object
 from maar.api.spans import Span, decode_spans
+from maar.frontend.job_pods import own_selector
 from maar.frontend.text import NONE
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ async def partition_rows(client: "Client", job: Object) -> list[Object]:
     from maar.kube.errors import ForbiddenError
 
     metadata, pods = job["metadata"], []
-    own = f"{keys.JOB_NAME}={metadata['name']},{keys.PARTITION_ID}"
+    own = f"{own_selector(job)},{keys.PARTITION_ID}"
     if any(task.get("partitionPolicy") for task in job.get("spec", {}).get("tasks", ())):
         with suppress(ForbiddenError):
             pods = await client.list(kinds.POD, metadata["namespace"], labelSelector=own)

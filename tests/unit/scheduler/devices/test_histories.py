@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support.device_histories import DeviceHistory
+from tests.support.histories import restart
 from tests.support.world import World
 
 HISTORIES = int(os.environ.get("MAAR_HISTORIES", 4))
@@ -17,12 +18,6 @@ def test_the_promises_hold(seed):
 
 @pytest.mark.parametrize("seed", range(HISTORIES // 4))
 def test_a_restart_changes_no_decision_and_causes_no_write(seed):
-    def restart(world):
-        world.write_status()
-        before = list(world.log)
-        world.restart()
-        assert (world.write_status(), world.log) == ([], before)
-
     steady, restarted = DeviceHistory(seed, restarts=False), DeviceHistory(seed, restarts=False)
     steady.play(at_rest=World.write_status)
     restarted.play(at_rest=restart)

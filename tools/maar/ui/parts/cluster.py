@@ -15,6 +15,7 @@ from maar.api.views import PodView
 from maar.explain.idle import gpu_resources
 from maar.explain.reading import read_idle_gpus
 from maar.kube.client import Client
+from maar.pods.phases import is_finished
 from maar.scheduler.cache.admission import record_of
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.nodes import Node
@@ -73,8 +74,7 @@ async def _read_nodes(client: Client) -> Snapshot:
 
 
 def _takes_room(pod: Object) -> bool:
-    is_finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-    return "nodeName" in pod["spec"] and not is_finished
+    return "nodeName" in pod["spec"] and not is_finished(pod)
 
 
 def _racks(cache: Cache, resource: str) -> Iterator[tuple[str, list[Node]]]:

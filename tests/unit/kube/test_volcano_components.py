@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from maar.kube.volcano_components import deployment_rival, lease_rival, pod_rival
+from maar.kube.volcano_components import from_deployment, from_lease, from_pod
 from tests.support import volcano
 
 RENAMED = {"name": "batch", "app": "batch"}
@@ -40,7 +40,7 @@ RENAMED = {"name": "batch", "app": "batch"}
     ],
 )
 def test_which_deployments_show_that_volcano_runs(body, runs):
-    assert bool(deployment_rival(body)) is runs
+    assert bool(from_deployment(body)) is runs
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_which_deployments_show_that_volcano_runs(body, runs):
 def test_a_pod_counts_from_when_it_has_a_node_until_it_ends(node, phase, runs):
     body = volcano.scheduler()
     spec = body["spec"]["template"]["spec"] | {"nodeName": node}
-    assert bool(pod_rival(body | {"spec": spec, "status": {"phase": phase}})) is runs
+    assert bool(from_pod(body | {"spec": spec, "status": {"phase": phase}})) is runs
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ def test_a_pod_counts_from_when_it_has_a_node_until_it_ends(node, phase, runs):
     ],
 )
 def test_how_long_a_lease_counts(options, just_renewed, seconds_left):
-    rival = lease_rival(volcano.lease("volcano", seconds=600, **options), just_renewed=just_renewed)
-    assert (rival.until - time.monotonic() if rival else 0) == pytest.approx(seconds_left, abs=30)
+    part = from_lease(volcano.lease("volcano", seconds=600, **options), just_renewed=just_renewed)
+    assert (part.until - time.monotonic() if part else 0) == pytest.approx(seconds_left, abs=30)
 
 
 @pytest.mark.parametrize(("manager", "runs"), [("maar-scheduler", False), ("vc-scheduler", True)])
@@ -78,4 +78,4 @@ def test_maar_does_not_stand_by_for_itself_when_it_uses_volcanos_lease(manager, 
     body = volcano.lease("volcano", seconds=600)
     renewer = {"manager": manager, "fieldsV1": {"f:spec": {"f:renewTime": {}}}}
     body["metadata"]["managedFields"] = [renewer]
-    assert bool(lease_rival(body)) is runs
+    assert bool(from_lease(body)) is runs
