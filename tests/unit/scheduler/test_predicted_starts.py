@@ -42,6 +42,17 @@ def test_with_true_estimates_the_predictions_come_true():
     assert told(world) == {}
 
 
+def test_a_prediction_that_stops_at_one_gang_tells_it_the_same():
+    world = World(node("n", cpu=4))
+    for number, size in enumerate([2, 2, 4, 2, 1, 3]):
+        submit(world, f"j{number}", size, 1000 - 100 * number)
+        world.advance(1)
+    cache, framework = world.cache, world.scheduler.framework
+    starts = predictor.predict_starts(cache, framework)
+    assert len(starts) == 4
+    assert {gang: predictor.predict_start(cache, framework, gang) for gang in starts} == starts
+
+
 @pytest.mark.parametrize("asked_after", [0, 2 * HOUR])
 def test_a_budget_that_is_or_will_be_spent_counts(asked_after):
     world = World(node("n", cpu=2))

@@ -9,7 +9,7 @@ from maar.explain.findings import Findings
 from maar.explain.report import Start
 from maar.scheduler.actions.budgets import OverBudget
 from maar.scheduler.actions.starts.model import waits_for_room
-from maar.scheduler.actions.starts.predictor import predict_starts
+from maar.scheduler.actions.starts.predictor import predict_start
 from maar.scheduler.autoscaling.maximum import excess_of
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.framework.statement import Statement
@@ -99,7 +99,7 @@ def _forecast(findings: Findings) -> Start:
         return Start("never, unless something changes: it would not start if all others ended")
     if diagnosis.reason is Reason.EVICTIONS:
         return Start("once the pods that were evicted for it have ended")
-    if predicted := predict_starts(cache, framework).get(gang):
+    if predicted := predict_start(cache, framework, gang):
         own = cache.reservations.by_gang.get(gang)
         if predicted.is_guess:
             basis = "a rough prediction: nothing tells how long some gangs will run"

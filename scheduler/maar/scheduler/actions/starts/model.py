@@ -65,13 +65,17 @@ class Demand:
             if rooms:
                 free = free.copy()
                 rooms[-1].add_to(free, -1)
-            asked = requests > 0
-            slots = ((free[:, asked] // requests[asked]).min(axis=1) * allowed).clip(0, count)
+            asked = requests.nonzero()[0]
+            # In a full cluster few nodes have room for even one pod, so only those are divided.
+            fits = [free[:, column] >= requests[column] for column in asked]
+            nodes = np.logical_and.reduce([allowed, *fits]).nonzero()[0]
+            spare = free[nodes][:, asked]
+            slots = (spare // requests[asked]).min(axis=1).clip(0, count)
             if slots.sum() < count:
                 return None
-            nodes = slots.nonzero()[0]
-            nodes = nodes[np.argsort((free[nodes][:, asked] / requests[asked]).min(axis=1))]
-            counts = np.diff(np.minimum(slots[nodes].cumsum(), count), prepend=0)
+            order = np.argsort((spare / requests[asked]).min(axis=1))
+            nodes, slots = nodes[order], slots[order]
+            counts = np.diff(np.minimum(slots.cumsum(), count), prepend=0)
             rooms.append(Room(nodes[counts > 0], np.outer(counts[counts > 0], requests)))
         nodes, amounts = zip(*rooms, strict=True)
         return Room(np.concatenate(nodes), np.concatenate(amounts))

@@ -46,6 +46,12 @@ def predict_starts(cache: Cache, framework: Framework) -> dict[Gang, PredictedSt
     return predictor.starts
 
 
+def predict_start(cache: Cache, framework: Framework, gang: Gang) -> PredictedStart | None:
+    predictor = Predictor(cache, framework, cache.now)
+    deque(predictor.run(until=gang), maxlen=0)
+    return predictor.starts.get(gang)
+
+
 class Predictor:
     def __init__(self, cache: Cache, framework: Framework, now: float) -> None:
         self.starts: dict[Gang, PredictedStart | None] = {}
@@ -64,8 +70,11 @@ class Predictor:
         self._effort = 0.0
         self._past = functools.cache(self._recent_use)
 
-    def run(self) -> Iterator[None]:
-        """Yields between small steps, so that the caller can do other work."""
+    def run(self, *, until: Gang | None = None) -> Iterator[None]:
+        """Yields between small steps, so that the caller can do other work.
+
+        With `until`, the gangs that start after that one may be left without a prediction.
+        """
         cache, model, waiters = self._cache, self._model, []
         horizon = self._now + _HORIZON_SECONDS
         for gang in list(cache.gangs.values()):
@@ -86,6 +95,9 @@ class Predictor:
             self._awaits_budget(line[0])
         while self._lines and self._ends and self._effort < MOST_EFFORT:
             yield from self._fill(is_guess=self._end_next())
+            # A budget that runs out later can still void its reservation's forecast.
+            if until and self.starts.get(until) and until not in cache.reservations.by_gang:
+                break
         if self._effort >= MOST_EFFORT:
             yield from self._extrapolate()
         for gang, start in self.starts.items():
