@@ -183,14 +183,14 @@ def test_each_printed_command_starts_the_job_under_a_scheduler_with_a_history(se
 def test_a_rewound_core_answers_as_a_new_one_does(seed, monkeypatch):
     world, name = crowded(seed)
     world.write_status()
-    snapshot, attempt, pairs = world.snapshot(), Replay.attempt, []
+    snapshot, probe, pairs = world.snapshot(), Replay.probe, []
 
-    def twice(replay, edits):
+    def twice(replay, edits, on_start):
         fresh = Replay(snapshot, replay._subject, world.now)
-        pairs.append((attempt(fresh, edits), attempt(replay, edits)))
+        pairs.append((fresh.attempt(edits), probe(replay, edits, on_start=on_start)))
         return pairs[-1][1]
 
-    monkeypatch.setattr(Replay, "attempt", twice)
+    monkeypatch.setattr(Replay, "probe", twice)
     explain(snapshot, kinds.JOB, f"default/{name}", world.now)
     assert len(pairs) > 5
     assert [pair for pair in pairs if pair[0] != pair[1]] == []

@@ -8,8 +8,10 @@ from maar.api import kinds
 from maar.api.autoscaling import GROUP_LABEL
 from maar.explain import search
 from maar.explain.answer import explain
-from maar.explain.changes import Remedy
+from maar.explain.changes import Edits, Remedy
+from maar.explain.replay import Replay
 from maar.explain.report import State
+from maar.explain.subject import Subject
 from tests.support import storage
 from tests.support.explaining import ExplainedWorld, suggested
 from tests.support.objects import node, task, template
@@ -68,19 +70,77 @@ def test_the_fewest_nodes_behind_a_long_line_take_few_tries(monkeypatch):
     assert suggested(answer)["nodes"].changes[0].summary == 'add 21 nodes like "a" (4 cpu)'
 
 
+def replay_that(starts, *, is_behind_many=False):
+    def probe(changes, on_start):
+        on_start()
+        return starts(changes)
+
+    return SimpleNamespace(effort=0, probe=probe, is_behind_many=is_behind_many)
+
+
 def test_a_further_answer_is_given_only_at_its_smallest(monkeypatch):
     monkeypatch.setattr(search, "_MOST_RUNS", 2)
-    replay = SimpleNamespace(effort=0, attempt=lambda changes: True)
-    levers = [Remedy([1], lambda size: size), Remedy(range(2, 20), lambda size: size)]
-    assert list(search.RemedySearch(replay, list).find(levers)) == [[1]]
+    replay = replay_that(lambda changes: True)
+    remedies = [Remedy([1], lambda size: size), Remedy(range(2, 20), lambda size: size)]
+    assert list(search.RemedySearch(replay, list).find(remedies)) == [[[1]]]
 
 
 @pytest.mark.parametrize("guess", [0, 1, 6, 7, 8, 19, 50])
 @pytest.mark.parametrize("least", [0, 7, 19])
 def test_a_wrong_guess_changes_no_result(guess, least):
-    replay = SimpleNamespace(effort=0, attempt=lambda changes: changes[0] >= least)
-    lever = Remedy(range(20), lambda size: size, guess)
-    assert next(search.RemedySearch(replay, list).find([lever])) == [least]
+    replay = replay_that(lambda changes: changes[0] >= least)
+    remedy = Remedy(range(20), lambda size: size, lambda: guess)
+    assert next(search.RemedySearch(replay, list).find([remedy])) == [[least]]
+
+
+def test_behind_many_gangs_the_sizes_to_prove_grow_from_what_was_in_use():
+    replay = replay_that(lambda changes: True, is_behind_many=True)
+    remedy = Remedy(range(300), lambda size: size, lambda: 160)
+    assert next(search.RemedySearch(replay, list).find([remedy])) == [[171], [201], [299]]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "most"),
+    [pytest.param(4, 44, id="pods fill nodes"), pytest.param(3, 64, id="pods waste room")],
+)
+def test_behind_many_gangs_the_count_of_nodes_is_near_the_fewest_and_works(cpu, most):
+    world = ExplainedWorld(node("a"))
+    world.gang("busy", 4)
+    for name in (*(f"ahead-{index}" for index in range(40)), "j"):
+        world.advance(1)
+        world.gang(name, cpu=cpu)
+    answer = world.explain("podgroup/j")
+    count = int(suggested(answer)["nodes"].changes[0].summary.split()[1])
+    assert 41 <= count <= most
+    assert "a somewhat smaller change may do" in answer.notes[0]
+    for index in range(count):
+        world.node(f"new-{index}")
+    assert world.running("j")
+
+
+def test_behind_many_gangs_a_cap_leaves_out_those_further_back():
+    world = ExplainedWorld(node("a", cpu=100))
+    world.queue("default", capability={"cpu": 1})
+    for name in (*(f"ahead-{n}" for n in range(40)), "j", *(f"behind-{n}" for n in range(20))):
+        world.advance(1)
+        world.gang(name)
+    (change,) = suggested(world.explain("podgroup/j"))["cap"].changes
+    assert change.summary == 'raise the cap of queue "default" from 1 to 44 cpu'
+    world.run(*change.commands)
+    assert world.running("j")
+
+
+def test_more_nodes_for_a_gang_over_its_cap_are_given_up_before_others_take_them():
+    world = ExplainedWorld(node("a"))
+    world.queue("capped", capability={"cpu": 1})
+    world.gang("j", 2, group={"queue": "capped"})
+    for index in range(50):
+        world.gang(f"other-{index}", cpu=4)
+    world.write_status()
+    snapshot = world.snapshot()
+    replay = Replay(snapshot, Subject.of(snapshot, kinds.POD_GROUP, "default/j"), world.now)
+    nodes = {(kinds.NODE, f"new-{index}"): node(f"new-{index}") for index in range(50)}
+    assert (replay.attempt(Edits(nodes)), replay.is_behind_many) == (None, False)
 
 
 @pytest.mark.parametrize(("default", "helps"), [("4Gi", True), ("32Gi", False)])

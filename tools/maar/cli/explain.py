@@ -1,5 +1,6 @@
 """`maar explain`: why a job waits, and what would start it."""
 
+import atexit
 import gc
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
@@ -73,6 +74,7 @@ def explain(
     names = scheduler_names or [keys.SCHEDULER_NAME]
     # A cluster is many long-lived objects, which the default would walk again and again.
     gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)  # Or the interpreter would walk them all once more as it exits.
     act = _about(reference, names) if reference else _about_idle(resource, names)
     document, lines = connection.run(act, kubeconfig, context, namespace)
     if form:

@@ -137,22 +137,25 @@ def _with_suggestions(
     yield (answer := reclaimed)
     search = RemedySearch(replay, edits)
 
-    def proved(candidates: Iterator[list[Change]]) -> Iterator[Suggestion]:
-        for changes in candidates:
+    def proved(sizes: list[list[Change]]) -> Suggestion | None:
+        for changes in sizes:
             if outcome := Replay(snapshot, subject, now).attempt(edits(changes)):
-                resubmit = any(change.respec for change in changes)
-                yield Suggestion(
-                    tuple(advice_for(tenant, each) for each in changes), resubmit, *outcome
-                )
+                advice = tuple(advice_for(tenant, each) for each in changes)
+                return Suggestion(advice, any(each.respec for each in changes), *outcome)
+        return None
 
     size = sum(map(len, snapshot.objects.values()))
     proofs = min(max(_OBJECTS_FOR_PROOFS // size, _FEWEST_PROOFS), _MOST_PROOFS)
     found: list[Suggestion] = []
-    for suggestion in proved(islice(search.find(remedies), proofs)):
+    for suggestion in filter(None, map(proved, islice(search.find(remedies), proofs))):
         found.append(suggestion)
         yield (answer := replace(reclaimed, suggestions=(*found, *reclaimed.suggestions)))
     if search.was_cut_short:
         yield noted(answer, "The search reached its limit. Smaller or other changes may do too.")
+    elif search.is_rough and found:
+        yield noted(
+            answer, "Many gangs would start first, so a somewhat smaller change may do too."
+        )
     elif not answer.suggestions:
         condition = f", {IF_NO_DIFFERENCE}" if answer.left_out else ""
         yield noted(answer, f"None of the changes that were tried would start it now{condition}.")

@@ -71,8 +71,8 @@ class Remedy:
 
     sizes: Sequence[int]
     change: Callable[[int], Change]
-    guess: int = 0
-    """The index of the size that is likely to be the least that works."""
+    in_use: Callable[[], float] | None = None
+    """Asked as the gang starts in a replay: how much of the change was in use by then."""
 
 
 def fixed(change: Change) -> Remedy:

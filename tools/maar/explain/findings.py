@@ -105,6 +105,12 @@ class Findings:
         taken = self._taken(domain, {})
         return holders + [self._holder(who, _amounts(amounts)) for who, amounts in taken.items()]
 
+    def promised(self, queue: Queue, resource: str) -> int:
+        """What gangs in and below the queue were admitted for or have reserved, and do not use."""
+        reservations = self.cache.reservations.by_gang.values()
+        own = (each for each in reservations if queue in each.gang.charged.path)
+        return queue.inqueue.get(resource, 0) + sum(each.quota.get(resource, 0) for each in own)
+
     def may_name_queue(self, queue: Queue) -> bool:
         """A tenant knows those that its namespace may use."""
         return not (self.tenant and closed_to_namespace(queue.resources, self.tenant))

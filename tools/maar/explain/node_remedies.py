@@ -1,6 +1,5 @@
 """The changes to nodes and storage that an administrator can make."""
 
-import math
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,13 +8,12 @@ import numpy as np
 
 from maar.api import cards, kinds
 from maar.api.kinds import Object, object_key
-from maar.api.quantity import add_to, format_amount
+from maar.api.quantity import format_amount
 from maar.explain.changes import Change, Patch, Remedy, Rewrite, fixed
 from maar.explain.domains import Confined
 from maar.explain.findings import Findings
 from maar.explain.report import Advice
 from maar.scheduler.cache.arrays import Ints
-from maar.scheduler.cache.diagnosis import Reason
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
@@ -27,7 +25,6 @@ from maar.snapshot.snapshot import Snapshot
 _MOST_NEW_NODES = 1024
 _MOST_NAMES = 3
 _MOST_CLAIMS = 4
-_FOR_NODES = (Reason.NODES, Reason.ADMISSION)
 _CORDON = "node.kubernetes.io/unschedulable"
 _HOSTNAME = "kubernetes.io/hostname"
 
@@ -61,7 +58,7 @@ class NodeRemedies:
         models = (self._best_first(pod, among, Columns(nodes.size))[:1] for pod in pods)
         for model in dict.fromkeys(node for best in models for node in best):
             change = partial(self._more_nodes, model, where, self._hypernode_of(model))
-            yield Remedy(counts, change, self._fewest(model) - 1)
+            yield Remedy(counts, change, partial(self._copies_in_use, model))
 
     def _hypernode_of(self, node: Node) -> str:
         if self._snapshot.policy.topology_labels:
@@ -70,19 +67,17 @@ class NodeRemedies:
         own = (tier.paths[code][-1] for tier in tiers if (code := tier.codes[node.index]) >= 0)
         return next(own, "")
 
-    def _fewest(self, model: Node) -> int:
-        """How many copies it takes, by totals alone, for the gang and those ahead in its queue."""
-        gang, wanted = self._findings.gang, dict(self._findings.need)
-        for each in gang.queue.pending:
-            if each.rank < gang.rank and each.diagnosis and each.diagnosis.reason in _FOR_NODES:
-                add_to(wanted, each.next_need)
-        counts = [1]
-        for name, amount in wanted.items():
+    def _copies_in_use(self, model: Node) -> float:
+        """By totals alone: how many the pods on them would fill, with those that are to come."""
+        nodes, root = self._nodes, self._findings.cache.queues.root
+        copies = [n.index for name, n in nodes.by_name.items() if name.startswith(f"{model.name}+")]
+        counts = [1.0]
+        for name in self._findings.need:
             daemons = filter(_is_daemon, model.pods.values())
-            room = int(self._nodes.allocatable[name][model.index])
-            room -= sum(pod.shape.requests.get(name, 0) for pod in daemons)
-            if room > 0:
-                counts.append(math.ceil((amount - self._nodes.idle(name)) / room))
+            own = sum(pod.shape.requests.get(name, 0) for pod in daemons)
+            taken = nodes.used[name][copies].sum(dtype=np.float64) - own * len(copies)
+            if (room := int(nodes.allocatable[name][model.index]) - own) > 0:
+                counts.append((taken + self._findings.promised(root, name)) / room)
         return max(counts)
 
     def _best_first(self, pod: Pod | None, among: np.ndarray, used: Columns) -> list[Node]:

@@ -125,7 +125,12 @@ def _caps(findings: Findings) -> Iterator[Remedy]:
                 first = used + need + max((cap - used - need) // step + 1, 0) * step
                 if top > cap:
                     sizes = range(first, max(top, first) + step, step)
-                    yield Remedy(sizes, partial(_cap, queue, name))
+                    taken = partial(_taken, findings, queue, name)
+                    yield Remedy(sizes, partial(_cap, queue, name), taken)
+
+
+def _taken(findings: Findings, queue: Queue, name: str) -> int:
+    return queue.allocated.get(name, 0) + findings.promised(queue, name)
 
 
 def _wanted_below(findings: Findings, queue: Queue) -> list[Amounts]:

@@ -12,6 +12,7 @@ from maar.explain.replay import Replay
 from maar.explain.report import Advice, Explanation, Suggestion
 from maar.explain.subject import Subject
 from maar.explain.tenant import for_administrator
+from maar.scheduler.actions.preemption.prospects import may_reclaim
 from maar.snapshot.snapshot import Snapshot
 
 _ACTION = "gangreclaim"
@@ -31,6 +32,10 @@ def with_reclaim(
     is_off = {"reclaim", _ACTION}.isdisjoint(actions)
     has_borrowers = any(each.charged is not gang.charged for each in cache.running)
     if not (is_off and has_borrowers and gang.diagnosis and gang.diagnosis.reason in FOR_ROOM):
+        return answer
+    # Where it has no choice of pods and no NamespaceQueue, the shares alone can rule it out.
+    is_plain = gang.missing >= max(len(gang.waiting), 1) and not gang.charged.anchor
+    if is_plain and not may_reclaim(replay.scheduler.framework, gang, set(gang.next_need)):
         return answer
     spec = {"actions": ", ".join([*actions, _ACTION])}
     changed = dataclasses.replace(snapshot, settings=snapshot.settings | spec)

@@ -1,7 +1,7 @@
 """The real scheduler on a snapshot. It takes over as a new leader would, and then tries changes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -18,10 +18,13 @@ from maar.scheduler.cache.events import CAPACITY_EVENTS
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.devices.claims import WATCHES as CLAIM_KINDS
 from maar.scheduler.framework.statement import Statement
+from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
 from maar.snapshot.snapshot import Snapshot
 
 _CYCLE_EFFORT = 8
+_MANY_GANGS = 32
+_EVICTING_ACTIONS = frozenset({"preempt", "gangpreempt", "reclaim", "gangreclaim"})
 
 
 class Outcome(NamedTuple):
@@ -50,6 +53,11 @@ class Replay(SnapshotRun):
     def gang(self) -> Gang:
         return self.cache.gangs[self._subject.gang_key]
 
+    @property
+    def is_behind_many(self) -> bool:
+        """Whether the last attempt admitted or placed so many gangs that each one is dear."""
+        return len(self._changed) > _MANY_GANGS
+
     @contextmanager
     def with_pods(self) -> Iterator[Gang]:
         """To look at: the gang with the pods that its Job gets on admission."""
@@ -70,6 +78,16 @@ class Replay(SnapshotRun):
         self._has_raced = False
         outcome = self._attempt(edits, prompt=True)
         return self._attempt(edits, prompt=False) if outcome and self._has_raced else outcome
+
+    def probe(self, edits: Edits, *, on_start: Callable[[], None]) -> Outcome | None:
+        """An `attempt` for the search. Behind many gangs, it leaves slow pods to the proof.
+
+        `on_start` sees the cache as the gang starts.
+        """
+        self._has_raced = False
+        outcome = self._attempt(edits, prompt=True, on_start=on_start)
+        is_open = outcome and self._has_raced and not self.is_behind_many
+        return self._attempt(edits, prompt=False) if is_open else outcome
 
     def admit(self, decision: decisions.Admitted) -> None:
         super().admit(decision)
@@ -104,7 +122,9 @@ class Replay(SnapshotRun):
                 cache.pod_updates.refresh(pod)
         cache.settle_devices()
 
-    def _attempt(self, edits: Edits, *, prompt: bool) -> Outcome | None:
+    def _attempt(
+        self, edits: Edits, *, prompt: bool, on_start: Callable[[], None] = lambda: None
+    ) -> Outcome | None:
         with self._trying():
             # New pods get their claims from the templates as they are after the edits.
             for (kind, name), body in edits.objects.items():
@@ -122,7 +142,9 @@ class Replay(SnapshotRun):
             # Its pause between searches for victims would never end either.
             self.gang.may_evict_at = 0
             self.cache.mark_dirty(self.gang)
-            return self._run(edits.pods, prompt=prompt)
+            if outcome := self._run(edits.pods, prompt=prompt):
+                on_start()
+            return outcome
 
     def _resubmit(self, pods: list[Object]) -> None:
         lifecycle.unreserve(self.cache, self.gang)
@@ -141,6 +163,8 @@ class Replay(SnapshotRun):
             self.effort += _CYCLE_EFFORT
             if self._outcome:
                 return self._outcome
+            if self.scheduler.dry_run and self._is_over_cap():
+                return None
             if prompt or not was_busy:
                 admitted, self._admitted = self._admitted, []
                 for gang in admitted:
@@ -158,6 +182,22 @@ class Replay(SnapshotRun):
             is_asked_for = any(pod.key == key_of(subject.body) for pod, *_ in decision.placements)
         if is_asked_for:
             self._outcome = self._outcome or outcome
+
+    def _is_over_cap(self) -> bool:
+        """No pod ends here. So unless some are evicted, what others do can no longer help it."""
+        gang, framework = self.gang, self.scheduler.framework
+        capped = [queue for queue in gang.charged.path if queue.capability]
+        may_evict = not _EVICTING_ACTIONS.isdisjoint(framework.actions)
+        if may_evict or not (capped and framework.quota_shares and gang.missing) or gang.placed:
+            return False
+        need = gang.to_come
+        if gang.has_members:
+            need = Allocator.need(gang, members.by_shape_and_task(gang.waiting.values()))
+        return any(
+            need.get(name, 0) > max(cap - queue.allocated.get(name, 0), 0)
+            for queue in capped
+            for name, cap in queue.capability.items()
+        )
 
     def _adds_up(self, gang: Gang) -> bool:
         """A queue's first gang is admitted even when it cannot fit."""

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from maar.explain.changes import Change, Edits, Remedy
 from maar.explain.replay import Replay
@@ -12,36 +12,49 @@ _MOST_EFFORT = 60_000
 _MOST_EFFORT_WITH_AN_ANSWER = 30_000
 _MOST_COMBINATIONS = 2
 _ENOUGH_SINGLES = 3
+_MARGINS = (1 / 16, 1 / 4, 1)
 
 _Setting: TypeAlias = dict[Remedy, int]
 """For each remedy, an index into its sizes."""
 
 
+class _Success(NamedTuple):
+    in_use: _Setting
+    """What would have been enough, by the look of the cluster as the gang started."""
+    is_behind_many: bool
+
+
 class RemedySearch:
-    """It takes a larger change to do no worse than a smaller one. What it yields did work."""
+    """It takes a larger change to do no worse than a smaller one."""
 
     def __init__(self, replay: Replay, edits_for: Callable[[list[Change]], Edits]) -> None:
         self._runs = 0
         self.was_cut_short = False
+        self.is_rough = False
+        """Whether some size is only an estimate of the smallest."""
         self._replay = replay
         self._edits_for = edits_for
         self._effort_before = replay.effort
         self._most_effort = _MOST_EFFORT
-        self._known: dict[frozenset[tuple[Remedy, int]], bool] = {}
+        self._known: dict[frozenset[tuple[Remedy, int]], _Success | None] = {}
 
-    def find(self, remedies: Sequence[Remedy]) -> Iterator[list[Change]]:
-        """Only the first answer is given even if the limit kept it from being made smallest."""
+    def find(self, remedies: Sequence[Remedy]) -> Iterator[list[list[Change]]]:
+        """For each answer, the sizes to try a proof of, the smallest first.
+
+        Only the first answer is given even if the limit kept it from being made smallest.
+        """
         for number, setting in enumerate(self._settings(remedies)):
+            smaller = self._shrunk(setting)
             if number and self.was_cut_short:
                 return
-            yield _changes(setting)
+            yield list(map(_changes, smaller))
             self._most_effort = _MOST_EFFORT_WITH_AN_ANSWER
 
     def _settings(self, remedies: Sequence[Remedy]) -> Iterator[_Setting]:
         rest = []
         for remedy in remedies:
-            if setting := next(filter(self._works, _openings(remedy)), {}):
-                yield self._shrunk(setting)
+            if self._works(setting := _utmost([remedy])):
+                yield setting
             else:
                 rest.append(remedy)
         if len(remedies) - len(rest) >= _ENOUGH_SINGLES:
@@ -50,32 +63,47 @@ class RemedySearch:
         in_place = [remedy for remedy in rest if not remedy.change(remedy.sizes[0]).respec]
         found: list[set[Remedy]] = []
         for some in (in_place, rest, rest[::-1]):
-            if len(found) < _MOST_COMBINATIONS and self._works(setting := _utmost(some)):
+            if len(found) == _MOST_COMBINATIONS or self.is_rough:
+                return
+            if self._works(setting := _utmost(some)):
                 setting = self._pruned(setting)
                 if set(setting) not in found:
                     found.append(set(setting))
-                    yield self._shrunk({k: setting[k] for k in rest if k in setting})
+                    yield {k: setting[k] for k in rest if k in setting}
 
     def _pruned(self, setting: _Setting) -> _Setting:
-        """Without the levers that are not needed. The last are the first to go."""
+        """Without the remedies that are not needed. The last are the first to go."""
         for remedy in reversed(list(setting)):
             if self._works(fewer := {k: size for k, size in setting.items() if k is not remedy}):
                 setting = fewer
         return setting
 
-    def _shrunk(self, setting: _Setting) -> _Setting:
-        for remedy in list(setting):
-            setting = setting | {remedy: self._least(setting, remedy)}
-        return setting
+    def _shrunk(self, setting: _Setting) -> list[_Setting]:
+        success = self._try(setting)
+        assert success
+        estimated = success.in_use if success.is_behind_many else {}
+        for remedy in [each for each in setting if each not in estimated]:
+            guess = success.in_use.get(remedy, 0)
+            setting = setting | {remedy: self._least(setting, remedy, guess)}
+        return self._estimates(setting, estimated)
 
-    def _least(self, setting: _Setting, remedy: Remedy) -> int:
-        """In growing steps away from the guess, since each try can move thousands of pods."""
+    def _estimates(self, setting: _Setting, in_use: _Setting) -> list[_Setting]:
+        """Each step of a bisection would place all the gangs ahead again."""
+        self.is_rough |= bool(in_use)
+        padded = (
+            setting | {k: min(int(n * (1 + margin)) + 1, setting[k]) for k, n in in_use.items()}
+            for margin in _MARGINS
+        )
+        return [dict(each) for each in dict.fromkeys(tuple(s.items()) for s in (*padded, setting))]
+
+    def _least(self, setting: _Setting, remedy: Remedy, guess: int) -> int:
+        """In growing steps away from the guess, since each try can move many pods."""
 
         def works(index: int) -> bool:
             return self._works(setting | {remedy: index})
 
         low, high, step = 0, setting[remedy], 1
-        probe = min(remedy.guess, high)
+        probe = min(guess, high)
         while low <= probe <= high and low < high:
             if works(probe):
                 high, probe = probe, probe - step
@@ -85,22 +113,23 @@ class RemedySearch:
         return bisect_left(range(high), True, lo=low, key=works)
 
     def _works(self, setting: _Setting) -> bool:
-        key = frozenset(setting.items())
+        return bool(self._try(setting))
+
+    def _try(self, setting: _Setting) -> _Success | None:
+        key, in_use = frozenset(setting.items()), {}
+
+        def note_use() -> None:
+            in_use.update({k: bisect_left(k.sizes, k.in_use()) for k in setting if k.in_use})
+
         if setting and key not in self._known:
-            effort = self._replay.effort - self._effort_before
-            if self._runs >= _MOST_RUNS or effort > self._most_effort:
+            replay = self._replay
+            if self._runs >= _MOST_RUNS or replay.effort - self._effort_before > self._most_effort:
                 self.was_cut_short = True
-                return False
+                return None
             self._runs += 1
-            self._known[key] = bool(self._replay.attempt(self._edits_for(_changes(setting))))
-        return self._known.get(key, False)
-
-
-def _openings(remedy: Remedy) -> list[_Setting]:
-    """The guess, a little more for what packing wastes, and then all that it can do."""
-    last = len(remedy.sizes) - 1
-    near = (remedy.guess, remedy.guess * 9 // 8 + 1) if remedy.guess else ()
-    return [{remedy: min(index, last)} for index in (*near, last)]
+            outcome = replay.probe(self._edits_for(_changes(setting)), on_start=note_use)
+            self._known[key] = _Success(in_use, replay.is_behind_many) if outcome else None
+        return self._known.get(key)
 
 
 def _utmost(remedies: Sequence[Remedy]) -> _Setting:
