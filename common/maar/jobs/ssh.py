@@ -11,9 +11,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import ClassVar
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 from pydantic import Field
 
 from maar.api import kinds
@@ -152,6 +149,10 @@ def _host_blocks(hosts: Hosts, port: int | None) -> Iterator[str]:
 
 
 def _new_private_key() -> str:
+    # The library takes 8 MiB, in every process that reads a Job.
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
     pkcs1 = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(
@@ -161,6 +162,9 @@ def _new_private_key() -> str:
 
 def _public_half(private_key: str) -> str:
     """As a line of `authorized_keys`, or nothing if the key cannot be read."""
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+
     is_openssh = "BEGIN OPENSSH" in private_key
     load = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
     try:

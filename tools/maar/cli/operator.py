@@ -65,6 +65,7 @@ def operator(
     # Modules and caches are many long-lived objects, which the default would walk again and again.
     gc.set_threshold(50_000, 20, 20)
     from maar.kube.logs import DEFAULT_VERBOSITY, configure_logging
+    from maar.operator.kopf_import import import_kopf
     from maar.operator.supervisor import Supervisor
 
     configure_logging(
@@ -103,6 +104,7 @@ def operator(
 
     # The scheduler starts before these imports, which take most of either start-up.
     with Supervisor(command) as scheduler:
+        import_kopf()
         from maar.kube.process import run_until_signalled
         from maar.operator.main import Flags, run_operator
 
