@@ -138,6 +138,10 @@ class PodSpec(View):
     scheduling_group: SchedulingGroup | None = None
     workload_ref: WorkloadRef | None = None
 
+    def __post_init__(self) -> None:
+        # Nearly every pod has one for its token, which would be two fifths of the view.
+        self.volumes = tuple([each for each in self.volumes if "projected" not in each])
+
 
 class Termination(View):
     exit_code: int = 0
