@@ -37,9 +37,13 @@ log = Logger(__name__)
 _WORKERS = 16
 # Of new Jobs, and of those under review. A burst of them would otherwise hold up the pods of those
 # already admitted, for so long that each is reported as waiting, and then as not.
-BACKLOG_AT_ONCE = 8
+_BACKLOG_AT_ONCE = 8
 _POD_DEBOUNCE_SECONDS = 0.02
 _COUNTERS_WAIT_SECONDS = 0.5
+# A status costs the API server as much as three pods. So in a burst, counters let the new Jobs go
+# first, and are then often written with the next phase.
+_COUNTERS_WAIT_SECONDS_A_NEW_JOB = 0.1
+_COUNTERS_LONGEST_WAIT_SECONDS = 15.0
 _JOB_TRUSTED_SECONDS = 5.0
 _POD_WRITES_IN_ALL = 32
 # About ten times what they add to a plan, so that however large a Job is and however fast its
@@ -60,6 +64,9 @@ class JobController:
         self._routine_events = EventRecorder(client, component=COMPONENT, per_second=200)
         """That Jobs wait. Thousands can, which must not delay or crowd out news of a failure."""
         self._pod_writes = asyncio.Semaphore(_POD_WRITES_IN_ALL)
+        self._first_passes = asyncio.Semaphore(_BACKLOG_AT_ONCE)
+        self._new_jobs = 0
+        """Those that wait for their first pass."""
         self._expectations: defaultdict[str, Expectations] = defaultdict(Expectations)
         """By the Job's UID. Pods can come before their Job, and outlast it."""
         self._commands = Index(
@@ -82,10 +89,18 @@ class JobController:
     def is_news(self, job: Job) -> bool:
         return self.work.is_running and self._expectations[job.metadata.uid].job.is_news(job)
 
+    async def process_new(self, key: str) -> None:
+        self._new_jobs += 1
+        try:
+            async with self._first_passes:
+                await self.work.process(key)
+        finally:
+            self._new_jobs -= 1
+
     async def _review_all(self) -> None:
         jobs = self._caches.jobs.objects.values()
         in_order = [job.key for job in sorted(jobs, key=self._review_order)]
-        await try_each(in_order, self.work.process, lanes=BACKLOG_AT_ONCE)
+        await try_each(in_order, self.work.process, lanes=_BACKLOG_AT_ONCE)
 
     def _review_order(self, job: Job) -> tuple[bool, bool]:
         """One that has ended or waits to be admitted is unlikely to need a write, and goes last."""
@@ -214,7 +229,9 @@ class JobController:
     ) -> bool:
         """Returns whether to plan again without waiting for news."""
         if writes.status and not writes.urgent:
-            expected.status_due = expected.status_due or now + _COUNTERS_WAIT_SECONDS
+            wait = _COUNTERS_WAIT_SECONDS + self._new_jobs * _COUNTERS_WAIT_SECONDS_A_NEW_JOB
+            latest = expected.status_due or now + _COUNTERS_LONGEST_WAIT_SECONDS
+            expected.status_due = min(now + wait, latest)
             if now < expected.status_due:
                 return False
         expected.status_due = None

@@ -1,14 +1,12 @@
 """Kopf's handlers for Jobs, and for the Commands that are not aimed at a Queue."""
 
-import asyncio
-from contextlib import nullcontext
 from typing import Any
 
 import kopf
 
 from maar.api.kinds import COMMAND, JOB, QUEUE
 from maar.operator.commands import job_key_of
-from maar.operator.job.controller import BACKLOG_AT_ONCE, JobController
+from maar.operator.job.controller import JobController
 from maar.operator.watching import Manager
 
 
@@ -16,13 +14,12 @@ def register(manager: Manager) -> None:
     registry, caches = manager.registry, manager.caches
     controller = JobController(manager.client, caches, manager.events, manager.owners)
     manager.add_workers(controller.run)
-    new_jobs = asyncio.Semaphore(BACKLOG_AT_ONCE)
 
     @kopf.on.event(JOB.api_version, JOB.plural, registry=registry)
     async def on_job(event: kopf.RawEvent, **_: Any) -> None:
         if (job := caches.jobs.observe(event)) and controller.is_news(job):
-            async with nullcontext() if job.status.state.phase else new_jobs:
-                await controller.work.process(job.key)
+            process = controller.work.process if job.status.state.phase else controller.process_new
+            await process(job.key)
 
     @kopf.on.event(
         COMMAND.api_version,

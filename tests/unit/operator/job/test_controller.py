@@ -7,7 +7,7 @@ import kopf
 import pytest
 
 from maar.api.command import Command
-from maar.api.job import Job
+from maar.api.job import Job, JobStatus
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.kube.store import Store
@@ -15,7 +15,8 @@ from maar.kube.workqueue import WorkQueue
 from maar.operator.caches import Cache, Caches
 from maar.operator.job import handlers
 from maar.operator.job.controller import JobController, needs_live_read
-from maar.operator.job.planning.plan import Plan, Prerequisites
+from maar.operator.job.expectations import Expectations
+from maar.operator.job.planning.plan import Observed, Plan, Prerequisites
 from tests.support import objects
 
 BACKLOG = 200
@@ -105,6 +106,35 @@ def test_an_admitted_job_does_not_wait_behind_a_burst_of_new_ones(caches, passes
     order = passes(BACKLOG + 1, at_the_tenth=lambda: events)
     assert order.index("admitted") < BACKLOG / 2
     assert [name for name in order if name != "admitted"] == names
+
+
+@pytest.mark.parametrize(
+    ("new_jobs", "seconds"),
+    [
+        pytest.param(0, 0.5, id="alone"),
+        pytest.param(50, 5.5, id="in a burst"),
+        pytest.param(1000, 15, id="in a flood"),
+    ],
+)
+def test_counters_let_new_jobs_go_first_for_a_bounded_time(caches, new_jobs, seconds):
+    async def main():
+        controller, expected = JobController(None, caches, None, None), Expectations()
+        controller.work.is_running = True
+        new = [asyncio.create_task(controller.process_new(str(n))) for n in range(new_jobs)]
+        await asyncio.sleep(0)
+
+        async def due(now):
+            counters = Plan(status=JobStatus(pending=1))
+            assert not await controller._apply(None, expected, Observed(), counters, now)
+            return expected.status_due
+
+        assert await due(100) == await due(100.25) == 100 + seconds
+        for each in new:
+            each.cancel()
+        await asyncio.gather(*new, return_exceptions=True)
+        assert await due(100.25) <= 100.75
+
+    asyncio.run(main())
 
 
 def test_a_handler_awaits_its_pass_and_one_that_is_cut_short_is_made_again():
