@@ -1,10 +1,11 @@
 """Many small Jobs, through admission, the Job controller and the scheduler."""
 
+import sys
 from functools import partial
 from math import ceil
 
 from maar.api import keys, kinds
-from maar.local.cluster import COMPONENTS, LocalCluster
+from maar.local.cluster import COMPONENTS, NAMESPACE, RELEASE, LocalCluster
 from maar.local.controlplane import ControlPlane
 from tests.benchmarks import schedulers
 from tests.benchmarks.burst import GANG_SIZE
@@ -12,6 +13,7 @@ from tests.benchmarks.race import Meter, Race
 from tests.benchmarks.referee import check_placement, time_binds
 from tests.benchmarks.scene import create_nodes
 from tests.support import objects
+from tests.support.paths import ROOT
 
 TEMPLATE = objects.template(cpu=1, memory="1Gi", schedulerName=keys.SCHEDULER_NAME)
 
@@ -24,19 +26,34 @@ def race(scale):
         {
             "Maar": partial(run_maar, nodes, jobs),
             "Kubernetes": partial(run_kubernetes, nodes, jobs),
+            "necessary writes": partial(run_writer, nodes, jobs),
         },
     )
 
 
-def run_maar(nodes, jobs, directory, tools):
-    def job(name):
-        return objects.job(name, tasks=[objects.task("worker", GANG_SIZE, TEMPLATE)])
+def volcano_job(name):
+    return objects.job(name, tasks=[objects.task("worker", GANG_SIZE, TEMPLATE)])
 
+
+def run_maar(nodes, jobs, directory, tools):
     with LocalCluster(directory, tools, nodes=0) as cluster:
         cluster.children["simulator"].stop()
         create_nodes(cluster.kube, nodes)
         contestant = [cluster.children[name] for name in COMPONENTS]
-        return submit(cluster, contestant, kinds.JOB, job, jobs)
+        return submit(cluster, contestant, kinds.JOB, volcano_job, jobs)
+
+
+def run_writer(nodes, jobs, directory, tools):
+    """Maar's admission, then a client in place of its controllers and its scheduler."""
+    with LocalCluster(directory, tools, nodes=0) as cluster:
+        cluster.children["simulator"].stop()
+        cluster.children["operator"].stop()
+        create_nodes(cluster.kube, nodes)
+        kubeconfig = cluster.service_account_kubeconfig(NAMESPACE, f"{RELEASE}-operator")
+        command = [sys.executable, "-m", "tests.benchmarks.job_writer", kubeconfig, str(nodes)]
+        writer = cluster.children.start("writer", command, directory=ROOT)
+        contestant = [writer, cluster.children["webhook"]]
+        return submit(cluster, contestant, kinds.JOB, volcano_job, jobs)
 
 
 def run_kubernetes(nodes, jobs, directory, tools):

@@ -35,4 +35,4 @@ def run(nodes, pods, directory, tools):
         )
         result = meter.read(time.monotonic() - began)
         assert job.status()["succeeded"] == pods
-        return result
+        return result | {"CPU ms a pod": 1000 * result["CPU s"] / pods}
