@@ -1,6 +1,7 @@
 site_name: Maar
 site_dir: dist/docs
 hooks: [docs/repository_links.py]
+extra_css: [site.css]
 exclude_docs: |
   *.py
   __pycache__/
@@ -9,7 +10,7 @@ exclude_docs: |
 theme:
   name: material
   font: false  # It would be fetched.
-  features: [navigation.tabs, navigation.footer, content.code.copy, search.highlight]
+  features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy, search.highlight]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
@@ -58,28 +59,33 @@ nav:
       - Contributing: repository/CONTRIBUTING.md
       - Changelog: repository/CHANGELOG.md
   - Reference:
-      - Commands and flags: reference/cli.md
-      - Settings: reference/settings.md
-      - Annotations and labels: reference/annotations.md
-      - Chart values: reference/chart-values.md
-      - Metrics and alerts: reference/metrics.md
-      - How the commands behave: reference/commands.md
-      - Waiting reasons: reference/reasons.md
-      - Jobs: reference/jobs.md
-      - Job plugins: reference/job-plugins.md
-      - PodGroups: reference/podgroups.md
-      - Queues: reference/queues.md
-      - NamespaceQueues: reference/namespace-queues.md
-      - Order and preemption: reference/scheduling.md
-      - Hierarchical DRF: reference/hierarchical-drf.md
-      - Placement: reference/placement.md
-      - Network topology: reference/topology.md
-      - Claims and shared cards: reference/devices.md
-      - Load: reference/load.md
-      - Autoscaling: reference/autoscaling.md
-      - Revocable zones: reference/revocable-zones.md
-      - Admission: reference/admission.md
-      - Components and availability: reference/components.md
-      - Security: reference/security.md
-      - Python plugins and extenders: reference/plugins.md
-      - Volcano's extender: reference/volcano-extender.md
+      - Commands and settings:
+          - Commands and flags: reference/cli.md
+          - How the commands behave: reference/commands.md
+          - Settings: reference/settings.md
+          - Annotations and labels: reference/annotations.md
+          - Chart values: reference/chart-values.md
+          - Metrics and alerts: reference/metrics.md
+      - Workloads:
+          - Waiting reasons: reference/reasons.md
+          - Jobs: reference/jobs.md
+          - Job plugins: reference/job-plugins.md
+          - PodGroups: reference/podgroups.md
+          - Admission: reference/admission.md
+      - Sharing the cluster:
+          - Queues: reference/queues.md
+          - NamespaceQueues: reference/namespace-queues.md
+          - Order and preemption: reference/scheduling.md
+          - Hierarchical DRF: reference/hierarchical-drf.md
+          - Revocable zones: reference/revocable-zones.md
+      - Choosing nodes:
+          - Placement: reference/placement.md
+          - Network topology: reference/topology.md
+          - Claims and shared cards: reference/devices.md
+          - Load: reference/load.md
+          - Autoscaling: reference/autoscaling.md
+      - Running and extending Maar:
+          - Components and availability: reference/components.md
+          - Security: reference/security.md
+          - Python plugins and extenders: reference/plugins.md
+          - Volcano's extender: reference/volcano-extender.md

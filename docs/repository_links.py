@@ -35,4 +35,6 @@ def on_page_markdown(markdown, page, **_):
         path = (Path(page.file.abs_src_path).parent / link[1]).resolve()
         return "](" + os.path.relpath(_uri(path), Path(page.file.src_uri).parent)
 
+    # GitHub needs a bar escaped in a table, even in code. Here the backslash would show.
+    markdown = re.sub(r"`[^`\n]+`", lambda code: code[0].replace("\\|", "|"), markdown)
     return LINK.sub(moved, markdown)

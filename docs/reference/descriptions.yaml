@@ -15,7 +15,7 @@ settings:
 actions:
   enqueue: Admits gangs. On by default.
   allocate: Places gangs, and reserves room. On by default.
-  backfill: Lends reserved room to gangs that will [end in time](scheduling.md#estimates). On by default.
+  backfill: Lends reserved room to gangs that will [end in time](scheduling.md#backfill). On by default.
   preempt: Evicts [within a queue](scheduling.md#which-victims). Its arguments have no effect.
   reclaim: Evicts from queues that are over their share.
   gangpreempt: Like `preempt`, but takes [whole gangs](scheduling.md#which-victims) too.
