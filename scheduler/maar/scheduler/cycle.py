@@ -14,7 +14,7 @@ from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.reservations import Purpose
+from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.decisions import Decision
 from maar.scheduler.extenders import ExtenderRunner, Pause
 from maar.scheduler.framework.framework import Framework
@@ -48,6 +48,13 @@ class Cycle:
         self._relocator = Relocator(cache, framework, allocator, decisions)
         self._scale_up = ScaleUp(cache, framework, allocator)
         self.pre_check = partial(PreCheck, cache, framework, allocator, self.reserver)
+
+    def reservations_for(self, gang: Gang) -> list[Reservation]:
+        """Those in force in its cycle. None bears on a gang that only waits for its pods."""
+        asks_room = gang.has_members or (not gang.admitted and gang.to_come)
+        if asks_room or gang in self._cache.reservations.by_gang:
+            return self.reserver.against(gang)
+        return []
 
     def schedule_one(self, gang: Gang, statement: Statement) -> Diagnosis | None:
         """Returns why the gang waits, unless it placed pods."""

@@ -44,6 +44,7 @@ class Scheduler:
         """If set, it can undo all that the steps do to the cache."""
         self.placed_by_flush = 0
         """Gangs that no queueing hint made active, and that could start all the same."""
+        self.stale_retries = 0
         self._decisions: list[Decision] = []
         self._reserve_runner: ReserveRunner | None = None
         self._moves = PastMoves()
@@ -53,7 +54,11 @@ class Scheduler:
     @property
     def next_timer(self) -> float:
         """When `step` has work again, if nothing changes before."""
-        timers = [self.queue.timers.next, self.cache.next_timer, self.queue.fair_order.next_timer]
+        timers = [
+            self.queue.timers.next,
+            self.cache.next_timer,
+            self.queue.reservation_order.next_timer,
+        ]
         timers.append(self.queue.stale_at if self.queue.stale_at > self.cache.now else math.inf)
         timers += [each.meter.next_timer for each in self.framework.gauges]
         timers += [e.next_timer for e in (self.framework.time_division, self._revoker) if e]
@@ -97,7 +102,7 @@ class Scheduler:
         stops = [] if self.dry_run else list(self._stopper.run())
         self._decisions += stops
         # 2. Take the next gang. Running pods are moved only while there is none.
-        if not stops and (gang := self._next_gang()):
+        if not stops and (gang := self.queue.pop()):
             # 3. Admit it, place it, or make room for it.
             diagnosis = self._try(gang)
             # 4. Record why it waits, and queue it again.
@@ -108,23 +113,19 @@ class Scheduler:
         self._decisions.clear()
         return decisions
 
-    def _next_gang(self) -> Gang | None:
-        gang = self.queue.pop()
-        return self.queue.pop() if gang is None and self._cycle.reserver.follow_shares() else gang
-
     def _try(self, gang: Gang) -> Diagnosis | None:
         """A fault costs only this gang: all that its cycle did is undone, and it backs off."""
         cycle, decided, diagnosis = self._cycle, len(self._decisions), None
         for hook in self.framework.plugins(CycleHook):
             hook.begin_cycle(gang)
         try:
-            reservations = cycle.reserver.against(gang)
+            reservations = cycle.reservations_for(gang)
             with Statement(self.cache, reservations, parent=self.dry_run) as statement:
                 statement.save(gang)
                 if gang.waiting or gang.missing:
                     diagnosis = cycle.schedule_one(gang, statement)
                 statement.commit()
-            if diagnosis and not diagnosis.unresolvable and yields_to_shares(reservations, gang):
+            if diagnosis and yields_to_shares(reservations, gang, diagnosis):
                 diagnosis = diagnosis.retrying(on=EventType.SHARES)
         except Exception as error:
             self._decisions[decided:] = [Faulted(gang, error)]
@@ -143,6 +144,7 @@ class Scheduler:
     def retry_stale(self, now: float) -> list[Decision]:
         """For when `step` has no work: a cycle for a gang whose diagnosis may be out of date."""
         gang = self.queue.activate_stale()
+        self.stale_retries += 1
         decisions = self.step(now) or []
         self.placed_by_flush += any(isinstance(d, Placed) and d.gang is gang for d in decisions)
         return decisions

@@ -7,7 +7,8 @@ import pytest
 from maar.api import keys, kinds
 from maar.api.times import format_time
 from maar.scheduler.cycle import Cycle
-from tests.support.objects import node
+from maar.scheduler.plugins.proportion import Proportion
+from tests.support.objects import node, pod
 from tests.support.world import START, World, policy
 
 
@@ -82,8 +83,8 @@ def test_a_gang_starts_when_its_share_grows_because_another_queue_wants_less():
     world.settle()
     world.gang("g", cpu=5, group={"queue": "ours"})
     assert 'queue "ours" has its share of cpu' in world.diagnosis("g").message
-    for pod in list(world.cache.gangs["default/elastic"].waiting):
-        world.delete(kinds.POD, pod)
+    for key in list(world.cache.gangs["default/elastic"].waiting):
+        world.delete(kinds.POD, key)
     assert world.running("g") == ["n"]
 
 
@@ -124,3 +125,101 @@ def test_a_gang_that_joins_a_class_during_a_passing_shortage_gets_its_reason_aft
     assert world.cache.gangs["default/d-second"].diagnosis.reason == "OverQuota"
     world.queue("default")
     assert world.diagnosis("d-second").reason == "NotAdmitted"
+
+
+def busy(world):
+    """Leaves it no idle moment in which to renew stale diagnoses."""
+    world.settle(most_stale=0)
+
+
+def full_cluster(waiting):
+    """Eight nodes with a pod each, and a waiting gang of four in each of so many queues."""
+    world = World(*(node(f"n{index}", cpu=1) for index in range(8)))
+    for index in range(8):
+        world.gang(f"running-{index}", cpu=1)
+    world.advance(1)
+    for index in range(waiting):
+        world.queue(f"q{index}")
+        world.gang(f"g{index}", 4, cpu=1, group={"queue": f"q{index}"})
+        world.advance(1)
+    return world
+
+
+def end(world, name):
+    for key in list(world.cache.gangs[f"default/{name}"].pods):
+        world.delete(kinds.POD, key)
+    world.delete(kinds.POD_GROUP, f"default/{name}")
+    busy(world)
+
+
+def test_reservations_are_not_planned_again_for_room_that_is_too_little_for_anybody(cycles):
+    world = full_cluster(2)
+    cycles.clear()
+    end(world, "running-7")
+    end(world, "running-6")
+    assert cycles == []
+
+
+def test_a_holder_gets_the_room_that_it_would_have_reserved_before_a_small_gang_can():
+    world = full_cluster(1)
+    world.advance(100)
+    end(world, "running-7")
+    end(world, "running-6")
+    world.gang("small", cpu=1, group={"queue": "q0"})
+    busy(world)
+    assert "the room is held for default/g0" in world.cache.gangs["default/small"].diagnosis.message
+
+
+def test_when_a_holder_starts_only_its_successor_plans_a_reservation(cycles):
+    world = full_cluster(8)
+    for index in range(3):
+        end(world, f"running-{index}")
+    cycles.clear()
+    end(world, "running-3")
+    assert len(cycles) == 2
+
+
+def test_an_end_on_time_gives_no_cycle_to_a_holder_whose_plan_counted_on_it(cycles):
+    world = World(*(node(f"n{index}", cpu=1) for index in range(4)))
+    for index in range(4):
+        world.gang(f"running-{index}", cpu=1, group={"estimate": 10 * (index + 1)})
+    world.settle()
+    world.gang("large", 4, cpu=1)
+    world.gang("small", cpu=1)
+    world.settle()
+    cycles.clear()
+    world.now += 10
+    end(world, "running-0")
+    assert "default/large" not in cycles
+
+
+def test_freed_room_gives_no_cycle_to_jobs_that_would_be_refused_admission_again(cycles):
+    world = World(node("n", cpu=10), policy=policy(allocate={"reservation.enable": False}))
+    world.gang("long", cpu=9)
+    world.gang("short", cpu=1)
+    world.settle()
+    for index in range(8):
+        world.job(f"job-{index}", 3 + index)
+        world.advance(1)
+    assert world.diagnosis("job-7").reason == "NotAdmitted"
+    cycles.clear()
+    end(world, "short")
+    assert cycles == []
+
+
+def test_a_gang_whose_pods_trickle_in_has_the_shares_divided_once(monkeypatch):
+    divisions, divide = [], Proportion._divide
+
+    def noted(*arguments):
+        divisions.append(arguments)
+        return divide(*arguments)
+
+    monkeypatch.setattr(Proportion, "_divide", noted)
+    world = full_cluster(2)
+    divisions.clear()
+    world.gang("late", 0, minimum=4, group={"queue": "q0"})
+    for index in range(4):
+        busy(world)
+        world.put(kinds.POD, pod(f"late-{index}", group="late", cpu=1))
+    busy(world)
+    assert len(divisions) == 1

@@ -33,6 +33,8 @@ from maar.snapshot.snapshot import put
 
 # When nothing is left to arrive or to end, the scheduler's own timers get this long to act.
 _QUIET_SECONDS = 24 * 3600
+# Cycles that only bring a reason up to date: so many, and one more for every so many jobs.
+_SPARE_RENEWALS, _JOBS_A_RENEWAL = 250, 10
 _FAILED_HOOKS = "the hooks that failed here"
 
 
@@ -79,7 +81,7 @@ class World(Effects):
         while moment <= until and not workload.is_looping:
             self.scheduler.cache.now = moment = max(moment, calendar.now)
             calendar.advance(moment)
-            self._settle()
+            self._settle(most_stale=self._most_stale())
             progress(workload.ended / max(len(history.works) + self._to_arrive, 1))
             moment = min(calendar.next, self.scheduler.next_timer)
             is_quiet = calendar.next == math.inf and moment > self._quiet_from() + _QUIET_SECONDS
@@ -109,7 +111,12 @@ class World(Effects):
         budgets = (each.account.budget for each in queues if each.account.exhausted)
         return max((each.period.around(end)[1] for each in budgets), default=end)
 
-    def _settle(self, most_stale: float = FEW_STALE) -> None:
+    def _most_stale(self) -> int:
+        """A real scheduler renews reasons in its spare time, and a long simulation has little."""
+        allowed = _SPARE_RENEWALS + self._workload.ended // _JOBS_A_RENEWAL
+        return FEW_STALE if self.scheduler.stale_retries < allowed else 0
+
+    def _settle(self, *, most_stale: float) -> None:
         """Lets the controller and the scheduler do all that they would, with no time passing."""
         if self._has_new_nodes:
             self._has_new_nodes = False

@@ -1,5 +1,6 @@
 """The enqueue action: admits a gang to its queue, so that its pods get made."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from maar.api.quantity import Amounts
@@ -10,7 +11,7 @@ from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Also, Diagnosis, Reason
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.reservations import Purpose
+from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.usage import stands_aside
 from maar.scheduler.decisions import Admitted, Decision
 from maar.scheduler.framework.framework import Framework
@@ -81,30 +82,41 @@ class Enqueue:
             return None
         if refusal := headroom_of(cache, framework, gang, behind_unschedulable=True).refusal(need):
             return refusal
-        return None if self._is_first(gang) else self._vote(gang, need)
+        return vote_on(cache, framework, gang, need)
 
     def _shortage(self, need: Amounts) -> Amounts:
-        """What the idle nodes lack, added up, beside what others were promised."""
-        cache, shortage = self._cache, {}
-        for name, amount in need.items():
-            promised = cache.queues.root.inqueue.get(name, 0)
-            promised += sum(each.quota.get(name, 0) for each in cache.reservations.in_force)
-            if (short := amount + promised - cache.nodes.idle(name)) > 0:
-                shortage[name] = short
-        return shortage
+        cache = self._cache
+        return shortage_of(cache, need, cache.reservations.in_force, cache.nodes.idle)
 
-    def _is_first(self, gang: Gang) -> bool:
-        """A queue's first waiting gang gets its pods, so that an autoscaler sees them."""
-        ahead = (other for other in gang.queue.pending if other.admitted and other.rank < gang.rank)
-        return all(stands_aside(other, self._cache.now) for other in ahead)
 
-    def _vote(self, gang: Gang, need: Amounts) -> Diagnosis | None:
-        for tier in self._framework.enqueueables:
-            votes = [plugin.job_enqueueable(gang, need) for plugin in tier]
-            if refusal := next((vote for vote in votes if isinstance(vote, Diagnosis)), None):
-                if (starving_at := self._framework.starving_at(gang)) > self._cache.now:
-                    return replace(refusal, retry_at=starving_at)
-                return refusal
-            if any(votes):
-                break
+def shortage_of(
+    cache: Cache, need: Amounts, reservations: Collection[Reservation], idle: Callable[[str], int]
+) -> Amounts:
+    """What the idle nodes lack, added up, beside what others were promised."""
+    shortage = {}
+    for name, amount in need.items():
+        amount += cache.queues.root.inqueue.get(name, 0)
+        for each in reservations:
+            amount += each.quota.get(name, 0)
+        if (short := amount - idle(name)) > 0:
+            shortage[name] = short
+    return shortage
+
+
+def vote_on(cache: Cache, framework: Framework, gang: Gang, need: Amounts) -> Diagnosis | None:
+    """The plugins' refusal of a gang that does not fit."""
+    # A queue's first waiting gang gets its pods, so that an autoscaler sees them.
+    ahead = (other for other in gang.queue.pending if other.rank < gang.rank and other.admitted)
+    if all(stands_aside(other, cache.now) for other in ahead):
         return None
+    for tier in framework.enqueueables:
+        votes = [plugin.job_enqueueable(gang, need) for plugin in tier]
+        if refusal := next((vote for vote in votes if isinstance(vote, Diagnosis)), None):
+            if (
+                starving_at := framework.starving_at(gang)
+            ) > cache.now and starving_at != refusal.retry_at:
+                return replace(refusal, retry_at=starving_at)
+            return refusal
+        if any(votes):
+            break
+    return None

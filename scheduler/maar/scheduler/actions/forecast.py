@@ -24,6 +24,7 @@ from maar.scheduler.framework.interfaces import MAX_SCORE, Load, Score
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement.allocator import Allocator
 from maar.scheduler.placement.bounds import Demand, could_hold
+from maar.scheduler.placement.members import by_shape_and_task
 from maar.scheduler.placement.placer import Search
 from maar.scheduler.placement.quota import Headroom, headroom_of
 from maar.scheduler.plugins.podindex.conflicts import conflicts_of
@@ -59,12 +60,31 @@ class Forecaster:
         with self._cache.node_reservations.starting_at(math.inf):
             return self._plan_after(gang, self._cache.running, releasing, headroom)
 
+    def is_earliest(self, old: Reservation) -> bool:
+        """Whether `plan` would find just this again. It only counts, so it may say no in error."""
+        gang = old.gang
+        if old.needed_at == math.inf or not old.assignments or self._is_limited(gang):
+            return False
+        ends = _Ends(self._cache, gang)
+        count = ends.count_before(old.needed_at) + 1
+        if not 0 < count <= ends.total or ends.moment(count) != old.needed_at:
+            return False
+        demand = Demand.of(gang, by_shape_and_task(gang.waiting.values()))
+        sooner = self._cache.nodes.inventory.after(ends.releasing(count - 1))
+        if could_hold(self._allocator.placer, demand, sooner):
+            return False
+        headroom = headroom_of(self._cache, self._framework, gang)
+        with self._cache.node_reservations.starting_at(old.needed_at):
+            return self._stands(old, ends.releasing(count), headroom)
+
     def _earliest(self, gang: Gang, old: Reservation | None) -> Reservation | None:
         """Its cost follows the number of gangs that must end first, not the number that run."""
         ends, nodes = _Ends(self._cache, gang), self._cache.nodes
         if not ends.total:
             return None
-        demand = Demand.of(gang, self._allocator.pod_sets(gang)) if gang.has_members else None
+        demand = (
+            Demand.of(gang, by_shape_and_task(gang.waiting.values())) if gang.has_members else None
+        )
         releasing = functools.cache(ends.releasing)
 
         @functools.cache
@@ -91,9 +111,9 @@ class Forecaster:
                 return self._plan_after(gang, ended, releasing(count), headroom(count))
 
         # The last prediction usually stands, which takes two tries to confirm.
-        guess = ends.count_until(old.needed_at) if old and old.needed_at < math.inf else 1
+        guess = ends.count_before(old.needed_at) + 1 if old and old.needed_at < math.inf else 1
         # Adding up is much quicker than placing, and nearly always right.
-        count = _least(adds_up, low=1, guess=max(guess, 1), most=ends.total)
+        count = _least(adds_up, low=1, guess=min(max(guess, 1), ends.total), most=ends.total)
         count = count and _least(plan, low=count, guess=count, most=ends.total)
         reservation: Reservation | None = plan(count) if count else None
         if reservation:
@@ -247,14 +267,15 @@ class _Ends:
         self._counts: list[int] = []
         """Of pods, after no gang, one gang, and so on as far as anybody has asked."""
         self._indexes: list[int] = []
-        self._amounts: dict[str, list[int]] = {name: [] for name in cache.nodes.used}
+        self._resources: list[Amounts] = []
+        self._names = list(cache.nodes.used)
         self._in_use = cache.nodes.used.devices
         self._deallocating = [allocation for allocation, _ in cache.deallocating.values()]
         self._devices: list[tuple[Allocation, ...]] = []
         self._add(cache.leaving.values())
 
-    def count_until(self, moment: float) -> int:
-        return bisect_right(self._ends, moment, key=itemgetter(0)) - self._start
+    def count_before(self, moment: float) -> int:
+        return bisect_left(self._ends, moment, key=itemgetter(0)) - self._start
 
     def moment(self, count: int) -> float:
         return self._ends[self._start + count - 1][0]
@@ -269,18 +290,19 @@ class _Ends:
             self._add(() if gang is self._gang else gang.placed.values())
         releasing, pods = Columns(self._size), self._counts[count]
         indexes = np.array(self._indexes[:pods], np.int64)
-        for name, amounts in self._amounts.items():
-            releasing[name] = np.zeros(self._size, np.int64)
-            np.add.at(releasing[name], indexes, np.array(amounts[:pods], np.int64))
+        for name in self._names:
+            column = releasing[name] = np.zeros(self._size, np.int64)
+            if pods:
+                np.add.at(column, indexes, [each.get(name, 0) for each in self._resources[:pods]])
         if self._in_use.holds:
             ending = chain(self._deallocating, *self._devices[:pods])
             releasing.devices.add(ending, of=self._in_use)
         return releasing
 
     def _add(self, pods: Collection[Pod]) -> None:
-        assignments = [pod.assignment for pod in pods if pod.assignment]
-        self._indexes += [each.node.index for each in assignments]
-        for name, amounts in self._amounts.items():
-            amounts += [each.resources.get(name, 0) for each in assignments]
-        self._devices += [each.devices for each in assignments]
+        for pod in pods:
+            if each := pod.assignment:
+                self._indexes.append(each.node.index)
+                self._resources.append(each.resources)
+                self._devices.append(each.devices)
         self._counts.append(len(self._indexes))

@@ -5,19 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from maar.api.quantity import Amounts
+from maar.api.quantity import Amounts, add_to, raise_to
 from maar.api.times import format_time
-from maar.scheduler.actions.fair_order import blocked_holders, has_gathered, standing
 from maar.scheduler.actions.forecast import Forecaster
+from maar.scheduler.actions.reservation_order import blocked_holders, is_entitled, standing
 from maar.scheduler.actions.shares import is_within_share
 from maar.scheduler.actions.shuffle.rebind import is_over
 from maar.scheduler.cache import lifecycle
 from maar.scheduler.cache.cache import Cache
-from maar.scheduler.cache.diagnosis import Cause, Diagnosis
+from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason
 from maar.scheduler.cache.durations import expected_seconds
-from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
-from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.states import Blocked
 from maar.scheduler.cache.usage import usage_of
@@ -60,8 +58,10 @@ def is_obsolete(cache: Cache, reservation: Reservation) -> bool:
     return not gang.waiting and not usage_of(gang, cache.now, claims_quota=True).is_pending
 
 
-def yields_to_shares(reservations: list[Reservation], gang: Gang) -> bool:
+def yields_to_shares(reservations: list[Reservation], gang: Gang, diagnosis: Diagnosis) -> bool:
     """Whether one of them may stop keeping the gang out once its queue deserves more."""
+    if diagnosis.unresolvable or diagnosis.reason is Reason.MEMBERS:
+        return False
     return any(
         each.purpose in (Purpose.BLOCKED_GANG, Purpose.CLAIM) and each.gang.queue is not gang.queue
         for each in reservations
@@ -73,8 +73,6 @@ class Reserver:
         self._cache = cache
         self._framework = framework
         self._forecaster = Forecaster(cache, framework, allocator)
-        self._entitled_holders: set[Gang] = set()
-        self._deserved: dict[Queue, Amounts] = {}
 
     def against(self, gang: Gang, *, is_entitled: _Test | None = None) -> list[Reservation]:
         """Those that the gang must keep out of. Pass `is_entitled` to use a cached one."""
@@ -98,28 +96,16 @@ class Reserver:
         return min((each for each in moments if each > now), default=math.inf)
 
     def is_entitled(self, gang: Gang) -> bool:
-        shares, need = self._framework.quota_shares, gang.next_need
-        return shares is not None and is_within_share(shares, gang.queue, need, need)
+        return is_entitled(self._framework, gang)
 
-    def follow_shares(self) -> bool:
-        """Whether reservations may keep out fewer gangs: a holder borrows, or a share has grown.
+    def plan_stands(self, reservation: Reservation) -> bool:
+        """Whether `run` would keep its places and its predicted start, and do nothing else."""
+        return self._forecaster.is_earliest(reservation) and not self._earns_place(reservation)
 
-        An arrival or a placement anywhere can cause either, though it frees nothing.
-        """
-        shares, holders = self._framework.quota_shares, self._holders()
-        entitled, deserved = self._entitled_holders, self._deserved
-        self._entitled_holders = set(filter(self.is_entitled, holders))
-        queues = self._cache.queues.by_name.values() if holders else ()
-        self._deserved = {q: shares.deserved(q) for q in queues if shares and q.usages}
-        has_grown = any(
-            amount > deserved[queue].get(name, 0)
-            for queue, amounts in self._deserved.items()
-            if deserved.get(queue, amounts) is not amounts
-            for name, amount in amounts.items()
-        )
-        if has_changed := has_grown or not (entitled - self._entitled_holders).isdisjoint(holders):
-            self._cache.notify(EventType.SHARES)
-        return has_changed
+    def could_earn_place(self, reservation: Reservation) -> bool:
+        """Whether it might, if it were planned anew on the room that is free."""
+        part, idle = self._part_to_gather(reservation.gang), self._cache.nodes.idle
+        return part is not None and all(idle(r) > part * n for r, n in reservation.quota.items())
 
     def eligibility(self) -> _Test:
         """A test of whether a gang could get a new reservation. Good until one changes."""
@@ -158,16 +144,36 @@ class Reserver:
             cache.unreserve(rival)
             cache.mark_dirty(rival)
         cache.reserve(new)
-        may_be_passed = self._framework.orders_by_use and not blocked.keeps_place
-        is_first = may_be_passed and min(self._holders(), key=seniority) is gang
-        part = 0 if self._is_overdue(gang) else 1 / 2
-        if is_first and has_gathered(cache, self._framework, new, part):
+        if self._earns_place(new):
             # Or a trickle of lighter users' small jobs would take its room for ever.
             lifecycle.keep_place(gang, cache.now)
         if old is None and set(self.against(gang)) != set(cache.reservations.in_force):
             # A holder need not keep out of its juniors' room, so it may fit after all.
             cache.mark_dirty(gang)
         return diagnosis.noting(Reserved(new.needed_at)).retrying(at=new.needed_at)
+
+    def _part_to_gather(self, gang: Gang) -> float | None:
+        """How much of its room must be free for it to keep its place. Only the first holder can."""
+        if not self._framework.orders_by_use or (gang.blocked and gang.blocked.keeps_place):
+            return None
+        if min(self._holders(), key=seniority) is not gang:
+            return None
+        return 0 if self._is_overdue(gang) else 1 / 2
+
+    def _earns_place(self, reservation: Reservation) -> bool:
+        """Whether enough of each thing that it needs is free, on its nodes and in its quota."""
+        if (part := self._part_to_gather(reservation.gang)) is None:
+            return False
+        nodes, needed = self._cache.nodes, reservation.quota.items()
+        short: Amounts = {}
+        for node, amounts in reservation.by_node.items():
+            add_to(short, nodes.inventory.shortage(node, amounts))
+        # Until a gang has its pods, its reservation names no nodes.
+        raise_to(short, {name: amount - nodes.idle(name) for name, amount in needed})
+        if any(short.get(name, 0) >= (1 - part) * amount for name, amount in needed):
+            return False
+        room = headroom_of(self._cache, self._framework, reservation.gang).room
+        return all(room.get(name, amount) > part * amount for name, amount in needed)
 
     def _binds(self, reservation: Reservation, gang: Gang, is_entitled: _Test) -> bool:
         if reservation.gang is gang:
@@ -213,8 +219,8 @@ class Reserver:
 
     def _borrows(self, gang: Gang) -> bool:
         shares, queue = self._framework.reclaim_shares, gang.queue
-        reclaims = any(each.endswith("reclaim") for each in self._framework.actions)
-        if not (reclaims and shares and all(each.spec.reclaimable for each in queue.path[:-1])):
+        is_open = all(each.spec.reclaimable for each in queue.path[:-1])
+        if not (self._framework.reclaiming and shares and is_open):
             return False
         return not is_within_share(shares, queue, gang.claimed, queue.inqueue)
 

@@ -40,6 +40,8 @@ class Accounting(Feature):
         """Rises when all meters may have changed."""
         self.revision = 0
         """Rises when any has, or `waiting`."""
+        self.changed: set[Queue] = set()
+        """Those whose meters changed in this generation, since `ReservationOrder` last looked."""
         self.waiting: dict[Queue, dict[str, dict[Need, int]]] = {}
         """By namespace, how many gangs could start, by what they would take next."""
         self.follows_needs = False
@@ -87,6 +89,7 @@ class Accounting(Feature):
     def rearrange(self) -> Iterator[tuple[Queue, str]]:
         """After a change to the queues. Yields what is wrong with their annotations."""
         self._is_arranged = False
+        self.changed.clear()
         if (offered := {name for name, n in self._cache.nodes.total.items() if n}) != self._offered:
             self._offered = offered
             self._cache.dirty.update(dict.fromkeys(self._cache.running))
@@ -187,6 +190,7 @@ class Accounting(Feature):
             if namespace not in own.namespaces:
                 own.namespaces[namespace] = Meter(at=now)
             own.changed.add(namespace)
+            self.changed.update(entry.path)
             for meter in (own.namespaces[namespace], *(each.account for each in entry.path)):
                 meter.before_change(now, self.half_life)
                 add_to(meter.held, entry.held, sign)

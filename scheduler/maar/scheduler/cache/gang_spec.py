@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
 import msgspec
@@ -42,10 +43,8 @@ class SubGroup(NamedTuple):
     """By name. A leaf has the pods of the task of its name."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class GangSpec:
-    """Gangs are equivalent only if their specs have the same `repr`."""
-
     root: SubGroup = field(default=SubGroup(1))
     """It has all of the pods, also those of a task that has no minimum and so no leaf."""
     policies: tuple[SubGroupPolicy, ...] = ()
@@ -71,6 +70,11 @@ class GangSpec:
     @property
     def minimum(self) -> int:
         return self.root.minimum
+
+    @cached_property
+    def equivalence_key(self) -> str:
+        """It leaves out the estimate, so some equivalent gangs may backfill and others not."""
+        return repr(self)
 
     def without_minimums(self) -> Self:
         policies = tuple(each._replace(size=1, minimum=0) for each in self.policies)

@@ -50,6 +50,7 @@ class Gang:
 
     key: str
     queue: "Queue"
+    namespace: str = field(init=False)
     group: PodGroup | None = None
     namespace_queue: "Queue | None" = None
     """It bears on no other namespace. See `namespace_queues.py`."""
@@ -119,6 +120,9 @@ class Gang:
     diagnosis: Diagnosis | None = None
     """Why its last cycle failed. None until this scheduler has tried it."""
 
+    def __post_init__(self) -> None:
+        self.namespace = split_key(self.key)[0]
+
     @property
     def progress(self) -> Progress:
         """Its state, whether or not it is nominated."""
@@ -170,10 +174,6 @@ class Gang:
     def stand_in_annotations(self) -> dict[str, str]:
         """For a pod that stands for one to come."""
         return {keys.REVOCABLE_ZONE: ANY_ZONE} if self.is_revocable else {}
-
-    @property
-    def namespace(self) -> str:
-        return split_key(self.key)[0]
 
     @property
     def job(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,13 +21,19 @@ if TYPE_CHECKING:
 _ALL = slice(None)
 
 
+@lru_cache(8)
+def _zeros(size: int) -> Ints:
+    zeros = np.zeros(size, np.int64)
+    zeros.flags.writeable = False
+    return zeros
+
+
 class Columns(dict[str, "Ints"]):
     """An amount for each node, by resource. A resource that is not here reads as zeros."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._zeros = np.zeros(size, np.int64)
-        self._zeros.flags.writeable = False
+        self._zeros = _zeros(size)
         self.devices = Tally()
 
     def __missing__(self, _: str) -> Ints:
@@ -53,7 +59,7 @@ class Columns(dict[str, "Ints"]):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Inventory:
-    """`after`, `unreserved` and `when_empty` are views of the same columns, only for reading."""
+    """The methods that return another give a view of the same columns, only for reading."""
 
     allocatable: Columns
     used: Columns
@@ -89,6 +95,14 @@ class Inventory:
                 own.count(pod.assignment)
         return replace(self, used=self.foreign, reserved=own)
 
+    def with_pods(self, shape: Shape, counts: Ints) -> Inventory:
+        """With so many more pods on each node. They must have no devices."""
+        used = Columns(self.used.size)
+        used.update(self.used)
+        used.update({name: used[name] + counts * n for name, n in shape.requests.items()})
+        used.devices = self.used.devices
+        return replace(self, used=used)
+
     def assign(self, assignment: Assignment) -> None:
         self._count(assignment, 1)
 
@@ -97,8 +111,12 @@ class Inventory:
 
     def free(self, name: str, at: Ints | slice | int = _ALL) -> Ints:
         """Negative on a node that is overfull, or promised more than it has free."""
-        free: Ints = self.allocatable[name][at] - self.used[name][at] - self.reserved[name][at]
-        return free + self.releasing[name][at] if self.releasing else free
+        free: Ints = self.allocatable[name][at] - self.used[name][at]
+        if name in self.reserved:
+            free -= self.reserved[name][at]
+        if self.releasing:
+            free += self.releasing[name][at]
+        return free
 
     def spare(self, counters: Ints) -> Ints:
         """As `free`, for the devices' counters of these indexes."""

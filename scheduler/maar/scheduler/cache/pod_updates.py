@@ -105,13 +105,13 @@ class PodUpdates:
         for manager in self._cache.shapes.device_managers:
             manager.follow_pod(pod, view)
         state, node = self._state_of(pod, view, trust_decisions=trust_decisions)
-        shape, old = self._cache.shapes.of(view, is_placed=node is not None), pod.view.metadata
+        shape = self._cache.shapes.of(view, is_placed=node is not None, was=(pod.view, pod.shape))
         known = pod.assignment.devices if pod.assignment and pod.node is node else ()
         devices = self._allocations(view, shape, node, known)
         is_same = (state, node, shape, devices) == (pod.state, pod.node, pod.shape, known)
         subjob = subjobs.key_of(gang.spec.policies, view.metadata.labels) if gang else None
         if is_same and (gang, task, subjob) == (pod.gang, pod.task, pod.subjob and pod.subjob.key):
-            new = view.metadata
+            old, new = pod.view.metadata, view.metadata
             if (old.labels, old.owner_references) == (new.labels, new.owner_references):
                 if node and old.annotations != new.annotations:
                     self._cache.notify(EventType.VICTIMS)

@@ -69,7 +69,7 @@ class Queue:
     """Rises whenever one of those three changes."""
     account: Account = field(default_factory=Account)
     standings: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    """By namespace, how its waiting gangs stand by recent use. `FairOrder` sets them."""
+    """By namespace, how its waiting gangs stand by recent use. `ReservationOrder` sets them."""
     transfers: int = 0
     """Rises when a gang comes from another queue, or goes to one."""
     group_caps: dict[str, Amounts] = field(default_factory=dict)
@@ -95,6 +95,8 @@ class Queue:
     @property
     def parent(self) -> "Queue":
         """The root for one in a cycle of parents, and for the root."""
+        if len(self.path) == 2:
+            return self.path[1]
         above = self.path[1:]
         return above[0] if above and above[0].path == above else self.path[-1]
 

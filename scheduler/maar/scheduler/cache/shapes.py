@@ -66,9 +66,12 @@ class Shapes:
         self.device_managers: Sequence[DeviceManager] = ()
         self._known: WeakValueDictionary[tuple[object, ...], Shape] = WeakValueDictionary()
 
-    def of(self, pod: PodView, *, is_placed: bool = False) -> Shape:
-        plain = self._plain(pod)
-        asked = (each.request(pod, plain, is_placed=is_placed) for each in self.device_managers)
+    def of(
+        self, pod: PodView, *, is_placed: bool = False, was: tuple[PodView, Shape] | None = None
+    ) -> Shape:
+        """`was` is an earlier state of the pod, with its shape. Few updates change that."""
+        plain = was[1].plain or was[1] if was and _asks_the_same(was[0], pod) else self._plain(pod)
+        asked = [each.request(pod, plain, is_placed=is_placed) for each in self.device_managers]
         devices = tuple(filter(None, asked))
         return self._with_devices(plain, devices) if devices else plain
 
@@ -117,9 +120,7 @@ class Shapes:
             spec.topology_spread_constraints,
         )
         peer_terms = msgspec.json.encode(peers) if any(peers) else b""
-        # Only a pod that has started can be in the middle of a resize.
-        has_started = status.container_statuses or status.resources
-        actual = pod_requests(spec, status) if has_started else None
+        actual = pod_requests(spec, status) if _has_started(pod) else None
         if any(each.command_digest for each in containers):
             containers = tuple(msgspec.structs.replace(c, command_digest="") for c in containers)
         size = (containers, len(spec.containers), spec.resources, spec.overhead, actual)
@@ -154,6 +155,21 @@ class Shapes:
                 is_revocable=revocable,
             )
         return shape
+
+
+def _asks_the_same(old: PodView, new: PodView) -> bool:
+    """True only if `Shapes._plain` reads the same of both."""
+    return old is new or (
+        msgspec.structs.replace(old.spec, node_name=new.spec.node_name) == new.spec
+        and not (_has_started(old) or _has_started(new))
+        and old.metadata.owner_references == new.metadata.owner_references
+        and is_revocable(old.metadata.annotations) == is_revocable(new.metadata.annotations)
+    )
+
+
+def _has_started(pod: PodView) -> bool:
+    """Only such a pod can be in the middle of a resize."""
+    return bool(pod.status.container_statuses or pod.status.resources)
 
 
 def _without(plain: Shape, devices: Sequence[DeviceRequest]) -> Amounts:

@@ -75,6 +75,9 @@ class Framework:
     ) -> None:
         hosted = hosted or {}
         self.actions = policy.action_names
+        self.preempting = [each for each in self.actions if each.endswith("preempt")]
+        self.reclaiming = [each for each in self.actions if each.endswith("reclaim")]
+        self.evicting = [each for each in self.actions if each in self.preempting + self.reclaiming]
         self._given = {each.name: each.arguments or {} for each in policy.configurations}
         self._options = {each.name: each for tier in policy.tiers for each in tier.plugins}
         self.timing = AllocateArguments.model_validate(self._given.get("allocate", {}))

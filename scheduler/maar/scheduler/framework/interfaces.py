@@ -171,6 +171,7 @@ class Shares(Protocol):
 
     by_weight: bool
     """Such shares follow demand. The others are what each queue's spec says."""
+    weights_follow_demand: bool = False
     ancestor_levels: int = 0
     """So many of a victim's ancestor queues must be above their shares too."""
 

@@ -101,6 +101,6 @@ def could_hold(
         # Most gangs are of one shape, and then a count says it all.
         (pod_set,) = demand.pod_sets
         shape = pod_set[0].shape
-        slots = inventory.slots(shape).sum(where=placer.suitable(shape, within), dtype=np.float64)
+        slots = inventory.slots(shape)[placer.suitable(shape, within)].sum(dtype=np.float64)
         return min(int(slots), len(pod_set)) >= demand.count
     return bool(measure(placer, demand, inventory, placer.nodes.tier().within(within)).fits[0])

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from maar.api.quantity import PODS, Amounts
 from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.gangs import Gang
@@ -84,8 +86,21 @@ class Minimum:
         search = replace(search, within=domain.nodes) if domain else search
         pod_sets = self._cheapest or self._pod_sets
         # Pods that will take every place need no scores to choose among them.
-        if self._is_uniform and placer.places(pod_sets[0], search) < self._missing:
-            search = replace(search, first_fit=True)
+        if self._is_uniform:
+            shape = pod_sets[0][0].shape
+            slots = placer.slots(shape, search)
+            places = int(slots.sum(dtype=np.float64))
+            if (
+                places < min(self._missing, len(pod_sets[0]))
+                and gang is self._gang
+                and not shape.devices
+            ):
+                # Its quota is known to suffice, so counting tells as much as placing.
+                after = self._nodes.inventory.with_pods(shape, slots)
+                fitting = places, self._missing
+                return explain_shortfall(placer, gang, pod_sets[0][places], fitting, domain, after)
+            if places < self._missing:
+                search = replace(search, first_fit=True)
         if self._filling().reach_minimum(pod_sets, search):
             return None
         rests = list(filter(None, map(members.waiting, pod_sets)))

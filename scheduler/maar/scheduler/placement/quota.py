@@ -124,7 +124,7 @@ def cap_rule(queue: Queue, resource: str) -> str:
 
 def exceeds_own_limits(gang: Gang) -> bool:
     """Whether it waits for a rule of its tenant's making, which must hold up no other tenant."""
-    if not (path := gang.charged.own_path):
+    if gang.namespace_queue is None or not (path := gang.charged.own_path):
         return False
     diagnosis, need = gang.diagnosis, gang.next_need
     if diagnosis and isinstance(cause := diagnosis.cause, OverQuota) and cause.limit.is_tenants:

@@ -12,6 +12,7 @@ from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Cause, Diagnosis, Reason, Verdict
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.inventory import Inventory
 from maar.scheduler.cache.nodes import Nodes
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.reservations import Purpose, Reservation
@@ -73,21 +74,25 @@ def explain_shortfall(
     pod: Pod,
     fitting: tuple[int, int] | None,
     domain: Confinement | None,
+    inventory: Inventory | None = None,
 ) -> Diagnosis:
-    """Call it while the pods that did fit are still placed. Each node gets one cause."""
+    """The pods that did fit must be in the `inventory`, or placed. Each node gets one cause."""
     nodes = placer.nodes
+    inventory = inventory or nodes.inventory
     left = nodes.present.copy()
     counts: dict[str, int] = {}
     nearest: dict[str, str] = {}
     reason = Reason.NODES
-    for verdict, resource in verdicts(placer.cache, placer, gang, pod, domain):
+    for verdict, resource in verdicts(placer.cache, placer, gang, pod, domain, inventory):
         refused = left & ~verdict.allowed
         if count := int(np.count_nonzero(refused)):
             counts[verdict.cause] = counts.get(verdict.cause, 0) + count
             amounts = verdict.amounts and f" ({verdict.amounts})"
-            nearest[verdict.cause] = amounts or nearest_miss(nodes, resource, refused)
+            nearest[verdict.cause] = amounts or nearest_miss(inventory, resource, refused)
             left &= verdict.allowed
             reason = verdict.reason if reason is Reason.NODES else reason
+            if not np.count_nonzero(left):
+                break
     commonest = sorted(counts, key=lambda cause: -counts[cause])[:_MOST_CAUSES]
     causes = {cause: nearest[cause] for cause in commonest}
     if not nodes.present.any():
@@ -99,16 +104,22 @@ def explain_shortfall(
 
 
 def verdicts(
-    cache: Cache, placer: Placer, gang: Gang, pod: Pod, confinement: Confinement | None
+    cache: Cache,
+    placer: Placer,
+    gang: Gang,
+    pod: Pod,
+    confinement: Confinement | None,
+    inventory: Inventory | None = None,
 ) -> Iterator[tuple[Verdict, str]]:
     """Every rule about the pod's node, each with the resource that it is about, if any."""
     nodes = cache.nodes
+    inventory = inventory or nodes.inventory
     requests = sorted(pod.shape.requests.items(), key=lambda each: ("/" not in each[0], each))
     if confinement:
         yield Verdict(confinement.nodes, confinement.elsewhere), ""
     for verdict in (*placer.suitability(pod.shape).verdicts, *placer.verdicts(pod)):
         yield verdict, ""
-    unreserved = nodes.inventory.unreserved()
+    unreserved = inventory.unreserved()
     for request in pod.shape.devices:
         for verdict in request.shortfalls(unreserved):
             yield verdict, ""
@@ -116,7 +127,7 @@ def verdicts(
         roomy = unreserved.free(name) >= amount
         short = f"less than {format_amount(name, amount)} {name} free"
         yield Verdict(roomy, "too many pods" if name == PODS else short), name
-    fits = nodes.inventory.slots(pod.shape) > 0
+    fits = inventory.slots(pod.shape) > 0
     for reservation in cache.reservations.in_force:
         is_local = not pod.shape.devices or all(each.is_local for each in reservation.assignments)
         elsewhere = np.full(nodes.size, is_local)
@@ -129,9 +140,9 @@ def reserved_for(reservation: Reservation, reader: Gang) -> str:
     return "held for " + _RESERVED_FOR[reservation.purpose].format(who)
 
 
-def nearest_miss(nodes: Nodes, resource: str, refused: Mask) -> str:
+def nearest_miss(inventory: Inventory, resource: str, refused: Mask) -> str:
     """How much of the resource the best of those nodes has free, if it has any."""
-    most = int((nodes.allocatable[resource] - nodes.used[resource]).max(where=refused, initial=0))
+    most = int((inventory.allocatable[resource] - inventory.used[resource])[refused].max(initial=0))
     return f" ({format_amount(resource, most)} at most)" if most else ""
 
 

@@ -12,6 +12,9 @@ _CRITICAL = ("system-cluster-critical", "system-node-critical")
 class Conformance(Evictable):
     def protected_until(self, pod: Pod) -> float:
         name, namespace = pod.view.spec.priority_class_name, pod.view.metadata.namespace
+        if namespace == "kube-system":
+            return math.inf
+        if name not in _CRITICAL:
+            return 0
         path = pod.gang.queue.resources if pod.gang else []
-        is_critical = name in _CRITICAL and not closed_to_priority_class(path, name, namespace)
-        return math.inf if is_critical or namespace == "kube-system" else 0
+        return 0 if closed_to_priority_class(path, name, namespace) else math.inf

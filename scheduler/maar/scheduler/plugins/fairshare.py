@@ -53,6 +53,17 @@ class FairShare(JobOrder, JobEnqueueable):
         self._cache = cache
         self._targets = frozenset(arguments.target_queues.replace(",", " ").split())
         self._weights = Memo(self._add_up_weights, lambda: cache.usage_generation)
+        # No change of a holding alters the past, and a second adds little to it.
+        self._past_part = Memo(
+            lambda queue, shares: dominant(
+                queue.account.hours_at(cache.now, self.half_life), self._basis(queue, shares)
+            ),
+            lambda: (
+                cache.now // 1,
+                cache.accounting.generation,
+                cache.nodes.generations.allocatable,
+            ),
+        )
         self._level = Memo(
             self._fair_level, lambda: (cache.usage_generation, cache.accounting.revision)
         )
@@ -92,8 +103,7 @@ class FairShare(JobOrder, JobEnqueueable):
 
     def past_share(self, queue: Queue, shares: Shares) -> float:
         """For how many intervals it would have to hold its whole share to use what it has."""
-        hours = queue.account.hours_at(self._cache.now, self.half_life)
-        part = dominant(hours, self._basis(queue, shares))
+        part = self._past_part(queue, shares)
         for each in queue.path[:-1] if part and shares.by_weight else ():
             part *= (self._weights(shares).get(each.parent) or 1) / shares.weight_of(each)
         return _rounded(part * HOUR / self.interval)

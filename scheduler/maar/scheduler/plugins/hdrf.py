@@ -52,6 +52,8 @@ class _Limit(NamedTuple):
 
 
 class HierarchicalShares(Proportion):
+    weights_follow_demand = True
+
     def __init__(self, cache: Cache) -> None:
         super().__init__(cache)
         self._step_weights = Memo(self._weights, lambda: cache.usage_generation)

@@ -11,6 +11,8 @@ from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.framework.interfaces import JobEnqueueable
 
+_HINTS = EventType.FREED | EventType.QUOTA | EventType.NODES
+
 
 @dataclass(frozen=True)
 class Overcommitted(Cause):
@@ -33,17 +35,16 @@ class Overcommitted(Cause):
 class Overcommit(JobEnqueueable):
     def __init__(self, cache: Cache, arguments: OvercommitArguments) -> None:
         self._cache = cache
-        self._factor = Fraction(str(arguments.factor))
+        self._numerator, self._denominator = Fraction(str(arguments.factor)).as_integer_ratio()
 
     def job_enqueueable(self, gang: Gang, need: Amounts) -> Diagnosis | bool:
         root = self._cache.queues.root
         taken = (self._cache.foreign, root.allocated, root.inqueue, root.unschedulable)
         for name, amount in need.items():
-            limit = int(self._cache.nodes.total.get(name, 0) * self._factor)
+            limit = self._cache.nodes.total.get(name, 0) * self._numerator // self._denominator
             left = max(limit - sum(each.get(name, 0) for each in taken), 0)
             if amount > left:
                 cause = Overcommitted(name, amount, left)
-                hints = EventType.FREED | EventType.QUOTA | EventType.NODES
                 too_large = amount > self._cache.nodes.total.get(name, 0)
-                return Diagnosis(Reason.ADMISSION, cause, hints, unresolvable=too_large)
+                return Diagnosis(Reason.ADMISSION, cause, _HINTS, unresolvable=too_large)
         return True

@@ -83,23 +83,27 @@ class Pools:
         elsewhere = reduce(or_, self._all_open(), 0) & ~partition if partition else 0
         demands: dict[_Nodes, dict[Queue, Amounts]] = {}
         podless = []
+        is_uniform = self._groups is None and not self._cache.node_reservations.active()
+        known_nodes: dict[object, _Nodes] = {}
         for queue in self._cache.queues.by_name.values():
             if not (queue.demand and queue.resource):
                 continue
-            own = _Nodes()
+            own = []
             for shape, amounts in queue.demand.items():
                 if shape and (partition is None or self.is_within(partition, queue, shape)):
-                    nodes = self._nodes(queue, shape)
-                    nodes = nodes._replace(selected=nodes.selected & ~elsewhere)
-                    own = own.joined(nodes)
-                    add_to(demands.setdefault(nodes, {}).setdefault(queue, {}), amounts)
+                    key = shape if is_uniform else (queue, shape)
+                    if (nodes := known_nodes.get(key)) is None:
+                        nodes = self._nodes(queue, shape)
+                        nodes = known_nodes[key] = _Nodes(nodes.open, nodes.selected & ~elsewhere)
+                    own.append(nodes)
+                    _add(demands.setdefault(nodes, {}), queue, amounts)
             if None in queue.demand and partition is None:
-                podless.append((queue, own))
+                podless.append((queue, reduce(_Nodes.joined, own, _Nodes())))
         # Pods to come are taken to be like their queue's others, or else like anybody's.
         known = reduce(_Nodes.joined, demands, _Nodes())
-        for queue, own in podless:
-            nodes = own if own.selected else known.joined(self._nodes(queue, self._plain))
-            add_to(demands.setdefault(nodes, {}).setdefault(queue, {}), queue.demand[None])
+        for queue, used in podless:
+            nodes = used if used.selected else known.joined(self._nodes(queue, self._plain))
+            _add(demands.setdefault(nodes, {}), queue, queue.demand[None])
         everything = reduce(_Nodes.joined, demands, _Nodes())
         by_nodes: dict[int, dict[Queue, Amounts]] = {everything.selected: {}}
         for nodes, demand in demands.items():
@@ -108,7 +112,7 @@ class Pools:
                 everything.selected if len(demands) > _MOST_POOLS else bits, {}
             )
             for queue, amounts in demand.items():
-                add_to(pool.setdefault(queue, {}), amounts)
+                _add(pool, queue, amounts)
         names = self._cache.nodes.total
         return [
             Pool(bits, self._capacity(bits, everything.open, names), by_nodes[bits])
@@ -127,9 +131,11 @@ class Pools:
         inventory, capacity = self._cache.nodes.inventory, {}
         within, is_usable = self._mask(nodes), self._mask(usable)
         for name in resources:
-            offered = np.where(is_usable, inventory.allocatable[name], inventory.used[name])
+            offered = inventory.allocatable[name]
+            if nodes & ~usable:
+                offered = np.where(is_usable, offered, inventory.used[name])
             offered = np.maximum(offered - inventory.foreign[name], 0)
-            capacity[name] = int(offered.sum(where=within, dtype=np.float64))
+            capacity[name] = int(offered[within].sum(dtype=np.float64))
             if name in self._cache.nodes.from_devices:  # Several nodes may reach one device.
                 capacity[name] = min(capacity[name], self._cache.nodes.total[name])
         return capacity
@@ -158,6 +164,13 @@ class Pools:
         size = self._cache.nodes.size
         packed = np.frombuffer(bits.to_bytes((size + 7) // 8, "little"), np.uint8)
         return np.unpackbits(packed, count=size, bitorder="little").view(np.bool_)
+
+
+def _add(demand: dict[Queue, Amounts], queue: Queue, amounts: Amounts) -> None:
+    """It shares `amounts` if it can, and so changes none in place."""
+    if queue in demand:
+        add_to(amounts := dict(amounts), demand[queue])
+    demand[queue] = amounts
 
 
 def _bits(mask: Mask) -> int:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.scheduler.cache.cache import Cache
@@ -17,11 +17,8 @@ from maar.scheduler.framework.interfaces import Shares
 from maar.scheduler.plugins.memo import Memo
 from maar.scheduler.plugins.pools import Pool, Pools
 
-
-class _Contender(NamedTuple):
-    weight: int
-    floor: int
-    ceiling: int
+_Contender: TypeAlias = tuple[int, int, int]
+"""A weight, a floor and a ceiling."""
 
 
 class Division(NamedTuple):
@@ -63,8 +60,9 @@ class Proportion(Shares):
             demand = _attainable(root, pools, name)
             tree = _Tree(root, name, demand, keeps_guarantees=partition is None)
             tree.divide(root, pools[-1].capacity[name])
-            for queue, amount in tree.shares.items():
-                division.shares[queue][name], division.own[queue][name] = amount, tree.own[queue]
+            for amounts, found in ((division.shares, tree.shares), (division.own, tree.own)):
+                for queue, amount in found.items():
+                    amounts[queue][name] = amount
         return division
 
 
@@ -142,37 +140,47 @@ class _Tree:
         self._contenders: dict[Queue, _Contender] = {}
         for queue in demand:
             while queue is not root:
-                self._children.setdefault(queue.parent, {})[queue] = None
-                queue = queue.parent
+                parent = queue.parent
+                if (children := self._children.get(parent)) is not None:
+                    children[queue] = None
+                    break
+                self._children[parent], queue = {queue: None}, parent
         self._measure(root)
 
     def divide(self, queue: Queue, amount: int) -> None:
         self.shares[queue] = self.own[queue] = amount
         if children := self._children.get(queue):
             # A parent's own PodGroups count as one more child.
-            contenders = [_Contender(1, 0, self._demand[queue])]
-            contenders += map(self._contenders.__getitem__, children)
-            self.own[queue], *parts = _fill(contenders, amount)
-            for child, part in zip(children, parts, strict=True):
-                self.divide(child, part)
+            contenders = [(1, 0, self._demand[queue]), *map(self._contenders.__getitem__, children)]
+            self.own[queue], *amounts = _fill(contenders, amount)
+            parts = dict(zip(children, amounts, strict=True))
+            self.shares |= parts
+            self.own |= parts
+            for child in parts.keys() & self._children.keys():
+                self.divide(child, parts[child])
 
     def _measure(self, queue: Queue) -> _Contender:
         if queue.guarded and self._keeps_guarantees:
             self._children.setdefault(queue, {}).update(dict.fromkeys(queue.guarded))
         floor, wanted = 0, self._demand[queue]
-        for below in map(self._measure, self._children.get(queue, ())):
-            floor, wanted = floor + below.floor, wanted + below.ceiling
-        wanted = min(wanted, queue.capability.get(self._resource, wanted))
-        floor = max(floor, queue.guarantee.get(self._resource, 0))
-        floor = floor if self._keeps_guarantees else min(floor, wanted)
-        self._contenders[queue] = _Contender(queue.spec.weight, floor, max(floor, wanted))
-        return self._contenders[queue]
+        for child in self._children.get(queue, ()):
+            _, least, most = self._measure(child)
+            floor, wanted = floor + least, wanted + most
+        if queue.capability:
+            wanted = min(wanted, queue.capability.get(self._resource, wanted))
+        if queue.guarantee or floor:
+            floor = max(floor, queue.guarantee.get(self._resource, 0))
+            floor = floor if self._keeps_guarantees else min(floor, wanted)
+            wanted = max(floor, wanted)
+        contender = self._contenders[queue] = queue.spec.weight, floor, wanted
+        return contender
 
 
 def _fill(contenders: list[_Contender], capacity: int) -> list[int]:
     """Raises one level, of which each gets its weight, between its floor and its ceiling."""
-    if sum(each.ceiling for each in contenders) <= capacity:
-        return [each.ceiling for each in contenders]
+    _, floors, ceilings = zip(*contenders, strict=True)
+    if sum(ceilings) <= capacity:
+        return list(ceilings)
     # As the level passes a floor the queue starts to grow, and at its ceiling it stops.
     steps = sorted(
         (bound / weight, sign * bound, sign * weight)
@@ -180,7 +188,7 @@ def _fill(contenders: list[_Contender], capacity: int) -> list[int]:
         if floor < ceiling
         for bound, sign in ((floor, 1), (ceiling, -1))
     )
-    left, weights = capacity - sum(each.floor for each in contenders), 0
+    left, weights = capacity - sum(floors), 0
     for level, amount, weight in steps:
         if level * weights >= left and weights:
             break

@@ -1,6 +1,6 @@
 """The gangs that are due for a scheduling cycle, in the order in which they get it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import count
 from typing import Any
@@ -51,13 +51,15 @@ class ActiveQueue:
             del self._lines[queue]
         return gang
 
-    def in_order(self, others: Collection[Queue]) -> Iterator[Queue | None]:
-        """The queues that have active gangs, and these others."""
+    def in_order(
+        self, others: Collection[Queue], key: Callable[[Queue], Any] | None = None
+    ) -> Iterator[Queue | None]:
+        """The queues that have active gangs, and these others. `key` replaces their ranks."""
         yield None
         if len(self._queue_ranks) > len(self._cache.queues.by_name):
             self._queue_ranks.clear()
-        queues = {*self._lines, *others} - {None}
-        yield from sorted(filter(None, queues), key=self._queue_rank) if len(queues) > 1 else queues
+        queues = list(filter(None, {*self._lines, *others}))
+        yield from sorted(queues, key=key or self._queue_rank) if len(queues) > 1 else queues
 
     def _queue_rank(self, queue: Queue) -> tuple[Any, ...]:
         cache = self._cache

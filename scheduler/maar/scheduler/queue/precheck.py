@@ -6,10 +6,11 @@ It uses the allocator's own bounds, so what it rules out the allocator would ref
 import functools
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
+from maar.scheduler.actions.enqueue import shortage_of, vote_on
 from maar.scheduler.actions.preemption.prospects import (
     borrowers,
     levels_below,
@@ -18,7 +19,7 @@ from maar.scheduler.actions.preemption.prospects import (
 )
 from maar.scheduler.actions.reserve import Reserver
 from maar.scheduler.actions.shares import is_within_share
-from maar.scheduler.cache.arrays import Floats
+from maar.scheduler.cache.arrays import Floats, Ints
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.cluster_state import ClusterEvent
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
@@ -31,7 +32,7 @@ from maar.scheduler.framework.interfaces import Shares
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
-from maar.scheduler.placement.bounds import Demand
+from maar.scheduler.placement.bounds import Demand, could_hold
 from maar.scheduler.placement.quota import OverQuota, headroom_of
 from maar.scheduler.placement.rest import NoRoomToFinish
 
@@ -45,6 +46,12 @@ class NodesLacking:
     key: Hashable
     demand: Demand = field(compare=False)
 
+    @classmethod
+    def of(cls, gang: Gang) -> Self:
+        pod_sets = members.by_shape_and_task(gang.waiting.values())
+        sizes = frozenset((each[0].shape, each[0].task, len(each)) for each in pod_sets)
+        return cls((sizes, gang.missing, *gang.missing_by_task.items()), Demand.of(gang, pod_sets))
+
 
 @dataclass(frozen=True, slots=True)
 class QuotaLacking:
@@ -52,16 +59,27 @@ class QuotaLacking:
     """The one whose limit is reached, which may be above the gang's own."""
 
 
+@dataclass(frozen=True, slots=True)
+class AdmissionLacking:
+    """Of a gang without pods that does not fit, and that a plugin has voted against."""
+
+    hints: EventType
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class NodesAwaited:
     """Of a gang that has reserved nodes, and plans again when any node is nearer to free."""
 
-    demand: Demand
+    nodes: NodesLacking
     loads: Floats
     """As its last cycle found them."""
+    tick: int
+    generation: int
+    """Both of the nodes, at that time."""
 
 
-Lack: TypeAlias = NodesLacking | QuotaLacking | NodesAwaited
+SharedLack: TypeAlias = NodesLacking | QuotaLacking | AdmissionLacking
+Lack: TypeAlias = SharedLack | NodesAwaited
 
 
 class PreCheck:
@@ -74,12 +92,11 @@ class PreCheck:
         self._framework = framework
         self._allocator = allocator
         self._reserver = reserver
-        self._preempts = not {"preempt", "gangpreempt"}.isdisjoint(framework.actions)
-        self._reclaims = not {"reclaim", "gangreclaim"}.isdisjoint(framework.actions)
-        self.evicts = self._preempts or self._reclaims
+        self.evicts = bool(framework.evicting)
         self._making_room: set[Queue] | None = None
         self._borrowing: dict[Shares, bool] = {}
         self._most_free: dict[str, int] = {}
+        self._full: dict[NodesLacking, bool] = {}
         self._fitting: dict[tuple[NodesLacking, tuple[Reservation, ...]], bool] = {}
 
     def lack_of(self, gang: Gang, diagnosis: Diagnosis, *, is_individual: bool) -> Lack | None:
@@ -90,31 +107,31 @@ class PreCheck:
         cause = diagnosis.cause
         if isinstance(cause, OverQuota) and not (is_individual or cause.behind_unschedulable):
             return QuotaLacking(cause.limit.queue)
+        if diagnosis.reason is Reason.ADMISSION and not (is_individual or gang.admitted):
+            # A user's plugin may fail, which only a cycle can take.
+            return None if self._framework.hosted else AdmissionLacking(diagnosis.hints)
         if diagnosis.reason is not Reason.NODES or isinstance(cause, NoRoomToFinish):
             return None
         if gang.queue.group_caps:
             return None  # A pod that leaves a node which does not suit it may free a cap.
         if not is_individual:
-            pod_sets = members.by_shape_and_task(gang.waiting.values())
-            sizes = frozenset((each[0].shape, each[0].task, len(each)) for each in pod_sets)
-            key = sizes, gang.missing, *gang.missing_by_task.items()
-            return NodesLacking(key, Demand.of(gang, pod_sets))
+            return NodesLacking.of(gang)
         own = self._cache.reservations.by_gang.get(gang)
         if own and own.purpose is Purpose.BLOCKED_GANG and not (gang.placed or own.scope):
-            pod_sets = members.by_shape_and_task(gang.waiting.values())
-            has_rest = len(own.assignments) > gang.missing
-            if len(pod_sets) == 1 and not (has_rest or diagnosis.hints & ~_PLAIN_HINTS):
-                demand = Demand.of(gang, pod_sets)
-                with Statement(
-                    self._cache, self._reserver.against(gang, is_entitled=self._is_entitled)
-                ):
-                    return NodesAwaited(demand, self._loads(demand))
+            lack, has_rest = NodesLacking.of(gang), len(own.assignments) > gang.missing
+            if len(lack.demand.pod_sets) == 1 and not (has_rest or diagnosis.hints & ~_PLAIN_HINTS):
+                with Statement(self._cache, self.against(gang)):
+                    nodes, loads = self._cache.nodes, self._loads(lack.demand, slice(None))
+                    return NodesAwaited(lack, loads, nodes.tick, nodes.generations.predicates)
         return None
 
-    def may_relieve(
-        self, lack: NodesLacking | QuotaLacking, events: Collection[ClusterEvent]
-    ) -> bool:
+    def against(self, gang: Gang) -> list[Reservation]:
+        return self._reserver.against(gang, is_entitled=self._is_entitled)
+
+    def may_relieve(self, lack: SharedLack, events: Collection[ClusterEvent]) -> bool:
         """Whether any of the events happened where it could matter."""
+        if isinstance(lack, AdmissionLacking):
+            return bool(events)
         if isinstance(lack, QuotaLacking):
             queue = lack.queue.anchor or lack.queue
             return any(each.queue is None or queue in each.queue.path for each in events)
@@ -129,14 +146,33 @@ class PreCheck:
             return not self.may_have_victims(gang) and self._is_no_nearer(gang, lack)
         if lack is None or self._may_reserve(gang) or self.may_have_victims(gang):
             return False
+        if isinstance(lack, AdmissionLacking):
+            return self._is_refused(gang, lack)
         if isinstance(lack, NodesLacking) and self.is_full_for(lack):
             return True
-        reservations = tuple(self._reserver.against(gang, is_entitled=self._is_entitled))
+        reservations = tuple(self.against(gang))
         if isinstance(lack, NodesLacking):
             return not self._fits(lack, reservations)
         with Statement(self._cache, reservations):
             headroom = headroom_of(self._cache, self._framework, gang)
         return any(each.queue is lack.queue for each in headroom.exceeded_by(_need(gang)))
+
+    def may_take_room(self, gang: Gang) -> bool:
+        """If not, its cycle ends the same wherever blocked gangs have their reservations."""
+        if not (gang.waiting and gang.has_members):
+            return False
+        if len(gang.shapes) > 1 or (self.evicts and (gang.placed or self.may_have_victims(gang))):
+            return True
+        return not self.is_full_for(NodesLacking.of(gang))
+
+    def would_only_move(self, holder: Gang, lack: NodesAwaited) -> bool:
+        """Whether its cycle could do no more than move its reservation."""
+        own = self._cache.reservations.by_gang.get(holder)
+        return (
+            own is not None
+            and self.is_full_for(lack.nodes)
+            and not (self.may_have_victims(holder) or self._reserver.could_earn_place(own))
+        )
 
     def may_make_room(self, seniors: Callable[[], Iterable[Gang]]) -> set[Queue]:
         """The queues whose gangs may reserve or evict, going by the most senior of each."""
@@ -146,41 +182,67 @@ class PreCheck:
 
     def may_have_victims(self, gang: Gang) -> bool:
         """For a gang with no pod placed, or with all of its minimum."""
-        preempts = self._preempts and (gang.missing or self._framework.preempts_for_surplus)
-        if preempts and levels_below(self._cache, self._framework, gang):
+        framework = self._framework
+        preempts = framework.preempting and (gang.missing or framework.preempts_for_surplus)
+        if preempts and levels_below(self._cache, framework, gang):
             return True
-        shares = shares_against(self._framework, gang) if self._reclaims else None
+        shares = shares_against(framework, gang) if framework.reclaiming else None
         if not (shares and self._anyone_borrows(shares)):
             return False
         if not gang.missing:
-            return most_to_reclaim(self._framework, gang) > 0
+            return most_to_reclaim(framework, gang) > 0
         has_choice = len(gang.waiting) > gang.missing
         return has_choice or is_within_share(shares, gang.queue, need := _need(gang), need)
 
-    def _is_no_nearer(self, gang: Gang, lack: NodesAwaited) -> bool:
-        with Statement(self._cache, self._reserver.against(gang, is_entitled=self._is_entitled)):
-            loads = self._loads(lack.demand)
-            is_same = len(loads) == len(lack.loads) and (loads >= lack.loads).all()
-            return bool(is_same) and not self._allocator.could_fit(lack.demand)
+    def _is_refused(self, gang: Gang, lack: AdmissionLacking) -> bool:
+        cache, need = self._cache, gang.to_come
+        if not (
+            shortage_of(cache, need, (), self._idle)
+            or shortage_of(cache, need, self.against(gang), self._idle)
+        ):
+            return False
+        refusal = vote_on(cache, self._framework, gang, need)
+        return refusal is not None and refusal.hints in lack.hints
 
-    def _loads(self, demand: Demand) -> Floats:
+    def _is_no_nearer(self, gang: Gang, lack: NodesAwaited) -> bool:
+        own, demand = self._cache.reservations.by_gang.get(gang), lack.nodes.demand
+        with Statement(self._cache, self.against(gang)):
+            nodes = self._cache.nodes
+            if nodes.generations.predicates != lack.generation:
+                return False
+            changed = (nodes.changed_at > lack.tick).nonzero()[0]
+            if (self._loads(demand, changed) >= lack.loads[changed]).all():
+                return self.is_full_for(lack.nodes) or not self._allocator.could_fit(demand)
+            # Work that ends when it was expected to is in its plan already.
+            return own is not None and self._reserver.plan_stands(own)
+
+    def _loads(self, demand: Demand, at: Ints | slice) -> Floats:
         """With one more pod, how full each node's fullest resource is. A forecast goes by that."""
         nodes, shape = self._cache.nodes, demand.pod_sets[0][0].shape
         loads = [
-            (n - nodes.free(r)) / np.maximum(nodes.allocatable[r], 1)
+            (n - nodes.free(r, at)) / np.maximum(nodes.allocatable[r][at], 1)
             for r, n in shape.requests.items()
         ]
         allowed = self._allocator.placer.suitability(shape).allowed
-        return np.where(allowed, np.maximum.reduce(loads), np.inf)
+        return np.where(allowed[at], np.maximum.reduce(loads), np.inf)
 
     def is_full_for(self, lack: NodesLacking) -> bool:
         """Even for a gang that may take the room of every blocked one."""
+        if (is_full := self._full.get(lack)) is None:
+            is_full = self._full[lack] = self._is_too_large(lack) or not self._fits_anywhere(lack)
+        return is_full
+
+    def _is_too_large(self, lack: NodesLacking) -> bool:
         requests = (pod_set[0].shape.requests.items() for pod_set in lack.demand.pod_sets)
-        if all(any(n > self._most_free_of(name) for name, n in each) for each in requests):
-            return True
+        return all(any(n > self._most_free_of(name) for name, n in each) for each in requests)
+
+    def _fits_anywhere(self, lack: NodesLacking) -> bool:
         yielding = Purpose.BLOCKED_GANG, Purpose.CLAIM
         reservations = self._cache.reservations.by_gang.values()
-        return not self._fits(lack, tuple(r for r in reservations if r.purpose not in yielding))
+        if firm := tuple(each for each in reservations if each.purpose not in yielding):
+            return self._fits(lack, firm)
+        unreserved = self._cache.nodes.inventory.unreserved()
+        return could_hold(self._allocator.placer, lack.demand, unreserved)
 
     def _fits(self, lack: NodesLacking, reservations: tuple[Reservation, ...]) -> bool:
         if (lack, reservations) not in self._fitting:
@@ -197,6 +259,10 @@ class PreCheck:
     @functools.cached_property
     def _is_entitled(self) -> Callable[[Gang], bool]:
         return functools.cache(self._reserver.is_entitled)
+
+    @functools.cached_property
+    def _idle(self) -> Callable[[str], int]:
+        return functools.cache(self._cache.nodes.idle)
 
     @functools.cached_property
     def _may_reserve(self) -> Callable[[Gang], bool]:

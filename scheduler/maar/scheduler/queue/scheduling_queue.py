@@ -4,10 +4,12 @@ import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from heapq import nlargest
-from itertools import islice
+from itertools import chain, islice
 from operator import or_
 
 from maar.scheduler.actions.fair_order import FairOrder
+from maar.scheduler.actions.reservation_order import ReservationOrder, blocked_holders
+from maar.scheduler.actions.reserve import seniority
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.cluster_state import ClusterEvent
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
@@ -19,7 +21,7 @@ from maar.scheduler.cache.timers import Timers
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.placement.placer import Placer
 from maar.scheduler.queue.active import ActiveQueue
-from maar.scheduler.queue.precheck import NodesLacking, PreCheck, QuotaLacking
+from maar.scheduler.queue.precheck import NodesAwaited, NodesLacking, PreCheck, SharedLack
 from maar.scheduler.queue.unschedulable import EquivalenceClass, UnschedulableGangs, equivalence_key
 
 # What these free must be offered to older gangs before the next active one can take it. The other
@@ -52,15 +54,18 @@ class SchedulingQueue:
         self._cache = cache
         self._framework = framework
         self._pre_check = pre_check
-        self.fair_order = FairOrder(cache, framework)
-        self._active = ActiveQueue(cache, framework, self.fair_order)
+        fair_order = FairOrder(cache, framework)
+        self.reservation_order = ReservationOrder(cache, framework, fair_order)
+        self._active = ActiveQueue(cache, framework, fair_order)
         self._unschedulable = UnschedulableGangs()
-        self._hinted: dict[NodesLacking | QuotaLacking, set[Queue]] = {}
+        self._hinted: dict[SharedLack, set[Queue]] = {}
         """Where events may have helped. A queue's classes are pre-checked once it is next."""
         self._hints = EventType.NONE
         """The types of those events."""
         self._retried: dict[Gang, EquivalenceClass] = {}
         """Active gangs that passed the pre-check. Those ahead may still take what was freed."""
+        self._postponed: set[Gang] = set()
+        """Holders whose reservations may move. While no gang fits, that is of no consequence."""
         self._events: set[ClusterEvent] = set()
         self._failed_cycles = 0
 
@@ -86,19 +91,13 @@ class SchedulingQueue:
 
     def pop(self) -> Gang | None:
         """Handles the cache's events first."""
-        self.fair_order.follow()
-        events, self._cache.events = self._cache.events, set()
-        self._events |= events
-        if events:
-            self.mark_stale()
         check = self._pre_check()
-        if self.has_active and self._failed_cycles < _MOST_FAILED_CYCLES:
-            self._note_hints({each for each in self._events if _both(each.type, _URGENT)}, check)
-        if gang := self._next(check):
-            return gang
-        self._failed_cycles = 0
-        self._note_hints(set(self._events), check)
-        return self._next(check)
+        gang = self._pop(check)
+        if gang is None and self._follow_shares(check):
+            gang = self._pop(self._pre_check())
+        if gang:
+            self._postponed.discard(gang)
+        return gang
 
     def add_unschedulable(self, gang: Gang, diagnosis: Diagnosis) -> list[Gang]:
         """Returns the gangs of its class for which this diagnosis is news."""
@@ -127,6 +126,7 @@ class SchedulingQueue:
         """It waits for nothing, or only for its backoff to end."""
         self._active.gangs.pop(gang, None)
         self._retried.pop(gang, None)
+        self._postponed.discard(gang)
         self._leave_class(gang)
 
     def diagnosis_ahead(self, gang: Gang, placer: Placer) -> Diagnosis | None:
@@ -157,12 +157,49 @@ class SchedulingQueue:
         """Every class, from that time."""
         self.stale_at = min(self.stale_at, at)
 
+    def _pop(self, check: PreCheck) -> Gang | None:
+        self.reservation_order.follow_use()
+        events, self._cache.events = self._cache.events, set()
+        self._events |= events
+        if events:
+            self.mark_stale()
+        if self.has_active and self._failed_cycles < _MOST_FAILED_CYCLES:
+            self._note_hints({each for each in self._events if _both(each.type, _URGENT)}, check)
+        if gang := self._next(check):
+            return gang
+        self._failed_cycles = 0
+        if not self._events:
+            return None
+        self._note_hints(set(self._events), check)
+        return self._next(check)
+
+    def _follow_shares(self, check: PreCheck) -> bool:
+        """Dividing the shares takes time for each queue, and gangs that lack nodes gain nothing."""
+        if any(blocked_holders(self._cache)):
+            lacks, others = self._unschedulable.by_lack, self._unschedulable.others
+            hints = (each.hints for each in others if not isinstance(each.lack, NodesAwaited))
+            if not (
+                check.evicts
+                or any(not isinstance(each, NodesLacking) for each in lacks)
+                or any(_both(each, EventType.SHARES) for each in hints)
+            ) and self._is_full(check):
+                self.reservation_order.lose_track_of_shares()
+                return False
+        return self.reservation_order.follow_shares()
+
+    def _is_full(self, check: PreCheck) -> bool:
+        """Whether none of the gangs that lack nodes would fit, even on reserved room."""
+        holders = filter(None, map(self._unschedulable.class_of, blocked_holders(self._cache)))
+        awaited = (each.lack.nodes for each in holders if isinstance(each.lack, NodesAwaited))
+        lacking = (each for each in self._unschedulable.by_lack if isinstance(each, NodesLacking))
+        return all(map(check.is_full_for, chain(awaited, lacking)))
+
     def _next(self, check: PreCheck) -> Gang | None:
         for lack, queues in self._hinted.items():
             if isinstance(lack, NodesLacking) and check.is_full_for(lack):
                 queues &= check.may_make_room(self._unschedulable.seniors)
         # Passing over a gang changes no share, so the queues keep their order.
-        for queue in self._active.in_order(set().union(*self._hinted.values())):
+        for queue in self._queues_in_order(check):
             for lack, queues in self._hinted.items():
                 if queue in queues:
                     queues.remove(queue)
@@ -170,11 +207,56 @@ class SchedulingQueue:
                     self._retry(_helped(classes, self._hints, check), check)
             while gang := self._active.pop(queue):
                 alike = self._retried.pop(gang, None)
-                if not (alike and check.rules_out(gang, alike.lack)):
+                if not (alike and self._passes_over(gang, alike, check)):
                     self._hinted = {lack: left for lack, left in self._hinted.items() if left}
-                    return gang
+                    return self._after_postponed(gang, alike, check)
         self._hinted, self._hints = {}, EventType.NONE
         return None
+
+    def _queues_in_order(self, check: PreCheck) -> Iterator[Queue | None]:
+        """If all that gangs can do is reserve, those go first that would displace the others."""
+        hinted = set().union(*self._hinted.values())
+        if len(hinted) < 2 or check.evicts or len(self._retried) < len(self._active.gangs):
+            return self._active.in_order(hinted)
+        lacks = chain(self._hinted, (each.lack for each in self._retried.values()))
+        if not (
+            all(isinstance(each, NodesLacking | NodesAwaited) for each in lacks)
+            and self._is_full(check)
+        ):
+            return self._active.in_order(hinted)
+        seniors = (each for each in self._unschedulable.seniors() if each.queue in hinted)
+        ranks = {
+            gang.queue: rank
+            for rank, gang in sorted(((seniority(g), g) for g in seniors), reverse=True)
+        }
+        return self._active.in_order(hinted, lambda queue: (ranks.get(queue, ()), queue.name))
+
+    def _passes_over(self, gang: Gang, alike: EquivalenceClass, check: PreCheck) -> bool:
+        lack = alike.lack
+        if (
+            isinstance(lack, NodesAwaited)
+            and self._is_full(check)
+            and check.would_only_move(gang, lack)
+        ):
+            if gang not in self._postponed and not check.rules_out(gang, lack):
+                self._postponed.add(gang)
+            return True
+        return check.rules_out(gang, lack)
+
+    def _after_postponed(self, gang: Gang, alike: EquivalenceClass | None, check: PreCheck) -> Gang:
+        """The gang, or first a holder that might have reserved the room which it would take."""
+        if not (self._postponed and check.may_take_room(gang)):
+            return gang
+        holders = [each.gang for each in check.against(gang) if each.gang in self._postponed]
+        if not holders:
+            return gang
+        self._active.push(gang)
+        if alike:
+            self._retried[gang] = alike
+        holder = min(holders, key=seniority)
+        self._active.gangs.pop(holder, None)
+        self._retried.pop(holder, None)
+        return holder
 
     def _note_hints(self, events: set[ClusterEvent], check: PreCheck) -> None:
         self._events -= events

@@ -11,7 +11,7 @@ from maar.scheduler.cache.diagnosis import Diagnosis
 from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
-from maar.scheduler.queue.precheck import Lack, NodesLacking, QuotaLacking
+from maar.scheduler.queue.precheck import Lack, SharedLack
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +38,6 @@ _Classes: TypeAlias = dict[EquivalenceClass, None]
 
 
 def equivalence_key(gang: Gang, *, admitted: bool) -> Hashable:
-    """The spec's `repr` leaves out the estimate, so some of a class may backfill and others not."""
     pods = Counter(
         (
             pod.shape,
@@ -51,7 +50,7 @@ def equivalence_key(gang: Gang, *, admitted: bool) -> Hashable:
         for pod in gang.waiting.values()
     )
     standing = gang.queue, gang.namespace, gang.priority, admitted, gang.missing, gang.kept_off
-    return *standing, repr(gang.spec), frozenset(pods.items())
+    return *standing, gang.spec.equivalence_key, frozenset(pods.items())
 
 
 class UnschedulableGangs:
@@ -59,7 +58,7 @@ class UnschedulableGangs:
 
     def __init__(self) -> None:
         self.classes: dict[Hashable, EquivalenceClass] = {}
-        self.by_lack: dict[NodesLacking | QuotaLacking, dict[Queue, _Classes]] = {}
+        self.by_lack: dict[SharedLack, dict[Queue, _Classes]] = {}
         self.others: _Classes = {}
         """Those that share what they lack with no other, or that no pre-check can judge."""
         self._by_queue: dict[Queue, _Classes] = {}
@@ -85,7 +84,7 @@ class UnschedulableGangs:
         self._unindex(alike)
         alike.diagnosis, alike.lack = diagnosis, lack
         alike.hints = diagnosis.hints | alike.hints if len(alike.gangs) > 1 else diagnosis.hints
-        if isinstance(lack, NodesLacking | QuotaLacking):
+        if isinstance(lack, SharedLack):
             self.by_lack.setdefault(lack, {}).setdefault(alike.queue, {})[alike] = None
             self._by_queue.setdefault(alike.queue, {})[alike] = None
         else:
@@ -109,7 +108,7 @@ class UnschedulableGangs:
     def _unindex(self, alike: EquivalenceClass) -> None:
         self.others.pop(alike, None)
         self._seniors.pop(alike.queue, None)
-        if isinstance(alike.lack, NodesLacking | QuotaLacking):
+        if isinstance(alike.lack, SharedLack):
             for index in (self.by_lack[alike.lack], self._by_queue):
                 del index[alike.queue][alike]
                 if not index[alike.queue]:

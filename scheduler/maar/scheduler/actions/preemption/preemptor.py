@@ -39,7 +39,6 @@ _STUCK_SECONDS = 120
 _PAUSE_SECONDS_PER_CANDIDATE = 2e-4
 _FEW_CANDIDATES = 50
 _HINTS = CAPACITY_EVENTS | EventType.VICTIMS
-_RECLAIMING = {"reclaim", "gangreclaim"}
 
 
 class _Found(NamedTuple):
@@ -66,10 +65,8 @@ class Preemptor:
         self._framework = framework
         self._allocator = allocator
         self._decisions = decisions
-        self._actions = [
-            name for name in framework.actions if name.endswith(("preempt", "reclaim"))
-        ]
-        self._reclaims = any(name.endswith("reclaim") for name in self._actions)
+        self._actions = framework.evicting
+        self._reclaiming = framework.reclaiming
 
     def could_make_room(
         self, gang: Gang, shortage: Amounts, diagnosis: Diagnosis
@@ -135,9 +132,9 @@ class Preemptor:
             victims.retry_at = min(victims.retry_at, self.count_leaving_as_gone(statement))
             before = statement.savepoint
             room, bundles = self.plan(gang, victims, statement)
-            if not room and not was_entitled and self._reclaims:
+            if not room and not was_entitled and self._reclaiming:
                 room, bundles = self._plan_within_share(gang, need, victims, statement)
-            if not room and was_entitled and self._reclaims:
+            if not room and was_entitled and self._reclaiming:
                 statement.discard(since=before)
                 room, bundles = self._plan_past_reservations(gang, victims, statement)
             is_protected = False
@@ -151,10 +148,10 @@ class Preemptor:
         self, gang: Gang, actions: list[str], outer: Statement
     ) -> _Found | None:
         """For as many pods above its minimum as it can, so that their victims end side by side."""
-        if self._framework.preempts_for_surplus and not set(actions) <= _RECLAIMING:
+        if self._framework.preempts_for_surplus and not set(actions) <= set(self._reclaiming):
             most = len(gang.waiting)
         else:
-            actions = [each for each in actions if each in _RECLAIMING]
+            actions = [each for each in actions if each in self._reclaiming]
             most = most_to_reclaim(self._framework, gang) if actions else 0
 
         def search(count: int) -> _Found:
@@ -177,11 +174,10 @@ class Preemptor:
         """Its victims would be lost for nothing, and two queues could evict in turn for ever."""
         framework, queue = self._framework, gang.queue
         shares = shares_against(framework, gang)
-        reclaiming = _RECLAIMING.intersection(self._actions)
         own = [each.amounts for each in found.bundles if each.gang.queue is queue]
         if not (own and shares and queue.spec.reclaimable):
             return False
-        if not any(map(framework.takes_whole_gangs, reclaiming)):
+        if not any(map(framework.takes_whole_gangs, self._reclaiming)):
             return False
         growth = dict(found.need)
         for amounts in own:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -375,13 +375,11 @@ def _cannot_start(pod: Pod) -> bool:
 
 
 def _preemptable_mark(pod: Pod, gang: Gang) -> str:
-    def marks() -> Iterator[str | None]:
-        for metadata in (pod.view.metadata, gang.group and gang.group.metadata):
-            if metadata:
-                yield metadata.annotations.get(keys.PREEMPTABLE)
-                yield metadata.labels.get(keys.PREEMPTABLE)
-
-    return next((mark for mark in marks() if mark is not None), "true")
+    for metadata in (pod.view.metadata, gang.group and gang.group.metadata):
+        for marks in (metadata.annotations, metadata.labels) if metadata else ():
+            if keys.PREEMPTABLE in marks:
+                return marks[keys.PREEMPTABLE]
+    return "true"
 
 
 def cheapness(gang: Gang) -> tuple[Any, ...]:
