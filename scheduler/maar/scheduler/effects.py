@@ -51,7 +51,7 @@ class Effects(ABC):
     def step(self, now: float, *, most_stale: float = FEW_STALE) -> bool:
         """Returns whether there was any work. Stale diagnoses count, if there are few."""
         made = self.scheduler.step(now)
-        if made is None and 0 < len(self.scheduler.queue.stale) <= most_stale:
+        if made is None and most_stale and 0 < len(self.scheduler.queue.stale) <= most_stale:
             made = self.scheduler.retry_stale(now)
         for decision in made or ():
             self.apply(decision)

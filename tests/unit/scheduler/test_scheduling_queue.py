@@ -223,3 +223,20 @@ def test_a_gang_whose_pods_trickle_in_has_the_shares_divided_once(monkeypatch):
         world.put(kinds.POD, pod(f"late-{index}", group="late", cpu=1))
     busy(world)
     assert len(divisions) == 1
+
+
+def test_a_nominated_gang_has_its_next_cycle_when_its_last_victim_has_ended(cycles):
+    nodes = [node(f"n{index}", cpu=1) for index in range(4)]
+    world = World(*nodes, policy=policy().with_preemption())
+    world.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "urgent"}, "value": 100})
+    world.grace_seconds = 30
+    world.gang("victim", 4, cpu=1)
+    world.advance(10)
+    world.gang("urgent", 4, cpu=1, group={"priorityClassName": "urgent"})
+    world.settle()
+    cycles.clear()
+    for key in list(world.cache.leaving):
+        world.delete(kinds.POD, key)
+        busy(world)
+    assert cycles.count("default/urgent") == 1
+    assert len(world.cache.gangs["default/urgent"].placed) == 4

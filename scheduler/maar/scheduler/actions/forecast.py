@@ -135,7 +135,8 @@ class Forecaster:
             if not (is_same and node.view and placer.suitability(pod.shape).allowed[node.index]):
                 return False
         inventory = self._cache.nodes.inventory.after(releasing)
-        return not any(placer.constraints(pod) for pod, *_ in old.assignments) and not any(
+        pod_sets = placer.pod_sets(each.pod for each in old.assignments)
+        return not any(placer.constraints(each[0]) for each in pod_sets) and not any(
             inventory.shortage(node, amounts) for node, amounts in old.by_node.items()
         )
 

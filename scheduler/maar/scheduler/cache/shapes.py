@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
+from msgspec.structs import astuple
 
 from maar.api.quantity import PODS, Amounts, add_to
 from maar.api.revocable import is_revocable
@@ -19,6 +21,9 @@ from maar.scheduler.cache.devices import DeviceManager, DeviceRequest
 LARGEST_AMOUNT = 2**53
 ANY_ADDRESS = "0.0.0.0"
 _SERVICE_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
+_without_node = itemgetter(
+    *(place for place, name in enumerate(PodSpec.__struct_fields__) if name != "node_name")
+)
 
 
 class HostPort(NamedTuple):
@@ -160,7 +165,7 @@ class Shapes:
 def _asks_the_same(old: PodView, new: PodView) -> bool:
     """True only if `Shapes._plain` reads the same of both."""
     return old is new or (
-        msgspec.structs.replace(old.spec, node_name=new.spec.node_name) == new.spec
+        _without_node(astuple(old.spec)) == _without_node(astuple(new.spec))
         and not (_has_started(old) or _has_started(new))
         and old.metadata.owner_references == new.metadata.owner_references
         and is_revocable(old.metadata.annotations) == is_revocable(new.metadata.annotations)

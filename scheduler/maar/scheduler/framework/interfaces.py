@@ -104,7 +104,13 @@ class NodeFilter(Protocol):
         """From the nodes and `shape.node_terms` alone: it is cached until a node changes."""
 
 
-class FilterPlugin(Protocol):
+class _PodByPod(Protocol):
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        """False only if those of a gang's pods that share shape and task surely share its keys."""
+        return True
+
+
+class FilterPlugin(_PodByPod, Protocol):
     """A hard rule that depends on other pods or on other objects."""
 
     hints: EventType
@@ -150,7 +156,7 @@ class DeviceOrder(Protocol):
         """Which of the node's devices the next pod should get. None abstains."""
 
 
-class ScorePlugin(Protocol):
+class ScorePlugin(_PodByPod, Protocol):
     """A preference that depends on other pods, so that each pod is scored by itself."""
 
     def score_key(self, pod: Pod) -> Hashable | None:

@@ -1,6 +1,6 @@
 """What the plugins say of pods and nodes. Nothing here places a pod."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -19,7 +19,7 @@ from maar.scheduler.framework.interfaces import (
     NodeScorer,
     ScorePlugin,
 )
-from maar.scheduler.placement.members import grouped
+from maar.scheduler.placement.members import by_shape_and_task, grouped
 from maar.scheduler.placement.ranking import Ranking, Suitability
 
 _CACHED_SHAPES = 128
@@ -39,8 +39,17 @@ class NodeRules:
         self._usual_ranking = lru_cache(_CACHED_SHAPES)(usual)
 
     def pod_sets(self, pods: Iterable[Pod]) -> list[list[Pod]]:
-        """Groups the pods that are interchangeable, keeping their order."""
-        return grouped(pods, lambda pod: (self.equivalence(pod), pod.task))
+        """Groups those of one gang's pods that are interchangeable, keeping their order."""
+        pods = list(pods)
+        if len(pods) < 2:
+            return [pods] if pods else []
+        keys: list[Callable[[Pod], Hashable]] = [
+            *(each.filter_key for each in self._filters if each.tells_apart(pods)),
+            *(each.score_key for each in self._scoring if each.tells_apart(pods)),
+        ]
+        if not keys:
+            return by_shape_and_task(pods)
+        return grouped(pods, lambda pod: (pod.shape, pod.task, *[key(pod) for key in keys]))
 
     def equivalence(self, pod: Pod) -> Hashable:
         """Equal for pods that the same nodes suit equally well."""

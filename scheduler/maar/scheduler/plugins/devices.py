@@ -42,6 +42,9 @@ class Devices(NodeFilter, FilterPlugin, LoadScorer):
                     yield failure._replace(allowed=np.zeros_like(failure.allowed))
             yield from request.filter_nodes()
 
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
+
     def filter_key(self, pod: Pod) -> Hashable | None:
         return tuple(pod.shape.shared) or None
 

@@ -115,6 +115,9 @@ class GroupAntiAffinity(PreFilterPlugin, FilterPlugin):
             return Diagnosis(Reason.UNSUPPORTED, message, EventType.NODES, unresolvable=True)
         return None
 
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
+
     def filter_key(self, pod: Pod) -> Hashable | None:
         return pod.gang.key if pod.gang and pod.gang.spec.anti_affinity.required else None
 

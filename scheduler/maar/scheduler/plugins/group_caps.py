@@ -1,7 +1,7 @@
 """Holds a queue's pods to its cap for each node group."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -190,6 +190,9 @@ class GroupCaps(PreFilterPlugin, FilterPlugin):
             return None
         message = f'queue "{gang.queue.name}" has a fault in {gang.queue.fault}'
         return Diagnosis(Reason.QUEUE, message, EventType.QUEUES, unresolvable=True)
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
 
     def filter_key(self, pod: Pod) -> Hashable | None:
         return pod.gang.queue if pod.gang and pod.gang.queue.group_caps else None

@@ -28,6 +28,11 @@ class PodAffinity(FilterPlugin):
         self._last_read: tuple[PodView | None, int] = (None, 0)
         self._gang_sets = SelectorIndex(self._pods.namespaces)
 
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return any(index.anti_affinity.tallies for index, _ in self._pods.obstacles()) or bool(
+            pods[0].gang and self._sets_named_by(pods[0].gang).handles
+        )
+
     def filter_key(self, pod: Pod) -> Hashable | None:
         # Its gang's terms count before their bearers are placed: pod sets are made only once.
         sets = self._sets_named_by(pod.gang).having(pod) if pod.gang else []
@@ -95,6 +100,9 @@ class PreferredPodAffinity(ScorePlugin):
         self._nodes = cache.nodes
         self._index = cache.tracker(PodIndexer).placed
         self._weight = weight
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return bool(self._index.pulls.tallies)
 
     def score_key(self, pod: Pod) -> Hashable | None:
         sets = self._index.pulls.index.having(pod)

@@ -1,6 +1,6 @@
 """Keeps pods off reserved nodes, and draws a booking's own queues onto them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -22,6 +22,9 @@ class ReservedNodes(FilterPlugin, ScorePlugin):
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._reservations = cache.node_reservations
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return bool(self._reservations.current)
 
     def filter_key(self, pod: Pod) -> Hashable | None:
         return (self._reservations.current and self._reservations.against(pod)) or None

@@ -1,6 +1,6 @@
 """Keeps a queue's pods on the node groups that its affinity names."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,9 @@ class QueueNodeGroups(FilterPlugin, ScorePlugin):
 
     def nodes_of(self, queue: Queue) -> Mask:
         return self._answer(queue).verdict.allowed
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
 
     def filter_key(self, pod: Pod) -> Hashable | None:
         return pod.gang and pod.gang.queue

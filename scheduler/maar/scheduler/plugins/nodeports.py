@@ -1,6 +1,6 @@
 """Host ports: on one node, one pod at a time has a port, protocol and address."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.cache.diagnosis import Verdict
@@ -18,6 +18,9 @@ class HostPorts(FilterPlugin):
     def __init__(self, cache: Cache) -> None:
         self._nodes = cache.nodes
         self._pods = cache.tracker(PodIndexer)
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
 
     def filter_key(self, pod: Pod) -> Hashable | None:
         return pod.shape.host_ports or None

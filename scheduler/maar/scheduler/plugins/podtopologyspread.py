@@ -41,6 +41,9 @@ class _Spreading:
         generations = cache.nodes.generations
         self._eligibles = Memo(self._find, lambda: generations.predicates, _CACHED_CONSTRAINTS)
 
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return any(pod.shape.peer_terms for pod in pods)
+
     def _key(self, pod: Pod, terms: Sequence[SpreadTerm]) -> Hashable | None:
         sets = (term.selector_for(pod) for term in terms)
         return tuple((pods, pods.has(pod, self._pods.namespaces)) for pods in sets) or None

@@ -1,7 +1,7 @@
 """Deals a gang's pods into buckets by their tasks' affinities, and gives each bucket a node."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
 
@@ -113,6 +113,9 @@ class TaskTopology(ScorePlugin, TaskOrder):
 
     def task_order(self, pod: Pod) -> float:
         return _rank(rules, pod.task) if pod.gang and (rules := pod.gang.spec.task_rules) else 0
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
 
     def score_key(self, pod: Pod) -> Hashable | None:
         rules = pod.gang.spec.task_rules if pod.gang else None

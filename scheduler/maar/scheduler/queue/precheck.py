@@ -25,6 +25,7 @@ from maar.scheduler.cache.cluster_state import ClusterEvent
 from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
+from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.framework.framework import Framework
@@ -78,8 +79,17 @@ class NodesAwaited:
     """Both of the nodes, at that time."""
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class VictimsAwaited:
+    """Of a nominated gang."""
+
+    nodes: NodesLacking
+    generation: int
+    """Of the nodes, in its last cycle."""
+
+
 SharedLack: TypeAlias = NodesLacking | QuotaLacking | AdmissionLacking
-Lack: TypeAlias = SharedLack | NodesAwaited
+Lack: TypeAlias = SharedLack | NodesAwaited | VictimsAwaited
 
 
 class PreCheck:
@@ -104,6 +114,10 @@ class PreCheck:
         # Freed room is no hint for an unresolvable gang, so a cycle must find out that it has hope.
         if diagnosis.unresolvable or gang.admitted != bool(gang.waiting):
             return None
+        if diagnosis.reason is Reason.EVICTIONS and gang.nominated and not gang.placed:
+            if any(each.devices for each in gang.shapes):
+                return None
+            return VictimsAwaited(NodesLacking.of(gang), self._cache.nodes.generations.predicates)
         cause = diagnosis.cause
         if isinstance(cause, OverQuota) and not (is_individual or cause.behind_unschedulable):
             return QuotaLacking(cause.limit.queue)
@@ -144,6 +158,8 @@ class PreCheck:
         """Whether the gang's cycle would surely change nothing."""
         if isinstance(lack, NodesAwaited):
             return not self.may_have_victims(gang) and self._is_no_nearer(gang, lack)
+        if isinstance(lack, VictimsAwaited):
+            return self._awaits_victims(gang, lack)
         if lack is None or self._may_reserve(gang) or self.may_have_victims(gang):
             return False
         if isinstance(lack, AdmissionLacking):
@@ -203,6 +219,21 @@ class PreCheck:
             return False
         refusal = vote_on(cache, self._framework, gang, need)
         return refusal is not None and refusal.hints in lack.hints
+
+    def _awaits_victims(self, gang: Gang, lack: VictimsAwaited) -> bool:
+        """It does not fit yet, and will on its own nodes once the pods that are leaving have."""
+        nodes, own = self._cache.nodes, self._cache.reservations.by_gang.get(gang)
+        if not (own and gang.nominated and nodes.generations.predicates == lack.generation):
+            return False
+        releasing = Columns(nodes.size)
+        for pod in self._cache.leaving.values():
+            if pod.assignment:
+                releasing.count(pod.assignment)
+        with Statement(self._cache, self.against(gang)):
+            later = nodes.inventory.after(releasing)
+            return not self._allocator.could_fit(lack.nodes.demand) and not any(
+                later.shortage(node, amounts) for node, amounts in own.by_node.items()
+            )
 
     def _is_no_nearer(self, gang: Gang, lack: NodesAwaited) -> bool:
         own, demand = self._cache.reservations.by_gang.get(gang), lack.nodes.demand

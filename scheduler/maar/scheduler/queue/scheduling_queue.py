@@ -134,7 +134,7 @@ class SchedulingQueue:
 
         It covers neither admission nor the rules about other pods and objects.
         """
-        if not self._unschedulable.classes or self._is_individual(gang):
+        if not (gang.waiting and self._unschedulable.classes) or self._is_individual(gang):
             return None
         if expected_seconds(gang) <= self._backfill_window():
             return None
@@ -170,6 +170,10 @@ class SchedulingQueue:
         self._failed_cycles = 0
         if not self._events:
             return None
+        if any(_both(each.type, EventType.SHARES) for each in self._events):
+            # The same gangs are about to be woken, and would be again for the shares that grew.
+            self._follow_shares(check)
+        self._events, self._cache.events = self._events | self._cache.events, set()
         self._note_hints(set(self._events), check)
         return self._next(check)
 

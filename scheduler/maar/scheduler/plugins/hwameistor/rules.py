@@ -1,7 +1,7 @@
 """A pod goes where its HwameiStor volumes are, and where its new ones have room."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -50,6 +50,9 @@ class HwameiStor(FilterPlugin, ScorePlugin):
         self._reach = self._storage.reach
         generations = cache.nodes.generations
         self._replica_nodes = Memo(replica_nodes, lambda: generations.predicates, _CACHED_SHAPES)
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return hwameistor.HWAMEISTOR_CRD in self._crds
 
     def filter_key(self, pod: Pod) -> Hashable | None:
         keys = (claim.volume_name or (claim.demand, claim.source) for claim, _ in self._claims(pod))

@@ -1,7 +1,7 @@
 """Preferences that are scaled by the highest count among the nodes that the pod fits on."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -31,6 +31,9 @@ class _Relative(NodeScorer, ScorePlugin):
     def score_nodes(self, shape: Shape, allowed: Mask) -> Score:
         counts, is_graded = self._counts(shape)
         return 0.0 if is_graded else self._scaled(counts, allowed)
+
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return False
 
     def score_key(self, pod: Pod) -> bool | None:
         return self._counts(pod.shape)[1] or None

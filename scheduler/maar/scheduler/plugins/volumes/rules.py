@@ -34,6 +34,9 @@ class VolumeRules(FilterPlugin, ScorePlugin):
         self._reach = self._storage.reach
         self._delayed = DelayedClaims(self._storage)
 
+    def tells_apart(self, pods: Sequence[Pod]) -> bool:
+        return any(mounts_of(pod.view) is not None for pod in pods)
+
     def filter_key(self, pod: Pod) -> Hashable | None:
         if (mounts := mounts_of(pod.view)) is None:
             return None
