@@ -10,7 +10,7 @@ from maar.scheduler.devices.claims.charges import CLASS_KEY
 from maar.scheduler.devices.claims.objects import FINALIZER
 from tests.support import devices
 from tests.support.actions import end_pod
-from tests.support.claims import DeviceScene, consumers_of, devices_of, results_of
+from tests.support.claims import DeviceScene, consumers_of, devices_of
 from tests.support.versions import needs_claims
 from tests.support.waiting import wait_for_value, wait_until
 
@@ -46,7 +46,7 @@ def test_a_gang_gets_its_devices_and_the_next_gets_them_when_it_ends(scene):
     assert scene.held() == ["node-0/gpu-0", "node-0/gpu-1", "node-1/gpu-0"]
     for claim in scene.claims():
         pod = claim["metadata"]["ownerReferences"][0]["name"]
-        assert results_of(claim)[0]["pool"] == scene.bound()[pod]
+        assert devices.results_of(claim)[0]["pool"] == scene.bound()[pod]
         assert FINALIZER in claim["metadata"]["finalizers"]
     for record in records(scene):
         assert [n for name, n in record.resources.items() if name.startswith(CLASS_KEY)] == [1]
@@ -102,7 +102,7 @@ class TestBindingConditions:
     def report(self, scene, claim, type):
         condition = {"type": type, "status": "True", "reason": "Test", "message": ""}
         condition["lastTransitionTime"] = "2026-01-01T00:00:00Z"
-        device = {key: results_of(claim)[0][key] for key in ("driver", "pool", "device")}
+        device = {key: devices.results_of(claim)[0][key] for key in ("driver", "pool", "device")}
         scene.set_status(claim, devices=[device | {"conditions": [condition]}])
 
     def test_the_whole_gang_waits_and_nobody_else(self, scene):

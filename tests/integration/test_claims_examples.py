@@ -17,7 +17,7 @@ from maar.local.hardware import GpuMode, Hardware
 from maar.local.nodes import simulated_node
 from tests.support import devices
 from tests.support.actions import remove_work
-from tests.support.claims import RESOURCE, results_of
+from tests.support.claims import RESOURCE
 from tests.support.devices import device
 from tests.support.lone_scheduler import Scene
 from tests.support.versions import needs_claims
@@ -133,7 +133,7 @@ def scene(private_cluster):
     with Scene(private_cluster.kube) as scene:
         yield scene
         remove_work(scene.kube, scene.namespace)
-        wait_until(lambda: not any(map(results_of, claims(scene))))
+        wait_until(lambda: not any(map(devices.results_of, claims(scene))))
 
 
 def claims(scene):
@@ -178,8 +178,10 @@ def test_an_example_gets_its_devices(scene, name):
     apply(scene, f"{name}.yaml")
     wait_until_running(scene, pods)
     found = claims(scene)
-    assert sorted([each["device"] for each in results_of(claim)] for claim in found) == wanted
-    for claim in filter(results_of, found):
+    assert (
+        sorted([each["device"] for each in devices.results_of(claim)] for claim in found) == wanted
+    )
+    for claim in filter(devices.results_of, found):
         asked = claim["spec"]["devices"].get("config", [])
         given = claim["status"]["allocation"]["devices"].get("config", [])
         assert given == [each | {"source": "FromClaim"} for each in asked]

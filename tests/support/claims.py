@@ -11,12 +11,8 @@ RESOURCE = "example.com/gpu"
 """The class's extendedResourceName."""
 
 
-def results_of(claim):
-    return claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
-
-
 def devices_of(claim):
-    return [f"{each['pool']}/{each['device']}" for each in results_of(claim)]
+    return [f"{each['pool']}/{each['device']}" for each in devices.results_of(claim)]
 
 
 def consumers_of(claim):

@@ -10,7 +10,6 @@ from maar.scheduler.devices.claims import bodies
 from maar.scheduler.devices.claims.allocation import ClaimAllocation
 from maar.scheduler.devices.claims.manager import Claims
 from tests.support import objects
-from tests.support.claims import results_of
 from tests.support.world import World
 
 DRIVER = "gpu.example.com"
@@ -111,6 +110,10 @@ def vgpu_node(name, count=2, *, memory=16000, slots=10, changes=None, **options)
     }
     body["status"]["allocatable"] = body["status"]["allocatable"] | offered
     return body
+
+
+def results_of(claim):
+    return claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
 
 
 def _selectors(expressions):
