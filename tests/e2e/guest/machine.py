@@ -1,7 +1,7 @@
 """The guest, as a QEMU process. It can reach the API server, and nothing else."""
 
 import os
-import shlex
+import re
 import socket
 import uuid
 from contextlib import chdir
@@ -68,22 +68,30 @@ class Machine:
         self._children.start("qemu", command, **options)
 
     def run(self, command):
-        """The output of a shell command, run as root in the guest."""
-        end = f"{uuid.uuid4().hex}\n".encode()
+        """The output of a one-line shell command, run as root in the guest. It must succeed."""
+        output, exit_code = self._send(command)
+        assert exit_code == 0, f"`{command}` ended with {exit_code}: {output}"
+        return output
+
+    def _send(self, command):
+        """Returns its output and its exit code, which is None if the guest went off first."""
+        request = uuid.uuid4().hex
         with socket.socket(socket.AF_UNIX) as port:
             port.settimeout(_COMMAND_SECONDS)
             # Relative, because a socket's path can have only 107 bytes.
             with chdir(self._folder):
                 port.connect("shell")
-            port.sendall(f"sh -c {shlex.quote(command)} </dev/null; echo ".encode() + end)
-            output = b""
-            while not output.endswith(end) and (received := port.recv(65536)):
-                output += received
-        return output.removesuffix(end).decode(errors="replace")
+            port.sendall(f"{request} {command}\n".encode())
+            output = ""
+            for line in port.makefile(errors="replace"):
+                if end := re.search(rf"{request} (\d+)$", line):
+                    return output + line[: end.start()], int(end[1])
+                output += line
+        return output, None
 
     def shut_down(self):
         """Gracefully, as when a cloud takes a spot node back. Returns once it is off."""
-        self.run("systemctl poweroff")
+        self._send("systemctl poweroff")
         qemu = self._children["qemu"]
         self._children.wait_for("the guest to power off", lambda: not qemu.running)
         qemu.stop()
