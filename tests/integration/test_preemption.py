@@ -112,6 +112,30 @@ def test_a_refused_eviction_stops_the_plan_and_another_victim_is_tried(scene, pr
     assert len(proxy.seen("post", "pods/eviction")) - before == 2
 
 
+@pytest.mark.parametrize(
+    ("code", "stays_marked"),
+    [
+        pytest.param(429, False, id="refused"),
+        pytest.param(504, True, id="it may yet take effect"),
+    ],
+)
+def test_a_victim_loses_its_mark_only_if_its_eviction_surely_failed(
+    scene, proxy, code, stays_marked
+):
+    scene.nodes("n", cpu=1)
+    scene.gang("low", group=LOW)
+    job = {"apiVersion": kinds.JOB.api_version, "kind": "Job", "name": "low", "uid": "1"}
+    owners = {"ownerReferences": [job | {"controller": True}]}
+    scene.kube.patch(kinds.POD, scene.key("low-0"), {"metadata": owners})
+    scene.wait_for({"low": 1})
+    with proxy.answering(code, "post", "pods/eviction"):
+        scene.gang("high", group=HIGH)
+        scene.wait_for_reason("high", "making room failed")
+        for kind, name in ((kinds.POD, "low-0"), (kinds.POD_GROUP, "low")):
+            metadata = scene.kube.get(kind, scene.key(name))["metadata"]
+            assert (keys.EVICTED in metadata.get("annotations", {})) == stays_marked
+
+
 def test_freed_room_goes_to_its_gang_across_a_restart(control_plane, scene):
     scene.nodes("n", cpu=2)
     for name in "xy":

@@ -93,6 +93,7 @@ class Evictor:
         nodes = {pod: node for pod, node, *_ in decision.placements}
         begun: set[Gang | None] = set()
         marks: dict[Pod, Eviction] = {}
+        in_doubt: set[Pod] = set()
         now = time.time()
         # A Job that misses its pod's end finds the reason on the PodGroup.
         firsts = {pod.gang: pod for pod in remaining if _is_marked(pod)}.values()
@@ -110,7 +111,11 @@ class Evictor:
             begun.add(pod.gang)
             if pod in marks and time.time() > marks[pod].at + MARK_AGAIN_SECONDS:
                 await mark(pod, time.time())
-            await (self._force(pod) if pod in decision.forced else self._evict(pod))
+            try:
+                await (self._force(pod) if pod in decision.forced else self._evict(pod))
+            except UnavailableError:
+                in_doubt.add(pod)
+                raise
             self._announce(pod, _EVENT_REASONS[reason], remaining.pop(pod))
             if pod.gang:
                 self._context.record("Evicted", pod.gang, pod=pod.key, reason=decision.victims[pod])
@@ -123,11 +128,12 @@ class Evictor:
             or await self._for_each(firsts, lambda pod: self._mark_group(pod, marks[pod]))
             or await self._for_each(list(remaining), take)
         )
-        spared = [pod for pod in marks if pod in remaining]
+        # An eviction without an answer may yet take effect, so its marks are left to expire.
+        hit = {pod.gang for pod in decision.victims if pod not in remaining or pod in in_doubt}
+        spared = [pod for pod in marks if pod in remaining and pod not in in_doubt]
         await self._for_each(
             spared, lambda pod: self._annotate(pod, keys.EVICTED, None), stop=False
         )
-        hit = {pod.gang for pod in decision.victims if pod not in remaining}
         whole = [pod for pod in firsts if pod in marks and pod.gang not in hit]
         await self._for_each(whole, lambda pod: self._mark_group(pod, None), stop=False)
         return failure
@@ -248,10 +254,16 @@ class Evictor:
             path = path_of(kinds.POD, pod.key, "eviction")
             await self._client.send("POST", path, body, query=query, attempts=1)
         except (NotFoundError, ConflictError, UnavailableError):
-            # It may have gone all the same, or a namesake may have taken its place.
-            live = (await self._client.get(kinds.POD, pod.key) or {}).get("metadata", {})
-            if live.get("uid") == metadata.uid and not live.get("deletionTimestamp"):
+            if not await self._is_known_to_leave(pod):
                 raise
+
+    async def _is_known_to_leave(self, pod: Pod) -> bool:
+        """It may have gone despite an error, or a namesake may have taken its place."""
+        try:
+            live = (await self._client.get(kinds.POD, pod.key) or {}).get("metadata", {})
+        except ApiError:
+            return False
+        return live.get("uid") != pod.view.metadata.uid or "deletionTimestamp" in live
 
     def _announce(self, pod: Pod, reason: str, message: str, *, warning: bool = True) -> None:
         self._context.events.record(
