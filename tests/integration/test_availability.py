@@ -10,7 +10,7 @@ from maar.kube.errors import ConflictError
 from maar.local.children import LOOPBACK
 from maar.local.cluster import NAMESPACE
 from maar.local.ownership import is_alive
-from tests.soak import faults
+from tests.soak import faults, moments
 from tests.soak.run import run
 from tests.soak.stage import staged
 from tests.support.actions import create_namespace, refusing_bindings, remove_work
@@ -177,6 +177,7 @@ def test_a_job_is_handled_though_the_watch_of_jobs_went_silent(stage, namespace)
 @pytest.mark.extended
 def test_a_short_run_of_faults_splits_overfills_duplicates_and_loses_nothing(stage):
     chosen = [
+        faults.Aimed(faults.lose_request, moments.BETWEEN_EVICTIONS),
         faults.throttle,
         faults.lose_replies,
         faults.expire_a_watch,
@@ -186,6 +187,6 @@ def test_a_short_run_of_faults_splits_overfills_duplicates_and_loses_nothing(sta
         faults.restart_api_server,
     ]
     outcome = run(stage, chosen, seed=1, seconds=0)
-    assert outcome.problems == []
+    assert outcome.problems + outcome.untested() == []
     assert outcome.jobs_done >= 6
     assert outcome.struck.total() > len(chosen) / 2

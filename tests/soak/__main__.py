@@ -11,7 +11,7 @@ from pathlib import Path
 
 from maar.local.cluster import LocalCluster
 from maar.local.tools import install_tools
-from tests.soak.run import plan, run
+from tests.soak.run import cluster_has_claims, plan, run
 from tests.soak.stage import staged
 
 
@@ -28,7 +28,8 @@ def main():
     directory = Path(tempfile.mkdtemp(prefix="maar-soak-"))
     say(f"Logs: {directory}")
     say("Replay:", parser.prog, *(f"--{name}={value}" for name, value in vars(given).items()))
-    faults = plan(given.seed, given.faults, deadly_share=given.deadly)
+    has_claims = cluster_has_claims()
+    faults = plan(given.seed, given.faults, deadly_share=given.deadly, has_claims=has_claims)
     with LocalCluster(directory, install_tools(), nodes=4) as cluster, staged(cluster) as stage:
         interrupted = _first_interrupt()
         outcome = run(
@@ -41,8 +42,11 @@ def main():
         )
     say(outcome.summary)
     say(", ".join(f"{name} {count}" for name, count in sorted(outcome.struck.items())))
+    for moment, count in sorted(outcome.moments.items()):
+        say(f"Faults that struck {moment}: {count}")
     say(*outcome.growths or ["No process lived long enough to judge its memory."], sep="\n")
     problems = outcome.problems + [f"grew: {each}" for each in outcome.growths if not each.is_flat]
+    problems += outcome.untested()
     problems += ["Interrupted before the last fault."] * interrupted.is_set()
     say(*problems or ["Passed."], sep="\n")
     return bool(problems)

@@ -1,16 +1,21 @@
 """The faults. Each takes the stage and dice of its own, and returns whether it struck."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
 import psutil
 
+from tests.soak.moments import MOMENTS, Moment
 from tests.soak.stage import LEASE_SECONDS, ROLES
 from tests.support.waiting import wait_until
 
 _WRITES = (
     ("post", "pods/binding"),
+    ("post", "pods/eviction"),
     ("post", "pods"),
+    ("patch", "pods"),
     ("post", "resourceclaims"),
     ("put", "resourceclaims"),
     ("put", "resourceclaims/status"),
@@ -22,6 +27,8 @@ _WRITES = (
 _WATCHED = ("pods", "podgroups", "jobs", "queues", "nodes")
 # How long a fault waits for the request that it is aimed at.
 _AIM_SECONDS = 8
+# Longer than it takes from one eviction to the next.
+_MOMENT_SECONDS = 60
 
 
 def kill_scheduler(stage, dice):
@@ -119,6 +126,55 @@ def cut_connections(stage, dice):
     return True
 
 
+@dataclass(frozen=True)
+class Aimed:
+    """Holds back the leading scheduler's requests that would end the moment, and strikes in it."""
+
+    way: Callable
+    moment: Moment
+
+    @property
+    def __name__(self):
+        return f"{self.way.__name__} {self.moment.name}"
+
+    def __call__(self, stage, dice):
+        leader, moment = stage.wait_for_leader("scheduler"), self.moment
+        with ExitStack() as holding:
+            held = leader.proxy.passing_only(0, *moment.call, names=moment.names)
+            gate = holding.enter_context(held)
+            if not _comes(lambda: gate.struck and moment.is_now(stage.referee), _MOMENT_SECONDS):
+                return False
+            return self.way(leader, gate, holding.close)
+
+
+def kill(leader, gate, let_go):
+    return _kill(leader.process("scheduler"))
+
+
+def freeze(leader, gate, let_go):
+    """It wakes up deposed, to find that its requests have failed."""
+    if process := leader.process("scheduler"):
+        with suppress(psutil.NoSuchProcess), frozen(process):
+            let_go()
+            time.sleep(LEASE_SECONDS + 2)
+            return True
+    return False
+
+
+def lose_request(leader, gate, let_go):
+    let_go()
+    return True
+
+
+def lose_reply(leader, gate, let_go):
+    with leader.proxy.losing_replies(gate.verb, gate.resource, names=gate.names) as rule:
+        gate.passes_in_the_end = True
+        let_go()
+        return _strikes([rule], _AIM_SECONDS)
+
+
+AIMED_FATAL = tuple(Aimed(way, each) for each in MOMENTS for way in (kill, freeze))
+AIMED_SURVIVABLE = tuple(Aimed(way, each) for each in MOMENTS for way in (lose_request, lose_reply))
 FATAL = (
     kill_scheduler,
     kill_operator,
@@ -205,6 +261,10 @@ def _on_each(stage, spoil):
 
 
 def _strikes(rules, seconds):
+    return _comes(lambda: any(rule.struck for rule in rules), seconds)
+
+
+def _comes(condition, seconds):
     with suppress(AssertionError):
-        return wait_until(lambda: any(rule.struck for rule in rules), timeout=seconds)
+        return bool(wait_until(condition, timeout=seconds))
     return False

@@ -43,6 +43,8 @@ class Replica:
 class Stage:
     def __init__(self, cluster, replicas):
         self.cluster, self.kube, self.replicas = cluster, cluster.kube, replicas
+        self.referee = None
+        """That of the run which is under way."""
 
     def leader(self, role):
         """The replica whose live `operator` or `scheduler` holds that Lease, or None."""
@@ -74,19 +76,18 @@ class Stage:
         __tracebackhide__ = True
         return wait_until(lambda: self.revive() or condition(), timeout=300)
 
-    @contextmanager
     def repairing_for(self, duration):
         """How long a gang that cannot be completed keeps its places."""
         repair = [{"name": "allocate", "arguments": {"repair.timeout": duration}}]
-        self._configure(repair)
+        return self.configured(configurations=repair)
+
+    @contextmanager
+    def configured(self, **spec):
+        self.kube.patch(kinds.SCHEDULER_CONFIG, "default", {"spec": spec})
         try:
             yield
         finally:
-            self._configure(None)
-
-    def _configure(self, configurations):
-        spec = {"configurations": configurations}
-        self.kube.patch(kinds.SCHEDULER_CONFIG, "default", {"spec": spec})
+            self.kube.patch(kinds.SCHEDULER_CONFIG, "default", {"spec": dict.fromkeys(spec)})
 
     def revive(self):
         """As a kubelet would."""

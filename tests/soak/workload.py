@@ -3,7 +3,6 @@
 import random
 import threading
 import time
-from collections import defaultdict
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -19,7 +18,6 @@ from tests.support.claims import RESOURCE
 # Together they ask for about twice the cluster's CPUs, so that gangs always compete.
 _JOBS_AT_ONCE = 6
 _RUN_SECONDS = 3
-_SPLIT_SECONDS = 180
 _RESTART = [{"event": "PodFailed", "action": "RestartJob"}]
 _LOST, _STUCK = "Evicted", "ErrImagePull"
 _MISHAPS = (None, None, None, _LOST, None, None, _STUCK)
@@ -49,28 +47,29 @@ class _Job:
     submitted: bool = False
     completed: bool = False
     whole_since: dict[str, float] = field(default_factory=dict)
-    split_since: float | None = None
     failed_on: dict[str, str] = field(default_factory=dict)
     """By attempt, the node of the member that was made to fail."""
 
 
 class Workload:
-    """While any gang is split nothing ends, so no luck with freed room can mend it."""
+    """While any gang is split nothing ends, so no luck with freed room can mend it.
 
-    def __init__(self, kube, namespace, referee, workflows, *, seed, has_claims):
+    It also gives their steps to the `others`, which have Jobs of their own.
+    """
+
+    def __init__(self, kube, namespace, referee, others, *, nodes, seed, has_claims):
         self.faults = []
         self.open = {}
         self.completed = 0
-        self.longest_split_seconds = 0
         self.accepting = True
         self._kube, self._namespace, self._referee = kube, namespace, referee
-        self._workflows = workflows
+        self._others = others
         self._random = random.Random(seed)
         self._numbers = count()
         self._has_claims = has_claims
         if has_claims:
             kube.apply(kinds.DEVICE_CLASS, devices.device_class(extendedResourceName=RESOURCE))
-            for node in map(kinds.key_of, kube.list(kinds.NODE)):
+            for node in nodes:
                 kube.apply(kinds.RESOURCE_SLICE, devices.resource_slice(node, _DEVICES_PER_NODE))
             template = devices.claim_template("gpu", namespace=namespace)
             kube.create(kinds.RESOURCE_CLAIM_TEMPLATE, template)
@@ -99,36 +98,27 @@ class Workload:
 
     def _step(self):
         self._referee.judge_idle_claims()
-        members, stuck = defaultdict(list), defaultdict(list)
-        for member in self._referee.members.values():
-            if member.node and not (member.leaving or member.lost):
-                (stuck if member.stuck else members)[member.job].append(member)
-        splits = [self._is_split(job, members[name]) for name, job in self.open.items()]
+        judge = self._referee.judge_split
+        splits = [judge(job.name, job.size) for job in self.open.values() if not job.completed]
         for job in self.open.values():
-            self._free(job, stuck[job.name], members[job.name])
-            self._run(job, members[job.name], may_end=not any(splits))
+            pods = self._referee.members_of(job.name)
+            members = [each for each in pods if each.holds_its_place]
+            stuck = [each for each in pods if each.stuck and each.node and not each.leaving]
+            self._free(job, stuck, members)
+            self._run(job, members, may_end=not any(splits))
         self._collect()
         while self.accepting and len(self.open) < _JOBS_AT_ONCE:
             number, choice = next(self._numbers), self._random.choice
-            name, mishap = f"job-{number}", _MISHAPS[number % len(_MISHAPS)]
+            mishap = _MISHAPS[number % len(_MISHAPS)]
             size, cpus, retries = choice((2, 3, 4, 6)), choice((8, 12, 16)), choice((0, 0, 1))
             claims = _CLAIMS[number % len(_CLAIMS)] if self._has_claims else None
+            name = f"{claims or 'job'}-{number}"
             self.open[name] = _Job(name, size, cpus, 0 if mishap else retries, mishap, claims)
             self.open[name].overruns = number % _OVERRUNS_EVERY == 1
         for job in self.open.values():
             self._submit(job)
-        self._workflows.step(accepting=self.accepting)
-
-    def _is_split(self, job, members):
-        if job.completed or len(members) in (0, job.size):
-            job.split_since = None
-            return False
-        job.split_since = job.split_since or time.monotonic()
-        seconds = time.monotonic() - job.split_since
-        self.longest_split_seconds = max(self.longest_split_seconds, seconds)
-        if seconds > _SPLIT_SECONDS:
-            self.faults.append(f"split: {job.name} holds {len(members)} of {job.size} places")
-        return True
+        for other in self._others:
+            other.step(accepting=self.accepting)
 
     def _run(self, job, members, *, may_end):
         if len(members) < job.size or any(each.phase == "Pending" for each in members):
@@ -145,10 +135,10 @@ class Workload:
             elif int(attempt) < job.retries:
                 first = min(members, key=lambda each: each.key)
                 job.failed_on[attempt] = first.node
-                self._end(first, "Failed")
+                end(self._kube, first, "Failed")
             else:
                 for member in members:
-                    self._end(member, "Succeeded")
+                    end(self._kube, member, "Succeeded")
 
     def _free(self, job, stuck, others):
         job.has_run |= bool(stuck and others)
@@ -159,11 +149,6 @@ class Workload:
     def _annotate(self, member, failure):
         metadata = {"uid": member.uid, "annotations": {keys.SIMULATED_FAILURE: failure}}
         self._kube.patch(kinds.POD, member.key, {"metadata": metadata})
-
-    def _end(self, member, phase):
-        if member.phase == "Running":
-            patch = {"metadata": {"uid": member.uid}, "status": {"phase": phase}}
-            self._kube.patch(kinds.POD, member.key, patch, subresource="status")
 
     def _collect(self):
         listed = self._kube.list(kinds.JOB, self._namespace)
@@ -191,7 +176,8 @@ class Workload:
         failures = Record.parse(status.get("controlledResources", {})).failures
         recorded = [each.node for each in failures if each.cause == FAILED]
         # A pod that fails after a peer was released blames no node.
-        if recorded != list(job.failed_on.values()) and (recorded or not self._referee.releases):
+        is_excused = not recorded and self._referee.released
+        if recorded != list(job.failed_on.values()) and not is_excused:
             self.faults.append(f"misblamed: {job} has the failures {failures}")
 
     def _judge_overrun(self, job, body):
@@ -215,6 +201,12 @@ class Workload:
             with suppress(ConflictError):
                 self._kube.create(kinds.JOB, body)
             job.submitted = True
+
+
+def end(kube, member, phase):
+    if member.phase == "Running":
+        patch = {"metadata": {"uid": member.uid}, "status": {"phase": phase}}
+        kube.patch(kinds.POD, member.key, patch, subresource="status")
 
 
 def _template(job, **options):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import secrets
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -37,10 +38,15 @@ class Rule:
     spare: int = 0
     times: int = 10**9
     reply: dict | None = None
+    names: str = ""
+    """A regular expression, which the object's name must have in it."""
+    passes_in_the_end: bool = False
     struck: int = 0
 
     def strikes(self, call):
         if not call.matches(self.verb, self.resource) or self.struck >= self.times:
+            return False
+        if not re.search(self.names, call.name):
             return False
         self.spare -= 1
         self.struck += self.spare < 0
@@ -91,13 +97,16 @@ class FaultProxy:
         reply = {"status": code, "text": body, "headers": headers}
         return _listed(self._answers, Rule(verb, resource, times=times, reply=reply))
 
-    def losing_replies(self, verb=None, resource=None, *, times=10**9):
+    def losing_replies(self, verb=None, resource=None, *, times=10**9, names=""):
         """A context manager. The server acts, and then the connection breaks."""
-        return _listed(self._losses, Rule(verb, resource, times=times))
+        return _listed(self._losses, Rule(verb, resource, times=times, names=names))
 
-    def passing_only(self, count, verb=None, resource=None):
-        """A context manager. Later calls hang, never reach the server, and break at its end."""
-        return _listed(self._gates, Rule(verb, resource, spare=count))
+    def passing_only(self, count, verb=None, resource=None, *, names=""):
+        """A context manager. Later calls hang, never reach the server, and break at its end.
+
+        Set its rule's `passes_in_the_end` to let them go on then instead.
+        """
+        return _listed(self._gates, Rule(verb, resource, spare=count, names=names))
 
     def stall(self, verb=None, resource=None):
         """The calls that are open now stay open, and never hear anything again."""
@@ -163,7 +172,8 @@ class FaultProxy:
         if gate := _striking(self._gates, call):
             while gate in self._gates:
                 await asyncio.sleep(0.01)
-            raise ConnectionResetError
+            if not gate.passes_in_the_end:
+                raise ConnectionResetError
         credentials = await self._user.client.credentials()
         url = URL(credentials.server + request.raw_path, encoded=True)
         if call.verb == "watch" and call.resource in self._expired:
