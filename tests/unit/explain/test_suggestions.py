@@ -112,7 +112,7 @@ def test_behind_many_gangs_the_count_of_nodes_is_near_the_fewest_and_works(cpu, 
     answer = world.explain("podgroup/j")
     count = int(suggested(answer)["nodes"].changes[0].summary.split()[1])
     assert 41 <= count <= most
-    assert "a somewhat smaller change may do" in answer.notes[0]
+    assert "sizes are estimates" in answer.notes[0]
     for index in range(count):
         world.node(f"new-{index}")
     assert world.running("j")

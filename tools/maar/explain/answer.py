@@ -154,7 +154,7 @@ def _with_suggestions(
         yield noted(answer, "The search reached its limit. Smaller or other changes may do too.")
     elif search.is_rough and found:
         yield noted(
-            answer, "Many gangs would start first, so a somewhat smaller change may do too."
+            answer, "Many gangs would start first, so sizes are estimates. Less may do too."
         )
     elif not answer.suggestions:
         condition = f", {IF_NO_DIFFERENCE}" if answer.left_out else ""
