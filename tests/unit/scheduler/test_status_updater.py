@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from maar.api import keys, kinds
+from maar.api.times import format_time
 from maar.kube import ratelimit
 from maar.scheduler.runtime import status_updater
 from maar.snapshot.bodies import merged
-from tests.support.objects import node
+from tests.support.objects import node, pod, pod_group
 from tests.support.world import World
 
 
@@ -184,3 +185,19 @@ async def test_a_reason_that_returns_before_the_watch_shows_the_last_is_written_
     assert await pods_written() == []
     show("2", passing)
     assert await pods_written() == ["default/g-0"]
+
+
+@in_virtual_time
+async def test_a_gang_is_told_of_missing_members_only_once_they_stop_coming(bench):
+    world, began = bench.world, bench.world.now
+    world.put(kinds.POD_GROUP, pod_group("g", min_member=20))
+    bench.start()
+    await bench.written(8)
+    for number in range(10):
+        body = pod(f"g-{number}", group="g")
+        body["metadata"]["creationTimestamp"] = format_time(began + bench.now)
+        world.put(kinds.POD, body)
+        assert kinds.POD not in [kind for kind, _, _ in await bench.written(1)]
+        assert keys.DIAGNOSIS not in world.groups["default/g"]["metadata"].get("annotations", {})
+    told = Counter(kind for kind, _, _ in await bench.written(5))
+    assert told == {kinds.POD: 10, kinds.POD_GROUP: 1}

@@ -80,7 +80,9 @@ class ApiEffects(Effects):
     def admit(self, decision: decisions.Admitted) -> None:
         gang = decision.gang
         self._record("Admitted", gang, queue=gang.queue.name, priority=gang.priority)
-        if not gang.placed:
+        if gang.has_members:
+            self.status_updater.changed(gang.key)
+        elif not gang.placed:
             self.status_updater.admitted(gang)
 
     def bind(self, decision: decisions.Placed) -> None:

@@ -31,10 +31,14 @@ _QUEUE_SECONDS = 1
 # A group and its pods are made one after the other, and an extender answers soon after. That is
 # not worth a write to each.
 _ARRIVAL_SECONDS = 3
+# In a burst of Jobs, their controller is this far behind.
+_FIRST_POD_SECONDS = 10
 _ARRIVING = (Reason.MEMBERS, Reason.GROUP, Reason.EXTENDER)
 # How often a PodGroup is written when only its reason's amounts or its checkpoint changed.
 _AMOUNTS_SECONDS = 15
 _PODS_PER_TURN = 20
+# A status counts all the gang's pods, so a large gang's is worked out less often.
+_PAUSE_SECONDS_PER_POD = 0.0005
 
 
 class StatusUpdater:
@@ -92,24 +96,19 @@ class StatusUpdater:
                 stale, self._stale = self._stale, {}
                 await self._starts.refresh()
                 for key in self._reasons.refresh(stale):
-                    self._groups.add(key)
-                    self._pods.add(key)
+                    size = len(gang.pods) if (gang := self._cache.gangs.get(key)) else 0
+                    self._groups.add_after(key, size * _PAUSE_SECONDS_PER_POD)
+                    self._pods.add_after(key, size * _PAUSE_SECONDS_PER_POD)
                 # A reservation can move, or end, with no news of its gang.
-                for gang in {*self._holders, *self._cache.reservations.by_gang}:
-                    self._groups.add_after(gang.key, _AMOUNTS_SECONDS)
+                for holder in {*self._holders, *self._cache.reservations.by_gang}:
+                    self._groups.add_after(holder.key, _AMOUNTS_SECONDS)
                 self._holders = list(self._cache.reservations.by_gang)
                 for queue in self._cache.queues:
                     self._queues.add_after(queue.name, _QUEUE_SECONDS)
                 self._usage.changed()
 
     def _reportable(self, gang: Gang, work: WorkQueue) -> Diagnosis | None:
-        diagnosed = gang.diagnosed
-        arriving = diagnosed and diagnosed.reason in _ARRIVING
-        if (
-            diagnosed
-            and arriving
-            and (quiet := diagnosed.since + _ARRIVAL_SECONDS - time.time()) > 0
-        ):
+        if (quiet := _arriving_until(gang) - time.time()) > 0:
             work.add_after(gang.key, quiet)
             return None
         return gang.diagnosis
@@ -266,6 +265,18 @@ class StatusUpdater:
         self._context.routine_events.record(
             kind, key, uid, reason=reason, message=why.message, warning=True
         )
+
+
+def _arriving_until(gang: Gang) -> float:
+    diagnosed, group = gang.diagnosed, gang.group
+    if not (diagnosed and diagnosed.reason in _ARRIVING):
+        return 0
+    is_untold = group and keys.DIAGNOSIS not in group.metadata.annotations
+    if not (diagnosed.reason is Reason.MEMBERS and is_untold):
+        return diagnosed.since + _ARRIVAL_SECONDS
+    if newest := next(reversed(gang.pods.values()), None):
+        return max(diagnosed.since, newest.created) + _ARRIVAL_SECONDS
+    return diagnosed.since + _FIRST_POD_SECONDS
 
 
 def _may_be_seen(pod: Pod, diagnosis: Diagnosis) -> bool:
