@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from maar.api.times import parse_duration
+from maar.cli.periods import seconds_in
 from maar.kube.election import Election
 
 SCHEDULER_METRICS_ADDRESS = ":8080"
@@ -13,15 +13,8 @@ OPERATOR_METRICS_ADDRESS = ":8081"
 _HEALTHZ_PORT = 11251
 
 
-def _seconds(duration: str) -> float:
-    try:
-        return parse_duration(duration)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
 def duration_option(flag: str, meaning: str) -> Any:
-    return typer.Option(flag, parser=_seconds, metavar="DURATION", help=meaning)
+    return typer.Option(flag, parser=seconds_in, metavar="DURATION", help=meaning)
 
 
 def _allowed(urls: list[str] | None) -> list[str] | None:

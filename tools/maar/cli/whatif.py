@@ -15,8 +15,8 @@ import typer
 from maar.api import kinds
 from maar.api.keys import SCHEDULER_NAME
 from maar.api.kinds import Object
-from maar.api.times import parse_duration
 from maar.cli import connection, options
+from maar.cli.periods import seconds_in
 from maar.cli.settings import config
 from maar.frontend.text import printable
 
@@ -213,12 +213,9 @@ def input_errors() -> Iterator[None]:
 
 def seconds_of(flag: str, text: str) -> float:
     try:
-        seconds = parse_duration(text)
-    except ValueError as error:
-        connection.fail(f"{flag}: {error}")
-    if seconds < 0:
-        connection.fail(f"{flag}: {text} is negative: write it like 90s, 5m or 1h30m")
-    return seconds
+        return seconds_in(text)
+    except typer.BadParameter as error:
+        connection.fail(f"{flag}: {error.message}")
 
 
 def _read_cluster(
