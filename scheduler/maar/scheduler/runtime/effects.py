@@ -83,6 +83,8 @@ class ApiEffects(Effects):
         if gang.has_members:
             self.status_updater.changed(gang.key)
         elif not gang.placed:
+            # Its binds follow once its pods are made, so a burst of Jobs has no lull meanwhile.
+            self.binder.traffic.note(gang.missing)
             self.status_updater.admitted(gang)
 
     def bind(self, decision: decisions.Placed) -> None:
