@@ -17,8 +17,8 @@ from maar.explain.report import Advice
 from maar.explain.subject import Subject
 from maar.jobs.partitions import partition_size
 from maar.jobs.pods import PodBuilder
-from maar.operator.job.planning.census import Census, take_census
 from maar.operator.job.planning.phases import StatusDraft
+from maar.operator.job.planning.pod_counts import PodCounts, count_pods
 from maar.operator.job.planning.podgroup import CreateGroup, group_write
 from maar.operator.job.planning.spec import CheckedSpec
 from maar.snapshot.bodies import merged, without_nulls
@@ -145,11 +145,11 @@ def pods_of(body: Object, gang_key: str, defaults: PodDefaults) -> list[Object]:
     if not is_sound(body):
         return []
     job = Job.model_validate(without_nulls(body))
-    builder, census = PodBuilder(job, group_name=split_key(gang_key)[1]), _census(job)
-    withheld = census.withheld()
+    builder, counts = PodBuilder(job, group_name=split_key(gang_key)[1]), _pod_counts(job)
+    withheld = counts.withheld()
     pods = [
         builder.build(each.task, index)
-        for name, each in census.tasks.items()
+        for name, each in counts.tasks.items()
         if name not in withheld
         for index in islice(each.creatable(), _usable(job, each.task))
     ]
@@ -170,14 +170,16 @@ def _usable(job: Job, task: Task) -> int:
     return -(-max(job.spec.min_available, task.partition_minimum) // size) * size
 
 
-def _census(job: Job) -> Census:
-    return take_census(StatusDraft.of(job, 0), ())
+def _pod_counts(job: Job) -> PodCounts:
+    return count_pods(StatusDraft.of(job, 0), ())
 
 
 def _group_of(body: Object, old: Object) -> Object:
     """As the Job controller would have it, for a Job none of whose pods has started."""
     job = Job.model_validate(body)
-    write = group_write(job, CheckedSpec.of(job), _census(job), None, version=job.status.version)
+    write = group_write(
+        job, CheckedSpec.of(job), _pod_counts(job), None, version=job.status.version
+    )
     assert isinstance(write, CreateGroup)
     metadata = old["metadata"] | {"annotations": write.body["metadata"]["annotations"]}
     return old | {"metadata": metadata, "spec": write.body["spec"]}

@@ -3,16 +3,16 @@
 import math
 
 from maar.jobs.attempts import FAILED, MOST_FAILURES, FirstFailure
-from maar.operator.job.planning.census import Census
 from maar.operator.job.planning.phases import StatusDraft
+from maar.operator.job.planning.pod_counts import PodCounts
 from maar.operator.job.planning.pods import Member
 from maar.pods.outcomes import PEER_SECONDS
 
 
-def note_failures(draft: StatusDraft, census: Census) -> None:
+def note_failures(draft: StatusDraft, counts: PodCounts) -> None:
     """Call it before the policies take note of the same pods."""
-    record, ended = draft.record, list(census.newly_failed)
-    for name, each in census.tasks.items():
+    record, ended = draft.record, list(counts.newly_failed)
+    for name, each in counts.tasks.items():
         for member in each.departing.values():
             if member.loss and not member.eviction:
                 ended.append(member)

@@ -3,8 +3,8 @@
 import math
 
 from maar.api.times import format_time
-from maar.operator.job.planning.census import Census
 from maar.operator.job.planning.phases import Cause, Notice, StatusDraft
+from maar.operator.job.planning.pod_counts import PodCounts
 from maar.operator.job.planning.pods import Member
 from maar.operator.job.planning.record import Backoff
 from maar.pods.stuck import StuckReason
@@ -13,12 +13,12 @@ _FIRST_BACKOFF_SECONDS = 2
 _LONGEST_BACKOFF_SECONDS = 600
 
 
-def to_replace(draft: StatusDraft, census: Census) -> list[Member]:
+def to_replace(draft: StatusDraft, counts: PodCounts) -> list[Member]:
     """The lost pods to delete now. Those that were rejected stay for a pause, which doubles.
 
     Whatever rejected a pod, such as a broken device, would reject its replacement just as fast.
     """
-    lost, record, now = census.lost, draft.record, draft.now
+    lost, record, now = counts.lost, draft.record, draft.now
     rounds, until = record.backoff or (0, 0)
     if record.backoff and now > until + _LONGEST_BACKOFF_SECONDS:
         record.backoff, rounds = None, 0
@@ -33,17 +33,17 @@ def to_replace(draft: StatusDraft, census: Census) -> list[Member]:
     return due
 
 
-def rejected_and_due(draft: StatusDraft, census: Census) -> list[Member]:
+def rejected_and_due(draft: StatusDraft, counts: PodCounts) -> list[Member]:
     """The rejected pods whose pause is over."""
     backoff = draft.record.backoff
     if not backoff or draft.now < backoff.until:
         return []
-    rejected = filter(was_rejected, census.lost)
+    rejected = filter(was_rejected, counts.lost)
     return sorted((each for each in rejected if each.created_at < backoff.until), key=_name)
 
 
-def rejection(draft: StatusDraft, census: Census) -> Cause | None:
-    backoff, rejected = draft.record.backoff, list(filter(was_rejected, census.lost))
+def rejection(draft: StatusDraft, counts: PodCounts) -> Cause | None:
+    backoff, rejected = draft.record.backoff, list(filter(was_rejected, counts.lost))
     if not (backoff and rejected and draft.now < backoff.until):
         return None
     story = describe_loss(min(rejected, key=_name))

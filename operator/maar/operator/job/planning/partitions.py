@@ -6,10 +6,10 @@ from collections.abc import Set
 from maar.api import keys
 from maar.api.kinds import Object
 from maar.api.podgroup import MOST_SUB_GROUP_POLICIES, SubGroupPolicy
-from maar.operator.job.planning.census import Census, TaskCensus
+from maar.operator.job.planning.pod_counts import PodCounts, TaskPods
 
 
-def required_partitions(each: TaskCensus, *, replacing: bool) -> int:
+def required_partitions(each: TaskPods, *, replacing: bool) -> int:
     """While pods are being replaced, a partition with a failed pod cannot be waited for."""
     if not (policy := each.task.partition_policy):
         return 0
@@ -18,12 +18,12 @@ def required_partitions(each: TaskCensus, *, replacing: bool) -> int:
 
 
 def sub_group_policies(
-    census: Census, withheld: Set[str], *, replacing: bool
+    counts: PodCounts, withheld: Set[str], *, replacing: bool
 ) -> list[SubGroupPolicy]:
     """One for each task. Before those come the ones for partitions that failures have shrunk:
     the scheduler would never start a replacement in a subgroup that cannot be whole."""
     whole, shrunk = [], []
-    for name, each in census.tasks.items():
+    for name, each in counts.tasks.items():
         if not (policy := each.task.partition_policy):
             continue
         selector: Object = {"matchLabels": {keys.TASK_NAME: name}}
@@ -53,7 +53,7 @@ def sub_group_policies(
     return shrunk[: MOST_SUB_GROUP_POLICIES - len(whole)] + whole
 
 
-def _failures(each: TaskCensus) -> Counter[int]:
+def _failures(each: TaskPods) -> Counter[int]:
     """By partition."""
     assert each.task.partition_policy
     return Counter(index // each.task.partition_policy.partition_size for index in each.failed)

@@ -24,7 +24,6 @@ from maar.operator.job.planning import (
     time_limits,
     transitions,
 )
-from maar.operator.job.planning.census import Census, take_census
 from maar.operator.job.planning.phases import (
     ENDS_AS,
     FINAL,
@@ -35,6 +34,7 @@ from maar.operator.job.planning.phases import (
     Obstacle,
     StatusDraft,
 )
+from maar.operator.job.planning.pod_counts import PodCounts, count_pods
 from maar.operator.job.planning.podgroup import (
     DeleteGroup,
     GroupWrite,
@@ -120,32 +120,32 @@ def plan(job: Job, checked: CheckedSpec, observed: Observed, now: float) -> Plan
         return Plan(delete_commands=list(observed.commands))
     draft, writes = StatusDraft.of(job, now), Plan()
     adopt(draft, observed.group, observed.members)
-    census = take_census(draft, observed.members)
-    _decide(draft, census, checked, observed, writes)
+    counts = count_pods(draft, observed.members)
+    _decide(draft, counts, checked, observed, writes)
     if draft.moved:
-        census = take_census(draft, observed.members)
+        counts = count_pods(draft, observed.members)
 
     writes.delete_commands = commands.spent(draft, observed.commands)
     if not draft.active:
-        _dismantle(draft, census, observed, writes)
+        _dismantle(draft, counts, observed, writes)
     elif not checked.fault:
-        _build(draft, census, checked, observed, writes)
+        _build(draft, counts, checked, observed, writes)
     if draft.phase in LIVE and not quota.paused_until(draft):
-        _explain(draft, census, checked, observed)
+        _explain(draft, counts, checked, observed)
     elif draft.phase in (*ENDS_AS, JobPhase.RESTARTING):
-        _explain_delay(draft, census, observed, writes)
+        _explain_delay(draft, counts, observed, writes)
     if draft.phase in FINAL and not draft.moved:
         _expire(job, now, writes)
 
     writes.notices = draft.notices
-    if (status := status_of(draft, census)) != job.status:
+    if (status := status_of(draft, counts)) != job.status:
         writes.status = status
         writes.urgent = writes.acts or _cannot_wait(job.status, status, observed.members)
     return writes
 
 
 def _decide(
-    draft: StatusDraft, census: Census, checked: CheckedSpec, observed: Observed, writes: Plan
+    draft: StatusDraft, counts: PodCounts, checked: CheckedSpec, observed: Observed, writes: Plan
 ) -> None:
     """Makes the one transition that is called for, if any."""
     if _was_stopped_by_hand(draft):
@@ -154,20 +154,20 @@ def _decide(
     group = observed.group
     current = group if group and not is_outdated(group, draft.version) else None
     if draft.active:
-        time_limits.fail_if_reached(draft, census, current)
+        time_limits.fail_if_reached(draft, counts, current)
     if draft.active and not checked.fault:
-        quota.follow_minimum(draft, census)
-        attempts.note_failures(draft, census)
-        timers = policies.owed_actions(draft, census, current)
+        quota.follow_minimum(draft, counts)
+        attempts.note_failures(draft, counts)
+        timers = policies.owed_actions(draft, counts, current)
     commands.obey_next(draft, observed.commands)
     if not draft.moved:
-        policies.act_on_due(draft, census, timers, current, observed.postponed)
+        policies.act_on_due(draft, counts, timers, current, observed.postponed)
     if not draft.moved and not checked.fault:
-        policies.restart_after_rejection(draft, census)
+        policies.restart_after_rejection(draft, counts)
     if not draft.moved and draft.phase in LIVE and not checked.fault:
-        quota.requeue_if_partial(draft, census, checked, current, observed.obstacle)
+        quota.requeue_if_partial(draft, counts, checked, current, observed.obstacle)
     if not draft.moved and not (checked.fault and draft.phase is JobPhase.PENDING):
-        transitions.advance(draft, census)
+        transitions.advance(draft, counts)
     moments = {timer.due: observed.postponed.get(timer.due, timer.due) for timer in timers}
     writes.timeouts = {due: at for due, at in moments.items() if at > draft.now}
     writes.wake_at = min(writes.timeouts.values(), default=None)
@@ -180,10 +180,10 @@ def _was_stopped_by_hand(draft: StatusDraft) -> bool:
 
 
 def _build(
-    draft: StatusDraft, census: Census, checked: CheckedSpec, observed: Observed, writes: Plan
+    draft: StatusDraft, counts: PodCounts, checked: CheckedSpec, observed: Observed, writes: Plan
 ) -> None:
     job, group = draft.job, observed.group
-    writes.delete_pods = census.to_delete + losses.to_replace(draft, census)
+    writes.delete_pods = counts.to_delete + losses.to_replace(draft, counts)
     if (backoff := draft.record.backoff) and draft.now < backoff.until:
         writes.wake_by(backoff.until)
     if group and is_outdated(group, draft.version):
@@ -194,7 +194,7 @@ def _build(
     if until := quota.paused_until(draft):
         writes.wake_by(until)
         return
-    if given_up := quota.pods_to_give_up(draft, census, checked, observed.obstacle):
+    if given_up := quota.pods_to_give_up(draft, counts, checked, observed.obstacle):
         writes.delete_pods += given_up
         return
     if observed.obstacle and draft.now < observed.obstacle.retry_at:
@@ -207,36 +207,36 @@ def _build(
     if (checked.plugins or job.spec.volumes) and observed.prerequisites is not Prerequisites.READY:
         writes.prerequisites = Prerequisites.READY
     writes.group = group_write(
-        job, checked, census, group, version=draft.version, failures=draft.record.failures
+        job, checked, counts, group, version=draft.version, failures=draft.record.failures
     )
     if is_admitted(group):
-        writes.create_pods = _missing_pods(job, census, checked, observed.obstacle)
+        writes.create_pods = _missing_pods(job, counts, checked, observed.obstacle)
 
 
 def _missing_pods(
-    job: Job, census: Census, checked: CheckedSpec, obstacle: Obstacle | None
+    job: Job, counts: PodCounts, checked: CheckedSpec, obstacle: Obstacle | None
 ) -> list[tuple[Task, int]]:
     """Spare pods wait for the next plan, in case a quota has room only for the minimum."""
-    withheld, limit = census.withheld(), max(_PODS_A_PLAN, job.spec.replicas // 10)
+    withheld, limit = counts.withheld(), max(_PODS_A_PLAN, job.spec.replicas // 10)
 
-    def first(counts: Mapping[str, int]) -> list[tuple[Task, int]]:
+    def first(most: Mapping[str, int]) -> list[tuple[Task, int]]:
         missing = [
             (each.task, index)
-            for name, each in census.tasks.items()
+            for name, each in counts.tasks.items()
             if name not in withheld
-            for index in islice(each.creatable(), min(counts.get(name, 0), limit))
+            for index in islice(each.creatable(), min(most.get(name, 0), limit))
         ]
         return sorted(missing, key=lambda pod: pod[1] >= pod[0].minimum)[:limit]
 
-    every = first(dict.fromkeys(census.tasks, limit))
+    every = first(dict.fromkeys(counts.tasks, limit))
     # If anything else refuses a pod of the minimum, a spare one may stand in for it.
     if not every or (obstacle and not quota.is_refusal(obstacle)):
         return every
-    return first(missing_minimum(job, census, checked)) or every
+    return first(missing_minimum(job, counts, checked)) or every
 
 
-def _dismantle(draft: StatusDraft, census: Census, observed: Observed, writes: Plan) -> None:
-    writes.delete_pods = census.to_delete
+def _dismantle(draft: StatusDraft, counts: PodCounts, observed: Observed, writes: Plan) -> None:
+    writes.delete_pods = counts.to_delete
     if observed.group and observed.group.metadata.owner_references:
         writes.group = DeleteGroup(observed.group)
     objects = draft.record.objects
@@ -246,7 +246,9 @@ def _dismantle(draft: StatusDraft, census: Census, observed: Observed, writes: P
         writes.prerequisites = Prerequisites.REMOVED
 
 
-def _explain(draft: StatusDraft, census: Census, checked: CheckedSpec, observed: Observed) -> None:
+def _explain(
+    draft: StatusDraft, counts: PodCounts, checked: CheckedSpec, observed: Observed
+) -> None:
     """Says what the Job is waiting for."""
     before, draft.cause, group = draft.cause, Cause(), observed.group
     unschedulable = waiting_cause(group) if draft.phase is JobPhase.PENDING else None
@@ -257,16 +259,16 @@ def _explain(draft: StatusDraft, census: Census, checked: CheckedSpec, observed:
         draft.cause = Cause("InvalidJob", str(checked.fault))
     elif observed.obstacle:
         draft.cause = observed.obstacle.cause
-    elif rejection := losses.rejection(draft, census):
+    elif rejection := losses.rejection(draft, counts):
         draft.cause = rejection
-    elif replaced := schedulers.replacement(draft.job, census):
+    elif replaced := schedulers.replacement(draft.job, counts):
         draft.cause = replaced
     elif stuck and not (unschedulable and is_aside):
         draft.cause = stuck
         # The kubelet words a failed pull in two ways, by turns.
         if stuck.reason == before.reason:
             return
-    elif evicted := evictions.cause(draft.record, census, unschedulable):
+    elif evicted := evictions.cause(draft.record, counts, unschedulable):
         draft.cause = evicted
         return
     elif unschedulable:
@@ -274,16 +276,16 @@ def _explain(draft: StatusDraft, census: Census, checked: CheckedSpec, observed:
         if unschedulable.reason != before.reason:
             draft.notices.append(Notice(GROUP_PENDING, unschedulable.message, warning=True))
         return
-    elif withheld := census.withheld():
+    elif withheld := counts.withheld():
         draft.cause = Cause("WaitingForTasks", f"Task {min(withheld)} waits for its dependsOn")
         return
     if draft.cause.reason and draft.cause != before:
         draft.notices.append(Notice(*draft.cause, warning=True))
 
 
-def _explain_delay(draft: StatusDraft, census: Census, observed: Observed, writes: Plan) -> None:
+def _explain_delay(draft: StatusDraft, counts: PodCounts, observed: Observed, writes: Plan) -> None:
     """A restart or a stop waits for the old pods to go, and says which does not."""
-    awaited = (each.stuck for each in census.terminating if each.stuck)
+    awaited = (each.stuck for each in counts.terminating if each.stuck)
     if not (stuck := min(awaited, key=_urgency, default=None)):
         return
     if draft.now < stuck.since:

@@ -12,9 +12,9 @@ from maar.api.podgroup import STUCK, UNSCHEDULABLE, GroupPhase, PodGroup, SubGro
 from maar.api.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
 from maar.jobs.attempts import FirstFailure, nodes_text
 from maar.jobs.partitions import partition_size
-from maar.operator.job.planning.census import Census, TaskCensus
 from maar.operator.job.planning.partitions import required_partitions, sub_group_policies
 from maar.operator.job.planning.phases import Cause
+from maar.operator.job.planning.pod_counts import PodCounts, TaskPods
 from maar.operator.job.planning.pod_sets import encode_pod_sets
 from maar.operator.job.planning.pods import PENDING
 from maar.operator.job.planning.spec import CheckedSpec
@@ -117,20 +117,20 @@ def what_plans_read(group: PodGroup) -> object:
 def group_write(
     job: Job,
     checked: CheckedSpec,
-    census: Census,
+    counts: PodCounts,
     group: PodGroup | None,
     *,
     version: int,
     failures: Sequence[FirstFailure] = (),
 ) -> CreateGroup | PatchGroup | None:
-    minimums = _minimums(job, census)
+    minimums = _minimums(job, counts)
     annotations = _annotations(
-        job, census, version, group.metadata.name if group else group_name(job)
+        job, counts, version, group.metadata.name if group else group_name(job)
     )
     if failed_nodes := nodes_text(failures):
         annotations[keys.FAILED_NODES] = failed_nodes
     if group is None:
-        resources, pod_sets = _declared(job, census, checked)
+        resources, pod_sets = _declared(job, counts, checked)
         if pod_sets:
             annotations[keys.POD_SETS] = pod_sets
         annotations[keys.PROGRAM] = checked.program
@@ -153,7 +153,7 @@ def group_write(
         patch["spec"]["priorityClassName"] = job.spec.priority_class_name or None
     # Each success shrinks what is declared, which is worth a write only before admission.
     if any(patch.values()) or not is_admitted(group):
-        resources, pod_sets = _declared(job, census, checked)
+        resources, pod_sets = _declared(job, counts, checked)
         if pod_sets != group.metadata.annotations.get(keys.POD_SETS):
             patch["metadata"].setdefault("annotations", {})[keys.POD_SETS] = pod_sets
         if checked.program != group.metadata.annotations.get(keys.PROGRAM):
@@ -166,22 +166,22 @@ def group_write(
     return PatchGroup(group, patch)
 
 
-def _minimums(job: Job, census: Census) -> Minimums:
+def _minimums(job: Job, counts: PodCounts) -> Minimums:
     """The Job's own minimums, lowered to what can exist now: the scheduler would wait for ever
     for pods that `dependsOn` withholds, or that have failed."""
-    withheld = census.withheld()
-    released = [each for name, each in census.tasks.items() if name not in withheld]
+    withheld = counts.withheld()
+    released = [each for name, each in counts.tasks.items() if name not in withheld]
     replacing = any(map(_has_waiting_pods, released))
     possible = {
         each.task.name: each.task.replicas - (len(each.failed) if replacing else 0)
         for each in released
     }
     by_task = {
-        name: min(each.task.minimum, possible.get(name, 0)) for name, each in census.tasks.items()
+        name: min(each.task.minimum, possible.get(name, 0)) for name, each in counts.tasks.items()
     }
     members = job.spec.min_available
     if members >= sum(task.minimum for task in job.spec.tasks):
-        members -= sum(census.tasks[name].task.minimum for name in withheld)
+        members -= sum(counts.tasks[name].task.minimum for name in withheld)
     members = min(members, sum(possible.values()))
     # A Job's lower minimum turns off its tasks' minimums, but not their minPartitions.
     required = by_task
@@ -191,74 +191,76 @@ def _minimums(job: Job, census: Census) -> Minimums:
             * partition_size(each.task)
             for each in released
         }
-    partitions = sub_group_policies(census, withheld, replacing=replacing)
+    partitions = sub_group_policies(counts, withheld, replacing=replacing)
     return Minimums(members, by_task, required, partitions)
 
 
-def _has_waiting_pods(each: TaskCensus) -> bool:
+def _has_waiting_pods(each: TaskPods) -> bool:
     return each.absent > 0 or any(member.phase == PENDING for member in each.live.values())
 
 
-def minimum_pods(job: Job, census: Census, checked: CheckedSpec) -> dict[str, int]:
+def minimum_pods(job: Job, counts: PodCounts, checked: CheckedSpec) -> dict[str, int]:
     """By task, the cheapest pods that, with those that have succeeded, meet the minimums.
 
     That includes the tasks that `dependsOn` withholds: the Job cannot finish without them.
     """
-    minimums, withheld = _minimums(job, census), census.withheld()
-    counts = dict.fromkeys(census.tasks, 0)
+    minimums, withheld = _minimums(job, counts), counts.withheld()
+    by_task = dict.fromkeys(counts.tasks, 0)
 
     def add_cheapest(names: Set[str], short: int) -> None:
-        short -= sum(counts[name] for name in names)
+        short -= sum(by_task[name] for name in names)
         for name in sorted(names, key=lambda name: (_price(checked.pod_costs[name]), name)):
-            each = census.tasks[name]
-            extra = max(min(short, each.task.replicas - each.finished - counts[name]), 0)
-            counts[name] += extra
+            each = counts.tasks[name]
+            extra = max(min(short, each.task.replicas - each.finished - by_task[name]), 0)
+            by_task[name] += extra
             short -= extra
 
-    released = census.tasks.keys() - withheld
+    released = counts.tasks.keys() - withheld
     for name in released:
-        counts[name] = max(minimums.required[name] - len(census.tasks[name].succeeded), 0)
-    add_cheapest(released, minimums.members - census.succeeded)
+        by_task[name] = max(minimums.required[name] - len(counts.tasks[name].succeeded), 0)
+    add_cheapest(released, minimums.members - counts.succeeded)
     tasks_count = job.spec.min_available >= sum(task.minimum for task in job.spec.tasks)
     for name in withheld:
-        task = census.tasks[name].task
+        task = counts.tasks[name].task
         least = task.minimum if tasks_count else task.partition_minimum
-        counts[name] = max(least - census.tasks[name].finished, 0)
-    finished = sum(census.tasks[name].finished for name in withheld)
+        by_task[name] = max(least - counts.tasks[name].finished, 0)
+    finished = sum(counts.tasks[name].finished for name in withheld)
     add_cheapest(withheld, job.spec.min_available - minimums.members - finished)
     # A partition starts whole.
-    for name, each in census.tasks.items():
-        if counts[name]:
-            counts[name] += -(counts[name] + each.finished) % partition_size(each.task)
-    return counts
+    for name, each in counts.tasks.items():
+        if by_task[name]:
+            by_task[name] += -(by_task[name] + each.finished) % partition_size(each.task)
+    return by_task
 
 
-def missing_minimum(job: Job, census: Census, checked: CheckedSpec) -> dict[str, int]:
+def missing_minimum(job: Job, counts: PodCounts, checked: CheckedSpec) -> dict[str, int]:
     """By task, how many pods must still be made before the gang can reach its minimum."""
-    minimums, withheld = _minimums(job, census), census.withheld()
-    released = {name: each for name, each in census.tasks.items() if name not in withheld}
+    minimums, withheld = _minimums(job, counts), counts.withheld()
+    released = {name: each for name, each in counts.tasks.items() if name not in withheld}
     missing = {
         name: max(minimums.required[name] - len(each.succeeded) - len(each.live), 0)
         for name, each in released.items()
     }
-    short = minimums.members - census.succeeded - sum(missing.values())
-    short -= sum(len(each.live) for each in census.tasks.values())
-    counts = minimum_pods(job, census, checked)
+    short = minimums.members - counts.succeeded - sum(missing.values())
+    short -= sum(len(each.live) for each in counts.tasks.values())
+    by_task = minimum_pods(job, counts, checked)
     for name, each in released.items():
-        extra = max(min(short, counts[name] - len(each.live) - missing[name]), 0)
+        extra = max(min(short, by_task[name] - len(each.live) - missing[name]), 0)
         missing[name] += extra
         short -= extra
     return {name: count for name, count in missing.items() if count}
 
 
-def _declared(job: Job, census: Census, checked: CheckedSpec) -> tuple[dict[str, str], str | None]:
+def _declared(
+    job: Job, counts: PodCounts, checked: CheckedSpec
+) -> tuple[dict[str, str], str | None]:
     """minResources, and the pod sets that it adds up."""
-    counts = minimum_pods(job, census, checked)
+    by_task = minimum_pods(job, counts, checked)
     total: Amounts = {}
-    for name, count in counts.items():
+    for name, count in by_task.items():
         add_to(total, checked.pod_costs[name], count)
     resources = format_amounts({name: amount for name, amount in total.items() if amount})
-    return resources, encode_pod_sets(counts, checked.pod_specs, census.withheld())
+    return resources, encode_pod_sets(by_task, checked.pod_specs, counts.withheld())
 
 
 def _price(cost: Amounts) -> tuple[int, int, int]:
@@ -267,7 +269,7 @@ def _price(cost: Amounts) -> tuple[int, int, int]:
     return devices, cost.get(CPU, 0), cost.get(MEMORY, 0)
 
 
-def _annotations(job: Job, census: Census, version: int, group: str) -> dict[str, str]:
+def _annotations(job: Job, counts: PodCounts, version: int, group: str) -> dict[str, str]:
     annotations = {k: v for k, v in job.metadata.annotations.items() if k not in _NOT_INHERITED}
     annotations[keys.JOB_VERSION] = str(version)
     if job.spec.running_estimate:
@@ -275,7 +277,7 @@ def _annotations(job: Job, census: Census, version: int, group: str) -> dict[str
     # The scheduler counts for itself the pods that are there and name this group.
     gone = {
         name: len(each.succeeded - {i for i, member in each.kept.items() if member.group == group})
-        for name, each in census.tasks.items()
+        for name, each in counts.tasks.items()
     }
     if gone := {name: count for name, count in gone.items() if count}:
         annotations[keys.SUCCEEDED_MEMBERS] = json.dumps(gone, separators=(",", ":"))

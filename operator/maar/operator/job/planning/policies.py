@@ -15,9 +15,9 @@ from maar.jobs.partitions import whole_partitions
 from maar.jobs.pods import pod_name
 from maar.jobs.policies import policy_for
 from maar.operator.job.planning import evictions
-from maar.operator.job.planning.census import Census, TaskCensus
 from maar.operator.job.planning.losses import describe_loss, rejected_and_due, was_rejected
 from maar.operator.job.planning.phases import Cause, Notice, StatusDraft
+from maar.operator.job.planning.pod_counts import PodCounts, TaskPods
 from maar.operator.job.planning.podgroup import is_split, stuck_cause
 from maar.operator.job.planning.pods import PENDING, RUNNING, Presence
 from maar.operator.job.planning.record import Indexes, Timer, no_indexes
@@ -42,37 +42,37 @@ _STORIES = {
 }
 
 
-def owed_actions(draft: StatusDraft, census: Census, group: PodGroup | None) -> Timers:
+def owed_actions(draft: StatusDraft, counts: PodCounts, group: PodGroup | None) -> Timers:
     """Notes new events in the record, and returns every timer that is running."""
-    evictions.notice(draft, census, group)
-    for member in census.newly_failed:
-        task = census.tasks[member.task].task
+    evictions.notice(draft, counts, group)
+    for member in counts.newly_failed:
+        task = counts.tasks[member.task].task
         if timer := _timer(draft, task, JobEvent.POD_FAILED, exit_code=member.exit_code):
             draft.record.timers.setdefault(timer, set()).add(member.index)
     stuck = stuck_cause(group)
     delay = _PASSING_SECONDS if stuck and stuck.reason in _MAY_PASS else 0
-    is_below = is_split(group) and not evictions.is_under_way(census)
+    is_below = is_split(group) and not evictions.is_under_way(counts)
     _follow_state(draft, None, JobEvent.UNKNOWN, holds=is_below, least_seconds=delay)
     pending: Timers = {}
-    for each in census.tasks.values():
+    for each in counts.tasks.values():
         if each.task.policies or draft.job.spec.policies:
-            _notice_departures(draft, census, each)
+            _notice_departures(draft, counts, each)
             _notice_task_states(draft, each)
             pending |= _pending_timers(draft, each, is_stuck=stuck is not None)
-    _cancel_for_recovered_pods(draft, census)
+    _cancel_for_recovered_pods(draft, counts)
     return draft.record.timers | pending
 
 
 def act_on_due(
     draft: StatusDraft,
-    census: Census,
+    counts: PodCounts,
     timers: Timers,
     group: PodGroup | None,
     postponed: Mapping[int, float],
 ) -> None:
     due = [t for t in timers if postponed.get(t.due, t.due) <= draft.now and draft.allows(t.action)]
     # When a launcher ends, its workers often fail as a result: the completion came first.
-    if has_enough_successes(draft.job.spec, census):
+    if has_enough_successes(draft.job.spec, counts):
         due = [timer for timer in due if timer.event is JobEvent.TASK_COMPLETED]
     if not due:
         return
@@ -86,15 +86,15 @@ def act_on_due(
         # Pods that go down together, as with their node, cost one retry between them.
         pods = no_indexes()
         for timer in due:
-            pods[timer.task].update(_targets(timer, timers[timer], census.tasks[timer.task]))
+            pods[timer.task].update(_targets(timer, timers[timer], counts.tasks[timer.task]))
     else:
         due = [first]
     for timer in due:
         draft.record.timers.pop(timer, None)
     if all(_follows_eviction(draft, timer, timers[timer]) for timer in due):
-        _restart_for_free(draft, census, first.action, pods)
+        _restart_for_free(draft, counts, first.action, pods)
         return
-    story = _story(draft, census, first, indexes)
+    story = _story(draft, counts, first, indexes)
     if first.event in (JobEvent.UNKNOWN, JobEvent.POD_PENDING) and (stuck := stuck_cause(group)):
         story += f": {stuck.message}"
     cause = Cause(first.event, f"{first.action}, because {story}")
@@ -105,14 +105,14 @@ def act_on_due(
         draft.restart_pods(pods, cause)
 
 
-def restart_after_rejection(draft: StatusDraft, census: Census) -> None:
+def restart_after_rejection(draft: StatusDraft, counts: PodCounts) -> None:
     """Members that restart together after a failure do so too once a rejected pod's pause is over.
 
     The workload had no part in it, so it spends no retry.
     """
     pods, cause = no_indexes(), None
-    for member in rejected_and_due(draft, census) if draft.allows(JobAction.RESTART_JOB) else ():
-        task = census.tasks[member.task].task
+    for member in rejected_and_due(draft, counts) if draft.allows(JobAction.RESTART_JOB) else ():
+        task = counts.tasks[member.task].task
         action, timeout = _reaction(draft, task, JobEvent.POD_FAILED) or (None, 0)
         # With a timeout, the policy lets the replacement run first.
         if timeout or _reaction(draft, task, JobEvent.POD_EVICTED):
@@ -140,11 +140,11 @@ def _follows_eviction(draft: StatusDraft, timer: Timer, indexes: set[int]) -> bo
 
 
 def _restart_for_free(
-    draft: StatusDraft, census: Census, action: JobAction, pods: Indexes | None
+    draft: StatusDraft, counts: PodCounts, action: JobAction, pods: Indexes | None
 ) -> None:
     record = draft.record
     assert record.eviction
-    for name, each in census.tasks.items():
+    for name, each in counts.tasks.items():
         running = {index for index, member in each.live.items() if member.phase == RUNNING}
         record.evicted[name] |= running if pods is None else running & pods.get(name, set())
     message = f"{action}, with no retry spent. {record.eviction.message}"
@@ -152,17 +152,17 @@ def _restart_for_free(
     draft.restart_for_free(pods, Cause(record.eviction.reason, message))
 
 
-def _story(draft: StatusDraft, census: Census, timer: Timer, indexes: set[int]) -> str:
+def _story(draft: StatusDraft, counts: PodCounts, timer: Timer, indexes: set[int]) -> str:
     pod = ""
     if indexes:
-        each = census.tasks[timer.task]
+        each = counts.tasks[timer.task]
         if (member := each.departing.get(min(indexes))) and member.loss:
             return describe_loss(member)
         pod = pod_name(draft.job, each.task, min(indexes))
     return _STORIES[timer.event].format(pod=pod, task=timer.task)
 
 
-def _targets(timer: Timer, indexes: set[int], each: TaskCensus) -> Iterable[int]:
+def _targets(timer: Timer, indexes: set[int], each: TaskPods) -> Iterable[int]:
     if not indexes and timer.event is JobEvent.TASK_FAILED:
         worst = max(each.live.values(), key=lambda m: (m.restarts, -m.index))
         indexes = {worst.index}
@@ -201,7 +201,7 @@ def _reaction(
     return action, parse_duration(policy.timeout or "0")
 
 
-def _notice_departures(draft: StatusDraft, census: Census, each: TaskCensus) -> None:
+def _notice_departures(draft: StatusDraft, counts: PodCounts, each: TaskPods) -> None:
     record, name = draft.record, each.task.name
     fresh = [m for m in each.departing.values() if m.index not in record.leaving[name]]
     gone = evictions.vanished(record, each) | {m.index for m in fresh if not m.released}
@@ -223,11 +223,11 @@ def _notice_departures(draft: StatusDraft, census: Census, each: TaskCensus) -> 
         i for i, m in each.live.items() if m.presence is Presence.PRESENT and not m.released
     }
     # A pod that is scaled away must not look evicted if the task grows again before it has gone.
-    surplus = {m.index for m in census.surplus if m.task == name and m.index >= 0}
+    surplus = {m.index for m in counts.surplus if m.task == name and m.index >= 0}
     record.leaving[name] = each.departing.keys() | surplus
 
 
-def _notice_task_states(draft: StatusDraft, each: TaskCensus) -> None:
+def _notice_task_states(draft: StatusDraft, each: TaskPods) -> None:
     task = each.task
     completed = 0 < task.replicas == len(each.succeeded)
     _follow_state(draft, task, JobEvent.TASK_COMPLETED, holds=completed)
@@ -248,7 +248,7 @@ def _follow_state(
         record.timers = {t: s for t, s in record.timers.items() if (t.event, t.task) != state}
 
 
-def _pending_timers(draft: StatusDraft, each: TaskCensus, *, is_stuck: bool) -> Timers:
+def _pending_timers(draft: StatusDraft, each: TaskPods, *, is_stuck: bool) -> Timers:
     """These run from each pod's creation, so they need no record."""
     timers: Timers = {}
     if reaction := _reaction(draft, each.task, JobEvent.POD_PENDING):
@@ -265,9 +265,9 @@ def _pending_timers(draft: StatusDraft, each: TaskCensus, *, is_stuck: bool) -> 
     return timers
 
 
-def _cancel_for_recovered_pods(draft: StatusDraft, census: Census) -> None:
+def _cancel_for_recovered_pods(draft: StatusDraft, counts: PodCounts) -> None:
     for timer, indexes in list(draft.record.timers.items()):
-        if each := census.tasks.get(timer.task):
+        if each := counts.tasks.get(timer.task):
             recovered = [
                 index
                 for index in indexes

@@ -12,8 +12,8 @@ from maar.api.job import JobPhase
 from maar.api.podgroup import PodGroup
 from maar.api.quantity import Amounts, add_to, amounts_of
 from maar.jobs.policies import eviction_restarts_others
-from maar.operator.job.planning.census import Census
 from maar.operator.job.planning.phases import Cause, Notice, Obstacle, StatusDraft
+from maar.operator.job.planning.pod_counts import PodCounts
 from maar.operator.job.planning.podgroup import minimum_pods, missing_minimum
 from maar.operator.job.planning.pods import PENDING, Member, Presence
 from maar.operator.job.planning.record import Backoff
@@ -33,27 +33,27 @@ def is_refusal(obstacle: Obstacle | None) -> bool:
     return obstacle is not None and bool(_REFUSED.search(obstacle.cause.message))
 
 
-def follow_minimum(draft: StatusDraft, census: Census) -> None:
+def follow_minimum(draft: StatusDraft, counts: PodCounts) -> None:
     """Tells a Job that has grown from one that has lost pods, which the scheduler repairs."""
     record, old, new = draft.record, draft.job.status.min_available, draft.job.spec.min_available
     if draft.phase is JobPhase.RUNNING and new > old:
         record.grows_from = old
-    if (record.grows_from is not None or record.requeued) and census.started >= new:
+    if (record.grows_from is not None or record.requeued) and counts.started >= new:
         record.grows_from = record.requeued = None
 
 
 def requeue_if_partial(
     draft: StatusDraft,
-    census: Census,
+    counts: PodCounts,
     checked: CheckedSpec,
     group: PodGroup | None,
     obstacle: Obstacle | None,
 ) -> None:
     """Pods that cannot start without the rest would only keep the quota from other gangs."""
-    if not (group and obstacle and _persists(obstacle)) or _frees_quota(census, draft.now):
+    if not (group and obstacle and _persists(obstacle)) or _frees_quota(counts, draft.now):
         return
-    live = _live(census)
-    if live and all(map(_is_unplaced, live)) and missing_minimum(draft.job, census, checked):
+    live = _live(counts)
+    if live and all(map(_is_unplaced, live)) and missing_minimum(draft.job, counts, checked):
         _pause(draft, obstacle, "The Job gave up its other pods, and queues again")
         draft.requeue(draft.cause)
 
@@ -64,7 +64,7 @@ def paused_until(draft: StatusDraft) -> float | None:
 
 
 def pods_to_give_up(
-    draft: StatusDraft, census: Census, checked: CheckedSpec, obstacle: Obstacle | None
+    draft: StatusDraft, counts: PodCounts, checked: CheckedSpec, obstacle: Obstacle | None
 ) -> list[Member]:
     """Of a gang that runs: spare pods that make room for its minimum, or a part of a scale-up."""
     record = draft.record
@@ -73,18 +73,18 @@ def pods_to_give_up(
         return []
     # The amounts in a refusal are out of date once any pod has gone, so each is answered once.
     refusal = math.ceil(obstacle.retry_at)
-    if record.answered == refusal or not (missing := missing_minimum(draft.job, census, checked)):
+    if record.answered == refusal or not (missing := missing_minimum(draft.job, counts, checked)):
         return []
-    if _frees_quota(census, draft.now):
+    if _frees_quota(counts, draft.now):
         record.answered = refusal
         return []
     why = obstacle.cause.message
     short = _shortage(why, sum(missing.values()))
-    is_growing = record.grows_from is not None and census.started >= record.grows_from
-    if chosen := _covering(short, _spares(draft, census, checked), checked):
+    is_growing = record.grows_from is not None and counts.started >= record.grows_from
+    if chosen := _covering(short, _spares(draft, counts, checked), checked):
         message = f"{why}. The Job gave up {len(chosen)} of its pods above the minimum"
         draft.notices.append(Notice(_GAVE_WAY, message, warning=True))
-    elif is_growing and (chosen := list(filter(_is_unplaced, _live(census)))):
+    elif is_growing and (chosen := list(filter(_is_unplaced, _live(counts)))):
         _pause(draft, obstacle, "The Job gave up its waiting pods, and tries again later")
     for member in chosen:
         record.answered = refusal
@@ -106,8 +106,8 @@ def _pause(draft: StatusDraft, obstacle: Obstacle, outcome: str) -> None:
     draft.notices.append(Notice(_GAVE_WAY, draft.cause.message, warning=True))
 
 
-def _live(census: Census) -> list[Member]:
-    return [member for each in census.tasks.values() for member in each.live.values()]
+def _live(counts: PodCounts) -> list[Member]:
+    return [member for each in counts.tasks.values() for member in each.live.values()]
 
 
 def _is_unplaced(member: Member) -> bool:
@@ -125,12 +125,12 @@ def _covering(short: Amounts, spares: list[Member], checked: CheckedSpec) -> lis
     return [] if any(amount > 0 for amount in short.values()) else chosen
 
 
-def _spares(draft: StatusDraft, census: Census, checked: CheckedSpec) -> list[Member]:
+def _spares(draft: StatusDraft, counts: PodCounts, checked: CheckedSpec) -> list[Member]:
     """Those that have not started come first, and then the highest indexes."""
     job, spares = draft.job, []
-    needed = minimum_pods(job, census, checked)
+    needed = minimum_pods(job, counts, checked)
     awaited = {name for task in job.spec.tasks if task.depends_on for name in task.depends_on.name}
-    for name, each in census.tasks.items():
+    for name, each in counts.tasks.items():
         least = max(needed[name], each.task.minimum if name in awaited else 0)
         is_tied = eviction_restarts_others(job, each.task)
         spares += [
@@ -156,6 +156,6 @@ def _shortage(refusal: str, pods: int) -> Amounts:
     return {}
 
 
-def _frees_quota(census: Census, now: float) -> bool:
+def _frees_quota(counts: PodCounts, now: float) -> bool:
     """Whether pods of its own are on their way out."""
-    return any(not each.stuck or now < each.stuck.since for each in census.terminating)
+    return any(not each.stuck or now < each.stuck.since for each in counts.terminating)

@@ -1,16 +1,16 @@
 """Notices pods that were stored with another `schedulerName` than their Job gave them."""
 
 from maar.api.job import Job, Task
-from maar.operator.job.planning.census import Census
 from maar.operator.job.planning.phases import Cause
+from maar.operator.job.planning.pod_counts import PodCounts
 
 SCHEDULER_CHANGED = "SchedulerNameChanged"
 _HWAMEISTOR = "hwameistor"
 
 
-def replacement(job: Job, census: Census) -> Cause | None:
+def replacement(job: Job, counts: PodCounts) -> Cause | None:
     """About the first such pod."""
-    for each in census.tasks.values():
+    for each in counts.tasks.values():
         asked = asked_for(job, each.task)
         others = [m for m in each.live.values() if m.scheduler and m.scheduler != asked]
         if others:

@@ -11,7 +11,7 @@ from maar.operator.job.planning.record import Record
 
 
 @dataclass(slots=True)
-class TaskCensus:
+class TaskPods:
     """One task's pods. Each is in at most one of `live`, `kept` and `departing`."""
 
     task: Task
@@ -42,7 +42,7 @@ class TaskCensus:
         return ready + len(self.succeeded) >= self.task.minimum
 
     @property
-    def hopeless(self) -> bool:
+    def cannot_become_ready(self) -> bool:
         """Whether too many of its pods have failed for it ever to be ready."""
         return self.task.replicas - len(self.failed) < self.task.minimum
 
@@ -57,8 +57,8 @@ class TaskCensus:
 
 
 @dataclass(slots=True)
-class Census:
-    tasks: dict[str, TaskCensus]
+class PodCounts:
+    tasks: dict[str, TaskPods]
     unwanted: list[Member] = field(default_factory=list)
     """From an earlier attempt, beyond the replicas, or unfinished when the Job stopped."""
     surplus: list[Member] = field(default_factory=list)
@@ -98,10 +98,10 @@ class Census:
 
     def stranded(self) -> set[str]:
         """The tasks that have not started, and never can."""
-        names = self._lacking_dependencies(lambda each: not each.hopeless)
+        names = self._lacking_dependencies(lambda each: not each.cannot_become_ready)
         return {name for name in names if self.tasks[name].absent == self.tasks[name].task.replicas}
 
-    def _lacking_dependencies(self, will_do: Callable[[TaskCensus], bool]) -> set[str]:
+    def _lacking_dependencies(self, will_do: Callable[[TaskPods], bool]) -> set[str]:
         waiting = {
             name: each.task.depends_on
             for name, each in self.tasks.items()
@@ -117,13 +117,13 @@ class Census:
         }
 
 
-def take_census(draft: StatusDraft, members: Collection[Member]) -> Census:
+def count_pods(draft: StatusDraft, members: Collection[Member]) -> PodCounts:
     """Also brings the draft's record of finished pods up to date."""
     record = draft.record
-    census = Census({})
+    counts = PodCounts({})
     for task in draft.job.spec.tasks:
         _forget_surplus(record, task)
-        census.tasks[task.name] = TaskCensus(
+        counts.tasks[task.name] = TaskPods(
             task, record.succeeded[task.name], record.failed[task.name]
         )
     active = draft.active
@@ -134,41 +134,41 @@ def take_census(draft: StatusDraft, members: Collection[Member]) -> Census:
     for member in members:
         if member.loss and not (active or member.is_deleted):
             continue  # It holds nothing, and is kept for its logs as a finished pod is.
-        each = census.tasks.get(member.task)
+        each = counts.tasks.get(member.task)
         if each is None or not 0 <= member.index < each.task.replicas:
             if active or not member.finished:
-                census.surplus.append(member)
-                census.unwanted.append(member)
+                counts.surplus.append(member)
+                counts.unwanted.append(member)
             continue
         each.taken.add(member.index)
         is_cleared_away = member.finished and member.departing
         of_this_attempt = member.version >= version or (adopted and not is_cleared_away)
         current = of_this_attempt and member.name not in replaced
         if member.finished:
-            _count_finished(census, each, member, current=current, active=active)
+            _count_finished(counts, each, member, current=current, active=active)
         elif not (active and current) or record.is_finished(member.task, member.index):
-            census.unwanted.append(member)
+            counts.unwanted.append(member)
         elif member.departing:
             each.departing[member.index] = member
         else:
             each.live[member.index] = member
-    return census
+    return counts
 
 
 def _count_finished(
-    census: Census, each: TaskCensus, member: Member, *, current: bool, active: bool
+    counts: PodCounts, each: TaskPods, member: Member, *, current: bool, active: bool
 ) -> None:
     index = member.index
     outcomes = each.succeeded if member.phase == SUCCEEDED else each.failed
     if current and index not in each.succeeded and index not in each.failed:
         outcomes.add(index)
         if member.phase == FAILED:
-            census.newly_failed.append(member)
+            counts.newly_failed.append(member)
     if index in outcomes:
         if not member.departing:
             each.kept[index] = member
     elif active:
-        census.unwanted.append(member)
+        counts.unwanted.append(member)
 
 
 def _forget_surplus(record: Record, task: Task) -> None:
