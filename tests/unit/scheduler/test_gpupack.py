@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from maar.api import cards, kinds
-from maar.scheduler.plugins.gpupack.census import Census, census_of
+from maar.scheduler.plugins.gpupack.size_counts import SizeCounts, size_counts_of
 from tests.support import devices
 from tests.support.objects import GPU, node, pod
 from tests.support.world import World, policy
@@ -230,12 +230,12 @@ def test_the_mix_follows_from_the_present_pods_alone(seed):
             size = {"cpu": chance.randint(1, 16), "gpu": chance.randint(1, 8)}
             world.gang(names[-1], chance.randint(1, 3), **size)
         world.settle()
-        learned = census_of(world.cache).mix(GPU).pods
+        learned = size_counts_of(world.cache).mix(GPU).pods
         if index % 10 == 0:
-            assert learned == Census(world.cache).mix(GPU).pods
+            assert learned == SizeCounts(world.cache).mix(GPU).pods
     world.restart()
     world.settle()
-    assert list(census_of(world.cache).mix(GPU).pods.items()) == list(learned.items())
+    assert list(size_counts_of(world.cache).mix(GPU).pods.items()) == list(learned.items())
 
 
 def test_more_of_the_same_pods_seldom_change_the_mix():
@@ -243,7 +243,7 @@ def test_more_of_the_same_pods_seldom_change_the_mix():
     for index in range(64):
         world.gang(f"g{index}", gpu=1)
         world.settle()
-        mixes.add(census_of(world.cache).mix(GPU))
+        mixes.add(size_counts_of(world.cache).mix(GPU))
     assert len(mixes) == 12
 
 
@@ -251,4 +251,4 @@ def test_a_cluster_without_gpus_keeps_no_mix():
     world = World(node("a"))
     world.gang("g")
     assert world.running("g") == ["a"]
-    assert census_of(world.cache) is None
+    assert size_counts_of(world.cache) is None

@@ -12,7 +12,7 @@ from maar.scheduler.cache.devices import DeviceCosts, DeviceRequest
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.interfaces import MAX_SCORE, DeviceOrder, Load, LoadScorer, Score
-from maar.scheduler.plugins.gpupack.census import Census, census_of
+from maar.scheduler.plugins.gpupack.size_counts import SizeCounts, size_counts_of
 from maar.scheduler.plugins.gpupack.supply import Gpus
 from maar.scheduler.plugins.gpupack.waste import LEAST_PART, SLACK, Ask, Mix, Room
 
@@ -34,22 +34,22 @@ class GpuPack(LoadScorer, DeviceOrder):
         self._scale = MAX_SCORE * arguments.weight
 
     def score_load(self, shape: Shape, load: Load) -> Score:
-        if not (self._scale and (census := census_of(self._cache))):
+        if not (self._scale and (sizes := size_counts_of(self._cache))):
             return 0.0
-        if not (asks := census.asks(shape)):
-            return self._without_gpus(census, shape, load)
+        if not (asks := sizes.asks(shape)):
+            return self._without_gpus(sizes, shape, load)
         harm: Score = 0.0
         for name, ask in asks.items():
-            gpus = census.supply.kinds[name].on(load.inventory, load.at)
-            harm += _SPAN * _squashed(_added_waste(gpus, census.mix(name), ask, shape, load))
+            gpus = sizes.supply.kinds[name].on(load.inventory, load.at)
+            harm += _SPAN * _squashed(_added_waste(gpus, sizes.mix(name), ask, shape, load))
         return -self._scale * harm / len(asks) - self._overridden(shape, load)
 
     def device_costs(self, shape: Shape, request: DeviceRequest, node: Node) -> DeviceCosts | None:
         """The fullest card comes first. Among devices that cannot be shared it has no choice."""
-        if not (self._scale and (census := census_of(self._cache))):
+        if not (self._scale and (sizes := size_counts_of(self._cache))):
             return None
         left: dict[int, float] = {}
-        for kind in map(census.supply.kinds.__getitem__, census.asks(shape)):
+        for kind in map(sizes.supply.kinds.__getitem__, sizes.asks(shape)):
             if kind.counters is not None:
                 gpus = kind.on(self._cache.nodes.inventory, np.array([node.index]))
                 left.update(zip(kind.counters[node.index].tolist(), gpus.left[0], strict=True))
@@ -57,17 +57,17 @@ class GpuPack(LoadScorer, DeviceOrder):
             return None
         return lambda counters: np.array([left.get(each, 1.0) for each in counters.tolist()])
 
-    def _without_gpus(self, census: Census, shape: Shape, load: Load) -> Score:
+    def _without_gpus(self, sizes: SizeCounts, shape: Shape, load: Load) -> Score:
         harm: Score = 0.0
         has_idle = np.zeros((len(load.at), 1), np.bool_)
-        for name, kind in census.supply.kinds.items():
+        for name, kind in sizes.supply.kinds.items():
             gpus = kind.on(load.inventory, load.at)
             if shape.is_service:
                 # Among the nodes that have GPUs, its replicas must stay free to spread.
                 harm = np.maximum(harm, _HAS_IDLE * (gpus.total[:, None] > 0))
             elif gpus.whole.any() or gpus.left.any():
                 has_idle |= (is_idle := gpus.whole[:, None] > 0)
-                added = _added_waste(gpus, census.mix(name), Ask(0), shape, load)
+                added = _added_waste(gpus, sizes.mix(name), Ask(0), shape, load)
                 harm = np.maximum(harm, _HAS_IDLE * is_idle + _STRANDS * _squashed(added))
         overridden = has_idle * self._overridden(shape, load) if has_idle.any() else 0.0
         return -self._scale * harm - overridden

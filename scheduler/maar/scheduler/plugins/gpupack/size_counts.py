@@ -17,7 +17,7 @@ _MOST_SIZES = 48
 _SIZE_BITS, _COUNT_BITS = 4, 2
 
 
-class Census(Tracker):
+class SizeCounts(Tracker):
     """A mix follows from the present pods alone, so a restart finds the same one."""
 
     def __init__(self, cache: Cache) -> None:
@@ -76,13 +76,13 @@ class Census(Tracker):
         return dict(nlargest(_MOST_SIZES, rounded, key=_rank))
 
 
-def census_of(cache: Cache) -> Census | None:
+def size_counts_of(cache: Cache) -> SizeCounts | None:
     """Up to date with the nodes. A cluster that never had devices keeps none."""
     if not any(map(is_device, cache.nodes.total)):
         return None
-    census = cache.tracker(Census)
-    census.follow_nodes()
-    return census
+    sizes = cache.tracker(SizeCounts)
+    sizes.follow_nodes()
+    return sizes
 
 
 def _alters(mix: Mix, size: Size, count: int) -> bool:
