@@ -3,9 +3,9 @@
 from typing import TypeVar
 
 from maar.scheduler.plugins.memo import Memo
+from maar.scheduler.plugins.volumes.available import AvailableVolumes
 from maar.scheduler.plugins.volumes.objects import Claim, Handle, StorageClass, Volume
 from maar.scheduler.plugins.volumes.reach import Reach
-from maar.scheduler.plugins.volumes.shelf import Shelf
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -37,8 +37,8 @@ class Catalog:
         self._volumes_naming: Groups[str, str] = Groups()
         self._available: Groups[str, str] = Groups()
         self._chosen: set[str] = set()
-        self._shelf = Memo(self._fill_shelf, lambda: reach.nodes.generations.labels)
-        self._shelves = self._shelf.results
+        self._index = Memo(self._index_available, lambda: reach.nodes.generations.labels)
+        self._indexed = self._index.results
 
     def put_claim(self, key: str, new: Claim | None) -> None:
         old = self.claims.pop(key, None)
@@ -58,10 +58,10 @@ class Catalog:
                 self._volumes_naming.include(volume.claim_key, name, sign)
             if volume and volume.is_available:
                 self._available.include(volume.class_name, name, sign)
-        if old and (shelf := self._shelves.get(old.class_name)):
-            shelf.mark(name, free=False)
+        if old and (available := self._indexed.get(old.class_name)):
+            available.mark(name, free=False)
         if new and new.is_available:
-            self._shelves.pop(new.class_name, None)
+            self._indexed.pop(new.class_name, None)
 
     def choose(self, name: str, sign: int) -> None:
         """Keeps the volume from other claims, or gives it back."""
@@ -71,11 +71,11 @@ class Catalog:
             self._chosen.discard(name)
         self._mark(name)
 
-    def shelf(self, class_name: str) -> Shelf | None:
+    def available(self, class_name: str) -> AvailableVolumes | None:
         if class_name not in self._available:
-            self._shelves.pop(class_name, None)
+            self._indexed.pop(class_name, None)
             return None
-        return self._shelf(class_name)
+        return self._index(class_name)
 
     def reserved_for(self, claim: Claim) -> Volume | None:
         """A volume that names the claim is the only one that the claim can match."""
@@ -99,9 +99,9 @@ class Catalog:
         storage_class = claim and self.class_of(claim)
         return Handle(storage_class.driver, f"for claim {key}") if storage_class else None
 
-    def _fill_shelf(self, class_name: str) -> Shelf:
+    def _index_available(self, class_name: str) -> AvailableVolumes:
         volumes = [self.volumes[name] for name in self._available[class_name]]
-        return Shelf(self._reach, volumes, self._is_free)
+        return AvailableVolumes(self._reach, volumes, self._is_free)
 
     def _is_free(self, name: str) -> bool:
         """The watch of claims may be ahead of that of volumes."""
@@ -110,5 +110,5 @@ class Catalog:
 
     def _mark(self, name: str) -> None:
         volume = self.volumes.get(name)
-        if volume and volume.is_available and (shelf := self._shelves.get(volume.class_name)):
-            shelf.mark(name, free=self._is_free(name))
+        if volume and volume.is_available and (available := self._indexed.get(volume.class_name)):
+            available.mark(name, free=self._is_free(name))

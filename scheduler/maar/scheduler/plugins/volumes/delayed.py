@@ -11,8 +11,8 @@ from maar.scheduler.cache import references
 from maar.scheduler.cache.arrays import Ints, Mask
 from maar.scheduler.cache.diagnosis import Verdict
 from maar.scheduler.plugins.volumes.attachments import drivers_of
+from maar.scheduler.plugins.volumes.available import NO_VOLUME
 from maar.scheduler.plugins.volumes.objects import Claim, StorageClass
-from maar.scheduler.plugins.volumes.shelf import NO_VOLUME
 from maar.scheduler.plugins.volumes.storage import Binding, Storage
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -46,8 +46,8 @@ class DelayedClaims:
 
     def settled_labels(self, claim: Claim) -> set[str]:
         """Those in which the first pod that uses the claim binds the others."""
-        shelf = self._catalog.shelf(claim.demand.class_name)
-        topologies = {volume.topology for volume in shelf.volumes} if shelf else ()
+        available = self._catalog.available(claim.demand.class_name)
+        topologies = {volume.topology for volume in available.volumes} if available else ()
         labels = {each.key for topology in topologies for term in topology for each in term}
         storage_class = self._catalog.classes[claim.demand.class_name]
         if storage_class.provisioner and not claim.spans_nodes:

@@ -13,6 +13,7 @@ from maar.scheduler.cache.events import EventType
 from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod
 from maar.scheduler.plugins.volumes.attachments import Attachments
+from maar.scheduler.plugins.volumes.available import NO_VOLUME
 from maar.scheduler.plugins.volumes.capacity import Capacities
 from maar.scheduler.plugins.volumes.catalog import Catalog, Groups
 from maar.scheduler.plugins.volumes.mounts import Disk, mounts_of
@@ -26,7 +27,6 @@ from maar.scheduler.plugins.volumes.objects import (
 )
 from maar.scheduler.plugins.volumes.promises import Promises
 from maar.scheduler.plugins.volumes.reach import Reach
-from maar.scheduler.plugins.volumes.shelf import NO_VOLUME
 
 
 @dataclass(slots=True, eq=False)
@@ -128,10 +128,10 @@ class Storage:
             else:
                 by_class.setdefault(claim.demand.class_name, []).append(claim)
         for class_name, alike in by_class.items():
-            if shelf := self.catalog.shelf(class_name):
-                matched = shelf.match([claim.demand for claim in alike])
+            if available := self.catalog.available(class_name):
+                matched = available.match([claim.demand for claim in alike])
                 for claim, places in zip(alike, matched, strict=True):
-                    yield Match(claim, shelf.volumes, places)
+                    yield Match(claim, available.volumes, places)
 
     def pin(self, pod: Pod) -> list[Binding]:
         """The placed pod's bindings, which no Statement changes until they are unpinned."""

@@ -15,7 +15,7 @@ NO_VOLUME = -1
 _CACHED_DEMANDS = 64
 
 
-class Shelf:
+class AvailableVolumes:
     """For one generation of the nodes' labels.
 
     Nodes that reach the same volumes make a site. An entry is a site and a volume that it reaches,
