@@ -51,7 +51,7 @@ class Account:
     body: Object
     hard: Amounts
     used: Amounts = field(default_factory=dict)
-    lasting: Amounts = field(default_factory=dict)
+    long_running: Amounts = field(default_factory=dict)
     """The part of `used` that nobody should wait for."""
     claimed: Amounts = field(default_factory=dict)
     """For the pods that admitted gangs have yet to get."""
@@ -63,10 +63,10 @@ class Account:
                 add_to(total, {name: n for name, n in amounts.items() if name in self.hard})
         return total
 
-    def count(self, finite: Iterable[Charge], lasting: Iterable[Charge]) -> None:
+    def count(self, finite: Iterable[Charge], long_running: Iterable[Charge]) -> None:
         """The status and the pods come by separate watches, and either may be behind."""
-        self.lasting, self.used = self.share_of(lasting), self.share_of(finite)
-        add_to(self.used, self.lasting)
+        self.long_running, self.used = self.share_of(long_running), self.share_of(finite)
+        add_to(self.used, self.long_running)
         raise_to(self.used, amounts_of(self.body.get("status", {}).get("used")))
 
     def free(self, resource: str) -> int:

@@ -82,11 +82,11 @@ class NamespaceQuota(PreFilterPlugin):
 
     def _count_pods(self, namespace: str, gangs: list[Gang], accounts: list[Account]) -> None:
         finite: list[Pod] = []
-        lasting = list(self._quotas.foreign.get(namespace, {}).values())
+        long_running = list(self._quotas.foreign.get(namespace, {}).values())
         for gang in gangs:
             for pod in gang.pods.values():
-                (lasting if pod.is_long_running else finite).append(pod)
-        charges = list(charges_of(finite)), list(charges_of(lasting))
+                (long_running if pod.is_long_running else finite).append(pod)
+        charges = list(charges_of(finite)), list(charges_of(long_running))
         for account in accounts:
             account.count(*charges)
 
@@ -98,7 +98,9 @@ class NamespaceQuota(PreFilterPlugin):
                 continue
             charges, own = outstanding(gang, self._cache.groups.defaults), _own_charges(gang)
             needs = [(each, each.share_of(charges)) for each in accounts]
-            if not all(each.holds(need, each.share_of(own), each.lasting) for each, need in needs):
+            if not all(
+                each.holds(need, each.share_of(own), each.long_running) for each, need in needs
+            ):
                 continue
             if not (gang.working or gang.has_members):
                 if now < gang.pods_due:
@@ -129,7 +131,7 @@ class NamespaceQuota(PreFilterPlugin):
         ahead = [each for each in others if _is_in_line(each) and _place(each) < place]
         for first in sorted(ahead, key=_place) if self._timing.reserve else ():
             need = account.share_of(outstanding(first, self._cache.groups.defaults))
-            if need and account.holds(need, account.lasting) and _is_within_caps(first):
+            if need and account.holds(need, account.long_running) and _is_within_caps(first):
                 until = self._holds_until(first, gang)
                 return (first if until else None), need, until or math.inf
         return None, {}, math.inf
