@@ -161,9 +161,7 @@ def test_a_tenant_gets_a_whole_answer_and_nothing_of_other_tenants(cluster, admi
 def test_a_reader_needs_rights_to_devices_but_none_to_kinds_that_are_not_served(cluster, admin):
     reader, name = User(cluster.as_user(admin.namespace), admin.namespace), admin.namespace
     served = admin.kube.kubectl("api-resources", "--output=name").split()
-    wanted = {
-        f"{k.plural}.{k.group}".rstrip(".") for k in (*KINDS, kinds.CRD, kinds.SCHEDULER_CONFIG)
-    }
+    wanted = {k.group_resource for k in (*KINDS, kinds.CRD, kinds.SCHEDULER_CONFIG)}
     slices = "resourceslices.resource.k8s.io"
     assert wanted - set(served)
 

@@ -53,7 +53,7 @@ class Tenant:
     def uninstall(self):
         """Discovery trails the CRD, and the next test may walk through it."""
         kind = self.installed.pop()
-        self.kube.delete(kinds.CRD, name := f"{kind.plural}.{kind.group}")
+        self.kube.delete(kinds.CRD, name := kind.group_resource)
         wait_for_value(partial(self.kube.get, kinds.CRD, name), None)
         served = partial(self.kube.client.send, "GET", "/apis")
         wait_until(lambda: kind.api_version.encode() not in self.kube.run(served()))

@@ -348,7 +348,7 @@ def test_the_api_server_itself_refuses_another_name(plane):
 
 
 def test_the_scheduler_runs_without_the_settings_crd(stage):
-    name = f"{CONFIG.plural}.{CONFIG.group}"
+    name = CONFIG.group_resource
     definition = stage.kube.get(kinds.CRD, name) | {"metadata": {"name": name}}
     stage.kube.kubectl("delete", "crd", name)
     try:

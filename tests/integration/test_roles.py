@@ -42,7 +42,7 @@ def test_a_built_in_role_covers_work_in_its_own_namespace(cluster, namespace, ro
     kube, user = cluster.kube, f"tenant-{role}"
     kube.create(BINDING, binding(user, role, namespace=namespace))
     wait_until(lambda: may(kube, user, f"list {JOBS}", namespace))
-    workflows = [f"{kind.plural}.{kind.group}" for kind in WORKFLOWS]
+    workflows = [kind.group_resource for kind in WORKFLOWS]
     for resource in (JOBS, GROUPS, COMMANDS, *workflows):
         assert may(kube, user, f"watch {resource}", namespace)
         assert not may(kube, user, f"get {resource}", "default")

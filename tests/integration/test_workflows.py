@@ -275,7 +275,7 @@ def test_it_takes_the_right_to_create_jobs(space, cluster):
     tenant = Space(cluster.as_user("ada"), space.name)
     bodies = cron_job("c", "@yearly"), flow("f", step("a")), template("a")
     attempts = list(zip(kinds.WORKFLOWS, bodies, strict=True))
-    grant("workflows", ",".join(f"{kind.plural}.{kind.group}" for kind in kinds.WORKFLOWS))
+    grant("workflows", ",".join(kind.group_resource for kind in kinds.WORKFLOWS))
     wait_until(lambda: all("makes Jobs on your behalf" in answer(*each) for each in attempts))
     grant("jobs", "jobs.batch.volcano.sh")
     for kind, body in attempts:

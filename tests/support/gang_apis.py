@@ -59,7 +59,7 @@ def stand_in_crd(kind):
     version |= {"schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}}}
     approval = {"api-approved.kubernetes.io": "unapproved, only for tests"}
     return {
-        "metadata": {"name": f"{kind.plural}.{kind.group}", "annotations": approval},
+        "metadata": {"name": kind.group_resource, "annotations": approval},
         "spec": {
             "group": kind.group,
             "scope": "Namespaced",

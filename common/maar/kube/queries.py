@@ -39,7 +39,7 @@ async def ask(
     except NotFoundError as error:
         if error.status.get("details", {}).get("kind") == kinds.NAMESPACE.plural:
             raise
-        crd = f"{kind.plural}.{kind.group}"
+        crd = kind.group_resource
         raise NotInstalledError(f"the CRD {crd} is missing: `maar crds` prints it") from None
     try:
         async with asyncio.timeout(seconds):

@@ -95,7 +95,7 @@ def _definition(resource: type[Resource]) -> Object:
         "apiVersion": kinds.CRD.api_version,
         "kind": kinds.CRD.name,
         "metadata": {
-            "name": f"{kind.plural}.{kind.group}",
+            "name": kind.group_resource,
             "annotations": {REVISION_ANNOTATION: str(REVISION)},
         },
         "spec": {

@@ -22,6 +22,11 @@ class Kind:
     def version(self) -> str:
         return self.api_version.rpartition("/")[2]
 
+    @property
+    def group_resource(self) -> str:
+        """As kubectl takes it, and as a CRD is named: `jobs.batch.volcano.sh`, or `pods`."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
 
 JOB = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
 CRON_JOB = Kind("batch.volcano.sh/v1alpha1", "CronJob", "cronjobs")

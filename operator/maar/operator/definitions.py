@@ -95,7 +95,7 @@ async def _undiscoverable(client: Client, only: Collection[Kind]) -> list[Kind]:
 
 
 def names_of(missing: Collection[Kind]) -> list[str]:
-    return [f"{kind.plural}.{kind.group}" for kind in missing]
+    return [kind.group_resource for kind in missing]
 
 
 async def _read(client: Client, path: str) -> Object:

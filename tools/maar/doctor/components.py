@@ -10,7 +10,7 @@ from maar.api.schedulerconfig import APPLIED, CONFIG_NAME, FILE_APPLIED
 from maar.api.times import parse_time
 from maar.doctor.findings import Finding, Install
 
-_OPTIONAL_CRDS = {f"{kind.plural}.{kind.group}" for kind in OPTIONAL_KINDS}
+_OPTIONAL_CRDS = {kind.group_resource for kind in OPTIONAL_KINDS}
 # This machine's clock may be ahead of the cluster's.
 _CLOCK_SKEW_SECONDS = 30
 

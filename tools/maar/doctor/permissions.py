@@ -110,13 +110,13 @@ def _operator_needs(operator: Component) -> Iterator[_Need]:
         yield _Need("create", "tokenreviews.authentication.k8s.io")
     if "--no-apply-crds" not in operator.arguments:
         for name in map(key_of, definitions()):
-            yield _Need("get create patch", f"{CRD.plural}.{CRD.group}", name=name)
+            yield _Need("get create patch", CRD.group_resource, name=name)
 
 
 def _explainer_needs(_: Component) -> Iterator[_Need]:
     for kind in (*KINDS, SCHEDULER_CONFIG):
         if kind is not CRD:
-            yield _Need("list", f"{kind.plural}.{kind.group}".rstrip("."))
+            yield _Need("list", kind.group_resource)
     for queries in ("explainqueries.maar.dev", "queuequeries.maar.dev"):
         yield _Need(f"{_READ} patch delete", queries)
         yield _Need("patch", f"{queries}/status")
@@ -131,7 +131,7 @@ def _webhook_needs(webhook: Component) -> Iterator[_Need]:
     yield _Need("create", "podtemplates", webhook.namespace)
     yield _Need("get create patch update", "secrets", webhook.namespace, name)
     for kind in CONFIGURATIONS:
-        yield _Need(f"get {_READ} patch", f"{kind.plural}.{kind.group}", name=name)
+        yield _Need(f"get {_READ} patch", kind.group_resource, name=name)
 
 
 def _history_needs(_: Component) -> Iterator[_Need]:

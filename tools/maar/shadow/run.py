@@ -22,7 +22,7 @@ from maar.shadow.sections import progress_line
 from maar.shadow.settings import Settings, cluster_settings
 from maar.shadow.shadow import WORKLOAD_FILE, Shadow
 from maar.shadow.starts import verdict_on
-from maar.shadow.watching import Watch, readable_kinds, resource_of, why_unreachable
+from maar.shadow.watching import Watch, readable_kinds, why_unreachable
 from maar.snapshot.omissions import Omission
 
 JSON_FILE = "report.json"
@@ -81,7 +81,7 @@ class Run:
 
     async def _follow(self, found: list[Kind], settings: Settings, journal: IO[bytes]) -> Shadow:
         watches = {
-            kind: Watch(self._client, kind, partial(self._on_health, resource_of(kind)))
+            kind: Watch(self._client, kind, partial(self._on_health, kind.group_resource))
             for kind in found
         }
         async with asyncio.TaskGroup() as group:
@@ -116,7 +116,9 @@ class Run:
             journal=journal,
         )
         for kind, watch in watches.items():
-            shadow.on_health(resource_of(kind), self._early.get(resource_of(kind)), shadow.start)
+            shadow.on_health(
+                kind.group_resource, self._early.get(kind.group_resource), shadow.start
+            )
             watch.follow(partial(_put, shadow, kind))
         self._say(f"Following {', '.join(names)}, and simulating Maar with {settings.source}.")
         self._say(f"The report is kept up to date in {self._options.directory}. Ctrl-C ends it.")

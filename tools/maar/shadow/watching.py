@@ -28,15 +28,11 @@ async def readable_kinds(client: Client) -> list[Kind]:
         try:
             await _probe(client, kind)
         except ForbiddenError:
-            forbidden.append(resource_of(kind))
+            forbidden.append(kind.group_resource)
     if forbidden:
         fix = "`maar shadow --print-role` prints the ClusterRole that you need"
         raise ForbiddenError(f"you may not list {', '.join(forbidden)}: {fix}", code=403)
     return list(found.values())
-
-
-def resource_of(kind: Kind) -> str:
-    return f"{kind.plural}.{kind.group}".rstrip(".")
 
 
 class Watch(Informer[Object]):

@@ -75,7 +75,7 @@ class Adapter(ABC, Generic[S]):
 
     @property
     def resource(self) -> str:
-        return f"{self.kinds[0].plural}.{self.kinds[0].group}"
+        return self.kinds[0].group_resource
 
     @abstractmethod
     def reference(self, pod: PodView) -> Reference | None:

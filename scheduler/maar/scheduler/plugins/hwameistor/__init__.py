@@ -12,7 +12,7 @@ DISK_NODE = Kind(_HWAMEISTOR, "LocalDiskNode", "localdisknodes", namespaced=Fals
 DISK_VOLUME = Kind(_HWAMEISTOR, "LocalDiskVolume", "localdiskvolumes", namespaced=False)
 VOLUME_SNAPSHOT = Kind("snapshot.storage.k8s.io/v1", "VolumeSnapshot", "volumesnapshots")
 
-HWAMEISTOR_CRD = f"{LVM_VOLUME.plural}.{LVM_VOLUME.group}"
+HWAMEISTOR_CRD = LVM_VOLUME.group_resource
 HWAMEISTOR_KINDS = (LVM_NODE, LVM_VOLUME, LVM_SNAPSHOT, DISK_NODE, DISK_VOLUME, VOLUME_SNAPSHOT)
 WATCHES = {
     CRD: Watch(EventType.STORAGE),

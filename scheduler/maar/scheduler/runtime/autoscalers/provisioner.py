@@ -137,7 +137,7 @@ class Provisioner:
         try:
             await self._context.client.list(PROVISIONING_REQUEST, labelSelector=self._selector)
         except NotFoundError:
-            crd = f"{PROVISIONING_REQUEST.plural}.{PROVISIONING_REQUEST.group}"
+            crd = PROVISIONING_REQUEST.group_resource
             fault = f"the cluster lacks the CRD {crd} (v1); install it with the autoscaler"
         except RefusedError as error:
             fault = str(error)
