@@ -1,16 +1,19 @@
 """One urgent gang on a full cluster, timed from its first create to its last bind."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from math import ceil
 
 from maar.api import kinds
+from maar.kube.client import path_of
 from tests.benchmarks import schedulers
 from tests.benchmarks.race import Meter, Race
 from tests.benchmarks.referee import check_placement, time_binds
 from tests.benchmarks.scene import Scene, create_nodes, node_name
 from tests.support import objects
-from tests.support.actions import create_open_queue
+from tests.support.actions import bind, create_open_queue
 from tests.support.world import policy, policy_file
 
 PODS_PER_NODE = 8
@@ -44,6 +47,7 @@ class Preemption:
         kube.create_all(kinds.POD, pods)
 
     def run(self, scene, start, directory, tools):
+        """Without a scheduler to `start`, the benchmark itself makes the necessary requests."""
         urgent = {"priorityClassName": "urgent"}
         group = objects.pod_group("urgent", min_member=self.incoming, **urgent)
         pods = [
@@ -52,17 +56,39 @@ class Preemption:
         ]
         with scene.staged(directory, tools) as plane:
             kube = plane.kube
-            meter = Meter(plane, [schedulers.warmed_up(plane, start)])
+            meter = Meter(plane, [schedulers.warmed_up(plane, start)] if start else [])
+            bound = self.nodes * PODS_PER_NODE + len(meter.children) + self.incoming
 
             def submit():
                 kube.create(kinds.POD_GROUP, group)
                 kube.create_all(kinds.POD, pods)
+                if not start:
+                    kube.run(self._preempt(kube.client))
 
             seconds = time_binds(plane, self.incoming, submit)
             result = meter.read(seconds, own_writes=1 + self.incoming)
             left = len(kube.list(kinds.POD, fieldSelector="spec.nodeName!="))
             check_placement(kube, left)
-            return result | {"victims": self.nodes * PODS_PER_NODE + 1 + self.incoming - left}
+            return result | {"victims": bound - left}
+
+    async def _preempt(self, client):
+        """Each pod takes the place of a member of the first gangs."""
+
+        async def nominate(key, _, node):
+            patch = {"status": {"nominatedNodeName": node}}
+            await client.patch(kinds.POD, key, patch, subresource="status")
+
+        async def evict(_, victim, __):
+            body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": victim}}
+            await client.send("POST", path_of(kinds.POD, f"default/{victim}", "eviction"), body)
+
+        places = (divmod(number, PODS_PER_NODE) for number in range(self.incoming))
+        plan = [
+            (f"default/urgent-{n}", f"g{gang}-{member}", node_name((gang + member) % self.nodes))
+            for n, (gang, member) in enumerate(places)
+        ]
+        for step in (nominate, evict, lambda key, _, node: bind(client, key, node)):
+            await asyncio.gather(*starmap(step, plan))
 
 
 def race(scale):
@@ -74,5 +100,6 @@ def race(scale):
         {
             "Maar": partial(run, partial(schedulers.start_maar, conf=CONF)),
             "kube-scheduler": partial(run, schedulers.start_kube_scheduler),
+            "necessary requests": partial(run, None),
         },
     )

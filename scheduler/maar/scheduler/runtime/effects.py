@@ -43,8 +43,8 @@ class ApiEffects(Effects):
         self._record = context.record
         self._tasks = tasks
         self._extenders = ExtenderCaller(context, external, tasks)
-        self._evictor = Evictor(context, deadlines)
         self.binder = Binder(context, tasks)
+        self._evictor = Evictor(context, deadlines, self.binder.traffic)
         self.binder.hooks.append(self._extenders)
         self.status_updater = StatusUpdater(context, reasons, lull=self.binder.traffic.lull)
         tasks.create_task(self.status_updater.run())
@@ -100,6 +100,7 @@ class ApiEffects(Effects):
         else:
             nodes, victims = _names(decision.placements), [pod.key for pod in decision.victims]
             self._record("Nominated", decision.gang, nodes=nodes, victims=victims)
+            self.binder.traffic.note(len(victims))
             self._tasks.create_task(self._evictor.evict(decision))
 
     def release(self, decision: decisions.Released) -> None:

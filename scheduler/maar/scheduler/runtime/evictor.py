@@ -25,6 +25,7 @@ from maar.scheduler.cache.nodes import Node
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.time_limits import LONGEST_GRACE_SECONDS
 from maar.scheduler.decisions import Evicted, Expired, Moved, Released, Revoked, Stopped
+from maar.scheduler.runtime.binding.traffic import Traffic
 from maar.scheduler.runtime.context import Context
 from maar.scheduler.runtime.deadlines import Deadlines
 
@@ -40,7 +41,8 @@ _Failure = tuple[Pod, ApiError]
 
 
 class Evictor:
-    def __init__(self, context: Context, deadlines: Deadlines) -> None:
+    def __init__(self, context: Context, deadlines: Deadlines, traffic: Traffic) -> None:
+        self._traffic = traffic
         self._deadlines = deadlines
         self._context = context
         self._client = context.client
@@ -207,6 +209,7 @@ class Evictor:
                     return
                 try:
                     await act(pod)
+                    self._traffic.note(1)
                 except ApiError as error:
                     failures.append((pod, error))
 

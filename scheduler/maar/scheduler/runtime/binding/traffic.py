@@ -1,11 +1,11 @@
-"""Tells the writes that can wait when binds need the API server."""
+"""Tells the writes that can wait when binds and evictions need the API server."""
 
 import asyncio
 import math
 
 _MEMORY_SECONDS = 0.5
 _BUSY_PODS = 50
-"""Placed, or bound, within about that memory."""
+"""Admitted, placed, bound or evicted within about that memory."""
 _LULL_SECONDS = 0.02
 """Enough to let the other binds of one gang go first."""
 _LULL_AFTER_BURST_SECONDS = 0.25
