@@ -11,6 +11,8 @@ from maar.scheduler.runtime.effects import ApiEffects
 
 # A scheduling cycle is never cut short, so a slice can be longer.
 _SLICE_SECONDS = 0.005
+_SHORTEST_VAIN_SECONDS = 0.001
+_REST_FACTOR = 4
 _LONGEST_REST_SECONDS = 0.1
 # While idle, it renews one stale diagnosis this often.
 _STALE_SECONDS = 0.05
@@ -60,8 +62,8 @@ class SchedulingLoop:
     async def _rest(self) -> None:
         """Pauses after fruitless work, so that a burst of changes is looked at once."""
         vain_seconds, self._vain_seconds = self._vain_seconds, 0.0
-        if vain_seconds > _SLICE_SECONDS:
-            await asyncio.sleep(min(2 * vain_seconds, _LONGEST_REST_SECONDS))
+        if vain_seconds > _SHORTEST_VAIN_SECONDS:
+            await asyncio.sleep(min(_REST_FACTOR * vain_seconds, _LONGEST_REST_SECONDS))
 
     async def _await_news(self) -> None:
         scheduler, now = self._scheduler, time.time()
