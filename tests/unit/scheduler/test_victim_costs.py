@@ -3,7 +3,7 @@
 import pytest
 
 from maar.api import keys, kinds
-from tests.support.evicting import EVICTING, HIGH, LOW, full
+from tests.support.evicting import CAPACITY, EVICTING, HIGH, LOW, full
 from tests.support.objects import node, pod
 from tests.support.world import World
 
@@ -89,3 +89,33 @@ def test_an_owner_is_spared_if_it_would_take_work_of_higher_priority_with_it():
     world.gang("other", 0, minimum=1, group=HIGH)
     world.gang("middle", cpu=2, group={"priority": 5})
     assert world.evicted() == []
+
+
+@pytest.mark.parametrize(
+    ("size", "priority"),
+    [
+        pytest.param(2, LOW, id="the other victim has more pods"),
+        pytest.param(1, HIGH, id="it has a higher priority"),
+        pytest.param(1, LOW, id="it has run for longer"),
+    ],
+)
+@pytest.mark.parametrize("holder", ["borrower", "third"])
+def test_a_reservation_does_not_push_a_reclaim_onto_a_dearer_victim(size, priority, holder):
+    world = World(node("a", cpu=4), node("b", cpu=4), policy=CAPACITY)
+    world.queue("owner", deserved={"cpu": 4})
+    for name in ("borrower", "third"):
+        world.queue(name, deserved={"cpu": 0})
+    on_a, on_b = ({"nodeSelector": {"kubernetes.io/hostname": name}} for name in "ab")
+    world.gang("dear", size, cpu=4 // size, group={"queue": "borrower"} | priority, **on_a)
+    world.advance(100)
+    world.gang("cheap", cpu=4, group={"queue": "borrower"} | LOW, **on_b)
+    world.advance(100)
+    world.gang("blocked", cpu=4, group={"queue": holder} | LOW, **on_b)
+    world.advance(100)
+    [reservation] = world.cache.reservations.by_gang.values()
+    assert [each.name for each in reservation.by_node] == ["b"]
+
+    world.gang("owner", cpu=4, group={"queue": "owner"} | LOW)
+    world.advance(1)
+    assert world.evicted() == ["cheap-0"]
+    assert world.running("owner") == ["b"]

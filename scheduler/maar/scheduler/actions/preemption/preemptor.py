@@ -131,12 +131,12 @@ class Preemptor:
         with outer.nested() as statement, delay:
             victims.retry_at = min(victims.retry_at, self.count_leaving_as_gone(statement))
             before = statement.savepoint
-            room, bundles = self.plan(gang, victims, statement)
-            if not room and not was_entitled and self._reclaiming:
-                room, bundles = self._plan_within_share(gang, need, victims, statement)
-            if not room and was_entitled and self._reclaiming:
-                statement.discard(since=before)
-                room, bundles = self._plan_past_reservations(gang, victims, statement)
+            if was_entitled and self._reclaiming:
+                room, bundles = self._plan_as_entitled(gang, victims, statement)
+            else:
+                room, bundles = self.plan(gang, victims, statement)
+                if not room and self._reclaiming:
+                    room, bundles = self._plan_within_share(gang, need, victims, statement)
             is_protected = False
             if not room and victims.protections:
                 statement.discard(since=before)
@@ -236,6 +236,16 @@ class Preemptor:
             return price[:4], [len(each.domains_of(nodes)) for each in lower], price[4:]
 
         return min(plans, key=cost, default=([], []))
+
+    def _plan_as_entitled(
+        self, gang: Gang, victims: Victims, statement: Statement
+    ) -> tuple[list[Assignment], list[Bundle]]:
+        """Keeping out of other queues' reservations would push a reclaim onto dearer victims."""
+        past = self._plan_past_reservations(gang, victims, statement)
+        if any(bundle.gang.queue is not gang.queue for bundle in past[1]):
+            return past
+        room, bundles = self.plan(gang, victims, statement)
+        return (room, bundles) if room else past
 
     def _plan_past_reservations(
         self, gang: Gang, victims: Victims, outer: Statement
