@@ -50,8 +50,11 @@ class Cycle:
         self.pre_check = partial(PreCheck, cache, framework, allocator, self.reserver)
 
     def reservations_for(self, gang: Gang) -> list[Reservation]:
-        """Those in force in its cycle. None bears on a gang that only waits for its pods."""
-        asks_room = gang.has_members or (not gang.admitted and gang.to_come)
+        """Those in force as its cycle begins. Finding them may take a division of the shares."""
+        if gang.has_members:
+            asks_room = not self._queue.diagnosis_ahead(gang)
+        else:
+            asks_room = not gang.admitted and bool(gang.to_come)
         if asks_room or gang in self._cache.reservations.by_gang:
             return self.reserver.against(gang)
         return []
@@ -69,9 +72,14 @@ class Cycle:
         if self.votes and (diagnosis := self.votes.obstacle(gang)):
             return diagnosis
         # 3. If an equivalent gang ahead of it does not fit, neither does this one.
-        if diagnosis := self._queue.diagnosis_ahead(gang, self._allocator.placer):
-            lifecycle.block(gang, self._cache.now)
-            return self._enqueue.run(gang, diagnosis, statement)
+        if diagnosis := self._queue.diagnosis_ahead(gang):
+            placer = self._allocator.placer
+            if not any(
+                placer.constraints(each[0]) for each in placer.pod_sets(gang.waiting.values())
+            ):
+                lifecycle.block(gang, self._cache.now)
+                return self._enqueue.run(gang, diagnosis, statement)
+            self._cache.reservations.enforce(self.reserver.against(gang))
         # 4. Enqueue: admit a gang whose pods do not exist yet, so that they are made. Unlike in
         #    Volcano, one that has its pods is placed first, and that admits it.
         if not gang.has_members:

@@ -124,6 +124,7 @@ class Scheduler:
                 statement.save(gang)
                 if gang.waiting or gang.missing:
                     diagnosis = cycle.schedule_one(gang, statement)
+                reservations = reservations or self.cache.reservations.in_force
                 statement.commit()
             if diagnosis and yields_to_shares(reservations, gang, diagnosis):
                 diagnosis = diagnosis.retrying(on=EventType.SHARES)

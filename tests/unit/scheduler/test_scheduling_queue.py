@@ -240,3 +240,14 @@ def test_a_nominated_gang_has_its_next_cycle_when_its_last_victim_has_ended(cycl
         busy(world)
     assert cycles.count("default/urgent") == 1
     assert len(world.cache.gangs["default/urgent"].placed) == 4
+
+
+def test_a_gang_behind_an_equivalent_one_keeps_out_of_reserved_room_if_it_has_a_cycle():
+    world = full_cluster(1)
+    world.advance(100)
+    end(world, "running-7")
+    world.gang("first", cpu=1, group={"queue": "q0"})
+    world.advance(1)
+    disk = {"name": "disk", "iscsi": {"iqn": "iqn.2001-04.com.example", "lun": 0}}
+    world.gang("with-a-disk", cpu=1, group={"queue": "q0"}, volumes=[disk])
+    assert "held for default/g0" in world.diagnosis("with-a-disk").message

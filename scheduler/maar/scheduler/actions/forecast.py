@@ -70,12 +70,15 @@ class Forecaster:
         if not 0 < count <= ends.total or ends.moment(count) != old.needed_at:
             return False
         demand = Demand.of(gang, by_shape_and_task(gang.waiting.values()))
-        sooner = self._cache.nodes.inventory.after(ends.releasing(count - 1))
-        if could_hold(self._allocator.placer, demand, sooner):
+        releasing = ends.releasing(count - 1)
+        if could_hold(self._allocator.placer, demand, self._cache.nodes.inventory.after(releasing)):
             return False
+        for pod in ends.gang(count).placed.values():
+            if pod.assignment:
+                releasing.add(pod.assignment.node.index, pod.resources)
         headroom = headroom_of(self._cache, self._framework, gang)
         with self._cache.node_reservations.starting_at(old.needed_at):
-            return self._stands(old, ends.releasing(count), headroom)
+            return self._stands(old, releasing, headroom)
 
     def _earliest(self, gang: Gang, old: Reservation | None) -> Reservation | None:
         """Its cost follows the number of gangs that must end first, not the number that run."""
@@ -281,20 +284,24 @@ class _Ends:
     def moment(self, count: int) -> float:
         return self._ends[self._start + count - 1][0]
 
+    def gang(self, count: int) -> Gang:
+        return self._ends[self._start + count - 1][2]
+
     def first(self, count: int) -> list[Gang]:
         ends = self._ends[self._start : self._start + count]
         return [gang for _, _, gang in ends if gang is not self._gang]
 
     def releasing(self, count: int) -> Columns:
         while (known := len(self._counts) - 1) < count:
-            gang = self._ends[self._start + known][2]
+            gang = self.gang(known + 1)
             self._add(() if gang is self._gang else gang.placed.values())
         releasing, pods = Columns(self._size), self._counts[count]
         indexes = np.array(self._indexes[:pods], np.int64)
         for name in self._names:
             column = releasing[name] = np.zeros(self._size, np.int64)
             if pods:
-                np.add.at(column, indexes, [each.get(name, 0) for each in self._resources[:pods]])
+                amounts = [each.get(name, 0) for each in self._resources[:pods]]
+                np.add.at(column, indexes, np.array(amounts, np.int64))
         if self._in_use.holds:
             ending = chain(self._deallocating, *self._devices[:pods])
             releasing.devices.add(ending, of=self._in_use)

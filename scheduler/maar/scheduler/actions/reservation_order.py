@@ -56,10 +56,11 @@ class ReservationOrder:
         seen = holders, overdue, scores, demand
         if seen == self._seen or not (holders or self._ahead):
             return
-        self._seen = seen
+        self._seen, before = seen, self._standings
         self._renew_standings(holders, (scores, self._fair_order.follows_demand and demand))
         self._keep_first_borrowers(overdue)
-        self._compare(holders)
+        if self._standings is not before or list(self._ahead) != holders:
+            self._compare(holders)
 
     def follow_shares(self) -> bool:
         """When no gang is active. Whether it woke any: a holder borrows, or a share has grown."""

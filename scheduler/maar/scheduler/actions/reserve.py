@@ -185,7 +185,7 @@ class Reserver:
             # Its pods would be reclaimed if they were there.
             if holder.queue is not gang.queue and self._borrows(holder) and is_entitled(gang):
                 return False
-            return not gang.is_broken and seniority(holder)[1:3] <= seniority(gang)[1:3]
+            return not gang.is_broken and _priorities(holder)[1:] <= _priorities(gang)[1:]
         if gang.nominated:
             return False
         if reservation.purpose is Purpose.REPLACEMENT:
@@ -225,7 +225,7 @@ class Reserver:
         return not is_within_share(shares, queue, gang.claimed, queue.inqueue)
 
     def _outranks(self, holder: Gang, gang: Gang, is_entitled: _Test) -> bool:
-        ours, theirs = seniority(holder)[:3], seniority(gang)[:3]
+        ours, theirs = _priorities(holder), _priorities(gang)
         if ours == theirs and standing(gang) < standing(holder) and not exceeds_own_limits(gang):
             return False
         if ours <= theirs and self._is_overdue(holder):
@@ -307,5 +307,8 @@ def _needs_more_to_end(gang: Gang) -> bool:
 
 def seniority(gang: Gang) -> tuple[Any, ...]:
     """Lower is stronger."""
-    priorities = not gang.is_broken, -gang.queue.spec.priority, -gang.priority
-    return *priorities, exceeds_own_limits(gang), standing(gang), gang.created, gang.key
+    return *_priorities(gang), exceeds_own_limits(gang), standing(gang), gang.created, gang.key
+
+
+def _priorities(gang: Gang) -> tuple[bool, int, int]:
+    return not gang.is_broken, -gang.queue.spec.priority, -gang.priority

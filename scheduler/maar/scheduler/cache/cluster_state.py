@@ -60,6 +60,8 @@ class ClusterState:
         self.shared = SharedClaims()
         self.foreign: Amounts = {}
         """What other schedulers' pods take."""
+        self.foreign_generation = 0
+        """Rises when one of those comes or goes."""
         self.usage_generation = 0
         """Rises when capacity, a queue or a queue's demand changes."""
         # What happened since the scheduler last looked.
@@ -149,3 +151,4 @@ class ClusterState:
         else:
             add_to(self.foreign, amounts, sign)
             self.usage_generation += 1
+            self.foreign_generation += 1

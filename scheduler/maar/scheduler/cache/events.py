@@ -6,6 +6,9 @@ from enum import Flag, auto
 class EventType(Flag):
     """A gang's queueing hints are a set of these. A change to the gang itself needs no hint."""
 
+    # Enum's own is in Python, and each change to the cache is hashed.
+    __hash__ = object.__hash__
+
     NONE = 0
     FREED = auto()
     """A pod left its node or will leave at another time, or a reservation ended or moved."""

@@ -144,6 +144,8 @@ def spec_of(group: PodGroup) -> GangSpec:
 
 def with_defaults(spec: GangSpec, group: PodGroup, defaults: SpecDefaults) -> GangSpec:
     """With what the API server will add to the pods. Those that run may be older than that."""
+    if not spec.pod_sets:
+        return spec
     has_started = group.status.phase not in (None, GroupPhase.PENDING, GroupPhase.INQUEUE)
     resources, pod_sets = dict(spec.resources), []
     try:

@@ -296,11 +296,13 @@ class Gang:
     @property
     def to_come(self) -> Amounts:
         """The part of minResources that no pod has taken yet."""
+        if not (self.allocated or self.spent or self.spec.succeeded):
+            return dict(self.spec.resources)
         # Members that succeeded and are gone are taken to have had equal parts of it.
-        gone, rest = sum(self.spec.succeeded.values()), {}
+        gone, minimum, rest = sum(self.spec.succeeded.values()), self.spec.minimum, {}
         for name, amount in self.spec.resources.items():
             taken = self.allocated.get(name, 0) + self.spent.get(name, 0)
-            if (left := amount - taken - amount * gone // self.spec.minimum) > 0:
+            if (left := amount - taken - amount * gone // minimum) > 0:
                 rest[name] = left
         return rest
 

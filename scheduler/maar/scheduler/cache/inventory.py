@@ -57,7 +57,7 @@ class Columns(dict[str, "Ints"]):
         return larger
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Inventory:
     """The methods that return another give a view of the same columns, only for reading."""
 
@@ -82,7 +82,10 @@ class Inventory:
 
     def after(self, releasing: Columns | None) -> Inventory:
         """Once the pods that take `releasing` have ended."""
-        return self if releasing is None else replace(self, releasing=releasing)
+        if releasing is None:
+            return self
+        parts = self.allocatable, self.used, self.long_running, self.foreign, self.reserved
+        return Inventory(*parts, releasing)
 
     def unreserved(self) -> Inventory:
         return replace(self, reserved=Columns(self.reserved.size))
@@ -152,7 +155,7 @@ class Inventory:
                 self.foreign.count(assignment, sign)
 
     def _slots(self, shape: Shape, at: Ints | slice, free: Callable[[str], Ints]) -> Ints:
-        counts = [free(name) // amount for name, amount in shape.requests.items()]
+        counts = [free(name) // n if n > 1 else free(name) for name, n in shape.requests.items()]
         slots: Ints = np.maximum(reduce(np.minimum, counts), 0)
         for request in shape.devices:
             if len(roomy := slots.nonzero()[0]):

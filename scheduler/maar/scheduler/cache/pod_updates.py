@@ -69,7 +69,9 @@ class PodUpdates:
                 self._remove(pod)
             return
         if pod is None:
-            pod = self._cache.pods[key] = Pod(key, view, self._cache.shapes.of(view), None, task)
+            sibling = next(reversed(gang.pods.values()), None) if gang else None
+            shape = self._cache.shapes.plain(view, sibling)
+            pod = self._cache.pods[key] = Pod(key, view, shape, None, task)
         if self._node_reservations.current and view.spec.node_name and not pod.is_bound:
             self._cache.arrivals.append(pod)
         self._update(pod, view, gang, task)
@@ -105,7 +107,7 @@ class PodUpdates:
         for manager in self._cache.shapes.device_managers:
             manager.follow_pod(pod, view)
         state, node = self._state_of(pod, view, trust_decisions=trust_decisions)
-        shape = self._cache.shapes.of(view, is_placed=node is not None, was=(pod.view, pod.shape))
+        shape = self._cache.shapes.of(view, is_placed=node is not None, like=pod)
         known = pod.assignment.devices if pod.assignment and pod.node is node else ()
         devices = self._allocations(view, shape, node, known)
         is_same = (state, node, shape, devices) == (pod.state, pod.node, pod.shape, known)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from heapq import nsmallest
 
 from maar.api import keys
@@ -20,6 +21,7 @@ from maar.scheduler.cache.node_reservations import NodeReservations
 from maar.scheduler.cache.past_runs import PastRuns
 from maar.scheduler.cache.pods import Pod, PodState
 from maar.scheduler.cache.reservations import Purpose
+from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.cache.states import Expected
 
 # A Job that is complete once one task is stops its other pods, which takes their grace period.
@@ -188,10 +190,17 @@ def _program_by_pods(gang: Gang) -> Program | None:
     """Its first pods tell, so that those which come later change nothing after a restart."""
     if len(gang.pods) < gang.spec.minimum:
         return None
-    pods = nsmallest(gang.spec.minimum, gang.pods.values(), key=lambda pod: (pod.created, pod.key))
+    pods = list(gang.pods.values())
+    if len(pods) > gang.spec.minimum:
+        pods = nsmallest(gang.spec.minimum, pods, key=lambda pod: (pod.created, pod.key))
     if any(pod.is_long_running for pod in pods):
         return None
     kinds = Counter(
         (pod.shape, command_digest(pod.view.spec, pod.view.metadata.annotations)) for pod in pods
     )
-    return program_of((shape.spec, command, count) for (shape, command), count in kinds.items())
+    return _program_of(frozenset(kinds.items()))
+
+
+@lru_cache(256)
+def _program_of(kinds: frozenset[tuple[tuple[Shape, str], int]]) -> Program:
+    return program_of((shape.spec, command, count) for (shape, command), count in kinds)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -66,19 +66,29 @@ class Shape:
         return _without(self.plain or self, self.devices)
 
 
+class Known(Protocol):
+    """A pod whose shape has been found."""
+
+    view: PodView
+    shape: Shape
+
+
 class Shapes:
     def __init__(self) -> None:
         self.device_managers: Sequence[DeviceManager] = ()
         self._known: WeakValueDictionary[tuple[object, ...], Shape] = WeakValueDictionary()
 
-    def of(
-        self, pod: PodView, *, is_placed: bool = False, was: tuple[PodView, Shape] | None = None
-    ) -> Shape:
-        """`was` is an earlier state of the pod, with its shape. Few updates change that."""
-        plain = was[1].plain or was[1] if was and _asks_the_same(was[0], pod) else self._plain(pod)
+    def of(self, pod: PodView, *, is_placed: bool = False, like: Known | None = None) -> Shape:
+        plain = self.plain(pod, like)
         asked = [each.request(pod, plain, is_placed=is_placed) for each in self.device_managers]
         devices = tuple(filter(None, asked))
         return self._with_devices(plain, devices) if devices else plain
+
+    def plain(self, pod: PodView, like: Known | None) -> Shape:
+        """Without devices. `like` mostly has the same: it is a sibling, or the pod as it was."""
+        if like and _asks_the_same(like.view, pod):
+            return like.shape.plain or like.shape
+        return self._plain(pod)
 
     def _with_devices(self, plain: Shape, devices: tuple[DeviceRequest, ...]) -> Shape:
         requests, shared = _without(plain, devices), dict[str, Amounts]()

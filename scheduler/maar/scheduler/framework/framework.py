@@ -192,8 +192,8 @@ class Framework:
         return (*ranks, index, pod.view.metadata.creation_timestamp or "", pod.key)
 
     def starving_at(self, gang: Gang) -> float:
-        moments = (each.starving_at(gang) for each in self.plugins(points.JobStarving))
-        return next(moments, math.inf)
+        plugins = self.plugins(points.JobStarving)
+        return plugins[0].starving_at(gang) if plugins else math.inf
 
     def pre_filter(self, gang: Gang) -> Diagnosis | None:
         answers = (each.pre_filter(gang) for each in self.plugins(points.PreFilterPlugin))

@@ -29,7 +29,8 @@ def best_slots(
             return [first] if scores[first] > NO_FIT else []
         best = np.flatnonzero(scores > NO_FIT)
         if len(best) > counts[0]:
-            best = best[np.argpartition(scores[best], -counts[0])[-counts[0] :]]
+            # No two nodes have the same score.
+            best = np.flatnonzero(scores >= np.partition(scores[best], -counts[0])[-counts[0]])
         extra = extra if isinstance(extra, int) else extra[best, None]
         return _take(ranking, best, counts, [0] * len(best), [0] * len(best), extra)
     nothing = np.zeros(len(scores), np.int64)

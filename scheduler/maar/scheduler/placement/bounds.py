@@ -95,12 +95,20 @@ def measure(
 
 
 def could_hold(
-    placer: Placer, demand: Demand, inventory: Inventory, within: Mask | None = None
+    placer: Placer,
+    demand: Demand,
+    inventory: Inventory,
+    within: Mask | None = None,
+    *,
+    at: Ints | None = None,
 ) -> bool:
+    """It saves time to give the indexes `at`, if no other nodes have room for any of the pods."""
     if len(demand.pod_sets) == 1:
         # Most gangs are of one shape, and then a count says it all.
         (pod_set,) = demand.pod_sets
         shape = pod_set[0].shape
-        slots = inventory.slots(shape)[placer.suitable(shape, within)].sum(dtype=np.float64)
+        where = slice(None) if at is None else at
+        allowed = placer.suitable(shape, within)[where]
+        slots = inventory.slots(shape, where)[allowed].sum(dtype=np.float64)
         return min(int(slots), len(pod_set)) >= demand.count
     return bool(measure(placer, demand, inventory, placer.nodes.tier().within(within)).fits[0])

@@ -55,7 +55,10 @@ class Ranking:
         if len(stale):
             self._scored_at[stale] = nodes.tick
             self._scores[stale] = NO_FIT
-            roomy = stale[self.slots(stale).nonzero()]
+            # Whole columns are quicker to read than most of their entries.
+            is_most = 2 * len(stale) > nodes.size and not self._shape.devices
+            slots = self._inventory.slots(self._shape)[stale] if is_most else self.slots(stale)
+            roomy = stale[slots.nonzero()]
             if len(roomy):
                 self._scores[roomy] = self.projected(roomy, _ONE_POD)[:, 0]
         return self._scores if within is None else np.where(within, self._scores, NO_FIT)

@@ -42,7 +42,7 @@ class Overcommit(JobEnqueueable):
         taken = (self._cache.foreign, root.allocated, root.inqueue, root.unschedulable)
         for name, amount in need.items():
             limit = self._cache.nodes.total.get(name, 0) * self._numerator // self._denominator
-            left = max(limit - sum(each.get(name, 0) for each in taken), 0)
+            left = max(limit - sum([each.get(name, 0) for each in taken]), 0)
             if amount > left:
                 cause = Overcommitted(name, amount, left)
                 too_large = amount > self._cache.nodes.total.get(name, 0)

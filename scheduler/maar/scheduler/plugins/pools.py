@@ -51,6 +51,11 @@ class Pools:
         self._groups = groups
         self._plain = cache.shapes.of(PodView(Meta(), PodSpec()))
         self._for_shape = Memo(self._judge, lambda: cache.nodes.generations.predicates, _CACHED)
+        self._usable_capacity = Memo(
+            lambda bits: self._capacity(bits, bits, cache.nodes.total),
+            lambda: (cache.nodes.generations.predicates, cache.foreign_generation),
+            _CACHED,
+        )
         self._all_open = Memo(self._find_all_open, lambda: cache.usage_generation)
 
     def partition_of(self, gang: Gang) -> int | None:
@@ -115,7 +120,13 @@ class Pools:
                 _add(pool, queue, amounts)
         names = self._cache.nodes.total
         return [
-            Pool(bits, self._capacity(bits, everything.open, names), by_nodes[bits])
+            Pool(
+                bits,
+                self._capacity(bits, everything.open, names)
+                if bits & ~everything.open
+                else self._usable_capacity(bits),
+                by_nodes[bits],
+            )
             for bits in sorted(by_nodes, key=lambda bits: (bits.bit_count(), bits))
         ]
 
@@ -131,9 +142,7 @@ class Pools:
         inventory, capacity = self._cache.nodes.inventory, {}
         within, is_usable = self._mask(nodes), self._mask(usable)
         for name in resources:
-            offered = inventory.allocatable[name]
-            if nodes & ~usable:
-                offered = np.where(is_usable, offered, inventory.used[name])
+            offered = np.where(is_usable, inventory.allocatable[name], inventory.used[name])
             offered = np.maximum(offered - inventory.foreign[name], 0)
             capacity[name] = int(offered[within].sum(dtype=np.float64))
             if name in self._cache.nodes.from_devices:  # Several nodes may reach one device.

@@ -28,6 +28,7 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Columns
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
+from maar.scheduler.cache.shapes import Shape
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import Shares
 from maar.scheduler.framework.statement import Statement
@@ -67,13 +68,13 @@ class AdmissionLacking:
     hints: EventType
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class NodesAwaited:
     """Of a gang that has reserved nodes, and plans again when any node is nearer to free."""
 
     nodes: NodesLacking
     loads: Floats
-    """As its last cycle found them."""
+    """As they were when its plan was last found good."""
     tick: int
     generation: int
     """Both of the nodes, at that time."""
@@ -105,7 +106,8 @@ class PreCheck:
         self.evicts = bool(framework.evicting)
         self._making_room: set[Queue] | None = None
         self._borrowing: dict[Shares, bool] = {}
-        self._most_free: dict[str, int] = {}
+        self._unused: dict[str, Ints] = {}
+        self._roomy: dict[Shape, Ints] = {}
         self._full: dict[NodesLacking, bool] = {}
         self._fitting: dict[tuple[NodesLacking, tuple[Reservation, ...]], bool] = {}
 
@@ -212,13 +214,13 @@ class PreCheck:
 
     def _is_refused(self, gang: Gang, lack: AdmissionLacking) -> bool:
         cache, need = self._cache, gang.to_come
-        if not (
+        refusal = vote_on(cache, self._framework, gang, need)
+        if refusal is None or refusal.hints not in lack.hints:
+            return False
+        return bool(
             shortage_of(cache, need, (), self._idle)
             or shortage_of(cache, need, self.against(gang), self._idle)
-        ):
-            return False
-        refusal = vote_on(cache, self._framework, gang, need)
-        return refusal is not None and refusal.hints in lack.hints
+        )
 
     def _awaits_victims(self, gang: Gang, lack: VictimsAwaited) -> bool:
         """It does not fit yet, and will on its own nodes once the pods that are leaving have."""
@@ -237,15 +239,19 @@ class PreCheck:
 
     def _is_no_nearer(self, gang: Gang, lack: NodesAwaited) -> bool:
         own, demand = self._cache.reservations.by_gang.get(gang), lack.nodes.demand
-        with Statement(self._cache, self.against(gang)):
+        with Statement(self._cache, reservations := tuple(self.against(gang))):
             nodes = self._cache.nodes
             if nodes.generations.predicates != lack.generation:
                 return False
             changed = (nodes.changed_at > lack.tick).nonzero()[0]
-            if (self._loads(demand, changed) >= lack.loads[changed]).all():
-                return self.is_full_for(lack.nodes) or not self._allocator.could_fit(demand)
+            loads = self._loads(demand, changed)
+            if (loads >= lack.loads[changed]).all():
+                return self.is_full_for(lack.nodes) or not self._fits(lack.nodes, reservations)
             # Work that ends when it was expected to is in its plan already.
-            return own is not None and self._reserver.plan_stands(own)
+            if not (own and self._reserver.plan_stands(own)):
+                return False
+            lack.loads[changed], lack.tick = loads, nodes.tick
+            return True
 
     def _loads(self, demand: Demand, at: Ints | slice) -> Floats:
         """With one more pod, how full each node's fullest resource is. A forecast goes by that."""
@@ -260,32 +266,38 @@ class PreCheck:
     def is_full_for(self, lack: NodesLacking) -> bool:
         """Even for a gang that may take the room of every blocked one."""
         if (is_full := self._full.get(lack)) is None:
-            is_full = self._full[lack] = self._is_too_large(lack) or not self._fits_anywhere(lack)
+            yielding = Purpose.BLOCKED_GANG, Purpose.CLAIM
+            reservations = self._cache.reservations.by_gang.values()
+            firm = tuple(each for each in reservations if each.purpose not in yielding)
+            is_full = self._full[lack] = not self._fits(lack, firm)
         return is_full
 
-    def _is_too_large(self, lack: NodesLacking) -> bool:
-        requests = (pod_set[0].shape.requests.items() for pod_set in lack.demand.pod_sets)
-        return all(any(n > self._most_free_of(name) for name, n in each) for each in requests)
-
-    def _fits_anywhere(self, lack: NodesLacking) -> bool:
-        yielding = Purpose.BLOCKED_GANG, Purpose.CLAIM
-        reservations = self._cache.reservations.by_gang.values()
-        if firm := tuple(each for each in reservations if each.purpose not in yielding):
-            return self._fits(lack, firm)
-        unreserved = self._cache.nodes.inventory.unreserved()
-        return could_hold(self._allocator.placer, lack.demand, unreserved)
-
     def _fits(self, lack: NodesLacking, reservations: tuple[Reservation, ...]) -> bool:
-        if (lack, reservations) not in self._fitting:
-            with Statement(self._cache, reservations):
-                self._fitting[lack, reservations] = self._allocator.could_fit(lack.demand)
-        return self._fitting[lack, reservations]
+        if (fits := self._fitting.get((lack, reservations))) is None:
+            fits = self._fitting[lack, reservations] = self._could_hold(lack.demand, reservations)
+        return fits
 
-    def _most_free_of(self, resource: str) -> int:
-        if resource not in self._most_free:
+    def _could_hold(self, demand: Demand, reservations: tuple[Reservation, ...]) -> bool:
+        """In a full cluster few nodes have room for anything, and only those are counted."""
+        roomy = [self._roomy_for(each[0].shape) for each in demand.pod_sets]
+        if not any(map(len, roomy)):
+            return False
+        placer, inventory = self._allocator.placer, self._cache.nodes.inventory
+        at = roomy[0] if len(roomy) == 1 else None
+        if not reservations:
+            return could_hold(placer, demand, inventory.unreserved(), at=at)
+        with Statement(self._cache, reservations):
+            return could_hold(placer, demand, inventory, at=at)
+
+    def _roomy_for(self, shape: Shape) -> Ints:
+        """The nodes that have room for one such pod, reserved or not."""
+        if (roomy := self._roomy.get(shape)) is None:
             nodes = self._cache.nodes
-            self._most_free[resource] = (nodes.allocatable[resource] - nodes.used[resource]).max()
-        return self._most_free[resource]
+            for name in shape.requests.keys() - self._unused.keys():
+                self._unused[name] = nodes.allocatable[name] - nodes.used[name]
+            masks = (self._unused[name] >= amount for name, amount in shape.requests.items())
+            roomy = self._roomy[shape] = functools.reduce(np.logical_and, masks).nonzero()[0]
+        return roomy
 
     @functools.cached_property
     def _is_entitled(self) -> Callable[[Gang], bool]:

@@ -19,7 +19,6 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.timers import Timers
 from maar.scheduler.framework.framework import Framework
-from maar.scheduler.placement.placer import Placer
 from maar.scheduler.queue.active import ActiveQueue
 from maar.scheduler.queue.precheck import NodesAwaited, NodesLacking, PreCheck, SharedLack
 from maar.scheduler.queue.unschedulable import EquivalenceClass, UnschedulableGangs, equivalence_key
@@ -129,21 +128,19 @@ class SchedulingQueue:
         self._postponed.discard(gang)
         self._leave_class(gang)
 
-    def diagnosis_ahead(self, gang: Gang, placer: Placer) -> Diagnosis | None:
+    def diagnosis_ahead(self, gang: Gang) -> Diagnosis | None:
         """That of an admitted gang of the same class that goes before it, and lacks nodes.
 
         It covers neither admission nor the rules about other pods and objects.
         """
         if not (gang.waiting and self._unschedulable.classes) or self._is_individual(gang):
             return None
-        if expected_seconds(gang) <= self._backfill_window():
+        if (gang.to_come and not gang.admitted) or expected_seconds(
+            gang
+        ) <= self._backfill_window():
             return None
         alike = self._unschedulable.classes.get(equivalence_key(gang, admitted=True))
         if not (alike and alike.gangs[0][0] < gang.rank and alike.diagnosis.reason is Reason.NODES):
-            return None
-        if (gang.to_come and not gang.admitted) or any(
-            map(placer.constraints, gang.waiting.values())
-        ):
             return None
         return alike.diagnosis
 

@@ -92,8 +92,8 @@ class Claims(DeviceManager, Tracker):
         self._changed[key] = None
 
     def request(self, view: PodView, plain: Shape, *, is_placed: bool) -> ClaimsRequest | None:
-        classes = self.catalog.offer.classes
-        has_extended = any(class_of(name, classes) for name in plain.extended_resources)
+        classes, extended = self.catalog.offer.classes, plain.extended_resources
+        has_extended = extended and any(class_of(name, classes) for name in extended)
         # A running pod keeps the claim that was made for it, also once the class has gone.
         has_claim = is_placed and view.status.extended_resource_claim_status
         if not (view.spec.resource_claims or has_extended or has_claim):
@@ -107,8 +107,9 @@ class Claims(DeviceManager, Tracker):
         return request
 
     def gate(self, view: PodView) -> str:
-        faults = (self._fault(view, *each) for each in references(view))
-        return next(filter(None, faults), "") if view.spec.resource_claims else ""
+        if not view.spec.resource_claims:
+            return ""
+        return next(filter(None, (self._fault(view, *each) for each in references(view))), "")
 
     def allocations(
         self, view: PodView, plain: Shape, node: Node, known: Sequence[Allocation]
