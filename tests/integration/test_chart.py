@@ -104,6 +104,7 @@ def test_the_image_tag_is_as_typed(kube, tag, image):
         ({"image": {"repository": "example.com:5000/maar:1.0"}}, "image/repository"),
         ({"operator": {"resources": {"cpu": 1}}}, "operator/resources"),
         ({"nodeSelector": {"gpu": True}}, "nodeSelector/gpu"),
+        ({"history": None}, "upgrade with --reset-then-reuse-values"),
         ({"webhook": {"tls": {"existingSecret": "x-webhook"}}}, "another name"),
         ({"webhook": {"tls": {"certManager": {"issuerRef": {"kind": "Issuer"}}}}}, "issuerRef"),
         (

@@ -1,5 +1,9 @@
 {{/* Takes the root context. */}}
 {{- define "maar.labels" -}}
+{{- /* Here, as every object has labels. --reuse-values leaves out the defaults of new values. */ -}}
+{{- if not (and .Values.explainer .Values.history) -}}
+{{- fail "the values are those of an older chart: upgrade with --reset-then-reuse-values, not --reuse-values" -}}
+{{- end -}}
 app.kubernetes.io/name: maar
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/part-of: maar
