@@ -45,6 +45,7 @@ class Scheduler:
         self.placed_by_flush = 0
         """Gangs that no queueing hint made active, and that could start all the same."""
         self.stale_retries = 0
+        """The calls of `retry_stale`."""
         self._decisions: list[Decision] = []
         self._reserve_runner: ReserveRunner | None = None
         self._moves = PastMoves()

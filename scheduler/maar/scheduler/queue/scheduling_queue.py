@@ -176,17 +176,18 @@ class SchedulingQueue:
 
     def _follow_shares(self, check: PreCheck) -> bool:
         """Dividing the shares takes time for each queue, and gangs that lack nodes gain nothing."""
-        if any(blocked_holders(self._cache)):
-            lacks, others = self._unschedulable.by_lack, self._unschedulable.others
-            hints = (each.hints for each in others if not isinstance(each.lack, NodesAwaited))
-            if not (
-                check.evicts
-                or any(not isinstance(each, NodesLacking) for each in lacks)
-                or any(_both(each, EventType.SHARES) for each in hints)
-            ) and self._is_full(check):
-                self.reservation_order.lose_track_of_shares()
-                return False
+        is_reserved = any(blocked_holders(self._cache))
+        if is_reserved and not check.evicts and self._only_nodes_lack() and self._is_full(check):
+            self.reservation_order.lose_track_of_shares()
+            return False
         return self.reservation_order.follow_shares()
+
+    def _only_nodes_lack(self) -> bool:
+        """Of the gangs that a change of the shares would wake."""
+        return all(isinstance(each, NodesLacking) for each in self._unschedulable.by_lack) and all(
+            isinstance(each.lack, NodesAwaited) or not _both(each.hints, EventType.SHARES)
+            for each in self._unschedulable.others
+        )
 
     def _is_full(self, check: PreCheck) -> bool:
         """Whether none of the gangs that lack nodes would fit, even on reserved room."""
@@ -233,6 +234,7 @@ class SchedulingQueue:
         return self._active.in_order(hinted, lambda queue: (ranks.get(queue, ()), queue.name))
 
     def _passes_over(self, gang: Gang, alike: EquivalenceClass, check: PreCheck) -> bool:
+        """A holder that would only move its reservation in a full cluster does so later."""
         lack = alike.lack
         if (
             isinstance(lack, NodesAwaited)
