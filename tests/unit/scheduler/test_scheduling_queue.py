@@ -8,6 +8,7 @@ from maar.api import keys, kinds
 from maar.api.times import format_time
 from maar.scheduler.cycle import Cycle
 from maar.scheduler.plugins.proportion import Proportion
+from maar.scheduler.queue.precheck import PreCheck
 from tests.support.objects import node, pod
 from tests.support.world import START, World, policy
 
@@ -251,3 +252,21 @@ def test_a_gang_behind_an_equivalent_one_keeps_out_of_reserved_room_if_it_has_a_
     disk = {"name": "disk", "iscsi": {"iqn": "iqn.2001-04.com.example", "lun": 0}}
     world.gang("with-a-disk", cpu=1, group={"queue": "q0"}, volumes=[disk])
     assert "held for default/g0" in world.diagnosis("with-a-disk").message
+
+
+def test_an_arrival_has_no_class_pre_checked_in_a_queue_that_has_nobody_to_evict(monkeypatch):
+    world = World(node("n", cpu=4), policy=policy().with_preemption())
+    world.gang("running", cpu=4)
+    for number in range(30):
+        world.gang(f"g{number:02}", 2, cpu=2, memory=f"{number + 1}Mi")
+    world.settle()
+    asked, may_have_victims = set(), PreCheck.may_have_victims
+
+    def noted(check, gang):
+        asked.add(gang)
+        return may_have_victims(check, gang)
+
+    monkeypatch.setattr(PreCheck, "may_have_victims", noted)
+    world.gang("late", cpu=1)
+    busy(world)
+    assert len(asked) < 3

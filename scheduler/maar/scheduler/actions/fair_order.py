@@ -22,6 +22,7 @@ class FairOrder:
         self._reclaim_shares = framework.reclaim_shares if framework.reclaiming else None
         by_spec = self._shares if self._shares and not self._shares.by_weight else None
         self._entitling = self._shares and (self._reclaim_shares or by_spec)
+        self._entitled: dict[Queue, tuple[object, bool]] = {}
         cache.accounting.follows_needs = self._entitling is not None
 
     @property
@@ -56,6 +57,11 @@ class FairOrder:
         """Whether one of its waiting gangs would stay within its share."""
         if (shares := self._entitling) is None:
             return False
-        by_namespace = self._cache.accounting.waiting.get(queue, {})
-        needs = (dict(need) for needs in by_namespace.values() for need in needs)
-        return any(is_within_share(shares, queue, need, need) for need in needs)
+        needs = [n for each in self._cache.accounting.waiting.get(queue, {}).values() for n in each]
+        basis = needs, queue.revision, dict(shares.deserved(queue))
+        if (known := self._entitled.get(queue)) is None or known[0] != basis:
+            if len(self._entitled) > len(self._cache.queues.by_name):
+                self._entitled.clear()
+            answer = any(is_within_share(shares, queue, need, need) for need in map(dict, needs))
+            known = self._entitled[queue] = basis, answer
+        return known[1]

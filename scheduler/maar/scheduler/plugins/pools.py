@@ -58,6 +58,11 @@ class Pools:
         )
         self._all_open = Memo(self._find_all_open, lambda: cache.usage_generation)
 
+    @property
+    def are_several(self) -> bool:
+        """Whether the queues' pods differ in the nodes that are open to them."""
+        return len(self._all_open()) > 1
+
     def partition_of(self, gang: Gang) -> int | None:
         """The nodes that link the gang to its contenders, unless those are all of the queues' pods.
 

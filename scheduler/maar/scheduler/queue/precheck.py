@@ -195,8 +195,20 @@ class PreCheck:
     def may_make_room(self, seniors: Callable[[], Iterable[Gang]]) -> set[Queue]:
         """The queues whose gangs may reserve or evict, going by the most senior of each."""
         if self._making_room is None:
-            self._making_room = {g.queue for g in seniors() if self.evicts or self._may_reserve(g)}
+            self._making_room = {
+                g.queue for g in seniors() if self._may_reserve(g) or self.any_may_evict(g)
+            }
         return self._making_room
+
+    def any_may_evict(self, senior: Gang) -> bool:
+        """If not, no waiting gang of its queue has victims, unless it has a higher priority."""
+        cache, framework = self._cache, self._framework
+        if not self.evicts or cache.queues.namespaced:
+            return self.evicts
+        if framework.preempting and levels_below(cache, framework, senior):
+            return True
+        shares = framework.reclaim_shares if framework.reclaiming else None
+        return bool(shares and (framework.pools.are_several or self._anyone_borrows(shares)))
 
     def may_have_victims(self, gang: Gang) -> bool:
         """For a gang with no pod placed, or with all of its minimum."""

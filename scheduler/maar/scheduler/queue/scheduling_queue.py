@@ -218,7 +218,7 @@ class SchedulingQueue:
     def _queues_in_order(self, check: PreCheck) -> Iterator[Queue | None]:
         """If all that gangs can do is reserve, those go first that would displace the others."""
         hinted = set().union(*self._hinted.values())
-        if len(hinted) < 2 or check.evicts or len(self._retried) < len(self._active.gangs):
+        if len(hinted) < 2 or len(self._retried) < len(self._active.gangs):
             return self._active.in_order(hinted)
         lacks = chain(self._hinted, (each.lack for each in self._retried.values()))
         if not (
@@ -226,7 +226,9 @@ class SchedulingQueue:
             and self._is_full(check)
         ):
             return self._active.in_order(hinted)
-        seniors = (each for each in self._unschedulable.seniors() if each.queue in hinted)
+        seniors = [each for each in self._unschedulable.seniors() if each.queue in hinted]
+        if check.evicts and any(map(check.any_may_evict, chain(seniors, self._retried))):
+            return self._active.in_order(hinted)
         ranks = {
             gang.queue: rank
             for rank, gang in sorted(((seniority(g), g) for g in seniors), reverse=True)
