@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -31,11 +32,12 @@ _CAPPED = ("analytics", "students")
 _SIZES = (1, 1, 2, 2, 4, 4, 8, 16)
 _GPUS = (1, 1, 1, 1, 2, 2, 4, 8)
 _MINUTES = (60, 600)
+_WRITERS = 16
 
 
 def fill(kube, *, nodes, waiting):
     """Every GPU is taken, and two queues are at their caps. Half of the line has its pods."""
-    chance, used = random.Random(0), Counter()
+    chance, used, running = random.Random(0), Counter(), []
     backdate_crds(kube)
     kube.create_all(
         kinds.NODE,
@@ -50,8 +52,11 @@ def fill(kube, *, nodes, waiting):
         while empty and len(slots) < size:
             slots += [empty.pop()] * (8 // gpus)
         if hosts := [slots.pop(0) for _ in slots[:size]]:
-            _run(kube, _job(f"running-{index}", queue, len(hosts), gpus, chance), hosts, chance)
+            job = _job(f"running-{index}", queue, len(hosts), gpus, chance)
+            running.append((job, hosts, chance.randint(1, _MINUTES[0] * 30)))
             used[queue] += len(hosts) * gpus
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        list(writers.map(lambda each: _run(kube, *each), running))
     for name in _QUEUES:
         cap = {"capability": {objects.GPU: str(used[name])}} if name in _CAPPED else {}
         create_open_queue(kube, name, **cap)
@@ -84,10 +89,10 @@ def _children(body):
     return group, [builder.build(task, index) for index in range(task.replicas)]
 
 
-def _run(kube, job, hosts, chance):
+def _run(kube, job, hosts, seconds):
     group, pods = _children(kube.create(kinds.JOB, job))
     kube.create(kinds.POD_GROUP, group | {"status": {"phase": "Running", "running": len(pods)}})
-    since = format_time(time.time() - chance.randint(1, _MINUTES[0] * 30))
+    since = format_time(time.time() - seconds)
     conditions = [
         {"type": each, "status": "True", "lastTransitionTime": since}
         for each in ("PodScheduled", "Initialized", "ContainersReady", "Ready")
