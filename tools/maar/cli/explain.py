@@ -1,8 +1,9 @@
 """`maar explain`: why a job waits, and what would start it."""
 
-import atexit
 import gc
-from collections.abc import Awaitable, Callable, Iterable
+import os
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -72,15 +73,26 @@ def explain(
     if reference and resource:
         raise typer.BadParameter("give it without KIND/NAME", param_hint="--resource")
     names = scheduler_names or [keys.SCHEDULER_NAME]
-    # A cluster is many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(200_000, 20, 20)
-    atexit.register(gc.freeze)  # Or the interpreter would walk them all once more as it exits.
-    act = _about(reference, names) if reference else _about_idle(resource, names)
-    document, lines = connection.run(act, kubeconfig, context, namespace)
+    # Or NumPy starts a thread for each core, and they spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with _without_collector():
+        act = _about(reference, names) if reference else _about_idle(resource, names)
+        document, lines = connection.run(act, kubeconfig, context, namespace)
     if form:
         output.print_document(document, form)
     else:
         typer.echo("\n".join(map(printable, lines)))
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """A cluster is very many objects, and nearly all of them live until the command ends."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # Or it would walk them all now, and again at exit.
+        gc.enable()
 
 
 def _about_idle(resource: str, names: list[str]) -> _Action:

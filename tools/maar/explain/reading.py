@@ -23,15 +23,23 @@ from maar.snapshot.snapshot import Snapshot
 async def read_and_explain(
     client: Client, kind: Kind, body: Object, scheduler_names: Collection[str]
 ) -> Explanation:
-    key, own = key_of(body), await _read_namespace(client, kind, body, scheduler_names)
+    key = key_of(body)
+    alone = Snapshot({kind: {key: body}}, scheduler_names=scheduler_names)
+    snapshot = None
+    # If it looks like waiting, the whole cluster is needed, and that includes its namespace.
+    if looks_waiting := recorded(alone, Subject.of(alone, kind, key), time.time()).waits:
+        snapshot = await _read_cluster(client, scheduler_names)
+    if snapshot and key in snapshot.of(kind):
+        return explain(snapshot, kind, key, time.time())
+    own = await _read_namespace(client, kind, body, scheduler_names)
     answer = recorded(own, Subject.of(own, kind, key), time.time())
     # Only its pods tell whether a gang that runs has more that wait.
     may_grow = answer.state is State.RUNNING and kinds.POD not in own.objects
     if not (answer.waits or may_grow):
         return answer
-    try:
-        snapshot = await read_snapshot(client, scheduler_names)
-    except ForbiddenError:
+    if not looks_waiting:
+        snapshot = await _read_cluster(client, scheduler_names)
+    if snapshot is None:
         spec = {"subject": {"kind": kind.name, "name": answer.metadata.name}}
         try:
             told = await ask_for_replay(client, answer.metadata.namespace, spec)
@@ -47,12 +55,18 @@ async def read_idle_gpus(
     client: Client, namespace: str, scheduler_names: Collection[str], *, resource: str = ""
 ) -> IdleReport:
     """`namespace` is where to ask the explainer, for a user who may not read the cluster."""
-    try:
-        snapshot = await read_snapshot(client, scheduler_names)
-    except ForbiddenError:
+    if (snapshot := await _read_cluster(client, scheduler_names)) is None:
         told = await ask_for_replay(client, namespace, {"resource": resource})
         return msgspec.convert(told, IdleReport)
     return idle_gpus(snapshot, time.time(), resource=resource)
+
+
+async def _read_cluster(client: Client, scheduler_names: Collection[str]) -> Snapshot | None:
+    """None for a user who may not."""
+    try:
+        return await read_snapshot(client, scheduler_names)
+    except ForbiddenError:
+        return None
 
 
 async def _read_namespace(

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any, TypedDict, cast
 
 from maar.api import kinds
 from maar.api.autoscaler_status import abandoned_at
@@ -14,6 +15,34 @@ from maar.kube.errors import ForbiddenError, NotFoundError
 from maar.scheduler.devices.claims import TAINT_RULES
 from maar.scheduler.plugins.hwameistor import HWAMEISTOR_CRD, HWAMEISTOR_KINDS
 from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS, Snapshot, policy_of
+
+_NUMEROUS = (kinds.POD, kinds.NODE, kinds.POD_GROUP, kinds.JOB)
+
+
+class _Metadata(TypedDict, total=False):
+    """All of ObjectMeta but `managedFields`, which is half of a pod and slow to decode."""
+
+    name: Any
+    generateName: Any
+    namespace: Any
+    uid: Any
+    resourceVersion: Any
+    generation: Any
+    creationTimestamp: Any
+    deletionTimestamp: Any
+    deletionGracePeriodSeconds: Any
+    labels: Any
+    annotations: Any
+    ownerReferences: Any
+    finalizers: Any
+
+
+class _Body(TypedDict, total=False):
+    apiVersion: Any
+    kind: Any
+    metadata: _Metadata
+    spec: Any
+    status: Any
 
 
 async def read_snapshot(
@@ -44,8 +73,10 @@ async def read_snapshot(
 
 
 async def _list(client: Client, kind: Kind, **query: str) -> dict[str, Object]:
+    form = _Body if kind in _NUMEROUS else dict
     try:
-        bodies = await client.list(kind, **query)
+        items = (item async for page in client.pages(kind, **query) for item in page.items or ())
+        bodies = [cast("Object", decode_reply(item, form)) async for item in items]
     except NotFoundError:
         if kind in (kinds.QUEUE, kinds.POD_GROUP):
             raise
