@@ -179,19 +179,52 @@ def test_each_printed_command_starts_the_job_under_a_scheduler_with_a_history(se
         assert world.running(name), suggestion
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_rewound_core_answers_as_a_new_one_does(seed, monkeypatch):
-    world, name = crowded(seed)
+def busy(seed, gangs):
+    """Jobs and gangs with pods, of two priorities, in queues with caps and shares."""
+    dice = random.Random(seed)
+    sizes = [{"cpu": dice.choice([4, 8]), "gpu": dice.choice([0, 2])} for _ in range(5)]
+    nodes = [node(f"n{i}", unschedulable=i == 4, **size) for i, size in enumerate(sizes)]
+    reclaiming = policy("enqueue, allocate, reclaim, backfill")
+    world = ExplainedWorld(*nodes, policy=dice.choice([PREEMPTING, reclaiming, policy(), policy()]))
+    world.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 5})
+    world.queue("capped", capability={"cpu": dice.randint(4, 12)})
+    world.queue("strict", dequeueStrategy="fifo", weight=2)
+    for index in range(gangs):
+        spec = {"queue": dice.choice(["default", "capped", "strict"])}
+        spec |= {"priorityClassName": "high"} if dice.random() < 0.2 else {}
+        size, asks = dice.randint(1, 4), {"cpu": dice.randint(1, 3), "gpu": dice.choice([0, 0, 1])}
+        if dice.random() < 0.5:
+            world.submit(f"j{index}", size, spec=spec, **asks)
+        else:
+            world.gang(f"j{index}", size, group=spec, **asks)
+        world.advance(dice.choice([1, 100]))
+    return world, dice.choice([f"j{i}" for i in range(gangs) if not world.running(f"j{i}")])
+
+
+@pytest.mark.parametrize(
+    ("seed", "gangs"),
+    [
+        *((seed, 14) for seed in range(3)),
+        *(pytest.param(seed, 14, marks=pytest.mark.extended) for seed in range(3, 15)),
+        # In these, an attempt changes which events would wake another gang.
+        pytest.param(4, 80, marks=pytest.mark.extended),
+        pytest.param(128, 40, marks=pytest.mark.extended),
+    ],
+)
+def test_a_proof_on_the_reused_scheduler_equals_one_on_a_fresh_load(seed, gangs, monkeypatch):
+    world, name = busy(seed, gangs)
     world.write_status()
-    snapshot, probe, pairs = world.snapshot(), Replay.probe, []
+    snapshot, attempt, pairs = world.snapshot(), Replay._attempt, []
 
-    def twice(replay, edits, on_start):
+    def twice(replay, edits, *, prompt, **options):
         fresh = Replay(snapshot, replay._subject, world.now)
-        pairs.append((fresh.attempt(edits), probe(replay, edits, on_start=on_start)))
-        return pairs[-1][1]
+        fresh._is_hopeless = lambda: False  # So giving up early is checked too.
+        reused = attempt(replay, edits, prompt=prompt, **options)
+        pairs.append((attempt(fresh, edits, prompt=prompt), reused))
+        return reused
 
-    monkeypatch.setattr(Replay, "probe", twice)
-    explain(snapshot, kinds.JOB, f"default/{name}", world.now)
-    assert len(pairs) > 5
+    monkeypatch.setattr(Replay, "_attempt", twice)
+    explain(snapshot, kinds.POD_GROUP, f"default/{name}", world.now)
+    assert pairs
     assert [pair for pair in pairs if pair[0] != pair[1]] == []
     assert snapshot.objects == world.snapshot().objects

@@ -9,7 +9,7 @@ from maar.api.autoscaling import GROUP_LABEL
 from maar.explain import search
 from maar.explain.answer import explain
 from maar.explain.changes import Edits, Remedy
-from maar.explain.replay import Replay
+from maar.explain.replay import Outcome, Replay
 from maar.explain.report import State
 from maar.explain.subject import Subject
 from tests.support import storage
@@ -70,33 +70,45 @@ def test_the_fewest_nodes_behind_a_long_line_take_few_tries(monkeypatch):
     assert suggested(answer)["nodes"].changes[0].summary == 'add 21 nodes like "a" (4 cpu)'
 
 
-def replay_that(starts, *, is_behind_many=False):
+def answers(remedies, starts, *, is_behind_many=False, starts_with_slow_pods=None):
     def probe(changes, on_start):
         on_start()
-        return starts(changes)
+        return Outcome() if starts(changes) else None
 
-    return SimpleNamespace(effort=0, probe=probe, is_behind_many=is_behind_many)
+    def attempt(changes):
+        is_slow_enough = (starts_with_slow_pods or starts)(changes)
+        return Outcome() if starts(changes) and is_slow_enough else None
+
+    replay = SimpleNamespace(
+        effort=0, probe=probe, attempt=attempt, is_behind_many=is_behind_many, has_raced=True
+    )
+    found = search.RemedySearch(replay, list).find(remedies, most=len(remedies))
+    return (changes for changes, _ in found)
 
 
 def test_a_further_answer_is_given_only_at_its_smallest(monkeypatch):
     monkeypatch.setattr(search, "_MOST_RUNS", 2)
-    replay = replay_that(lambda changes: True)
     remedies = [Remedy([1], lambda size: size), Remedy(range(2, 20), lambda size: size)]
-    assert list(search.RemedySearch(replay, list).find(remedies)) == [[[1]]]
+    assert list(answers(remedies, lambda changes: True)) == [[1]]
 
 
 @pytest.mark.parametrize("guess", [0, 1, 6, 7, 8, 19, 50])
 @pytest.mark.parametrize("least", [0, 7, 19])
 def test_a_wrong_guess_changes_no_result(guess, least):
-    replay = replay_that(lambda changes: changes[0] >= least)
     remedy = Remedy(range(20), lambda size: size, lambda: guess)
-    assert next(search.RemedySearch(replay, list).find([remedy])) == [[least]]
+    assert next(answers([remedy], lambda changes: changes[0] >= least)) == [least]
 
 
-def test_behind_many_gangs_the_sizes_to_prove_grow_from_what_was_in_use():
-    replay = replay_that(lambda changes: True, is_behind_many=True)
+@pytest.mark.parametrize(("least", "advised"), [(0, 171), (172, 201), (202, 299), (300, None)])
+def test_behind_many_gangs_the_sizes_to_prove_grow_from_what_was_in_use(least, advised):
     remedy = Remedy(range(300), lambda size: size, lambda: 160)
-    assert next(search.RemedySearch(replay, list).find([remedy])) == [[171], [201], [299]]
+    found = answers(
+        [remedy],
+        lambda changes: True,
+        is_behind_many=True,
+        starts_with_slow_pods=lambda changes: changes[0] >= least,
+    )
+    assert next(found, [None]) == [advised]
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,13 @@
 import dataclasses
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 from msgspec.structs import replace
 
 from maar.api import kinds
 from maar.api.kinds import Kind
 from maar.explain.bad_nodes import avoided_nodes
-from maar.explain.changes import Change, Remedy, edits_for
+from maar.explain.changes import Remedy, edits_for
 from maar.explain.domains import confinements, tier_rooms
 from maar.explain.fair_share import budget_remedies, lighter_users
 from maar.explain.findings import Findings
@@ -31,7 +30,7 @@ from maar.snapshot.omissions import GROUP_SIZES, IF_NO_DIFFERENCE, of_cluster, o
 from maar.snapshot.snapshot import Snapshot
 
 _MOST_HOLDERS = 5
-# Each proof loads the whole cluster into a new core, so a large one gets fewer.
+# A replay takes longer on a large cluster, so that gets fewer.
 _FEWEST_PROOFS, _MOST_PROOFS = 3, 6
 _OBJECTS_FOR_PROOFS = 60_000
 _UNKNOWN = "extenders, Python plugins, load readings, or writes that are under way"
@@ -136,19 +135,12 @@ def _with_suggestions(
     reclaimed = with_reclaim(answer, snapshot, subject, replay, tenant)
     yield (answer := reclaimed)
     search = RemedySearch(replay, edits)
-
-    def proved(sizes: list[list[Change]]) -> Suggestion | None:
-        for changes in sizes:
-            if outcome := Replay(snapshot, subject, now).attempt(edits(changes)):
-                advice = tuple(advice_for(tenant, each) for each in changes)
-                return Suggestion(advice, any(each.respec for each in changes), *outcome)
-        return None
-
     size = sum(map(len, snapshot.objects.values()))
     proofs = min(max(_OBJECTS_FOR_PROOFS // size, _FEWEST_PROOFS), _MOST_PROOFS)
     found: list[Suggestion] = []
-    for suggestion in filter(None, map(proved, islice(search.find(remedies), proofs))):
-        found.append(suggestion)
+    for changes, outcome in search.find(remedies, most=proofs):
+        advice = tuple(advice_for(tenant, each) for each in changes)
+        found.append(Suggestion(advice, any(each.respec for each in changes), *outcome))
         yield (answer := replace(reclaimed, suggestions=(*found, *reclaimed.suggestions)))
     if search.was_cut_short:
         yield noted(answer, "The search reached its limit. Smaller or other changes may do too.")

@@ -83,7 +83,7 @@ class Findings:
             return []
         capped = {limit.resource: limit.queue for limit in self.limits}
         taken = self._taken(self.cache.nodes.present, capped)
-        rivals = dict.fromkeys(
+        conflicting = dict.fromkeys(
             map(self._owner, conflicts_of(self.cache, self.gang.waiting.values()))
         )
         return [
@@ -91,7 +91,7 @@ class Findings:
             *(self._holder(who, _amounts(amounts)) for who, amounts in taken.items()),
             *(
                 self._holder(who, "a host port, or a place by anti-affinity")
-                for who in rivals
+                for who in conflicting
                 if who not in taken and who is not self.gang
             ),
         ]

@@ -39,8 +39,8 @@ def with_reclaim(
         return answer
     spec = {"actions": ", ".join([*actions, _ACTION])}
     changed = dataclasses.replace(snapshot, settings=snapshot.settings | spec)
-    rivals = sum(bool(each.diagnosis) for each in cache.gangs.values() if each is not gang)
-    is_alone = rivals * len(cache.pods) > _MOST_PODS_SEARCHED
+    others_waiting = sum(bool(each.diagnosis) for each in cache.gangs.values() if each is not gang)
+    is_alone = others_waiting * len(cache.pods) > _MOST_PODS_SEARCHED
     outcome = Replay(changed, subject, cache.now, evicts_alone=is_alone).outcome
     if outcome is None:
         return answer

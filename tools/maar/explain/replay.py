@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from maar.api import kinds
 from maar.api.kinds import Object, key_of
+from maar.api.quantity import Amounts
 from maar.explain.changes import Edits
 from maar.explain.snapshot_run import SnapshotRun
 from maar.explain.subject import Subject
@@ -20,11 +21,13 @@ from maar.scheduler.devices.claims import WATCHES as CLAIM_KINDS
 from maar.scheduler.framework.statement import Statement
 from maar.scheduler.placement import members
 from maar.scheduler.placement.allocator import Allocator
+from maar.scheduler.placement.bounds import Demand, could_hold
+from maar.scheduler.placement.placer import Placer
 from maar.snapshot.snapshot import Snapshot
 
 _CYCLE_EFFORT = 8
 _MANY_GANGS = 32
-_EVICTING_ACTIONS = frozenset({"preempt", "gangpreempt", "reclaim", "gangreclaim"})
+_EVICTING_ACTIONS = frozenset({"preempt", "gangpreempt", "reclaim", "gangreclaim", "shuffle"})
 
 
 class Outcome(NamedTuple):
@@ -40,6 +43,7 @@ class Replay(SnapshotRun):
     ) -> None:
         super().__init__(snapshot, now)
         self._subject = subject
+        self._placer = Placer(self.cache, self.scheduler.framework)
         self._changed: set[Gang | None] = set()
         self._outcome: Outcome | None = None
         self._is_growing = not self.gang.missing
@@ -57,6 +61,11 @@ class Replay(SnapshotRun):
     def is_behind_many(self) -> bool:
         """Whether the last attempt admitted or placed so many gangs that each one is dear."""
         return len(self._changed) > _MANY_GANGS
+
+    @property
+    def has_raced(self) -> bool:
+        """Whether the last attempt made Jobs' pods, whose order of arrival may matter."""
+        return self._has_raced
 
     @contextmanager
     def with_pods(self) -> Iterator[Gang]:
@@ -105,17 +114,22 @@ class Replay(SnapshotRun):
 
     @contextmanager
     def _trying(self) -> Iterator[None]:
-        """Far cheaper than a new scheduler, and nearly the same. Proofs do not rely on it."""
+        """Takes back all that happens inside, which is far cheaper than a new scheduler."""
         cache = self.cache
         self._changed = {self.gang, *cache.reservations.by_gang}
+        before = {gang: gang.diagnosis for gang in cache.gangs.values() if gang.diagnosis}
         with Statement(cache) as self.scheduler.dry_run:
-            self.scheduler.dry_run.save(self.gang)
+            # A gang's cycle also gives its diagnosis to the gangs that are equivalent.
+            for gang in (*before, self.gang):
+                self.scheduler.dry_run.save(gang)
             yield
+            tried = {gang for gang, diagnosis in before.items() if gang.diagnosis is not diagnosis}
         self.scheduler.dry_run = None
-        # A Statement undoes the cache, and not the SchedulingQueue.
+        # A Statement undoes the cache, and not the SchedulingQueue. That would wake a gang only
+        # for what it lacked in the attempt.
         cache.losses.clear()
         cache.notify(CAPACITY_EVENTS)
-        for gang in sorted(filter(None, self._changed), key=lambda each: each.key):
+        for gang in sorted(filter(None, self._changed | tried), key=lambda each: each.key):
             cache.mark_dirty(gang)
             # The device managers may have looked at these while they were placed.
             for pod in [each for each in gang.waiting.values() if each.shape.devices]:
@@ -163,7 +177,7 @@ class Replay(SnapshotRun):
             self.effort += _CYCLE_EFFORT
             if self._outcome:
                 return self._outcome
-            if self.scheduler.dry_run and self._is_over_cap():
+            if self.scheduler.dry_run and self._is_hopeless():
                 return None
             if prompt or not was_busy:
                 admitted, self._admitted = self._admitted, []
@@ -183,19 +197,26 @@ class Replay(SnapshotRun):
         if is_asked_for:
             self._outcome = self._outcome or outcome
 
-    def _is_over_cap(self) -> bool:
+    def _is_hopeless(self) -> bool:
         """No pod ends here. So unless some are evicted, what others do can no longer help it."""
         gang, framework = self.gang, self.scheduler.framework
-        capped = [queue for queue in gang.charged.path if queue.capability]
-        may_evict = not _EVICTING_ACTIONS.isdisjoint(framework.actions)
-        if may_evict or not (capped and framework.quota_shares and gang.missing) or gang.placed:
+        if gang.placed or not gang.missing or not _EVICTING_ACTIONS.isdisjoint(framework.actions):
             return False
-        need = gang.to_come
-        if gang.has_members:
-            need = Allocator.need(gang, members.by_shape_and_task(gang.waiting.values()))
-        return any(
+        if not gang.has_members:
+            return self._is_over_cap(gang.to_come)
+        pod_sets = members.by_shape_and_task(gang.waiting.values())
+        if self._is_over_cap(Allocator.need(gang, pod_sets)):
+            return True
+        # A pod's devices are not known until its claims are.
+        if any(each.devices for each in gang.shapes):
+            return False
+        inventory = self.cache.nodes.inventory.unreserved()
+        return not could_hold(self._placer, Demand.of(gang, pod_sets), inventory)
+
+    def _is_over_cap(self, need: Amounts) -> bool:
+        return bool(self.scheduler.framework.quota_shares) and any(
             need.get(name, 0) > max(cap - queue.allocated.get(name, 0), 0)
-            for queue in capped
+            for queue in self.gang.charged.path
             for name, cap in queue.capability.items()
         )
 

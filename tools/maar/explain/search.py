@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from maar.explain.changes import Change, Edits, Remedy
-from maar.explain.replay import Replay
+from maar.explain.replay import Outcome, Replay
 
 _MOST_RUNS = 200
 _MOST_EFFORT = 60_000
@@ -19,9 +20,12 @@ _Setting: TypeAlias = dict[Remedy, int]
 
 
 class _Success(NamedTuple):
+    outcome: Outcome
     in_use: _Setting
     """What would have been enough, by the look of the cluster as the gang started."""
     is_behind_many: bool
+    is_proved: bool
+    """If not, it has yet to be tried with slow pods."""
 
 
 class RemedySearch:
@@ -38,17 +42,32 @@ class RemedySearch:
         self._most_effort = _MOST_EFFORT
         self._known: dict[frozenset[tuple[Remedy, int]], _Success | None] = {}
 
-    def find(self, remedies: Sequence[Remedy]) -> Iterator[list[list[Change]]]:
-        """For each answer, the sizes to try a proof of, the smallest first.
+    def find(
+        self, remedies: Sequence[Remedy], *, most: int
+    ) -> Iterator[tuple[list[Change], Outcome]]:
+        """Each answer is proved, with prompt pods and with slow ones.
 
         Only the first answer is given even if the limit kept it from being made smallest.
         """
-        for number, setting in enumerate(self._settings(remedies)):
+        for number, setting in enumerate(islice(self._settings(remedies), most)):
             smaller = self._shrunk(setting)
             if number and self.was_cut_short:
                 return
-            yield list(map(_changes, smaller))
+            for each in smaller:
+                if outcome := self._proof(each):
+                    yield _changes(each), outcome
+                    break
             self._most_effort = _MOST_EFFORT_WITH_AN_ANSWER
+
+    def _proof(self, setting: _Setting) -> Outcome | None:
+        """It does not count against the limit, which is for the search."""
+        replay, known = self._replay, self._known.get(frozenset(setting.items()))
+        if known and known.is_proved:
+            return known.outcome
+        before = replay.effort
+        outcome = replay.attempt(self._edits_for(_changes(setting)))
+        self._effort_before += replay.effort - before
+        return outcome
 
     def _settings(self, remedies: Sequence[Remedy]) -> Iterator[_Setting]:
         rest = []
@@ -128,7 +147,9 @@ class RemedySearch:
                 return None
             self._runs += 1
             outcome = replay.probe(self._edits_for(_changes(setting)), on_start=note_use)
-            self._known[key] = _Success(in_use, replay.is_behind_many) if outcome else None
+            is_behind_many = replay.is_behind_many
+            is_proved = not (is_behind_many and replay.has_raced)
+            self._known[key] = outcome and _Success(outcome, in_use, is_behind_many, is_proved)
         return self._known.get(key)
 
 
