@@ -106,7 +106,7 @@ class Scene:
         shadow, file = self.shadow, directory / "workload.json"
         with file.open("wb") as target:
             shadow.write_workload(target)
-        self.history = replayed(
+        self.recording = replayed(
             file,
             self.now - START,
             settings=shadow.settings.spec,
@@ -114,7 +114,7 @@ class Scene:
             plugins_dir=None,
             progress=lambda _: None,
         )
-        return compared(self.history, shadow.workload, self.now, margin=INTERVAL)
+        return compared(self.recording, shadow.workload, self.now, margin=INTERVAL)
 
     def _compare(self):
         waiting = list(self.shadow.cluster.waiting())

@@ -97,7 +97,7 @@ class Cycle:
 
     def _place(self, gang: Gang, statement: Statement) -> Diagnosis | None:
         # 5. Allocate: place its minimum whole or not at all, or else pods above the minimum.
-        diagnosis = self._allocate.run(gang, statement, has_rivals=self._queue.has_active)
+        diagnosis = self._allocate.run(gang, statement, others_wait=self._queue.has_active)
         if diagnosis is None or diagnosis.plugin or isinstance(diagnosis, Pause):
             return diagnosis
         if not gang.missing:

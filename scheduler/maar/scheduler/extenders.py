@@ -111,8 +111,8 @@ class ExtenderRunner:
             return None
         statement.discard()
         needed = self._needed(placements)
-        if rivals := self._ahead(needed):
-            placements = self._beside(rivals, statement, attempt)
+        if ahead := self._ahead(needed):
+            placements = self._beside(ahead, statement, attempt)
         if not self._needed(placements):
             return self._pause(
                 gang, needed, hints=EventType.EXTENDERS | EventType.FREED | EventType.NODES

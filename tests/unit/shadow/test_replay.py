@@ -15,7 +15,7 @@ def times(scene):
         work.key.partition("/")[2]: tuple(
             at and round(at - START) for at in (work.arrived, work.started, work.ended)
         )
-        for work in scene.history.works
+        for work in scene.recording.works
     }
 
 

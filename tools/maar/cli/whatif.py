@@ -101,10 +101,12 @@ def simulate(
     for name, scenario in scenarios:
         with _progress(f"Simulating {name}") as advance:
             world = World(scenario, run_seconds=run_seconds, plugins_dir=plugins_dir)
-            history = world.run(seconds=seconds, progress=advance)
-        runs.append((history, report_of(name, history)))
+            recording = world.run(seconds=seconds, progress=advance)
+        runs.append((recording, report_of(name, recording)))
     reports = [report for _, report in runs]
-    found = heading(each for history, _ in runs for each in history.left_out) | {"runs": reports}
+    found = heading(each for recording, _ in runs for each in recording.left_out) | {
+        "runs": reports
+    }
     typer.echo(json.dumps(found, indent=2) if output else _text(report_lines(found)))
     if html:
         try:

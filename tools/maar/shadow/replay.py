@@ -7,9 +7,9 @@ from maar.api.kinds import Object
 from maar.api.times import format_time
 from maar.shadow.tally import Tally
 from maar.shadow.workload import Observed, Workload
-from maar.simulate.history import History, Work
 from maar.simulate.inputs.manifests import Manifests
 from maar.simulate.inputs.scenario import scenario_of
+from maar.simulate.recording import Recording, Work
 from maar.simulate.world import World
 
 
@@ -21,7 +21,7 @@ def replayed(
     scheduler_names: Collection[str],
     plugins_dir: Path | None,
     progress: Callable[[float], None],
-) -> History:
+) -> Recording:
     """Work that had not ended runs for the whole period. Raises InputError."""
     manifests = Manifests()
     manifests.read(str(file), progress)
@@ -31,9 +31,9 @@ def replayed(
     return world.run(seconds=seconds, progress=progress)
 
 
-def compared(history: History, workload: Workload, end: float, *, margin: float) -> Object:
+def compared(recording: Recording, workload: Workload, end: float, *, margin: float) -> Object:
     """A gang that did not start counts as waiting until `end`. Within `margin` is the same."""
-    works = {(each.kind, each.key): each for each in history.works}
+    works = {(each.kind, each.key): each for each in recording.works}
     sooner, later, evictions = Tally("seconds"), Tally("seconds"), Tally("lostPodSeconds")
     real_waits = simulated_waits = 0.0
     for identity, seen in workload.observed.items():
@@ -53,7 +53,7 @@ def compared(history: History, workload: Workload, end: float, *, margin: float)
             sooner.add(row)
         elif simulated > real + margin:
             later.add(row | {"why": workload.refused.get(identity) or _why(work)})
-    for each in history.evictions:
+    for each in recording.evictions:
         seen_as = workload.observed.get((each.victim.kind, each.victim.key))
         evictions.add(
             {

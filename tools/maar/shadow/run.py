@@ -189,7 +189,7 @@ class Run:
                 raise StoppedError
 
         try:
-            history = replayed(
+            recording = replayed(
                 self._options.directory / WORKLOAD_FILE,
                 shadow.recorded_until - shadow.start,
                 settings=shadow.settings.spec,
@@ -203,8 +203,8 @@ class Run:
             # What was observed is worth reporting without it.
             shadow.leave_out([Omission("the replay", str(error) or repr(error))])
             return None
-        shadow.leave_out(history.left_out)
-        return compared(history, shadow.workload, shadow.recorded_until, margin=shadow.interval)
+        shadow.leave_out(recording.left_out)
+        return compared(recording, shadow.workload, shadow.recorded_until, margin=shadow.interval)
 
 
 def _put(shadow: Shadow, kind: Kind, old: Object | None, new: Object | None) -> None:

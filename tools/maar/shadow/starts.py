@@ -61,14 +61,16 @@ def _was_split_from_the_start(gang: Gang) -> bool:
 
 
 def verdict_on(snapshot: Snapshot, now: float, plugins_dir: Path | None) -> Verdict:
-    history = World(Scenario(snapshot, now), run_seconds=None, plugins_dir=plugins_dir).run(
+    recording = World(Scenario(snapshot, now), run_seconds=None, plugins_dir=plugins_dir).run(
         seconds=0
     )
-    victims: dict[str, list[str]] = {each.group: [] for each in history.works if each.pods_started}
-    for each in history.evictions:
+    victims: dict[str, list[str]] = {
+        each.group: [] for each in recording.works if each.pods_started
+    }
+    for each in recording.evictions:
         if each.beneficiary:
             victims.setdefault(each.beneficiary.group, []).append(each.victim.group)
-    return Verdict(victims, history.left_out)
+    return Verdict(victims, recording.left_out)
 
 
 @dataclass(slots=True)

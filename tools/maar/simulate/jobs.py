@@ -11,8 +11,8 @@ from maar.operator.job.planning.pods import KnownPods
 from maar.operator.job.planning.spec import CheckedSpec
 from maar.scheduler.cache.cache import Cache
 from maar.scheduler.runtime.status import group_status
-from maar.simulate.history import Work
 from maar.simulate.pods import LivePod, Pods
+from maar.simulate.recording import Work
 from maar.snapshot.bodies import merged
 from maar.snapshot.pod_defaults import PodRefusedError
 

@@ -28,7 +28,7 @@ from maar.scheduler.cache.nodes import Assignment
 from maar.simulate.allowances import Allowances
 from maar.simulate.calendar import Calendar
 from maar.simulate.claims import SimulatedClaims
-from maar.simulate.history import OTHERS, Work
+from maar.simulate.recording import OTHERS, Work
 from maar.simulate.usage import Usage
 from maar.snapshot.pod_defaults import PodDefaults, PodRefusedError, refusing_malformed
 from maar.snapshot.snapshot import Snapshot

@@ -68,10 +68,10 @@ def _sources_under(snapshot: Snapshot, spec: Object) -> Sources:
 
 def _moves(snapshot: Snapshot, now: float, plugins_dir: Path | None) -> _Moves:
     world = World(Scenario(snapshot, now), run_seconds=None, plugins_dir=plugins_dir)
-    history = world.run(seconds=0)
-    helped = {each.beneficiary for each in history.evictions}
-    moves = _Moves({}, {}, history.notes, history.left_out)
-    for work in history.works:
+    recording = world.run(seconds=0)
+    helped = {each.beneficiary for each in recording.evictions}
+    moves = _Moves({}, {}, recording.notes, recording.left_out)
+    for work in recording.works:
         if work.pods_started or work in helped:
             moves.starts[work.kind, work.key] = {
                 "kind": work.kind,
@@ -79,7 +79,7 @@ def _moves(snapshot: Snapshot, now: float, plugins_dir: Path | None) -> _Moves:
                 "queue": work.queue,
                 "afterEvictions": work in helped,
             }
-    for each in history.evictions:
+    for each in recording.evictions:
         victim = each.victim
         entry: Object = {"kind": victim.kind, "name": victim.key, "queue": victim.queue, "pods": []}
         entry = moves.evictions.setdefault((victim.kind, victim.key), entry)

@@ -12,7 +12,7 @@ from maar.scheduler.cache.pods import requests_of
 from maar.scheduler.placement import topology
 from maar.scheduler.placement.bounds import ROUNDING
 from maar.scheduler.placement.placer import Placer
-from maar.simulate.history import Span
+from maar.simulate.recording import Span
 
 
 def spans_of(placer: Placer, gang: Gang) -> dict[str, Span]:

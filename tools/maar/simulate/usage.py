@@ -21,7 +21,7 @@ from maar.scheduler.devices.claims.charges import CLASS_KEY
 from maar.scheduler.devices.claims.manager import Claims
 from maar.scheduler.devices.claims.objects import Result
 from maar.scheduler.devices.claims.pools import Device
-from maar.simulate.history import CAPACITY, History
+from maar.simulate.recording import CAPACITY, Recording
 
 WHOLE = 1_000_000
 """One card or device."""
@@ -29,14 +29,14 @@ _CARDS = {Plugin.VGPU: api.VGPU_NUMBER, Plugin.GPU_SHARE: api.GPU_NUMBER}
 
 
 def unit_of(resource: str) -> int:
-    """What one of it counts as in a History."""
+    """What one of it counts as in a Recording."""
     return WHOLE if resource in _CARDS.values() or resource.startswith(CLASS_KEY) else 1
 
 
 class Usage:
-    def __init__(self, cache: Cache, history: History) -> None:
+    def __init__(self, cache: Cache, recording: Recording) -> None:
         self._cache = cache
-        self._history = history
+        self._recording = recording
         self._claims = cache.tracker(Claims).known
         self._cards = cache.tracker(Cards).registry.cards
         self._offered: Amounts = {}
@@ -57,8 +57,8 @@ class Usage:
             if count := sum(map(len, self._cards[plugin].values())):
                 offered[name] = count * WHOLE
         offered |= self._offered_by_class()
-        self._history.count(CAPACITY, self._offered, -1, now)
-        self._history.count(CAPACITY, offered, 1, now)
+        self._recording.count(CAPACITY, self._offered, -1, now)
+        self._recording.count(CAPACITY, offered, 1, now)
         self._offered = offered
 
     def start(self, pod: str, queue: str, now: float) -> None:
@@ -77,14 +77,14 @@ class Usage:
             self._users[holder] += 1
             if holder not in self._counted:
                 self._counted[holder] = queue, amounts
-                self._history.count(queue, amounts, 1, now)
+                self._recording.count(queue, amounts, 1, now)
 
     def end(self, pod: str, now: float) -> None:
         for holder in self._holders.pop(pod):
             self._users[holder] -= 1
             if not self._users[holder]:
                 del self._users[holder]
-                self._history.count(*self._counted.pop(holder), -1, now)
+                self._recording.count(*self._counted.pop(holder), -1, now)
 
     def _offered_by_class(self) -> Amounts:
         """Partitions that draw on one counter set are one piece of hardware."""

@@ -25,9 +25,9 @@ from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.nominations import is_nominated
 from maar.simulate.adapted import AdaptedGangs
 from maar.simulate.calendar import Calendar
-from maar.simulate.history import History, Step, Work
 from maar.simulate.jobs import OVER, LiveJob
 from maar.simulate.pods import LivePod, Pods
+from maar.simulate.recording import Recording, Step, Work
 from maar.simulate.refusals import queue_refusals
 from maar.simulate.usage import Usage
 from maar.snapshot.bodies import without_nulls
@@ -46,7 +46,7 @@ class SimulatedWorkload:
         snapshot: Snapshot,
         cache: Cache,
         calendar: Calendar,
-        history: History,
+        recording: Recording,
         usage: Usage,
         *,
         run_seconds: float | None,
@@ -66,7 +66,7 @@ class SimulatedWorkload:
         self._snapshot = snapshot
         self._cache = cache
         self._calendar = calendar
-        self._history = history
+        self._recording = recording
         self._jobs: dict[Work, LiveJob] = {}
         self._by_uid: dict[str, Work] = {}
         self._due: dict[Work, None] = {}
@@ -92,7 +92,7 @@ class SimulatedWorkload:
         return self._losses > _SPARE_LOSSES + _MOST_LOSSES_A_POD * self.pods.most
 
     def submit(self, kind: Kind, body: Object) -> None:
-        self._losses, self._history.end = 0, self._calendar.now
+        self._losses, self._recording.end = 0, self._calendar.now
         if kind is kinds.JOB:
             job = Job.model_validate(body)
             job.spec.queue = self._queue_for(job.metadata.namespace, job.spec.queue)
@@ -106,7 +106,7 @@ class SimulatedWorkload:
 
     def refusal_of(self, uid: str) -> str:
         """Why the Job that was just submitted with this UID was refused, if it was."""
-        return "" if uid in self._by_uid else self._history.works[-1].message
+        return "" if uid in self._by_uid else self._recording.works[-1].message
 
     def delete_job(self, uid: str, why: str) -> None:
         """With its group and its pods, unless it has ended."""
@@ -151,14 +151,14 @@ class SimulatedWorkload:
             self._add_pod(body, self.pods.restore)
         views = (each.view for each in self.pods.by_key.values())
         self.pods.resource_claims.release_all_but({v.metadata.uid for v in views if not v.finished})
-        for work in self._history.works:
+        for work in self._recording.works:
             work.was_running = work.started is not None
 
     def _add_work(self, kind: Kind, key: str, queue: str, created: str | None) -> Work:
         now = self._calendar.now
-        arrived = parse_time(created) if created and now == self._history.start else now
+        arrived = parse_time(created) if created and now == self._recording.start else now
         work = Work(kind.name, key, queue or keys.DEFAULT_QUEUE, min(arrived, now))
-        self._history.works.append(work)
+        self._recording.works.append(work)
         self._changed[work] = None
         return work
 
@@ -293,7 +293,7 @@ class SimulatedWorkload:
 
     def _end(self, work: Work, outcome: str, message: str = "") -> None:
         work.outcome, work.message = outcome, message
-        work.ended = self._history.end = self._calendar.now
+        work.ended = self._recording.end = self._calendar.now
         self.ended += 1
         self._losses = 0
 

@@ -20,9 +20,9 @@ from maar.scheduler.effects import FEW_STALE, Effects
 from maar.scheduler.framework.interfaces import HookError
 from maar.scheduler.placement.placer import Placer
 from maar.simulate.calendar import Calendar
-from maar.simulate.history import Eviction, History, Work
 from maar.simulate.inputs.scenario import WORK_KINDS, Scenario
 from maar.simulate.pods import LivePod
+from maar.simulate.recording import Eviction, Recording, Work
 from maar.simulate.spans import spans_of
 from maar.simulate.usage import Usage
 from maar.simulate.workflows import SimulatedWorkflows
@@ -45,26 +45,26 @@ class World(Effects):
         """`run_seconds` is for pods that state no run time. With None, no pod ends at all."""
         snapshot, start = scenario.snapshot, scenario.start
         self._run_seconds = run_seconds
-        self._history = History(
+        self._recording = Recording(
             start, start, notes=list(scenario.notes), left_out=list(scenario.left_out)
         )
         self._calendar = Calendar(start)
         ground = {kind: each for kind, each in snapshot.objects.items() if kind not in WORK_KINDS}
         self.scheduler = replace(snapshot, objects=ground).scheduler(now=start)
-        self._history.left_out += configure(
+        self._recording.left_out += configure(
             self.scheduler, snapshot, plugins_dir, on_failure=self._on_hook_failure
         )
         cache = self.scheduler.cache
-        cache.node_failures.on_suspect = lambda *what: self._history.notes.append(
+        cache.node_failures.on_suspect = lambda *what: self._recording.notes.append(
             f"{describe(*what)}."
         )
-        self._usage = Usage(cache, self._history)
+        self._usage = Usage(cache, self._recording)
         self._usage.count_nodes(start)
         self._has_new_nodes = False
         self._placer = Placer(cache, self.scheduler.framework)
         self._grown: dict[Gang, None] = {}
         self._workload = SimulatedWorkload(
-            snapshot, cache, self._calendar, self._history, self._usage, run_seconds=run_seconds
+            snapshot, cache, self._calendar, self._recording, self._usage, run_seconds=run_seconds
         )
         self._pods = self._workload.pods
         self._workflows = SimulatedWorkflows(snapshot, self._workload, self._calendar)
@@ -74,40 +74,40 @@ class World(Effects):
 
     def run(
         self, *, seconds: float = math.inf, progress: Callable[[float], None] = lambda _: None
-    ) -> History:
-        history, calendar, workload = self._history, self._calendar, self._workload
-        until, moment = history.start + seconds, history.start
+    ) -> Recording:
+        recording, calendar, workload = self._recording, self._calendar, self._workload
+        until, moment = recording.start + seconds, recording.start
         self._workflows.run_for(seconds)
         while moment <= until and not workload.is_looping:
             self.scheduler.cache.now = moment = max(moment, calendar.now)
             calendar.advance(moment)
             self._settle(most_stale=self._most_stale())
-            progress(workload.ended / max(len(history.works) + self._to_arrive, 1))
+            progress(workload.ended / max(len(recording.works) + self._to_arrive, 1))
             moment = min(calendar.next, self.scheduler.next_timer)
             is_quiet = calendar.next == math.inf and moment > self._quiet_from() + _QUIET_SECONDS
             if is_quiet and (moment == math.inf or not self._awaits_a_time()):
                 break
-        is_unfinished = self._to_arrive or workload.ended < len(history.works)
+        is_unfinished = self._to_arrive or workload.ended < len(recording.works)
         if until < moment and is_unfinished:
-            history.end = until
+            recording.end = until
         self._settle(most_stale=math.inf)
-        history.notes += self._assumptions()
-        history.notes += self._workflows.notes()
+        recording.notes += self._assumptions()
+        recording.notes += self._workflows.notes()
         if count := len(self._pods.assumed_claims):
             part = f"the volume rules for {count} of the claims"
             why = "they are from no cluster, and were taken to suit every node"
-            history.left_out.append(Omission(part, why))
-        return history
+            recording.left_out.append(Omission(part, why))
+        return recording
 
     def _awaits_a_time(self) -> bool:
         """A deadline, or the end of a NodeReservation, may be days away."""
         cache = self.scheduler.cache
         moments = cache.time_limits.deadlines.next, cache.node_reservations.next_timer
-        return min(moments) < math.inf and self._workload.ended < len(self._history.works)
+        return min(moments) < math.inf and self._workload.ended < len(self._recording.works)
 
     def _quiet_from(self) -> float:
         """Work that waits for a budget is given its next period."""
-        end, queues = self._history.end, self.scheduler.cache.queues.by_name.values()
+        end, queues = self._recording.end, self.scheduler.cache.queues.by_name.values()
         budgets = (each.account.budget for each in queues if each.account.exhausted)
         return max((each.period.around(end)[1] for each in budgets), default=end)
 
@@ -153,13 +153,13 @@ class World(Effects):
 
     def _on_hook_failure(self, error: HookError) -> None:
         """It may lack something here that it has in the scheduler's pod."""
-        left_out = self._history.left_out
+        left_out = self._recording.left_out
         if all(each.part != _FAILED_HOOKS for each in left_out):
             left_out.append(Omission(_FAILED_HOOKS, f"first, {error}"))
 
     def _arrive(self, kind: Kind, body: Object) -> None:
         self._to_arrive -= 1
-        self._history.end = self._calendar.now
+        self._recording.end = self._calendar.now
         if kind is kinds.NODE:
             put(self.scheduler.cache, kind, body["metadata"]["name"], body)
             self._has_new_nodes = True
@@ -192,7 +192,7 @@ class World(Effects):
 
     def _stop(self, decision: decisions.Stopped) -> None:
         """A gang that reaches its limit is not run again, as it would only reach it again."""
-        now = self._history.end = self._calendar.now
+        now = self._recording.end = self._calendar.now
         pods = {self._pods.by_key[p.key]: grace for p, grace in decision.grace_seconds.items()}
         running = [pod for pod in pods if not pod.view.metadata.deletion_timestamp]
         is_expired, reasons = isinstance(decision, decisions.Expired), evictions.EvictionReason
@@ -213,7 +213,7 @@ class World(Effects):
         now = self._calendar.now
         lost = sum(now - pod.started for pod in pods if pod.started is not None)
         names = sorted(pod.view.metadata.name for pod in pods)
-        self._history.evictions.append(Eviction(now, work, names, lost, beneficiary, message))
+        self._recording.evictions.append(Eviction(now, work, names, lost, beneficiary, message))
 
     def announce(self, decision: decisions.Notice) -> None:
         match decision:
@@ -222,12 +222,12 @@ class World(Effects):
             case decisions.Faulted(_, HookError() as error):
                 self._on_hook_failure(error)
             case decisions.Warned(kind, resource, message):
-                self._history.notes.append(f"{kind.name} {resource.key}: {message}")
+                self._recording.notes.append(f"{kind.name} {resource.key}: {message}")
 
     def _evict(
         self, victims: dict[Pod, str], beneficiary: Work | None, *, is_release: bool
     ) -> None:
-        now = self._history.end = self._calendar.now
+        now = self._recording.end = self._calendar.now
         by_work: defaultdict[Work, list[LivePod]] = defaultdict(list)
         messages: dict[Work, str] = {}
         for victim, message in victims.items():

@@ -35,11 +35,11 @@ class Allocate:
         self._extenders = extenders
         self._decisions = decisions
 
-    def run(self, gang: Gang, outer: Statement, *, has_rivals: bool) -> Diagnosis | None:
+    def run(self, gang: Gang, outer: Statement, *, others_wait: bool) -> Diagnosis | None:
         """None if pods were placed."""
         most = len(gang.waiting)
         # Load limits count a pod from the cycle after its own.
-        if not gang.missing and (has_rivals or self._framework.gauges):
+        if not gang.missing and (others_wait or self._framework.gauges):
             most = max(len(gang.placed) // _GROWTH_DIVISOR, 1)
         with outer.nested() as statement:
             method = (

@@ -129,8 +129,10 @@ class Reserver:
             return diagnosis
         if cache.now < blocked.may_reserve_at:
             return diagnosis.retrying(at=blocked.may_reserve_at)
-        rivals = self._rivals(gang) if self._framework.timing.reserve else None
-        new = None if rivals is None or diagnosis.unresolvable else self._plan(gang, old, blocked)
+        displaced = self._to_displace(gang) if self._framework.timing.reserve else None
+        new = (
+            None if displaced is None or diagnosis.unresolvable else self._plan(gang, old, blocked)
+        )
         # It doubles with each expiry, so that a gang outlasts running jobs of any length.
         patience = self._framework.timing.reservation_seconds * 2 ** min(blocked.expiries, 20)
         if new and not self._set_expiry(new, old, patience):
@@ -139,10 +141,10 @@ class Reserver:
         if new is None:
             cache.unreserve(gang)
             return diagnosis
-        for rival in rivals or ():
-            statement.save(rival)
-            cache.unreserve(rival)
-            cache.mark_dirty(rival)
+        for holder in displaced or ():
+            statement.save(holder)
+            cache.unreserve(holder)
+            cache.mark_dirty(holder)
         cache.reserve(new)
         if self._earns_place(new):
             # Or a trickle of lighter users' small jobs would take its room for ever.
@@ -244,13 +246,13 @@ class Reserver:
         due = since + self._framework.timing.reservation_wait_seconds
         return min(due, self._framework.starving_at(gang))
 
-    def _rivals(self, gang: Gang) -> list[Gang] | None:
+    def _to_displace(self, gang: Gang) -> list[Gang] | None:
         """Those whose reservations its own would replace, or None if it may not have one."""
         holders = [holder for holder in self._holders() if holder is not gang]
-        rivals = [holder for holder in holders if holder.queue is gang.queue]
-        if not rivals and len(holders) >= self._framework.timing.reservations:
-            rivals = [max(holders, key=seniority)]
-        return None if any(seniority(each) < seniority(gang) for each in rivals) else rivals
+        displaced = [holder for holder in holders if holder.queue is gang.queue]
+        if not displaced and len(holders) >= self._framework.timing.reservations:
+            displaced = [max(holders, key=seniority)]
+        return None if any(seniority(each) < seniority(gang) for each in displaced) else displaced
 
     def _holders(self) -> list[Gang]:
         return list(blocked_holders(self._cache))

@@ -125,11 +125,11 @@ def narrowed(
         masks: Iterable[Mask | None] = [search.within]
         if tier.name:
             sizes = np.bincount(tier.codes + 1, room, len(tier.paths) + 1)[1:]
-            is_hopeless = sizes < need - 1e-6
-            if depth and is_hopeless.all():
+            is_too_small = sizes < need - 1e-6
+            if depth and is_too_small.all():
                 continue
             keys = [] if is_forecast else _keys(scope, depth, order, room, need)
-            excluded = is_hopeless if depth or is_bound else None
+            excluded = is_too_small if depth or is_bound else None
             masks = domains.tightest_first(placer, tier, demand, search, keys, excluded)
         elif demand.count > gang.missing > 0 and room.sum() < need:
             continue

@@ -43,7 +43,7 @@ class Utilization(Gauge):
             and sample.at < at + self.period_seconds
         }
 
-    def lasting(self) -> dict[str, Floats]:
+    def without_leaving(self) -> dict[str, Floats]:
         """Percentages, less the pods that have left or are leaving, which a mean still holds."""
         gone = Columns(self.nodes.size)
         for node, amounts, _ in self._departed.values():

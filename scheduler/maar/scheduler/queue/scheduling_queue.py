@@ -105,21 +105,21 @@ class SchedulingQueue:
         if not self._unschedulable.has(gang, key):
             self._leave_class(gang)
             self._unschedulable.add(gang, key, diagnosis)
-        alike = self._unschedulable.classes[key]
-        if alike.first is not gang:
+        equivalents = self._unschedulable.classes[key]
+        if equivalents.first is not gang:
             # A gang that backfills can wait for more than the first does: an extender, say.
-            alike.hints |= diagnosis.hints
+            equivalents.hints |= diagnosis.hints
             if expected_seconds(gang) > self._backfill_window():
-                alike.is_mixed |= alike.diagnosis.substance != diagnosis.substance
+                equivalents.is_mixed |= equivalents.diagnosis.substance != diagnosis.substance
             return []
-        self._stale.pop(alike, None)
-        is_news = len(alike.gangs) > 1 and (
-            alike.is_mixed or alike.diagnosis.substance != diagnosis.substance
+        self._stale.pop(equivalents, None)
+        is_news = len(equivalents.gangs) > 1 and (
+            equivalents.is_mixed or equivalents.diagnosis.substance != diagnosis.substance
         )
-        alike.is_mixed = False
+        equivalents.is_mixed = False
         lack = self._pre_check().lack_of(gang, diagnosis, is_individual=key is gang)
-        self._unschedulable.set_diagnosis(alike, diagnosis, lack)
-        return [each for _, each in alike.gangs[1:]] if is_news else []
+        self._unschedulable.set_diagnosis(equivalents, diagnosis, lack)
+        return [each for _, each in equivalents.gangs[1:]] if is_news else []
 
     def remove(self, gang: Gang) -> None:
         """It waits for nothing, or only for its backoff to end."""
@@ -139,16 +139,20 @@ class SchedulingQueue:
             gang
         ) <= self._backfill_window():
             return None
-        alike = self._unschedulable.classes.get(equivalence_key(gang, admitted=True))
-        if not (alike and alike.gangs[0][0] < gang.rank and alike.diagnosis.reason is Reason.NODES):
+        equivalents = self._unschedulable.classes.get(equivalence_key(gang, admitted=True))
+        if not (
+            equivalents
+            and equivalents.gangs[0][0] < gang.rank
+            and equivalents.diagnosis.reason is Reason.NODES
+        ):
             return None
-        return alike.diagnosis
+        return equivalents.diagnosis
 
     def activate_stale(self) -> Gang | None:
-        if alike := next(iter(self.stale), None):
-            del self._stale[alike]
-            self.activate(alike.first)
-        return alike.first if alike else None
+        if equivalents := next(iter(self.stale), None):
+            del self._stale[equivalents]
+            self.activate(equivalents.first)
+        return equivalents.first if equivalents else None
 
     def mark_stale(self, at: float = 0) -> None:
         """Every class, from that time."""
@@ -208,10 +212,10 @@ class SchedulingQueue:
                     classes = self._unschedulable.by_lack.get(lack, {}).get(queue, ())
                     self._retry(_helped(classes, self._hints, check), check)
             while gang := self._active.pop(queue):
-                alike = self._retried.pop(gang, None)
-                if not (alike and self._passes_over(gang, alike, check)):
+                equivalents = self._retried.pop(gang, None)
+                if not (equivalents and self._passes_over(gang, equivalents, check)):
                     self._hinted = {lack: left for lack, left in self._hinted.items() if left}
-                    return self._after_postponed(gang, alike, check)
+                    return self._after_postponed(gang, equivalents, check)
         self._hinted, self._hints = {}, EventType.NONE
         return None
 
@@ -235,9 +239,9 @@ class SchedulingQueue:
         }
         return self._active.in_order(hinted, lambda queue: (ranks.get(queue, ()), queue.name))
 
-    def _passes_over(self, gang: Gang, alike: EquivalenceClass, check: PreCheck) -> bool:
+    def _passes_over(self, gang: Gang, equivalents: EquivalenceClass, check: PreCheck) -> bool:
         """A holder that would only move its reservation in a full cluster does so later."""
-        lack = alike.lack
+        lack = equivalents.lack
         if (
             isinstance(lack, NodesAwaited)
             and self._is_full(check)
@@ -248,7 +252,9 @@ class SchedulingQueue:
             return True
         return check.rules_out(gang, lack)
 
-    def _after_postponed(self, gang: Gang, alike: EquivalenceClass | None, check: PreCheck) -> Gang:
+    def _after_postponed(
+        self, gang: Gang, equivalents: EquivalenceClass | None, check: PreCheck
+    ) -> Gang:
         """The gang, or first a holder that might have reserved the room which it would take."""
         if not (self._postponed and check.may_take_room(gang)):
             return gang
@@ -256,8 +262,8 @@ class SchedulingQueue:
         if not holders:
             return gang
         self._active.push(gang)
-        if alike:
-            self._retried[gang] = alike
+        if equivalents:
+            self._retried[gang] = equivalents
         holder = min(holders, key=seniority)
         self._active.gangs.pop(holder, None)
         self._retried.pop(holder, None)
@@ -280,22 +286,23 @@ class SchedulingQueue:
 
     def _retry(self, classes: Iterable[EquivalenceClass], check: PreCheck | None = None) -> None:
         window = self._backfill_window()
-        for alike in classes:
-            for gang in _leaders(alike, window):
+        for equivalents in classes:
+            for gang in _leaders(equivalents, window):
                 if not (
-                    gang in self._active.gangs or (check and check.rules_out(gang, alike.lack))
+                    gang in self._active.gangs
+                    or (check and check.rules_out(gang, equivalents.lack))
                 ):
                     self.activate(gang)
-                    self._retried[gang] = alike
+                    self._retried[gang] = equivalents
 
     def _leave_class(self, gang: Gang) -> None:
-        if alike := self._unschedulable.class_of(gang):
-            led = alike.first is gang or expected_seconds(gang) <= self._backfill_window()
+        if equivalents := self._unschedulable.class_of(gang):
+            led = equivalents.first is gang or expected_seconds(gang) <= self._backfill_window()
             self._unschedulable.remove(gang)
-            if not alike.gangs:
-                self._stale.pop(alike, None)
+            if not equivalents.gangs:
+                self._stale.pop(equivalents, None)
             elif led:
-                self._retry([alike])
+                self._retry([equivalents])
 
     def _key(self, gang: Gang, diagnosis: Diagnosis) -> Hashable:
         if not diagnosis.hints or diagnosis.hints & _INDIVIDUAL or self._is_individual(gang):
@@ -319,28 +326,30 @@ class SchedulingQueue:
 def _helped(
     classes: Iterable[EquivalenceClass], types: EventType, check: PreCheck
 ) -> Iterator[EquivalenceClass]:
-    for alike in classes:
+    for equivalents in classes:
         # Every arrival and placement changes the victims, so most classes must skip that.
-        if (helpful := _both(types, alike.hints)) and (
-            helpful is not EventType.VICTIMS or _may_evict(alike, check)
+        if (helpful := _both(types, equivalents.hints)) and (
+            helpful is not EventType.VICTIMS or _may_evict(equivalents, check)
         ):
-            yield alike
+            yield equivalents
 
 
-def _leaders(alike: EquivalenceClass, backfill_window: float) -> list[Gang]:
+def _leaders(equivalents: EquivalenceClass, backfill_window: float) -> list[Gang]:
     """The first gang, and the first that may backfill or, in a long line, the best fit."""
     if backfill_window <= 0:
-        return [alike.first]
-    short = (gang for _, gang in alike.gangs if expected_seconds(gang) <= backfill_window)
-    if len(alike.gangs) < _LONG_LINE:
-        return [alike.first, *islice(short, 1)]
+        return [equivalents.first]
+    short = (gang for _, gang in equivalents.gangs if expected_seconds(gang) <= backfill_window)
+    if len(equivalents.gangs) < _LONG_LINE:
+        return [equivalents.first, *islice(short, 1)]
     # The shortest are kept for last, when nothing else would end in time.
     longest = nlargest(1, islice(short, _BACKFILL_DEPTH), key=expected_seconds)
-    return [alike.first, *longest]
+    return [equivalents.first, *longest]
 
 
-def _may_evict(alike: EquivalenceClass, check: PreCheck) -> bool:
+def _may_evict(equivalents: EquivalenceClass, check: PreCheck) -> bool:
     """True also for a gang that follows running pods for another reason than to evict them."""
-    gang = alike.first
-    follows_pods = (gang.placed and gang.missing) or gang.nominated or alike.hints & EventType.PODS
+    gang = equivalents.first
+    follows_pods = (
+        (gang.placed and gang.missing) or gang.nominated or equivalents.hints & EventType.PODS
+    )
     return bool(follows_pods) or check.may_have_victims(gang)

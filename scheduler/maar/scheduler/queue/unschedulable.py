@@ -78,25 +78,27 @@ class UnschedulableGangs:
         self._places[gang] = self.classes[key], gang.rank
 
     def set_diagnosis(
-        self, alike: EquivalenceClass, diagnosis: Diagnosis, lack: Lack | None
+        self, equivalents: EquivalenceClass, diagnosis: Diagnosis, lack: Lack | None
     ) -> None:
         """As its first gang got it."""
-        self._unindex(alike)
-        alike.diagnosis, alike.lack = diagnosis, lack
-        alike.hints = diagnosis.hints | alike.hints if len(alike.gangs) > 1 else diagnosis.hints
+        self._unindex(equivalents)
+        equivalents.diagnosis, equivalents.lack = diagnosis, lack
+        equivalents.hints = (
+            diagnosis.hints | equivalents.hints if len(equivalents.gangs) > 1 else diagnosis.hints
+        )
         if isinstance(lack, SharedLack):
-            self.by_lack.setdefault(lack, {}).setdefault(alike.queue, {})[alike] = None
-            self._by_queue.setdefault(alike.queue, {})[alike] = None
+            self.by_lack.setdefault(lack, {}).setdefault(equivalents.queue, {})[equivalents] = None
+            self._by_queue.setdefault(equivalents.queue, {})[equivalents] = None
         else:
-            self.others[alike] = None
+            self.others[equivalents] = None
 
     def remove(self, gang: Gang) -> None:
-        alike, rank = self._places.pop(gang)
-        del alike.gangs[bisect_left(alike.gangs, (rank,))]
-        self._seniors.pop(alike.queue, None)
-        if not alike.gangs:
-            del self.classes[alike.key]
-            self._unindex(alike)
+        equivalents, rank = self._places.pop(gang)
+        del equivalents.gangs[bisect_left(equivalents.gangs, (rank,))]
+        self._seniors.pop(equivalents.queue, None)
+        if not equivalents.gangs:
+            del self.classes[equivalents.key]
+            self._unindex(equivalents)
 
     def seniors(self) -> list[Gang]:
         """Of each queue in `by_lack`, each namespace's gang with the best claim to reserve."""
@@ -105,13 +107,13 @@ class UnschedulableGangs:
             self._seniors[queue] = list({each.namespace: each for each in gangs[::-1]}.values())
         return [gang for gangs in self._seniors.values() for gang in gangs]
 
-    def _unindex(self, alike: EquivalenceClass) -> None:
-        self.others.pop(alike, None)
-        self._seniors.pop(alike.queue, None)
-        if isinstance(alike.lack, SharedLack):
-            for index in (self.by_lack[alike.lack], self._by_queue):
-                del index[alike.queue][alike]
-                if not index[alike.queue]:
-                    del index[alike.queue]
-            if not self.by_lack[alike.lack]:
-                del self.by_lack[alike.lack]
+    def _unindex(self, equivalents: EquivalenceClass) -> None:
+        self.others.pop(equivalents, None)
+        self._seniors.pop(equivalents.queue, None)
+        if isinstance(equivalents.lack, SharedLack):
+            for index in (self.by_lack[equivalents.lack], self._by_queue):
+                del index[equivalents.queue][equivalents]
+                if not index[equivalents.queue]:
+                    del index[equivalents.queue]
+            if not self.by_lack[equivalents.lack]:
+                del self.by_lack[equivalents.lack]

@@ -1,1 +1,1 @@
-"""A simulation's history as JSON, as tables and as a timeline."""
+"""A simulation's recording as JSON, as tables and as a timeline."""

@@ -1,35 +1,35 @@
-"""A history's figures, as JSON. Times are in seconds from the start."""
+"""A recording's figures, as JSON. Times are in seconds from the start."""
 
 import math
 from collections import Counter, defaultdict
 
 from maar.api.kinds import Object
 from maar.api.quantity import CPU, PODS
-from maar.simulate.history import CAPACITY, History, Series, Span, Work
+from maar.simulate.recording import CAPACITY, Recording, Series, Span, Work
 from maar.snapshot.omissions import heading
 
 _PERCENTILES = (50, 90, 99)
 
 
-def report_of(name: str, history: History) -> Object:
-    series, start = used_resources(history), history.start
+def report_of(name: str, recording: Recording) -> Object:
+    series, start = used_resources(recording), recording.start
     by_queue: defaultdict[str, list[Work]] = defaultdict(list)
-    for work in history.works:
+    for work in recording.works:
         by_queue[work.queue].append(work)
     evicted: Counter[Work] = Counter()
-    for each in history.evictions:
+    for each in recording.evictions:
         evicted[each.victim] += len(each.pods)
     return {
-        **heading(history.left_out),
+        **heading(recording.left_out),
         "name": name,
-        "seconds": _rounded(history.end - start),
-        **_figures(history.works, evicted),
-        "lostPodSeconds": _rounded(sum(each.lost_seconds for each in history.evictions)),
-        "utilisation": _utilisation(series, history.end, None),
-        "domains": _domains(history.works),
+        "seconds": _rounded(recording.end - start),
+        **_figures(recording.works, evicted),
+        "lostPodSeconds": _rounded(sum(each.lost_seconds for each in recording.evictions)),
+        "utilisation": _utilisation(series, recording.end, None),
+        "domains": _domains(recording.works),
         "queues": {
             queue: _figures(works, evicted)
-            | {"utilisation": _utilisation(series, history.end, queue)}
+            | {"utilisation": _utilisation(series, recording.end, queue)}
             for queue, works in sorted(by_queue.items())
         },
         "evictions": [
@@ -40,16 +40,16 @@ def report_of(name: str, history: History) -> Object:
                 "for": each.beneficiary.key if each.beneficiary else None,
                 "message": each.message,
             }
-            for each in history.evictions
+            for each in recording.evictions
         ],
-        "jobs": [_job(work, start, evicted[work]) for work in history.works],
-        "notes": list(dict.fromkeys(history.notes)),
+        "jobs": [_job(work, start, evicted[work]) for work in recording.works],
+        "notes": list(dict.fromkeys(recording.notes)),
     }
 
 
-def used_resources(history: History) -> dict[str, dict[str, Series]]:
+def used_resources(recording: Recording) -> dict[str, dict[str, Series]]:
     """Devices first, as the scarcest, and then CPU."""
-    found = history.series()
+    found = recording.series()
     names = sorted(found.keys() - {PODS} or found, key=lambda n: ("/" not in n, n != CPU, n))
     return {name: found[name] for name in names}
 

@@ -10,21 +10,21 @@ from string import Template
 import msgspec
 
 from maar.api.kinds import Object
-from maar.simulate.history import CAPACITY, History, Work
+from maar.simulate.recording import CAPACITY, Recording, Work
 from maar.simulate.results.report import used_resources
 from maar.simulate.results.tables import queue_rows, summary_rows
 from maar.simulate.usage import unit_of
 from maar.snapshot.omissions import heading_lines
 
 
-def timeline_of(runs: Sequence[tuple[History, Object]]) -> str:
-    """Each run is a history and its report."""
+def timeline_of(runs: Sequence[tuple[Recording, Object]]) -> str:
+    """Each run is a recording and its report."""
     texts: dict[str, int] = {}
     reports = [report for _, report in runs]
     data = {
         "summary": summary_rows(reports),
         "queues": queue_rows(reports),
-        "runs": [_run(history, report, texts) for history, report in runs],
+        "runs": [_run(recording, report, texts) for recording, report in runs],
         "texts": list(texts),
     }
     folder = files(__package__)
@@ -37,15 +37,15 @@ def timeline_of(runs: Sequence[tuple[History, Object]]) -> str:
     )
 
 
-def _run(history: History, report: Object, texts: dict[str, int]) -> Object:
+def _run(recording: Recording, report: Object, texts: dict[str, int]) -> Object:
     def offset(moment: float) -> float:
-        return round(moment - history.start, 3)
+        return round(moment - recording.start, 3)
 
     def text(words: str) -> int:
         return texts.setdefault(words, len(texts))
 
     evictions: defaultdict[Work, list[object]] = defaultdict(list)
-    for each in history.evictions:
+    for each in recording.evictions:
         evictions[each.victim].append([offset(each.at), len(each.pods), text(each.message)])
     jobs = [
         {name: job[name] for name in ("name", "queue", "pods", "state", "arrived", "ended")}
@@ -56,10 +56,10 @@ def _run(history: History, report: Object, texts: dict[str, int]) -> Object:
             "steps": [[offset(each.at), each.pods, text(each.message)] for each in work.steps],
             "evictions": evictions[work],
         }
-        for work, job in zip(history.works, report["jobs"], strict=True)
+        for work, job in zip(recording.works, report["jobs"], strict=True)
     ]
     use = {}
-    for resource, bands in used_resources(history).items():
+    for resource, bands in used_resources(recording).items():
         unit = unit_of(resource)
         steps = {
             name: [

@@ -54,8 +54,8 @@ class Offers:
         Nor has it those who use up the queue's cap on other nodes of the group.
         """
         caps, pod = self._victims.framework.group_caps, self._pod
-        rivals = self._victims.pods if caps.filter_key(pod) else ()
-        capping = (each for each in rivals if caps.counts_against(each, pod, self._allowed))
+        running = self._victims.pods if caps.filter_key(pod) else ()
+        capping = (each for each in running if caps.counts_against(each, pod, self._allowed))
         for victim in chain(self._far_victims, capping):
             if bundle := self._victims.bundle(victim):
                 return [bundle]

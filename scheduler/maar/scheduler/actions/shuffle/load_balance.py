@@ -47,7 +47,7 @@ class LoadBalancer:
     def plans(self, scope: Scope, *, allowance: Callable[[], int]) -> Iterator[MovePlan]:
         """One for each node that can be relieved, the most overloaded first."""
         cache, utilization, self._tries = self._cache, self._utilization, 0
-        percents = utilization.lasting()
+        percents = utilization.without_leaving()
         worst = np.max(list(utilization.excess(percents).values()), axis=0)
         hot = [cache.nodes.by_index[index] for index in np.flatnonzero(worst > 0).tolist()]
         idle = utilization.idle_nodes() & (worst <= 0)
@@ -95,7 +95,7 @@ class LoadBalancer:
                     if self._re_place(bundle, idle, statement):
                         bundles.append(bundle)
                         allowance -= len(bundle.pods)
-                        over = self._overloads(node, self._utilization.lasting())
+                        over = self._overloads(node, self._utilization.without_leaving())
             destinations = list({each.pod: each for each in statement.placements()}.values())
         return MovePlan(destinations, purpose, relieved=node) if destinations else None
 

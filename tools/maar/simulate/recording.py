@@ -10,7 +10,7 @@ from maar.snapshot.omissions import Omission
 
 CAPACITY = "(capacity)"
 OTHERS = "(other schedulers)"
-"""These two stand beside the queues in `History.changes`. No queue can have such a name."""
+"""These two stand beside the queues in `Recording.changes`. No queue can have such a name."""
 
 
 class Step(NamedTuple):
@@ -93,7 +93,7 @@ class Series(NamedTuple):
 
 
 @dataclass(slots=True)
-class History:
+class Recording:
     start: float
     end: float
     works: list[Work] = field(default_factory=list)
