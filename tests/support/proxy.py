@@ -122,7 +122,11 @@ class FaultProxy:
         self._user.run(abort())
 
     def expire(self, resource):
-        """The next watch asks for a version so old that the server itself answers 410 Gone."""
+        """The next watch asks for a version so old that it ends with 410 Gone.
+
+        A young server may still have every event. It would play them all again, so then the proxy
+        says Gone for it.
+        """
         self._expired.add(resource)
 
     def rotate_token(self):
@@ -176,7 +180,7 @@ class FaultProxy:
                 raise ConnectionResetError
         credentials = await self._user.client.credentials()
         url = URL(credentials.server + request.raw_path, encoded=True)
-        if call.verb == "watch" and call.resource in self._expired:
+        if is_expired := call.verb == "watch" and call.resource in self._expired:
             self._expired.remove(call.resource)
             url = url.update_query(resourceVersion="1")
         headers = {name: request.headers[name] for name in _PASSED if name in request.headers}
@@ -193,6 +197,10 @@ class FaultProxy:
             headers = {name: reply.headers[name] for name in _PASSED if name in reply.headers}
             response = web.StreamResponse(status=reply.status, headers=headers)
             await response.prepare(request)
+            if is_expired and reply.ok:
+                line = await reply.content.readline()
+                await response.write(line if line.startswith(b'{"type":"ERROR"') else _GONE)
+                return response
             async for chunk in reply.content.iter_any():
                 await self._wait_for_passage(request, call)
                 await response.write(chunk)
@@ -205,6 +213,7 @@ class FaultProxy:
 
 
 _PASSED = ("Accept", "Content-Type", "Retry-After", "User-Agent")
+_GONE = b'{"type":"ERROR","object":{"kind":"Status","metadata":{},"reason":"Expired","code":410}}\n'
 
 
 def _striking(rules, call):
