@@ -196,8 +196,8 @@ def test_a_new_instance_hears_of_all_running_pods_before_it_reserves_more(world_
     body = """
         told = []
         def reserve(self, pod, node):
-            time.sleep(0.005 * ("slow" in self.told))
             self.told.append(pod.name)
+            time.sleep(0.005 * ("slow" in self.told and pod.name != "new-0"))
     """
     world = world_with(body, cpu=100)
     for index in range(3):

@@ -22,7 +22,7 @@ def seconds_in(text: str) -> float:
     except ValueError:
         seconds = -1
     if seconds < 0:
-        raise typer.BadParameter(f"{text[:64]!r} is not a duration: write it like 90m, 12h or 7d")
+        raise typer.BadParameter(f"{text[:64]!r} is not a duration: write it like 90s, 12h or 7d")
     return (int(weeks or 0) * 7 + int(days or 0)) * 86400 + seconds
 
 
