@@ -156,7 +156,7 @@ class Driver(Effects):
 
 
 def measure(size):
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(20_000, 20, 50)
     driver, process = Driver(size), psutil.Process()
     began, memory_before = time.process_time(), process.memory_info().rss
     driver.load()

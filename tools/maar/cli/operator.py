@@ -63,7 +63,7 @@ def operator(
 ) -> None:
     """Run the controllers, and the scheduler as a subprocess."""
     # Modules and caches are many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(20_000, 20, 50)
     from maar.kube.logs import DEFAULT_VERBOSITY, configure_logging
     from maar.operator.kopf_import import import_kopf
     from maar.operator.supervisor import Supervisor

@@ -77,7 +77,8 @@ def scheduler(
 ) -> None:
     """Run the scheduler alone. It needs only the CRDs and an open Queue."""
     # Modules and caches are many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(200_000, 20, 20)
+    # With a higher first threshold, searches for victims leave tens of MiB of garbage about.
+    gc.set_threshold(20_000, 20, 50)
     from maar.kube.process import run_until_signalled
     from maar.scheduler.main import Options, run
 
