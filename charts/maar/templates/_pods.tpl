@@ -124,7 +124,8 @@ terminationMessagePolicy: FallbackToLogsOnError
 startupProbe:
   httpGet: {{ merge (dict "path" "/healthz") $health | toJson }}
   periodSeconds: 2
-  failureThreshold: 60
+  # Five minutes: with a small CPU request on a busy node, the imports alone can take two.
+  failureThreshold: 150
 livenessProbe:
   httpGet: {{ merge (dict "path" "/healthz") $health | toJson }}
   timeoutSeconds: 10
