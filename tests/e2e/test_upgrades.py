@@ -2,6 +2,8 @@
 
 import pytest
 
+from maar.api import kinds
+from tests.e2e.release import NAMESPACE
 from tests.e2e.workloads import UNTIL_TOLD, RealJob, shell_task
 from tests.support.waiting import wait_until
 
@@ -26,9 +28,11 @@ def check_undisturbed(kube, namespace):
     return check
 
 
-def test_an_upgrade_and_a_rollback_restart_no_job(release, check_undisturbed):
+def test_an_upgrade_and_a_rollback_restart_no_job(kube, release, check_undisturbed):
     def names():
-        return {pod["metadata"]["name"] for pod in release.pods()}
+        """With those that are still stopping: the node has no room for a third set."""
+        pods = kube.list(kinds.POD, NAMESPACE, fieldSelector="status.phase=Running")
+        return {pod["metadata"]["name"] for pod in pods}
 
     for step in (lambda: release.upgrade("--set=verbosity=3"), release.roll_back):
         before = names()

@@ -263,5 +263,6 @@ def test_the_history_has_one_restricted_pod_and_a_claim_for_sqlite_only(kube, va
     claims = (each.get("persistentVolumeClaim") for each in spec["volumes"])
     assert next((each["claimName"] for each in claims if each), None) == claim
     assert (("PersistentVolumeClaim", "x-history") in rendered) == (claim == "x-history")
-    assert rendered["Deployment", "x-history"]["spec"]["strategy"] == {"type": "Recreate"}
+    for name in ("x-history", "x-explainer"):
+        assert rendered["Deployment", name]["spec"]["strategy"] == {"type": "Recreate"}
     assert spec["securityContext"]["fsGroup"] == 65532

@@ -13,6 +13,9 @@ spec:
     {{- if eq (last .) "history" }}
     # The old pod holds the volume, and the new one may change the database's schema.
     type: Recreate
+    {{- else if eq (last .) "explainer" }}
+    # Queries can wait. On full nodes, one more pod of this priority would preempt somebody's work.
+    type: Recreate
     {{- else if (get $.Values (last .)).hostNetwork }}
     # The old pod holds its node's ports, and there may be no other node for the new one.
     rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
