@@ -30,6 +30,7 @@ class Floor:
         self._client = client
         self._free = {}
         """CPU, of the nodes that have some."""
+        self._any_node = None
         self._nodes = {}
         self._minimums = {}
         self._arriving = defaultdict(list)
@@ -58,6 +59,7 @@ class Floor:
             await self._statuses.run(self._write_status, workers=8)
 
     def _on_node(self, _, node):
+        self._any_node = kinds.key_of(node)
         self._free[kinds.key_of(node)] = amounts_of(node["status"]["allocatable"])["cpu"]
 
     def _on_group(self, old, group):
@@ -91,7 +93,8 @@ class Floor:
         """A workload's pods ask for the same CPU, which divides a node's."""
         while self._complete and self._has_room(self._complete[0]):
             for pod in self._complete.popleft():
-                node = self._nodes[kinds.key_of(pod)] = next(iter(self._free))
+                # A pod that asks for nothing also fits a full cluster.
+                node = self._nodes[kinds.key_of(pod)] = next(iter(self._free), self._any_node)
                 self._charge(node, _cpu(pod))
                 self._traffic.note(1)
                 self._binds.put_nowait((pod, node))
