@@ -82,7 +82,9 @@ class Floor:
 
     def _check_complete(self, group):
         if len(self._arriving[group]) == self._minimums.get(group):
-            self._complete.append(self._arriving.pop(group))
+            pods = self._arriving.pop(group)
+            # A pod that asks for nothing passes the line, and fits even a full cluster.
+            (self._complete.append if _cpu(pods[0]) else self._complete.appendleft)(pods)
             asyncio.get_running_loop().call_soon(self._place)
 
     def _charge(self, node, cpu):
@@ -93,7 +95,6 @@ class Floor:
         """A workload's pods ask for the same CPU, which divides a node's."""
         while self._complete and self._has_room(self._complete[0]):
             for pod in self._complete.popleft():
-                # A pod that asks for nothing also fits a full cluster.
                 node = self._nodes[kinds.key_of(pod)] = next(iter(self._free), self._any_node)
                 self._charge(node, _cpu(pod))
                 self._traffic.note(1)
