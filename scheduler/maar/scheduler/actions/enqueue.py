@@ -112,9 +112,8 @@ def vote_on(cache: Cache, framework: Framework, gang: Gang, need: Amounts) -> Di
     for tier in framework.enqueueables:
         votes = [plugin.job_enqueueable(gang, need) for plugin in tier]
         if refusal := next((vote for vote in votes if isinstance(vote, Diagnosis)), None):
-            if (
-                starving_at := framework.starving_at(gang)
-            ) > cache.now and starving_at != refusal.retry_at:
+            starving_at = framework.starving_at(gang)
+            if starving_at > cache.now and starving_at != refusal.retry_at:
                 return replace(refusal, retry_at=starving_at)
             return refusal
         if any(votes):
