@@ -39,8 +39,10 @@ def _or_not_quick() -> Iterator[None]:
 class QuickClient:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         path = kubeconfig or os.environ.get("KUBECONFIG")
+        # Behind a proxy the other client takes over, and would run the login command again.
+        run_plugin = None if _has_proxy() else _log_in
         with _or_not_quick():
-            self._connect(read_plain_kubeconfig(path, context, run_plugin=_log_in))
+            self._connect(read_plain_kubeconfig(path, context, run_plugin=run_plugin))
 
     def close(self) -> None:
         self._connection.close()
@@ -69,9 +71,7 @@ class QuickClient:
 
     def _connect(self, login: Login) -> None:
         server = urlsplit(login.server)
-        may_be_proxied = server.hostname != "127.0.0.1" and any(
-            map(os.environ.get, ("HTTPS_PROXY", "https_proxy"))
-        )
+        may_be_proxied = server.hostname != "127.0.0.1" and _has_proxy()
         if may_be_proxied or not server.hostname:
             raise NotQuickError
         self.namespace = login.namespace
@@ -93,6 +93,10 @@ class QuickClient:
             raise NotQuickError
         reply: Object = json.load(response)
         return reply
+
+
+def _has_proxy() -> bool:
+    return any(map(os.environ.get, ("HTTPS_PROXY", "https_proxy")))
 
 
 def _log_in(plugin: Object) -> str:
