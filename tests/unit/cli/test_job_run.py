@@ -108,7 +108,7 @@ def test_each_flag_reaches_its_field():
         ("--memory 512m", "give a unit"),
         ("--memory 16GB", "not a quantity"),
         ("--cpu -1", "negative"),
-        ("--time-limit 2y", "write it like 90m"),
+        ("--time-limit 2y", "write it like 90s"),
         ("--time-limit 99999w", "too long"),
         ("--time-limit 0", "1s or more"),
         ("--replicas 0", "--replicas"),
