@@ -19,6 +19,8 @@ _LONGEST_RACE_SECONDS = 1800
 _READS = ("GET", "LIST", "WATCH")
 _WRITTEN = ("pods", "events", "podgroups", "queues", "jobs", "podtemplates", "schedulerconfigs")
 _QUIET_SECONDS = 3
+_LEASES = 3
+"""The operator's, the scheduler's and the API server's. They can be renewed in step for ever."""
 
 
 class Binds:
@@ -102,9 +104,8 @@ def await_last_write(kube):
     version = int(_version(kube))
     while time.monotonic() < last + _QUIET_SECONDS:
         time.sleep(0.1)
-        # A lone write is a Lease's renewal.
         before, version = version, int(_version(kube))
-        if version > before + 1:
+        if version > before + _LEASES:
             last = time.monotonic()
     return last - began
 
