@@ -130,9 +130,10 @@ history:
     existingSecret: ""
     key: url
 
-# For all the Deployments. Without a high priority, the jobs could crowd out their scheduler.
-# The chart adds a ResourceQuota for the class, which GKE asks for.
-priorityClassName: system-cluster-critical
+# For all the Deployments. The chart makes this class, whose pods go first but preempt nothing.
+# With system-cluster-critical they preempt jobs on full nodes, and the chart adds the
+# ResourceQuota that GKE asks for.
+priorityClassName: maar-critical
 nodeSelector: {}
 affinity: {}
 tolerations: []

@@ -118,7 +118,7 @@ annotations:
   volcano.sh/hierarchy: Its path for [hierarchical DRF](hierarchical-drf.md).
   volcano.sh/hierarchy-weights: The weight of each step of that path.
   maar.dev/allowed-namespaces: The namespaces that may use the queue and those below it, separated by commas. Absent, all may. An empty list allows none.
-  maar.dev/allowed-priority-classes: The PriorityClasses that its gangs and pods may name. They may always name none. Absent, all are allowed, but the `system-` classes only in `kube-system`.
+  maar.dev/allowed-priority-classes: The PriorityClasses that its gangs and pods may name. They may always name none. Absent, all are allowed, but the `system-` classes and `maar-critical` only in `kube-system`.
   maar.dev/allow-unpreemptable-borrowing: If `"false"`, other queues [reclaim](scheduling.md#protections) what it uses beyond its share, whatever its tenants say. The default is `"true"`.
   maar.dev/default-time-limit: The [time limit](../time-limits.md) of gangs that state none, here and in the queues below.
   maar.dev/max-time-limit: The longest time limit that they may have.

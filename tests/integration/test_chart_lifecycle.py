@@ -25,7 +25,7 @@ NEW_HOOK = "validate.schedulerconfigs.maar.dev"
 LABELLED = (
     "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,services,configmaps,"
     "deployments,poddisruptionbudgets,flowschemas,validatingadmissionpolicies,"
-    "validatingadmissionpolicybindings"
+    "validatingadmissionpolicybindings,priorityclasses"
 )
 
 

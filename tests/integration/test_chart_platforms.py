@@ -38,7 +38,8 @@ class LimitedAsGke(ControlPlane):
 @pytest.fixture(scope="module")
 def kube(tools, tmp_path_factory):
     with LimitedAsGke(tmp_path_factory.mktemp("gke"), tools, crds=False, controllers=True) as plane:
-        plane.kube.helm("install", "x", CHART, "-n", "y", "--create-namespace")
+        critical = "--set=priorityClassName=system-cluster-critical"
+        plane.kube.helm("install", "x", CHART, "-n", "y", "--create-namespace", critical)
         yield plane.kube
 
 
@@ -52,8 +53,18 @@ def test_the_pods_are_admitted_where_system_classes_need_a_quota(kube):
         kube.create(kinds.POD, elsewhere)
 
 
-def test_without_a_priority_class_there_is_no_quota(kube):
-    assert "ResourceQuota" not in {kind for kind, _ in render(kube, priorityClassName="")}
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [
+        ("maar-critical", {"PriorityClass"}),
+        ("system-node-critical", {"ResourceQuota"}),
+        ("own", set()),
+        ("", set()),
+    ],
+)
+def test_the_chart_adds_only_what_its_priority_class_needs(kube, name, added):
+    rendered = {kind for kind, _ in render(kube, priorityClassName=name)}
+    assert rendered & {"PriorityClass", "ResourceQuota"} == added
 
 
 @pytest.mark.parametrize(
@@ -86,7 +97,7 @@ def test_on_the_hosts_network_a_pod_claims_its_ports_and_makes_way_for_its_succe
         selector = "app.kubernetes.io/component=webhook"
         return [pod["spec"] for pod in kube.list(kinds.POD, "y", labelSelector=selector)]
 
-    kube.helm("upgrade", "x", CHART, "-n", "y", "--set=webhook.hostNetwork=true")
+    kube.helm("upgrade", "x", CHART, "-n", "y", "--reset-then-reuse-values", "--set=webhook.hostNetwork=true")
     spec = wait_until(lambda: next((each for each in webhooks() if "hostNetwork" in each), None))
     # No pod becomes ready here, so the rollout rests after its first step.
     assert sorted("hostNetwork" in each for each in webhooks()) == [False, True]

@@ -14,7 +14,7 @@ spec:
     # The old pod holds the volume, and the new one may change the database's schema.
     type: Recreate
     {{- else if eq (last .) "explainer" }}
-    # Queries can wait. On full nodes, one more pod of this priority would preempt somebody's work.
+    # Queries can wait, and full nodes have no room for one more pod.
     type: Recreate
     {{- else if (get $.Values (last .)).hostNetwork }}
     # The old pod holds its node's ports, and there may be no other node for the new one.

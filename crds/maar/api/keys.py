@@ -154,7 +154,7 @@ ALLOWED_NAMESPACES = "maar.dev/allowed-namespaces"
 """The namespaces that may use the queue and those below it, separated by commas."""
 
 ALLOWED_PRIORITY_CLASSES = "maar.dev/allowed-priority-classes"
-"""Likewise. Absent, all may be used but the `system-` ones."""
+"""Likewise. Absent, all may be used but the `system-` ones and Maar's own."""
 
 DEFAULT_TIME_LIMIT = "maar.dev/default-time-limit"
 MAX_TIME_LIMIT = "maar.dev/max-time-limit"

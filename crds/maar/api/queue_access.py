@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from maar.api import keys
 from maar.api.queue import Queue
 
-_SYSTEM_PREFIX = "system-"
+_MAARS_CLASS = "maar-critical"
+"""The chart makes it, for Maar's own pods."""
 _SYSTEM_NAMESPACE = "kube-system"
 
 
@@ -14,12 +15,16 @@ def closed_to_namespace(path: Sequence[Queue], namespace: str) -> Queue | None:
     return _first_without(path, keys.ALLOWED_NAMESPACES, namespace)
 
 
+def is_system_class(name: str) -> bool:
+    return name.startswith("system-") or name == _MAARS_CLASS
+
+
 def closed_to_priority_class(path: Sequence[Queue], name: str, namespace: str) -> Queue | None:
     """The queue that would have to list the class. Work that names none is always allowed."""
     if not (name and path):
         return None
     is_listed = any(keys.ALLOWED_PRIORITY_CLASSES in each.metadata.annotations for each in path)
-    if name.startswith(_SYSTEM_PREFIX) and not is_listed and namespace != _SYSTEM_NAMESPACE:
+    if is_system_class(name) and not is_listed and namespace != _SYSTEM_NAMESPACE:
         return path[0]
     return _first_without(path, keys.ALLOWED_PRIORITY_CLASSES, name)
 

@@ -63,8 +63,9 @@ def test_a_queue_and_its_parents_limit_priority_classes(admin, tenant):
     tenant.patch(kinds.POD_GROUP, f"{TEAM}/ranked", {"spec": {"minMember": 2}})
 
 
-def test_a_system_class_is_for_kube_system(admin, tenant):
-    critical = partial(job, "a", priorityClassName="system-node-critical")
+@pytest.mark.parametrize("name", ["system-node-critical", "maar-critical"])
+def test_a_system_class_is_for_kube_system(admin, tenant, name):
+    critical = partial(job, "a", priorityClassName=name)
     faults = refusal(tenant.create, kinds.JOB, critical(TEAM))
     assert_faults(faults, {"spec.priorityClassName": keys.ALLOWED_PRIORITY_CLASSES})
     admin.create(kinds.JOB, critical("kube-system"), dryRun="All")

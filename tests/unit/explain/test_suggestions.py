@@ -43,6 +43,7 @@ def test_a_suggestion_says_what_it_evicts():
     world = ExplainedWorld(node("a"), policy=PREEMPTING)
     world.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 5})
     world.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "system-node-critical"}, "value": 2})
+    world.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "maar-critical"}, "value": 2})
     world.gang("busy", 4, minimum=1)
     world.advance(1)
     world.submit("j", 2)

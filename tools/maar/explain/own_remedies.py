@@ -7,6 +7,7 @@ from functools import partial
 from maar.api import cards, kinds
 from maar.api.kinds import Object
 from maar.api.quantity import PODS, amount_of, amounts_of, format_amount, format_amounts
+from maar.api.queue_access import is_system_class
 from maar.api.selectors import tolerates
 from maar.explain.changes import Change, Patch, Remedy, fixed, is_sound, round_step
 from maar.explain.claim_remedies import ClaimRemedies
@@ -90,7 +91,7 @@ class OwnRemedies:
         higher = sorted(
             (body["value"], name)
             for name, body in classes
-            if body["value"] > self._gang.priority and not name.startswith("system-")
+            if body["value"] > self._gang.priority and not is_system_class(name)
         )
 
         def change(index: int) -> Change:
