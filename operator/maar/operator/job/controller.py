@@ -46,9 +46,9 @@ _COUNTERS_WAIT_SECONDS_A_NEW_JOB = 0.1
 _COUNTERS_LONGEST_WAIT_SECONDS = 15.0
 _JOB_TRUSTED_SECONDS = 5.0
 _POD_WRITES_IN_ALL = 32
-# About ten times what they add to a plan, so that however large a Job is and however fast its
+# Ten times or more what they add to a plan, so that however large a Job is and however fast its
 # pods change, planning it takes a bounded share of the process.
-_REST_SECONDS_A_POD = 20e-6
+_REST_SECONDS_A_POD = 50e-6
 _REST_SECONDS_A_TASK = 200e-6
 
 

@@ -104,6 +104,8 @@ def _subgroups_lacking(gang: Gang) -> str:
 
 
 def _too_varied(gang: Gang) -> str:
+    if len(gang.shapes) <= _MOST_SHAPES:
+        return ""
     if (count := len({pod.shape for pod in gang.waiting.values()})) <= _MOST_SHAPES:
         return ""
     return (

@@ -141,10 +141,10 @@ def count_pods(draft: StatusDraft, members: Collection[Member]) -> PodCounts:
                 counts.unwanted.append(member)
             continue
         each.taken.add(member.index)
-        is_cleared_away = member.finished and member.departing
-        of_this_attempt = member.version >= version or (adopted and not is_cleared_away)
-        current = of_this_attempt and member.name not in replaced
-        if member.finished:
+        finished = member.finished
+        is_adopted = adopted and not (finished and member.departing)
+        current = (member.version >= version or is_adopted) and member.name not in replaced
+        if finished:
             _count_finished(counts, each, member, current=current, active=active)
         elif not (active and current) or record.is_finished(member.task, member.index):
             counts.unwanted.append(member)

@@ -33,6 +33,10 @@ class Presence(Enum):
     """Deleted, and remembered until the Job's status has taken account of it."""
 
 
+_DELETED = (Presence.DELETING, Presence.GONE)
+_FINISHED = (SUCCEEDED, FAILED)
+
+
 class Member(Struct, frozen=True, gc=False, kw_only=True):
     name: str
     task: str
@@ -70,15 +74,15 @@ class Member(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def finished(self) -> bool:
-        return self.phase in (SUCCEEDED, FAILED)
+        return self.phase in _FINISHED
 
     @property
     def departing(self) -> bool:
-        return self.is_deleted or self.loss is not None
+        return self.presence in _DELETED or self.loss is not None
 
     @property
     def is_deleted(self) -> bool:
-        return self.presence in (Presence.DELETING, Presence.GONE)
+        return self.presence in _DELETED
 
 
 class KnownPods:
