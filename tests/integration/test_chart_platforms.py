@@ -97,7 +97,15 @@ def test_on_the_hosts_network_a_pod_claims_its_ports_and_makes_way_for_its_succe
         selector = "app.kubernetes.io/component=webhook"
         return [pod["spec"] for pod in kube.list(kinds.POD, "y", labelSelector=selector)]
 
-    kube.helm("upgrade", "x", CHART, "-n", "y", "--reset-then-reuse-values", "--set=webhook.hostNetwork=true")
+    kube.helm(
+        "upgrade",
+        "x",
+        CHART,
+        "-n",
+        "y",
+        "--reset-then-reuse-values",
+        "--set=webhook.hostNetwork=true",
+    )
     spec = wait_until(lambda: next((each for each in webhooks() if "hostNetwork" in each), None))
     # No pod becomes ready here, so the rollout rests after its first step.
     assert sorted("hostNetwork" in each for each in webhooks()) == [False, True]

@@ -119,3 +119,22 @@ def test_a_reservation_does_not_push_a_reclaim_onto_a_dearer_victim(size, priori
     world.advance(1)
     assert world.evicted() == ["cheap-0"]
     assert world.running("owner") == ["b"]
+
+
+@pytest.mark.parametrize("nodes", [[8, 1], [9]], ids=["on two nodes", "on one"])
+@pytest.mark.parametrize(
+    ("large_has_run", "victim"),
+    [
+        pytest.param(3000, "small-0", id="the younger would lose more GPU time"),
+        pytest.param(60, "large-0", id="it has only just begun"),
+    ],
+)
+def test_lost_work_counts_by_its_size(nodes, large_has_run, victim):
+    hosts = (node(f"n{gpus}", cpu=64, gpu=gpus) for gpus in nodes)
+    world = World(*hosts, policy=EVICTING)
+    world.gang("small", gpu=1, group=LOW, nodeSelector={"kubernetes.io/hostname": f"n{nodes[-1]}"})
+    world.advance(3600 - large_has_run)
+    world.gang("large", gpu=8, group=LOW)
+    world.advance(large_has_run)
+    world.gang("urgent", gpu=1, group=HIGH)
+    assert world.evicted() == [victim]

@@ -26,6 +26,7 @@ from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.framework.framework import Framework
 from maar.scheduler.framework.interfaces import Preemptable, VictimOrder
+from maar.scheduler.placement.members import price
 from maar.scheduler.plugins.priority import task_priority
 
 _BIND_SECONDS = 1
@@ -219,7 +220,7 @@ class Victims:
     def cost(self, bundles: Collection[Bundle]) -> tuple[Any, ...]:
         """Lower is cheaper: priority, plugins' prices, whole gangs, pods, and the work lost."""
         # Last comes the order within a gang, so that a driver outlasts its executors.
-        now = self.cache.now
+        now, total = self.cache.now, self.cache.nodes.total
         return (
             max((cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
             sum(self._plugin_cost_of(each.pods) for each in bundles)
@@ -227,7 +228,7 @@ class Victims:
             else 0,
             any(bundle.is_whole or bundle.dependents for bundle in bundles),
             sum(len(bundle.pods) + len(bundle.dependents) for bundle in bundles),
-            sum(len(bundle.pods) * (now - bundle.gang.started_at) for bundle in bundles),
+            sum(price(each.amounts, total) * (now - each.gang.started_at) for each in bundles),
             sum(
                 self._dearness.get(pod, 0)
                 for each in bundles
