@@ -13,9 +13,9 @@ from maar.scheduler.cache.inventory import Inventory
 from maar.scheduler.devices.search import (
     MOST_STEPS,
     Choice,
+    DeviceSearch,
     Problem,
     Request,
-    Search,
     Takes,
     TooManySteps,
 )
@@ -86,7 +86,7 @@ class NodeProblem:
             orders.insert(0, _ordered(problem, budget.costs(self.counters).tolist()))
         for each in orders:
             try:
-                return Search(each, spare.copy()).next_pod()
+                return DeviceSearch(each, spare.copy()).next_pod()
             except TooManySteps:
                 # The usual order has just found a solution in time, for `answer`.
                 continue
@@ -94,7 +94,7 @@ class NodeProblem:
 
     def _count(self, spare: list[int]) -> Answer:
         steps = MOST_STEPS if self._answers.wasted < _MOST_WASTED_STEPS else _FEW_STEPS
-        search, slots, preference = Search(self._problem, spare, steps), 0, 0
+        search, slots, preference = DeviceSearch(self._problem, spare, steps), 0, 0
         try:
             while slots < _MOST_COPIES and (choices := search.next_pod()) is not None:
                 preference = preference if slots else -sum(each.alternative for each in choices)

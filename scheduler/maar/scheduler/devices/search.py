@@ -64,7 +64,7 @@ class TooManySteps(Exception):
     pass
 
 
-class Search:
+class DeviceSearch:
     def __init__(self, problem: Problem, spare: list[int], steps: int = MOST_STEPS) -> None:
         """What it finds is taken off `spare`."""
         self.wasted = 0
@@ -181,7 +181,7 @@ def _kinds(problem: Problem) -> dict[int, tuple[object, list[int]]]:
             for constraint, value in zip(each.constraints, option.values, strict=True)
         }
     )
-    traits: dict[int, list[object]] = {}
+    signatures: dict[int, list[object]] = {}
     counters: dict[int, dict[int, int]] = {}
     for place, alternative in enumerate(alternatives):
         for device, own, common, first, values, is_sole in alternative.options:
@@ -190,9 +190,11 @@ def _kinds(problem: Problem) -> dict[int, tuple[object, list[int]]]:
             # Values that one device alone has, such as UUIDs, are as good as each other.
             pairs = zip(alternative.constraints, values, strict=True)
             shared = [pair[1] if holders[pair] > 1 else None for pair in pairs]
-            traits.setdefault(device, []).append((place, *sizes, common, first, is_sole, *shared))
+            signatures.setdefault(device, []).append(
+                (place, *sizes, common, first, is_sole, *shared)
+            )
     numbers: dict[object, int] = {}
     return {
         device: (numbers.setdefault(tuple(each), len(numbers)), list(counters[device]))
-        for device, each in traits.items()
+        for device, each in signatures.items()
     }

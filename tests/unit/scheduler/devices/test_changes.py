@@ -5,7 +5,7 @@ import pytest
 from maar.api import kinds
 from maar.scheduler.devices.cel.selector import Selector
 from maar.scheduler.devices.claims.manager import Claims
-from maar.scheduler.devices.search import MOST_STEPS, Search
+from maar.scheduler.devices.search import MOST_STEPS, DeviceSearch
 from tests.support import devices
 from tests.support.devices import DRIVER, GPUS, DeviceWorld, device, exactly, resource_slice
 from tests.support.objects import GPU
@@ -157,7 +157,7 @@ def test_hard_searches_are_bounded_over_all_nodes_together(monkeypatch):
     for number in range(12):
         rows = [device(f"gpu-{n}", attributes={"row": n % 10}) for n in range(20 + number)]
         world.gpu_node(f"n{number}", rows)
-    searches = calls_of(monkeypatch, Search, "next_pod")
+    searches = calls_of(monkeypatch, DeviceSearch, "next_pod")
     rules = {"constraints": [{"distinctAttribute": f"{DRIVER}/row"}]}
     world.gang("g", **world.template("t", exactly(6), exactly(5), **rules))
     assert world.running("g") == []

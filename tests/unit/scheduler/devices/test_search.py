@@ -10,10 +10,10 @@ import pytest
 from maar.scheduler.devices.search import (
     Alternative,
     Choice,
+    DeviceSearch,
     Option,
     Problem,
     Request,
-    Search,
     TooManySteps,
 )
 
@@ -102,7 +102,7 @@ def test_each_pod_gets_the_first_solution_and_none_is_lost(seed):
     rng, outcomes = random.Random(seed), Counter()
     for _ in range(100):
         problem, spare = random_problem(rng)
-        search = Search(problem, spare)
+        search = DeviceSearch(problem, spare)
         for _ in range(3):
             expected = first_solution(problem, list(spare))
             assert (search.next_pod(), spare) == expected, problem
@@ -124,5 +124,5 @@ def test_a_step_among_many_options_counts_as_several():
             return super().__getitem__(at)
 
     with pytest.raises(TooManySteps):
-        Search(Problem((request,), (1,) * 124, (True,)), Spare([1] * 124)).next_pod()
+        DeviceSearch(Problem((request,), (1,) * 124, (True,)), Spare([1] * 124)).next_pod()
     assert len(looks) < 80_000

@@ -132,7 +132,7 @@ class Match:
         return f"{start}; it needs {count}, and a node has {most} that suit it at most{aside}"
 
     def _unselected(self, among: Mask, selection: Selection) -> str:
-        names = self.table.selectors.traits(selection.culprit)[0]
+        names = self.table.selectors.reads_and_work(selection.culprit)[0]
         values: dict[str, dict[str, None]] = {}
         for device in self.table.samples(names, among) if names else ():
             facts = device.facts(names)

@@ -46,10 +46,10 @@ class Selectors:
 
     def __init__(self) -> None:
         self.compiled = lru_cache(_CACHED_SELECTORS)(Selector)
-        self.traits = lru_cache(_KNOWN_SELECTORS)(self._traits)
+        self.reads_and_work = lru_cache(_KNOWN_SELECTORS)(self._reads_and_work)
         self._results: dict[tuple[str, bytes], bool | str] = {}
 
-    def _traits(self, expression: str) -> tuple[frozenset[str] | None, int]:
+    def _reads_and_work(self, expression: str) -> tuple[frozenset[str] | None, int]:
         """A selector's `reads` and `work`. With them, known results need no compiling."""
         selector = self.compiled(expression)
         return selector.reads, selector.work
@@ -170,7 +170,7 @@ class Table:
         passed, failed, error, culprit = among, np.zeros_like(among), "", ""
         work, most = 0, 0
         for expression in expressions if among.any() else ():
-            reads, cost = self.selectors.traits(expression)
+            reads, cost = self.selectors.reads_and_work(expression)
             codes, prints, samples = self._groups(reads)
             if len(prints) > _FEW_GROUPS and reads and (named := named_strings(expression)):
                 codes = _merged(codes, [self._strings(each).codes(named) for each in reads])
