@@ -1,6 +1,5 @@
 """The core alone on a full cluster, to show how its cost grows with the cluster and its work."""
 
-import gc
 import multiprocessing
 import time
 from collections import deque
@@ -16,6 +15,7 @@ from maar.api import keys, kinds
 from maar.api.podgroup import PodGroup
 from maar.api.queue import Queue
 from maar.api.views import Image, NodeView, PodView
+from maar.kube.garbage_collection import tune_for_component
 from maar.scheduler import decisions
 from maar.scheduler.effects import Effects
 from maar.scheduler.scheduler import Scheduler
@@ -156,7 +156,7 @@ class Driver(Effects):
 
 
 def measure(size):
-    gc.set_threshold(20_000, 20, 50)
+    tune_for_component()
     driver, process = Driver(size), psutil.Process()
     began, memory_before = time.process_time(), process.memory_info().rss
     driver.load()

@@ -1,6 +1,5 @@
 """`maar operator`."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from maar.api.keys import SCHEDULER_NAME
 from maar.cli import options
 from maar.cli.goflags import GoFlags
+from maar.kube.garbage_collection import tune_for_component
 
 app = typer.Typer()
 
@@ -62,8 +62,7 @@ def operator(
     ] = "",
 ) -> None:
     """Run the controllers, and the scheduler as a subprocess."""
-    # Modules and caches are many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(20_000, 20, 50)
+    tune_for_component()
     from maar.kube.logs import DEFAULT_VERBOSITY, configure_logging
     from maar.operator.kopf_import import import_kopf
     from maar.operator.supervisor import Supervisor

@@ -1,6 +1,5 @@
 """`maar scheduler`."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from maar.api.keys import SCHEDULER_NAME
 from maar.cli import options
 from maar.cli.goflags import GoFlags
+from maar.kube.garbage_collection import tune_for_component
 
 app = typer.Typer()
 
@@ -76,9 +76,7 @@ def scheduler(
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
 ) -> None:
     """Run the scheduler alone. It needs only the CRDs and an open Queue."""
-    # Modules and caches are many long-lived objects, which the default would walk again and again.
-    # With a higher first threshold, searches for victims leave tens of MiB of garbage about.
-    gc.set_threshold(20_000, 20, 50)
+    tune_for_component()
     from maar.kube.process import run_until_signalled
     from maar.scheduler.main import Options, run
 

@@ -1,6 +1,5 @@
 """`maar ui`."""
 
-import gc
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ import typer
 from maar.api.keys import SCHEDULER_NAME
 from maar.cli import options
 from maar.cli.connection import Context, Kubeconfig, Namespace, fail, run
+from maar.kube.garbage_collection import tune_for_snapshots
 
 if TYPE_CHECKING:
     from maar.kube.client import Client
@@ -61,8 +61,7 @@ def ui(
         with suppress(asyncio.CancelledError):
             await serving
 
-    # A cluster is many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(200_000, 20, 20)
+    tune_for_snapshots()
     with listener, held, suppress(KeyboardInterrupt):
         run(serve, kubeconfig, context, namespace)
 

@@ -1,6 +1,5 @@
 """`maar simulate`, `maar snapshot` and `maar config preview`."""
 
-import gc
 import json
 import math
 import sys
@@ -19,6 +18,7 @@ from maar.cli import connection, options
 from maar.cli.periods import seconds_in
 from maar.cli.settings import config
 from maar.frontend.text import printable
+from maar.kube.garbage_collection import tune_for_snapshots
 
 if TYPE_CHECKING:
     from maar.simulate.inputs.manifests import Manifests
@@ -81,8 +81,7 @@ def simulate(
     seconds = math.inf if until is None else seconds_of("--until", until)
     if html and not html.absolute().parent.is_dir():
         connection.fail(f"--html: there is no directory {html.parent}")
-    # The manifests are many long-lived objects, which the default would walk again and again.
-    gc.set_threshold(200_000, 20, 20)
+    tune_for_snapshots()
     if history_until and not history_since:
         raise typer.BadParameter("also give --history", param_hint="--history-until")
     if not (files or history_since):

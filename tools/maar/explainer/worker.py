@@ -23,6 +23,7 @@ from maar.api.kinds import Object, key_of, object_key
 from maar.explain.answer import explain_by_steps
 from maar.explain.idle import idle_gpus
 from maar.kube.client import Client, connect
+from maar.kube.garbage_collection import tune_for_snapshots
 from maar.kube.logs import LogFormat, configure_logging
 from maar.snapshot.reading import read_snapshot
 from maar.snapshot.snapshot import Snapshot
@@ -118,5 +119,5 @@ async def _serve(
 if __name__ == "__main__":
     os.nice(_NICENESS)
     gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
+    tune_for_snapshots()
     uvloop.run(_serve(**json.loads(sys.argv[1])))
