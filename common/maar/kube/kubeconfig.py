@@ -26,9 +26,15 @@ class _Impersonation(msgspec.Struct):
 
 class _Files(kube_config.KubeConfigMerger):  # type: ignore[misc]
     def load_config(self, path: str) -> None:
-        """kubectl passes over an empty file. The library refuses it."""
-        if yaml.load(Path(path).read_bytes(), yaml.CSafeLoader) is not None:
-            super().load_config(path)
+        """The library's refuses what kubectl takes: an empty file, UTF-16, and tabs in JSON."""
+        if (config := yaml.load(Path(path).read_bytes(), yaml.CSafeLoader)) is None:
+            return
+        lists: Object = {"clusters": [], "contexts": [], "users": []}
+        if not self.config_files:
+            self.config_merged = kube_config.ConfigNode(path, config | lists, path)
+        for name in lists:
+            self._merge(name, config.get(name) or [], path)
+        self.config_files[path] = config
 
 
 def read_kubeconfig(paths: str | None, context: str) -> Login:
@@ -72,10 +78,11 @@ def _read(files: _Files, context: str) -> Login:
     loaded.host = ""  # Or a kubeconfig without a server would send its token to localhost.
     _log_in(loader, loaded)
     token = loaded.get_api_key_with_prefix("BearerToken")
-    pair = b"\n".join(map(_pem, (loaded.cert_file, loaded.key_file)))
+    certificate = _pem(loaded.cert_file)
+    key = _pem(loaded.key_file) if certificate else b""
     return Login(
         loaded.host,
-        TlsConfig(_pem(loaded.ssl_ca_cert), pair, bool(loaded.verify_ssl)),
+        TlsConfig(_pem(loaded.ssl_ca_cert), certificate, key, bool(loaded.verify_ssl)),
         (*([("Authorization", token.strip())] if token else ()), *impersonation),
         str(given.get("namespace") or "default"),
         context,

@@ -1,8 +1,9 @@
 """What a kubeconfig's context, or a pod's ServiceAccount, says of the API server and the user."""
 
 import ssl
-from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, NamedTuple
+
+from maar.kube.key_pair import load_key_pair
 
 if TYPE_CHECKING:
     from maar.kube.proxies import Proxy
@@ -16,7 +17,9 @@ Headers = tuple[tuple[str, str], ...]
 class TlsConfig(NamedTuple):
     authority: bytes = b""
     """PEM. Without one, the system's are trusted."""
-    certificate_and_key: bytes = b""
+    certificate: bytes = b""
+    key: bytes = b""
+    """Without a certificate it is ignored, as by kubectl."""
     verify: bool = True
 
     def context(self) -> ssl.SSLContext:
@@ -28,10 +31,8 @@ class TlsConfig(NamedTuple):
             tls.load_verify_locations(cadata=self.authority.decode("ascii", "ignore"))
         else:
             tls.load_default_certs()
-        if pair := self.certificate_and_key.strip():
-            with NamedTemporaryFile(buffering=0) as file:
-                file.write(pair)
-                tls.load_cert_chain(file.name)
+        if self.certificate:
+            load_key_pair(tls, self.certificate, self.key)
         if not self.verify:
             tls.check_hostname = False
             tls.verify_mode = ssl.CERT_NONE

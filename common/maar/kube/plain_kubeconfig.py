@@ -27,9 +27,9 @@ class NotPlainError(Exception):
 
 
 def read_plain_kubeconfig(
-    path: str | None, context: str | None, *, run_plugin: Callable[[Object], str] | None = None
+    path: str | None, context: str | None, *, run_plugin: Callable[[Object], Object] | None = None
 ) -> Login:
-    """`run_plugin` gets a token from an `exec` entry. Without it, such a user is not plain."""
+    """`run_plugin` gets the `status` from an `exec` entry. Without it, such a user is not plain."""
     path = os.path.abspath(os.path.expanduser(path or DEFAULT_KUBECONFIG))
     try:
         config, folder = yaml.load(_read(path), yaml.CSafeLoader), os.path.dirname(path)
@@ -40,9 +40,15 @@ def read_plain_kubeconfig(
         is_plain = cluster.keys() <= _CLUSTER_FIELDS and user.keys() <= _USER_FIELDS
         if not (is_plain and cluster["server"].startswith("https://")):
             raise NotPlainError
-        pair = b"\n".join(_pem(user, field, folder) for field in _CERTIFICATE)
-        tls = TlsConfig(_pem(cluster, _AUTHORITY, folder), pair)
-        token = user.get("token") or (run_plugin and plugin and run_plugin(plugin))
+        authority, token = _pem(cluster, _AUTHORITY, folder), user.get("token")
+        certificate, key = (_pem(user, field, folder) for field in _CERTIFICATE)
+        if run_plugin and plugin and not token:
+            status = run_plugin(plugin)
+            if pem := status.get("clientCertificateData"):
+                certificate, key = pem.encode(), status["clientKeyData"].encode()
+            if not ((token := status.get("token")) or pem):
+                raise NotPlainError
+        tls = TlsConfig(authority, certificate, key)
         headers = (("Authorization", f"Bearer {token.strip()}"),) if token else ()
     except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError):
         raise NotPlainError from None

@@ -1,7 +1,7 @@
 """Blocking reads with the standard library, for a command that must start as fast as kubectl.
 
-It knows a plain kubeconfig, and a login command that gives a token. Whatever else it meets, it
-raises NotQuickError, and leaves the case to `maar.kube.client`.
+It knows a plain kubeconfig, and a login command. Whatever else it meets, it raises NotQuickError,
+and leaves the case to `maar.kube.client`.
 """
 
 import json
@@ -99,7 +99,7 @@ def _has_proxy() -> bool:
     return any(map(os.environ.get, ("HTTPS_PROXY", "https_proxy")))
 
 
-def _log_in(plugin: Object) -> str:
+def _log_in(plugin: Object) -> Object:
     """Not with a plugin that needs the cluster's details, or is named by a relative path."""
     import subprocess
 
@@ -122,4 +122,4 @@ def _log_in(plugin: Object) -> str:
     )
     if result.returncode:
         raise NotQuickError
-    return str(json.loads(result.stdout)["status"]["token"])
+    return dict(json.loads(result.stdout)["status"])

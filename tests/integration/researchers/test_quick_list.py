@@ -1,13 +1,16 @@
 """The `maar job list` that imports little."""
 
 import json
+import os
 import subprocess
 import sys
+from base64 import b64decode
 
 import yaml
 
 from maar.cli import quick_list
 from tests.support.cli import printed, rows_in
+from tests.support.forward_proxy import forward_proxy
 from tests.support.objects import GPU
 from tests.support.waiting import wait_until
 
@@ -41,6 +44,39 @@ def test_the_quick_list_prints_the_same_table_or_nothing(cluster, namespace, me,
         config["users"][0]["user"] = user
         (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
         assert quick_list.list_jobs(["job", "list", "-A", f"--kubeconfig={path}"]) == is_quick
+
+
+def list_with_login(config, status, folder, **environment):
+    """Returns the result, and how often the login command ran."""
+    version, runs, path = "client.authentication.k8s.io/v1", folder / "runs", folder / "kubeconfig"
+    reply = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    script = ["-c", 'echo ran >> "$0"; printf %s "$1"', str(runs), reply]
+    config["users"][0]["user"] = {"exec": {"apiVersion": version, "command": "sh", "args": script}}
+    path.write_text(yaml.safe_dump(config))
+    command = [sys.executable, "-m", "maar.cli", "job", "list", f"--kubeconfig={path}"]
+    others = {k: v for k, v in os.environ.items() if not k.upper().endswith("_PROXY")}
+    result = subprocess.run(command, env=others | environment, capture_output=True, text=True)
+    return result, len(runs.read_text().split())
+
+
+def test_a_login_command_that_gives_a_certificate_runs_once(cluster, tmp_path):
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    user = config["users"][0]["user"]
+    status = {
+        f"client{part.title()}Data": b64decode(user[f"client-{part}-data"]).decode()
+        for part in ("certificate", "key")
+    }
+    result, runs = list_with_login(config, status, tmp_path)
+    assert (result.returncode, runs) == (0, 1), result.stderr
+
+
+def test_a_login_command_runs_once_behind_a_proxy(cluster, tmp_path):
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    # Loopback is never proxied. The certificate lacks this name, so the call ends at the handshake.
+    config["clusters"][0]["cluster"]["server"] = "https://api.invalid:6443"
+    with forward_proxy(cluster, "http") as proxy:
+        _, runs = list_with_login(config, {"token": "hush"}, tmp_path, HTTPS_PROXY=proxy.url())
+    assert (set(proxy.asked), runs) == ({"api.invalid:6443"}, 1)
 
 
 def test_a_plain_list_imports_nothing_slow(me):

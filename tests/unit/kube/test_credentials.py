@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from base64 import b64decode
 
@@ -28,8 +29,12 @@ def load(tmp_path, content):
 
 @pytest.mark.parametrize(
     "content",
-    [KUBECONFIG, "\N{BYTE ORDER MARK}" + KUBECONFIG.replace("\n", "\r\n")],
-    ids=["plain", "saved on Windows"],
+    [
+        pytest.param(KUBECONFIG, id="plain"),
+        pytest.param("\N{BYTE ORDER MARK}" + KUBECONFIG.replace("\n", "\r\n"), id="from Notepad"),
+        pytest.param(KUBECONFIG.encode("utf-16"), id="from PowerShell"),
+        pytest.param(json.dumps(yaml.safe_load(KUBECONFIG), indent="\t"), id="JSON with tabs"),
+    ],
 )
 def test_a_kubeconfig_gives_the_server_and_a_token_that_is_never_shown(tmp_path, content):
     credentials = load(tmp_path, content)
@@ -61,7 +66,6 @@ BROKEN = {
     "a bare token": "hush",
     "a list": "- hush",
     "not YAML": KUBECONFIG.replace("hush}", "hush"),
-    "UTF-16": KUBECONFIG.encode("utf-16"),
     "an unknown context": KUBECONFIG.replace("current-context: one", "current-context: two"),
     "no server": KUBECONFIG.replace("server: ", "sever: "),
     "a misshapen user": KUBECONFIG.replace("{token: hush}", "5"),
@@ -161,6 +165,22 @@ def test_a_plain_kubeconfig_is_read_as_the_library_reads_it(tmp_path, has_token,
     assert login == read_kubeconfig(str(path), "")
     assert login.tls.authority == authority.certificate
     assert "hush" not in repr(login)
+
+
+def test_a_kubeconfig_may_be_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        pipe.write(KUBECONFIG)
+    with os.fdopen(reading):
+        assert load_credentials(f"/dev/fd/{reading}").server == "https://127.0.0.1:1"
+
+
+@pytest.mark.parametrize("extra", [{}, {"as": "bo"}], ids=["plain", "through the library"])
+def test_a_key_without_a_certificate_is_ignored(tmp_path, extra):
+    authority = Authority()
+    user = {"token": "hush", "client-key-data": authority.user("ann", [])["client-key-data"]}
+    credentials = load(tmp_path, authority.kubeconfig("https://127.0.0.1:1", user | extra))
+    assert credentials.headers[0] == ("Authorization", "Bearer hush")
 
 
 def test_an_empty_authority_does_not_trust_the_systems(tmp_path):

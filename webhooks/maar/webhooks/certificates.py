@@ -9,7 +9,6 @@ and then its key is dropped.
 
 import ipaddress
 import ssl
-import tempfile
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
@@ -28,6 +27,8 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from maar.kube.key_pair import load_key_pair
 
 LIFE = timedelta(days=365)
 SETTLE_SECONDS = 10
@@ -56,10 +57,7 @@ class KeyPair:
         return cls(certificate, _key_pem(key), tuple(intermediates))
 
     def load_into(self, tls: ssl.SSLContext) -> None:
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(self.certificate_pem + self.key_pem)
-            file.flush()
-            tls.load_cert_chain(file.name)
+        load_key_pair(tls, self.certificate_pem, self.key_pem)
 
     @property
     def certificate_pem(self) -> bytes:

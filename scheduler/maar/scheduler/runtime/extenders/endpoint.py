@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import tempfile
 import time
 from collections.abc import Iterator
 
@@ -12,6 +11,7 @@ from maar.api.kinds import Object
 from maar.api.policy import Tier
 from maar.config.extender import EXTENDER_PLUGIN, VolcanoExtender
 from maar.kube.allowlist import LARGEST_REPLY_BYTES, AllowListClient, ExternalCallError, Reply
+from maar.kube.key_pair import load_key_pair
 
 _CALLS_AT_ONCE = 16
 _TLS_REREAD_SECONDS = 10
@@ -106,11 +106,7 @@ def _context(config: Extender, pems: dict[str, bytes]) -> ssl.SSLContext | bool:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if "cert" in pems:
         try:
-            with tempfile.NamedTemporaryFile() as file:
-                file.write(pems["cert"] + b"\n" + pems["key"])
-                file.flush()
-                # Without a password, OpenSSL would ask the terminal for one.
-                context.load_cert_chain(file.name, password="")
+            load_key_pair(context, pems["cert"], pems["key"])
         except ssl.SSLError:
             raise ExternalCallError(
                 "the cert and key are not a matching pair in plain PEM"
