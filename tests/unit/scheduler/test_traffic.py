@@ -16,6 +16,7 @@ from tests.support.virtual_time import run_virtually
         pytest.param(100, 10, 0.02, id="between the binds of a trickle"),
         pytest.param(1000, 200, 5.25, id="soon after a burst"),
         pytest.param(20_000, 200, 30.3, id="now and then in an endless burst"),
+        pytest.param(5000, 49, 30.4, id="and in a trickle that is just too fast for one"),
     ],
 )
 def test_the_lull_comes(binds, per_second, lull_at):

@@ -23,7 +23,8 @@ class Traffic:
     def note(self, pods: int) -> None:
         now = self._clock()
         recent = self._recent(now)
-        if recent < _BUSY_PODS / 2:
+        # Below the slowest trickle that leaves no lull, or that one would never be interrupted.
+        if recent < _BUSY_PODS / 4:
             self._busy_since = now
         self._pods, self._noted_at = recent + pods, now
 
