@@ -11,6 +11,7 @@ from tests.support.actions import end_pod
 from tests.support.fair_share import annotated_queue, stored_usage
 from tests.support.lone_scheduler import Scene, start_scheduler
 from tests.support.objects import job, task, template
+from tests.support.proxy import FaultProxy
 from tests.support.queues import Queues
 from tests.support.simulating import maar
 from tests.support.waiting import stays, wait_until
@@ -45,6 +46,41 @@ def test_use_is_stored_rests_and_decides_the_order_after_a_restart(control_plane
         scene.wait_for({"b-newer": 1})
         scene.wait_for_reason("a-older")
         assert version() == rested
+        scheduler.stop()
+
+
+@pytest.mark.extended
+def test_a_record_of_use_yields_to_a_newer_record_and_to_no_other_write(control_plane):
+    kube = control_plane.kube
+    notes = {"bare": {}, "noted": {"a": "b"}, "garbled": {keys.USAGE: "<é>"}, "taken": {}}
+
+    def holding(name):
+        found = stored_usage(kube.get(kinds.QUEUE, name), time.time())
+        return found and found.holding.get("cpu")
+
+    def text(name):
+        return kube.get(kinds.QUEUE, name)["metadata"]["annotations"][keys.USAGE]
+
+    def annotate(name, annotations):
+        kube.patch(kinds.QUEUE, name, {"metadata": {"annotations": annotations}})
+
+    with Scene(kube) as scene, FaultProxy(control_plane) as proxy:
+        scene.nodes("n", cpu=8)
+        for name, annotations in notes.items():
+            scene.queue(name)
+            annotate(name, annotations)
+        scheduler = start_scheduler(control_plane, kubeconfig=proxy.kubeconfig)
+        wait_until(lambda: text("garbled").startswith("{"))
+
+        # On a busy queue, the scheduler's copy is often behind. Here it always is.
+        proxy.stall("watch", "queues")
+        for name in ("bare", "noted"):
+            kube.patch(kinds.QUEUE, name, {"status": {"pending": 1}}, subresource="status")
+        annotate("taken", {keys.USAGE: "a successor's"})
+        for name in ("taken", "bare", "noted"):
+            scene.gang(name, group={"queue": name})
+        wait_until(lambda: holding("bare") == holding("noted") == 1)
+        stays(lambda: text("taken") == "a successor's", seconds=1)
         scheduler.stop()
 
 

@@ -6,7 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 
 from maar.api import keys, kinds
-from maar.kube.errors import NotFoundError
+from maar.api import queue as api
+from maar.kube.client import JSON_PATCH
+from maar.kube.errors import InvalidError, NotFoundError
 from maar.kube.ratelimit import RateLimit
 from maar.kube.workqueue import WorkQueue
 from maar.scheduler.cache.queues import Queue
@@ -15,6 +17,8 @@ from maar.scheduler.runtime.context import Context
 _GATHER_SECONDS = 1
 # No watch tells of a jump of the clock.
 _LOOK_SECONDS = 30
+_ANNOTATIONS = "/metadata/annotations"
+_RECORD = f"{_ANNOTATIONS}/{keys.USAGE.replace('/', '~1')}"
 
 
 class UsageWriter:
@@ -65,12 +69,28 @@ class UsageWriter:
         accounting, now, revision = self._cache.accounting, time.time(), queue.account.revision
         accounting.advance(now)
         text = accounting.record(queue, now).encode()
-        # With the version, a leader that was frozen cannot overwrite its successor's record.
-        version = queue.resource.metadata.resource_version
-        metadata = {"resourceVersion": version, "annotations": {keys.USAGE: text}}
         try:
-            await self._context.client.patch(kinds.QUEUE, name, {"metadata": metadata})
+            await self._replace_record(queue.resource, text)
         except NotFoundError:
             return
         queue.account.stored, queue.account.stored_at = (revision, text), now
         self._work.add_after(name, _GATHER_SECONDS)
+
+    async def _replace_record(self, known: api.Queue, text: str) -> None:
+        """Only the known one, so that a leader that was frozen cannot overwrite its successor's.
+
+        The Queue's version would do too, but a busy queue's status changes that all the time.
+        """
+        client, metadata, annotations = self._context.client, known.metadata, {keys.USAGE: text}
+        path = _RECORD if metadata.annotations else _ANNOTATIONS
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
+            {"op": "test", "path": path, "value": metadata.annotations.get(keys.USAGE)},
+            {"op": "add", "path": path, "value": text if metadata.annotations else annotations},
+        ]
+        try:
+            await client.patch(kinds.QUEUE, known.key, patch, type=JSON_PATCH)
+        except InvalidError:
+            # A test compares escaped text, so it can also fail on a record that somebody edited.
+            change = {"resourceVersion": metadata.resource_version, "annotations": annotations}
+            await client.patch(kinds.QUEUE, known.key, {"metadata": change})
