@@ -191,7 +191,29 @@ spec:
   validations:
     - expression: size(object.metadata.?finalizers.orValue([])) == 0
       message: "metadata.finalizers: a query is short-lived, so leave them out"
-{{- range list "queries" "submitters" "pods" "cards" "commands" "workflows" }}
+---
+# Unlike a system class, this one needs no quota on any platform. Maar checks the pods that it places.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-priority
+  labels: {{- include "maar.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: names-maars-class
+      expression: object.spec.?priorityClassName.orValue('') == 'maar-critical'
+  validations:
+    - expression: >-
+        request.namespace in ['{{ .Release.Namespace }}', 'kube-system'] ||
+        (object.spec.schedulerName in {{ include "maar.schedulerNames" . }} &&
+        object.spec.?nodeName.orValue('') == '')
+      reason: Forbidden
+      message: "spec.priorityClassName: maar-critical is for Maar's own pods, so name another class"
+{{- range list "queries" "submitters" "pods" "cards" "commands" "workflows" "priority" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

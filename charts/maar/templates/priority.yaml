@@ -1,6 +1,6 @@
 {{- $class := .Values.priorityClassName | default "" }}
 {{- if eq $class "maar-critical" }}
-# Admission keeps tenants from this class, by its name.
+# The webhook, the scheduler and an admission policy keep tenants from this class, by its name.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

@@ -7,11 +7,12 @@ import pytest
 from maar.api import keys, kinds
 from maar.api.kinds import key_of
 from maar.kube.errors import ForbiddenError
+from maar.local.cluster import NAMESPACE
 from tests.support.admission import (
     assert_faults,
     refusal,
 )
-from tests.support.objects import job, pod_group, queue, task, template
+from tests.support.objects import job, pod, pod_group, queue, task, template
 from tests.support.tenant_admission import (
     OTHER,
     TEAM,
@@ -69,6 +70,18 @@ def test_a_system_class_is_for_kube_system(admin, tenant, name):
     faults = refusal(tenant.create, kinds.JOB, critical(TEAM))
     assert_faults(faults, {"spec.priorityClassName": keys.ALLOWED_PRIORITY_CLASSES})
     admin.create(kinds.JOB, critical("kube-system"), dryRun="All")
+
+
+@pytest.mark.parametrize(
+    "spec", [{"schedulerName": "default-scheduler"}, {"schedulerName": "volcano", "nodeName": "n"}]
+)
+def test_a_pod_that_maar_does_not_place_cannot_have_maars_class(admin, tenant, spec):
+    critical = partial(pod, "a", priorityClassName="maar-critical")
+    with pytest.raises(ForbiddenError, match="is for Maar's own pods"):
+        tenant.create(kinds.POD, critical(TEAM, **spec), dryRun="All")
+    tenant.create(kinds.POD, critical(TEAM, schedulerName="volcano"), dryRun="All")
+    for namespace in (NAMESPACE, "kube-system"):
+        admin.create(kinds.POD, critical(namespace, **spec), dryRun="All")
 
 
 @pytest.mark.parametrize(

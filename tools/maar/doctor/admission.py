@@ -31,6 +31,7 @@ _WITHOUT_POLICY = {
     "submitters": "a tenant can change who is recorded as a submitter while the webhook is down",
     "commands": "any tenant can open or close any queue",
     "workflows": "a user who may not create Jobs can have a CronJob or a JobFlow create them",
+    "priority": "a tenant's pod for another scheduler can take the priority of Maar's own",
 }
 _VOLCANOS_POLICIES = {f"{kind}-validation-policy" for kind in ("job", "pod", "podgroup", "queue")}
 _SOON = timedelta(days=7)
