@@ -1,6 +1,8 @@
 """Which changes are suggested, and how the search for them behaves."""
 
+from functools import partial
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import pytest
 
@@ -71,6 +73,14 @@ def test_the_fewest_nodes_behind_a_long_line_take_few_tries(monkeypatch):
     assert suggested(answer)["nodes"].changes[0].summary == 'add 21 nodes like "a" (4 cpu)'
 
 
+class Sized(NamedTuple):
+    """Stands for a Change."""
+
+    remedy: str
+    size: int
+    respec = None
+
+
 def answers(remedies, starts, *, is_behind_many=False, starts_with_slow_pods=None):
     def probe(changes, on_start):
         on_start()
@@ -102,14 +112,40 @@ def test_a_wrong_guess_changes_no_result(guess, least):
 
 @pytest.mark.parametrize(("least", "advised"), [(0, 171), (172, 201), (202, 299), (300, None)])
 def test_behind_many_gangs_the_sizes_to_prove_grow_from_what_was_in_use(least, advised):
-    remedy = Remedy(range(300), lambda size: size, lambda: 160)
+    remedy = Remedy(range(300), partial(Sized, "a"), lambda: 160)
     found = answers(
         [remedy],
         lambda changes: True,
         is_behind_many=True,
-        starts_with_slow_pods=lambda changes: changes[0] >= least,
+        starts_with_slow_pods=lambda changes: changes[0].size >= least,
     )
-    assert next(found, [None]) == [advised]
+    assert dict(next(found, ())).get("a") == advised
+
+
+@pytest.mark.parametrize(
+    ("prompt", "slow", "advised"),
+    [
+        pytest.param({"a": 3}, {"a": 7}, {"a": 7}, id="a larger size"),
+        pytest.param({"a": 3}, {"a": 3, "b": 2}, {"a": 3, "b": 2}, id="a second change"),
+        pytest.param(
+            {"a": 3, "b": 2},
+            {"a": 3, "b": 2, "c": 5},
+            {"a": 3, "b": 2, "c": 5},
+            id="a third change",
+        ),
+    ],
+)
+def test_behind_many_gangs_an_answer_is_found_where_slow_pods_need_more(prompt, slow, advised):
+    def meets(least, changes):
+        return all(dict(changes).get(name, -1) >= size for name, size in least.items())
+
+    found = answers(
+        [Remedy(range(10), partial(Sized, name)) for name in "abc"],
+        partial(meets, prompt),
+        is_behind_many=True,
+        starts_with_slow_pods=partial(meets, slow),
+    )
+    assert [dict(changes) for changes in found] == [advised]
 
 
 @pytest.mark.parametrize(

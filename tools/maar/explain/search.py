@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from maar.explain.changes import Change, Edits, Remedy
@@ -17,6 +16,7 @@ _MARGINS = (1 / 16, 1 / 4, 1)
 
 _Setting: TypeAlias = dict[Remedy, int]
 """For each remedy, an index into its sizes."""
+_Test: TypeAlias = Callable[[_Setting], bool]
 
 
 class _Success(NamedTuple):
@@ -47,35 +47,43 @@ class RemedySearch:
     ) -> Iterator[tuple[list[Change], Outcome]]:
         """Each answer is proved, with prompt pods and with slow ones.
 
+        Behind many gangs it searches with prompt pods alone, and again with both if a proof fails.
         Only the first answer is given even if the limit kept it from being made smallest.
         """
-        for number, setting in enumerate(islice(self._settings(remedies), most)):
-            smaller = self._shrunk(setting)
-            if number and self.was_cut_short:
-                return
-            for each in smaller:
-                if outcome := self._proof(each):
-                    yield _changes(each), outcome
+        given = 0
+        for setting in self._settings(remedies):
+            for works in (self._works, self._works_with_slow_pods):
+                smaller = self._shrunk(setting, works) if works(setting) else []
+                if given and self.was_cut_short:
+                    return
+                if proved := next(((s, o) for s in smaller if (o := self._proof(s))), None):
+                    yield _changes(proved[0]), proved[1]
+                    given, self._most_effort = given + 1, _MOST_EFFORT_WITH_AN_ANSWER
                     break
-            self._most_effort = _MOST_EFFORT_WITH_AN_ANSWER
+            if given == most:
+                return
 
     def _proof(self, setting: _Setting) -> Outcome | None:
         """It does not count against the limit, which is for the search."""
-        replay, known = self._replay, self._known.get(frozenset(setting.items()))
+        replay, key = self._replay, frozenset(setting.items())
+        known = self._known.get(key)
         if known and known.is_proved:
             return known.outcome
         before = replay.effort
         outcome = replay.attempt(self._edits_for(_changes(setting)))
         self._effort_before += replay.effort - before
+        if outcome is None:
+            self._known[key] = None
+        elif known:
+            self._known[key] = known._replace(outcome=outcome, is_proved=True)
         return outcome
 
     def _settings(self, remedies: Sequence[Remedy]) -> Iterator[_Setting]:
-        rest = []
         for remedy in remedies:
             if self._works(setting := _utmost([remedy])):
                 yield setting
-            else:
-                rest.append(remedy)
+        # By now, a proof may have refuted one that seemed to work.
+        rest = [remedy for remedy in remedies if not self._works(_utmost([remedy]))]
         if len(remedies) - len(rest) >= _ENOUGH_SINGLES:
             return
         # Submitting again costs the place in line, so it can spoil what the others achieve.
@@ -93,17 +101,18 @@ class RemedySearch:
     def _pruned(self, setting: _Setting) -> _Setting:
         """Without the remedies that are not needed. The last are the first to go."""
         for remedy in reversed(list(setting)):
-            if self._works(fewer := {k: size for k, size in setting.items() if k is not remedy}):
+            fewer = {k: size for k, size in setting.items() if k is not remedy}
+            if self._works_with_slow_pods(fewer):
                 setting = fewer
         return setting
 
-    def _shrunk(self, setting: _Setting) -> list[_Setting]:
+    def _shrunk(self, setting: _Setting, works: _Test) -> list[_Setting]:
         success = self._try(setting)
         assert success
         estimated = success.in_use if success.is_behind_many else {}
         for remedy in [each for each in setting if each not in estimated]:
             guess = success.in_use.get(remedy, 0)
-            setting = setting | {remedy: self._least(setting, remedy, guess)}
+            setting = setting | {remedy: _least(setting, remedy, guess, works)}
         return self._estimates(setting, estimated)
 
     def _estimates(self, setting: _Setting, in_use: _Setting) -> list[_Setting]:
@@ -115,24 +124,11 @@ class RemedySearch:
         )
         return [dict(each) for each in dict.fromkeys(tuple(s.items()) for s in (*padded, setting))]
 
-    def _least(self, setting: _Setting, remedy: Remedy, guess: int) -> int:
-        """In growing steps away from the guess, since each try can move many pods."""
-
-        def works(index: int) -> bool:
-            return self._works(setting | {remedy: index})
-
-        low, high, step = 0, setting[remedy], 1
-        probe = min(guess, high)
-        while low <= probe <= high and low < high:
-            if works(probe):
-                high, probe = probe, probe - step
-            else:
-                low, probe = probe + 1, probe + step
-            step *= 2
-        return bisect_left(range(high), True, lo=low, key=works)
-
     def _works(self, setting: _Setting) -> bool:
         return bool(self._try(setting))
+
+    def _works_with_slow_pods(self, setting: _Setting) -> bool:
+        return self._works(setting) and bool(self._proof(setting))
 
     def _try(self, setting: _Setting) -> _Success | None:
         key, in_use = frozenset(setting.items()), {}
@@ -151,6 +147,23 @@ class RemedySearch:
             is_proved = not (is_behind_many and replay.has_raced)
             self._known[key] = outcome and _Success(outcome, in_use, is_behind_many, is_proved)
         return self._known.get(key)
+
+
+def _least(setting: _Setting, remedy: Remedy, guess: int, works: _Test) -> int:
+    """In growing steps away from the guess, since each try can move many pods."""
+
+    def is_enough(index: int) -> bool:
+        return works(setting | {remedy: index})
+
+    low, high, step = 0, setting[remedy], 1
+    probe = min(guess, high)
+    while low <= probe <= high and low < high:
+        if is_enough(probe):
+            high, probe = probe, probe - step
+        else:
+            low, probe = probe + 1, probe + step
+        step *= 2
+    return bisect_left(range(high), True, lo=low, key=is_enough)
 
 
 def _utmost(remedies: Sequence[Remedy]) -> _Setting:
