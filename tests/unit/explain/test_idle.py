@@ -229,6 +229,19 @@ def test_reclaim_is_suggested_if_it_would_start_the_job(queue, helps):
         assert world.running("j")
 
 
+def test_reclaim_is_suggested_for_a_resource_that_min_resources_leaves_out():
+    world = two_nodes()
+    world.configure(policy(swap={"proportion": "capacity"}))
+    world.queue("default", deserved={GPU: 4})
+    world.queue("other", deserved={GPU: 4})
+    world.gang("borrower", 8, minimum=1, gpu=1, group={"queue": "other"})
+    world.advance(1)
+    world.gang("j", gpu=2, group={"minResources": {"cpu": 1}})
+    world.run(*suggested(world.explain("podgroup/j"))["reclaim"].changes[0].commands)
+    world.advance(1)
+    assert world.running("j")
+
+
 def test_with_too_many_rivals_reclaim_is_only_a_note(monkeypatch):
     monkeypatch.setattr(reclaim, "_MOST_PODS_SEARCHED", 0)
     world = two_nodes()

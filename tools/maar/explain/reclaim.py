@@ -5,6 +5,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from maar.api import kinds
+from maar.api.quantity import PODS
 from maar.api.schedulerconfig import CONFIG_NAME
 from maar.explain.changes import Patch
 from maar.explain.findings import FOR_ROOM
@@ -13,6 +14,7 @@ from maar.explain.report import Advice, Explanation, Suggestion
 from maar.explain.subject import Subject
 from maar.explain.tenant import for_administrator
 from maar.scheduler.actions.preemption.prospects import may_reclaim
+from maar.scheduler.cache.gangs import Gang
 from maar.snapshot.snapshot import Snapshot
 
 _ACTION = "gangreclaim"
@@ -33,9 +35,7 @@ def with_reclaim(
     has_borrowers = any(each.charged is not gang.charged for each in cache.running)
     if not (is_off and has_borrowers and gang.diagnosis and gang.diagnosis.reason in FOR_ROOM):
         return answer
-    # Where it has no choice of pods and no NamespaceQueue, the shares alone can rule it out.
-    is_plain = gang.missing >= max(len(gang.waiting), 1) and not gang.charged.anchor
-    if is_plain and not may_reclaim(replay.scheduler.framework, gang, set(gang.next_need)):
+    if _is_plain(gang) and not may_reclaim(replay.scheduler.framework, gang, set(gang.next_need)):
         return answer
     spec = {"actions": ", ".join([*actions, _ACTION])}
     changed = dataclasses.replace(snapshot, settings=snapshot.settings | spec)
@@ -54,3 +54,10 @@ def with_reclaim(
     advice = Advice("reclaim", summary, (command,))
     found = Suggestion((for_administrator(advice) if tenant else advice,), False, *outcome)
     return replace(answer, suggestions=(*answer.suggestions, found))
+
+
+def _is_plain(gang: Gang) -> bool:
+    """If so, its queue's share alone can rule it out. minResources may leave a resource out."""
+    asked = {name for name, amount in gang.asked.items() if amount and name != PODS}
+    has_choice = gang.missing < max(len(gang.waiting), 1)
+    return not (has_choice or gang.charged.anchor) and asked <= gang.next_need.keys()
