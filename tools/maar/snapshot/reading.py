@@ -17,6 +17,8 @@ from maar.scheduler.plugins.hwameistor import HWAMEISTOR_CRD, HWAMEISTOR_KINDS
 from maar.snapshot.snapshot import KINDS, POLICY_SETTINGS, Snapshot, policy_of
 
 _NUMEROUS = (kinds.POD, kinds.NODE, kinds.POD_GROUP, kinds.JOB)
+# Each list at a time takes a connection, and most lists are cheaper than its TLS handshake.
+_LISTS_AT_ONCE = 6
 
 
 class _Metadata(TypedDict, total=False):
@@ -52,7 +54,13 @@ async def read_snapshot(
     hwameistor = await _list(client, kinds.CRD, fieldSelector=f"metadata.name={HWAMEISTOR_CRD}")
     skipped = {kinds.CRD, *(() if hwameistor else HWAMEISTOR_KINDS)}
     wanted = [kind for kind in (*KINDS, *also, kinds.SCHEDULER_CONFIG) if kind not in skipped]
-    lists = await asyncio.gather(*(_list(client, kind) for kind in wanted), return_exceptions=True)
+    slots = asyncio.Semaphore(_LISTS_AT_ONCE)
+
+    async def read(kind: Kind) -> dict[str, Object]:
+        async with slots:
+            return await _list(client, kind)
+
+    lists = await asyncio.gather(*map(read, wanted), return_exceptions=True)
     objects = {kinds.CRD: {key: {"metadata": crd["metadata"]} for key, crd in hwameistor.items()}}
     for kind, found in zip(wanted, lists, strict=True):
         if isinstance(found, BaseException):
