@@ -41,18 +41,19 @@ class RemedySearch:
         self._effort_before = replay.effort
         self._most_effort = _MOST_EFFORT
         self._known: dict[frozenset[tuple[Remedy, int]], _Success | None] = {}
+        self._tests = (self._works, self._works_with_slow_pods)
+        """Behind many gangs the first tries only prompt pods. The second follows a failed proof."""
 
     def find(
         self, remedies: Sequence[Remedy], *, most: int
     ) -> Iterator[tuple[list[Change], Outcome]]:
         """Each answer is proved, with prompt pods and with slow ones.
 
-        Behind many gangs it searches with prompt pods alone, and again with both if a proof fails.
         Only the first answer is given even if the limit kept it from being made smallest.
         """
         given = 0
         for setting in self._settings(remedies):
-            for works in (self._works, self._works_with_slow_pods):
+            for works in self._tests:
                 smaller = self._shrunk(setting, works) if works(setting) else []
                 if given and self.was_cut_short:
                     return
@@ -88,21 +89,22 @@ class RemedySearch:
             return
         # Submitting again costs the place in line, so it can spoil what the others achieve.
         in_place = [remedy for remedy in rest if not remedy.change(remedy.sizes[0]).respec]
-        found: list[set[Remedy]] = []
+        found: set[frozenset[Remedy]] = set()
         for some in (in_place, rest, rest[::-1]):
             if len(found) == _MOST_COMBINATIONS or self.is_rough:
                 return
-            if self._works(setting := _utmost(some)):
-                setting = self._pruned(setting)
-                if set(setting) not in found:
-                    found.append(set(setting))
+            for works in self._tests if self._works(_utmost(some)) else ():
+                setting = self._pruned(_utmost(some), works)
+                if frozenset(setting) not in found:
                     yield {k: setting[k] for k in rest if k in setting}
+                if self._works(setting):
+                    found.add(frozenset(setting))
+                    break
 
-    def _pruned(self, setting: _Setting) -> _Setting:
+    def _pruned(self, setting: _Setting, works: _Test) -> _Setting:
         """Without the remedies that are not needed. The last are the first to go."""
         for remedy in reversed(list(setting)):
-            fewer = {k: size for k, size in setting.items() if k is not remedy}
-            if self._works_with_slow_pods(fewer):
+            if works(fewer := {k: size for k, size in setting.items() if k is not remedy}):
                 setting = fewer
         return setting
 
