@@ -270,3 +270,74 @@ def test_an_arrival_has_no_class_pre_checked_in_a_queue_that_has_nobody_to_evict
     world.gang("late", cpu=1)
     busy(world)
     assert len(asked) < 3
+
+
+def test_room_is_not_lent_until_a_predicted_start_that_an_early_end_has_brought_forward():
+    world = World(*(node(f"n{index}", cpu=1) for index in range(2)))
+    world.gang("early", cpu=1, group={"estimate": 1000})
+    world.gang("on-time", cpu=1, group={"estimate": 200})
+    world.settle()
+    world.gang("large", 2, cpu=1, group={"priority": 10})
+    world.advance(10)
+    end(world, "early")
+    world.gang("small", cpu=1, group={"estimate": 500})
+    busy(world)
+    assert "held for default/large" in world.cache.gangs["default/small"].diagnosis.message
+
+
+def test_a_job_is_not_admitted_to_room_that_an_early_end_has_made_its_holder_need_sooner():
+    world = World(*(node(f"n{index}", cpu=1) for index in range(2)))
+    world.gang("early", cpu=1, group={"estimate": 1000})
+    world.gang("on-time", cpu=1, group={"estimate": 200})
+    world.settle()
+    world.gang("large", 2, cpu=1, group={"priority": 10})
+    world.advance(10)
+    end(world, "early")
+    world.job("small", cpu=1, group={"estimate": 500})
+    busy(world)
+    assert not world.cache.gangs["default/small"].admitted
+
+
+def test_a_holder_that_can_no_longer_fit_lets_go_of_its_reservation():
+    world = full_cluster(1)
+    world.gang("next", 2, cpu=1, group={"queue": "q0"})
+    world.settle()
+    for index in range(5):
+        world.node(f"n{index}", cpu=1, taints=[{"key": "broken", "effect": "NoSchedule"}])
+    busy(world)
+    assert [each.key for each in world.cache.reservations.by_gang] == ["default/next"]
+
+
+def test_a_reservation_whose_start_has_slipped_is_renewed_by_an_end_that_it_counted_on():
+    nodes = [node(f"n{index}", cpu=1) for index in range(3)]
+    impatient = policy(allocate={"reservation.timeout": "100s", "reservation.wait": "0s"})
+    world = World(*nodes, policy=impatient)
+    world.gang("first", 2, cpu=1, group={"estimate": 150})
+    world.settle()
+    world.gang("large", 3, cpu=1)
+    world.advance(1)
+    world.gang("long", cpu=1, group={"estimate": 1000, "priority": 10})
+    world.advance(148)
+    end(world, "first")
+    world.gang("backfilled", 2, cpu=1, group={"estimate": 500})
+    busy(world)
+    world.advance(200)
+    assert world.diagnosis("large").message.endswith(format_time(START + 1001))
+
+
+def test_a_gang_starts_after_a_pod_of_another_that_lacked_the_same_has_been_resized():
+    world = World(node("n", cpu=4), policy=policy(allocate={"reservation.enable": False}))
+    for index in range(2):
+        world.gang(f"running-{index}", cpu=2)
+    world.advance(1)
+    for name in ("resized", "waiting"):
+        world.gang(name, cpu=2)
+        world.advance(1)
+    end(world, "running-0")
+    body = world.pods["default/resized-0"]
+    body["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "3"
+    world.put(kinds.POD, body)
+    world.node("n", cpu=5)
+    busy(world)
+    end(world, "running-1")
+    assert world.cache.gangs["default/waiting"].placed

@@ -100,7 +100,14 @@ class Reserver:
 
     def plan_stands(self, reservation: Reservation) -> bool:
         """Whether `run` would keep its places and its predicted start, and do nothing else."""
+        if reservation.expires_at < reservation.needed_at + self._patience(reservation.gang):
+            return False  # Its start has slipped, and it takes a cycle to renew it for a gain.
         return self._forecaster.is_earliest(reservation) and not self._earns_place(reservation)
+
+    def may_backfill(self, gang: Gang, reservation: Reservation) -> bool:
+        """Whether it is expected to end before the holder's predicted start."""
+        ends_at = self._cache.now + expected_seconds(gang)
+        return "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf
 
     def could_earn_place(self, reservation: Reservation) -> bool:
         """Whether it might, if it were planned anew on the room that is free."""
@@ -133,8 +140,7 @@ class Reserver:
         new = (
             None if displaced is None or diagnosis.unresolvable else self._plan(gang, old, blocked)
         )
-        # It doubles with each expiry, so that a gang outlasts running jobs of any length.
-        patience = self._framework.timing.reservation_seconds * 2 ** min(blocked.expiries, 20)
+        patience = self._patience(gang)
         if new and not self._set_expiry(new, old, patience):
             lifecycle.expire_reservation(gang, cache.now, pause_seconds=patience)
             diagnosis, new = diagnosis.retrying(at=cache.now + patience), None
@@ -153,6 +159,11 @@ class Reserver:
             # A holder need not keep out of its juniors' room, so it may fit after all.
             cache.mark_dirty(gang)
         return diagnosis.noting(Reserved(new.needed_at)).retrying(at=new.needed_at)
+
+    def _patience(self, gang: Gang) -> float:
+        """It doubles with each expiry, so that a gang outlasts running jobs of any length."""
+        expiries = gang.blocked.expiries if gang.blocked else 0
+        return self._framework.timing.reservation_seconds * 2.0 ** min(expiries, 20)
 
     def _part_to_gather(self, gang: Gang) -> float | None:
         """How much of its room must be free for it to keep its place. Only the first holder can."""
@@ -195,8 +206,7 @@ class Reserver:
         scope = reservation.scope
         if (scope and scope not in gang.charged.path) or _needs_more_to_end(gang):
             return False
-        ends_at = self._cache.now + expected_seconds(gang)
-        if "backfill" in self._framework.actions and ends_at <= reservation.needed_at < math.inf:
+        if self.may_backfill(gang, reservation):
             return False
         own = self._cache.reservations.by_gang.get(gang)
         # A strict order, or two reservations could wait for each other.

@@ -26,6 +26,7 @@ from maar.scheduler.cache.diagnosis import Diagnosis, Reason
 from maar.scheduler.cache.events import CAPACITY_EVENTS, EventType
 from maar.scheduler.cache.gangs import Gang
 from maar.scheduler.cache.inventory import Columns
+from maar.scheduler.cache.pods import Pod
 from maar.scheduler.cache.queues import Queue
 from maar.scheduler.cache.reservations import Purpose, Reservation
 from maar.scheduler.cache.shapes import Shape
@@ -50,7 +51,11 @@ class NodesLacking:
 
     @classmethod
     def of(cls, gang: Gang) -> Self:
-        pod_sets = members.by_shape_and_task(gang.waiting.values())
+        # It stands for other gangs after this one has started, and a resize changes a pod's shape.
+        pod_sets = [
+            [Pod(pod.key, pod.view, pod.shape, None, pod.task)] * (len(others) + 1)
+            for pod, *others in members.by_shape_and_task(gang.waiting.values())
+        ]
         sizes = frozenset((each[0].shape, each[0].task, len(each)) for each in pod_sets)
         return cls((sizes, gang.missing, *gang.missing_by_task.items()), Demand.of(gang, pod_sets))
 
@@ -176,18 +181,29 @@ class PreCheck:
         return any(each.queue is lack.queue for each in headroom.exceeded_by(_need(gang)))
 
     def may_take_room(self, gang: Gang) -> bool:
-        """If not, its cycle ends the same wherever blocked gangs have their reservations."""
-        if not (gang.waiting and gang.has_members):
+        """If not, its cycle ends the same wherever and whenever blocked gangs plan to start."""
+        if not gang.has_members:
+            need = {} if gang.admitted else gang.to_come
+            return bool(need) and not shortage_of(self._cache, need, (), self._idle)
+        if not gang.waiting:
             return False
         if len(gang.shapes) > 1 or (self.evicts and (gang.placed or self.may_have_victims(gang))):
             return True
         return not self.is_full_for(NodesLacking.of(gang))
+
+    def holders_in_the_way(self, gang: Gang) -> set[Gang]:
+        """Also those that would lend it room: if they planned again, they might need it sooner."""
+        reservations = self._cache.reservations.by_gang.values()
+        lending = (each for each in reservations if self._reserver.may_backfill(gang, each))
+        return {each.gang for each in (*self.against(gang), *lending)} - {gang}
 
     def would_only_move(self, holder: Gang, lack: NodesAwaited) -> bool:
         """Whether its cycle could do no more than move its reservation."""
         own = self._cache.reservations.by_gang.get(holder)
         return (
             own is not None
+            # On other nodes it may never fit, and must then let another gang reserve.
+            and self._cache.nodes.generations.predicates == lack.generation
             and self.is_full_for(lack.nodes)
             and not (self.may_have_victims(holder) or self._reserver.could_earn_place(own))
         )

@@ -258,8 +258,7 @@ class SchedulingQueue:
         """The gang, or first a holder that might have reserved the room which it would take."""
         if not (self._postponed and check.may_take_room(gang)):
             return gang
-        holders = [each.gang for each in check.against(gang) if each.gang in self._postponed]
-        if not holders:
+        if not (holders := self._postponed & check.holders_in_the_way(gang)):
             return gang
         self._active.push(gang)
         if equivalents:
