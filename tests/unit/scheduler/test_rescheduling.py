@@ -51,6 +51,20 @@ def test_a_small_gang_moves_aside_and_nobody_else_gets_either_room():
     assert not [h for h in world.cache.reservations.by_gang if h.key != "default/thief"]
 
 
+def test_nothing_moves_for_a_gang_that_an_early_end_lets_start_soon():
+    world = ControlledWorld(shuffling(), a=4, b=4)
+    world.run("early", "a", cpu="500m", group={"estimate": 1000})
+    world.run("soon", "a", cpu=1, group={"estimate": 100})
+    world.run("long", "b", cpu=2, group={"estimate": 2000})
+    world.gang("large", cpu=4)
+    world.advance(10)
+    world.remove("early")
+    for seconds in (0, 50):
+        world.now += seconds
+        world.settle(most_stale=0)
+    assert world.evicted() == []
+
+
 @pytest.mark.parametrize(
     "make",
     [

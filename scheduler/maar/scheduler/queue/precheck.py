@@ -199,11 +199,13 @@ class PreCheck:
 
     def would_only_move(self, holder: Gang, lack: NodesAwaited) -> bool:
         """Whether its cycle could do no more than move its reservation."""
+        if self._framework.rescheduling:
+            return False  # Running pods are moved by where and when holders plan to start.
+        if self._cache.nodes.generations.predicates != lack.generation:
+            return False  # It may never fit now, and must then let another gang reserve.
         own = self._cache.reservations.by_gang.get(holder)
         return (
             own is not None
-            # On other nodes it may never fit, and must then let another gang reserve.
-            and self._cache.nodes.generations.predicates == lack.generation
             and self.is_full_for(lack.nodes)
             and not (self.may_have_victims(holder) or self._reserver.could_earn_place(own))
         )
