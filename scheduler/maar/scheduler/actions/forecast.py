@@ -61,7 +61,7 @@ class Forecaster:
             return self._plan_after(gang, self._cache.running, releasing, headroom)
 
     def is_earliest(self, old: Reservation) -> bool:
-        """Whether `plan` would find just this again. It only counts, so it may say no in error."""
+        """Whether `plan` would return the same. It places nothing, so it may say no in error."""
         gang = old.gang
         if old.needed_at == math.inf or not old.assignments or self._is_limited(gang):
             return False

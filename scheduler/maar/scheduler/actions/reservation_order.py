@@ -1,4 +1,4 @@
-"""Follows who goes before the holders of reservations, and wakes the gangs that have passed one.
+"""Follows who ranks before the holders of reservations, and wakes gangs that have overtaken one.
 
 Recent use or a share can change that at any arrival or placement, though neither frees anything.
 """
@@ -19,7 +19,7 @@ from maar.scheduler.cache.reservations import Purpose
 from maar.scheduler.framework.framework import Framework
 
 _Tenant: TypeAlias = tuple[Queue, str]
-"""With a namespace."""
+"""A queue and one of its namespaces."""
 
 
 class ReservationOrder:
@@ -36,7 +36,9 @@ class ReservationOrder:
         self._level: dict[Gang, set[_Tenant]] = {}
         """Those of them that stand just as well."""
         self._entitled: set[Gang] = set()
+        """The holders that were within their shares at the last look."""
         self._deserved: dict[Queue, Amounts] | None = {}
+        """The shares at the last look. None if a look was skipped since."""
 
     @property
     def next_timer(self) -> float:
@@ -117,7 +119,7 @@ class ReservationOrder:
                 self._cache.notify(EventType.FREED)
 
     def _keep_first_borrowers(self, overdue: list[Gang]) -> None:
-        """Gangs within their shares pass at any use, so they could pass a borrower for ever."""
+        """Or gangs within their shares, whatever their past use, would overtake it for ever."""
         standings = self._standings.values()
         if overdue and not all(each[0] for each in standings):
             first = min((each for each in standings if each[0]), default=None)

@@ -1,6 +1,7 @@
 """Tells in microseconds that a gang's scheduling cycle, which takes milliseconds, would be in vain.
 
-It uses the allocator's own bounds, so what it rules out the allocator would refuse.
+It uses the allocator's own bounds, so what it rules out the allocator would refuse. A `Lack` is
+what stopped the gang in its last cycle. A holder is a blocked gang that has a reservation.
 """
 
 import functools
@@ -75,23 +76,24 @@ class AdmissionLacking:
 
 @dataclass(slots=True, eq=False)
 class NodesAwaited:
-    """Of a gang that has reserved nodes, and plans again when any node is nearer to free."""
+    """Of a holder, which plans again when any node is nearer to having room for its pods."""
 
     nodes: NodesLacking
     loads: Floats
     """As they were when its plan was last found good."""
     tick: int
+    """`Nodes.tick` at that time."""
     generation: int
-    """Both of the nodes, at that time."""
+    """`Generations.predicates` in its last cycle."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class VictimsAwaited:
-    """Of a nominated gang."""
+    """Of a nominated gang, whose victims have yet to end."""
 
     nodes: NodesLacking
     generation: int
-    """Of the nodes, in its last cycle."""
+    """`Generations.predicates` in its last cycle."""
 
 
 SharedLack: TypeAlias = NodesLacking | QuotaLacking | AdmissionLacking
@@ -117,7 +119,7 @@ class PreCheck:
         self._fitting: dict[tuple[NodesLacking, tuple[Reservation, ...]], bool] = {}
 
     def lack_of(self, gang: Gang, diagnosis: Diagnosis, *, is_individual: bool) -> Lack | None:
-        """Just after its cycle. None if only another can tell whether it is still stopped."""
+        """Just after its cycle. None if it takes a cycle to tell whether it is still stopped."""
         # Freed room is no hint for an unresolvable gang, so a cycle must find out that it has hope.
         if diagnosis.unresolvable or gang.admitted != bool(gang.waiting):
             return None
@@ -219,7 +221,7 @@ class PreCheck:
         return self._making_room
 
     def any_may_evict(self, senior: Gang) -> bool:
-        """If not, no waiting gang of its queue has victims, unless it has a higher priority."""
+        """If not, no gang of its queue with at most its priority has victims."""
         cache, framework = self._cache, self._framework
         if not self.evicts or cache.queues.namespaced:
             return self.evicts
@@ -243,6 +245,7 @@ class PreCheck:
         return has_choice or is_within_share(shares, gang.queue, need := _need(gang), need)
 
     def _is_refused(self, gang: Gang, lack: AdmissionLacking) -> bool:
+        """Whether it would be refused admission again, with no new queueing hints."""
         cache, need = self._cache, gang.to_come
         refusal = vote_on(cache, self._framework, gang, need)
         if refusal is None or refusal.hints not in lack.hints:
@@ -268,6 +271,7 @@ class PreCheck:
             )
 
     def _is_no_nearer(self, gang: Gang, lack: NodesAwaited) -> bool:
+        """Whether the holder could neither start nor find a better plan."""
         own, demand = self._cache.reservations.by_gang.get(gang), lack.nodes.demand
         with Statement(self._cache, reservations := tuple(self.against(gang))):
             nodes = self._cache.nodes
@@ -294,7 +298,7 @@ class PreCheck:
         return np.where(allowed[at], np.maximum.reduce(loads), np.inf)
 
     def is_full_for(self, lack: NodesLacking) -> bool:
-        """Even for a gang that may take the room of every blocked one."""
+        """Whether such a gang would not fit, even if it could take every holder's room."""
         if (is_full := self._full.get(lack)) is None:
             yielding = Purpose.BLOCKED_GANG, Purpose.CLAIM
             reservations = self._cache.reservations.by_gang.values()

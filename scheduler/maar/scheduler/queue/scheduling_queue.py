@@ -64,7 +64,7 @@ class SchedulingQueue:
         self._retried: dict[Gang, EquivalenceClass] = {}
         """Active gangs that passed the pre-check. Those ahead may still take what was freed."""
         self._postponed: set[Gang] = set()
-        """Holders whose reservations may move. While no gang fits, that is of no consequence."""
+        """Holders that are due to plan again. That waits until some gang could take their room."""
         self._events: set[ClusterEvent] = set()
         self._failed_cycles = 0
 
@@ -179,7 +179,10 @@ class SchedulingQueue:
         return self._next(check)
 
     def _follow_shares(self, check: PreCheck) -> bool:
-        """Dividing the shares takes time for each queue, and gangs that lack nodes gain nothing."""
+        """Whether a change of the shares woke any gang.
+
+        Dividing them takes time for each queue, so that is skipped while no gang would fit anyway.
+        """
         is_reserved = any(blocked_holders(self._cache))
         if is_reserved and not check.evicts and self._only_nodes_lack() and self._is_full(check):
             self.reservation_order.lose_track_of_shares()
@@ -220,7 +223,10 @@ class SchedulingQueue:
         return None
 
     def _queues_in_order(self, check: PreCheck) -> Iterator[Queue | None]:
-        """If all that gangs can do is reserve, those go first that would displace the others."""
+        """In fair order, unless no gang can start or evict.
+
+        Then seniors go first, so that no junior makes a reservation only to be displaced.
+        """
         hinted = set().union(*self._hinted.values())
         if len(hinted) < 2 or len(self._retried) < len(self._active.gangs):
             return self._active.in_order(hinted)
@@ -240,7 +246,7 @@ class SchedulingQueue:
         return self._active.in_order(hinted, lambda queue: (ranks.get(queue, ()), queue.name))
 
     def _passes_over(self, gang: Gang, equivalents: EquivalenceClass, check: PreCheck) -> bool:
-        """A holder that would only move its reservation in a full cluster does so later."""
+        """Whether its cycle is skipped: ruled out, or postponed as it would only plan again."""
         lack = equivalents.lack
         if (
             isinstance(lack, NodesAwaited)
