@@ -33,7 +33,7 @@ def try_restricted(kube, spec):
     namespace = create_namespace(kube, {"pod-security.kubernetes.io/enforce": "restricted"})
     body = {
         "metadata": {"name": "trial", "namespace": namespace},
-        "spec": spec | {"serviceAccountName": "default"},
+        "spec": spec | {"serviceAccountName": "default", "priorityClassName": ""},
     }
     return kube.create(kinds.POD, body, dryRun="All")
 
