@@ -138,3 +138,23 @@ def test_lost_work_counts_by_its_size(nodes, large_has_run, victim):
     world.advance(large_has_run)
     world.gang("urgent", gpu=1, group=HIGH)
     assert world.evicted() == [victim]
+
+
+@pytest.mark.parametrize("nodes", [[7], [1, 2, 2, 2]], ids=["on one node", "on a node each"])
+def test_a_gangs_last_pod_goes_before_its_smaller_first(nodes):
+    world = World(*(node(f"n{at}", cpu=cpu) for at, cpu in enumerate(nodes)), policy=EVICTING)
+    world.mixed("low", {"master": (1, {"cpu": 1}), "worker": (3, {"cpu": 2})}, minimum=2, **LOW)
+    world.advance(3600)
+    world.gang("urgent", cpu=1, group=HIGH)
+    assert world.evicted() == ["low-worker-2"]
+
+
+def test_the_least_work_is_lost_for_a_quota_too():
+    world = World(node("n", cpu=64, gpu=16), policy=EVICTING)
+    world.queue("team", capability={"nvidia.com/gpu": 9})
+    world.gang("small", gpu=1, group={"queue": "team"} | LOW)
+    world.advance(600)
+    world.gang("large", gpu=8, group={"queue": "team"} | LOW)
+    world.advance(3000)
+    world.gang("urgent", gpu=1, group={"queue": "team"} | HIGH)
+    assert world.evicted() == ["small-0"]

@@ -87,11 +87,11 @@ class Offers:
             or (counters and _holds_any(victim, counters))
         ]
         gathered = self._gather(node, helpful, short)
-        if not gathered or (len(gathered) == 1 and _are_one_size(helpful)):
+        if len(gathered) < 2:
             return gathered
-        # One large victim may cost less than several small ones, and a small one less than a large.
-        enough = (v for v in helpful if all(v.resources.get(n, 0) >= short[n] for n in short))
-        options = [gathered, *filter(None, (self._gather(node, [each], short) for each in enough))]
+        # One large victim may cost less than several small ones.
+        large = (v for v in helpful if all(v.resources.get(n, 0) >= short[n] for n in short))
+        options = [gathered, *filter(None, (self._gather(node, [each], short) for each in large))]
         if counters:
             options.append(self._pruned(node, gathered, short))
         return min(options, key=self._victims.cost)
@@ -129,10 +129,6 @@ class Offers:
             for pod in going:
                 statement.remove(pod)
             return self._placer.fits(self._pod, node)
-
-
-def _are_one_size(pods: list[Pod]) -> bool:
-    return all(each.resources == pods[0].resources for each in pods)
 
 
 def _holds_any(pod: Pod, counters: set[int]) -> bool:

@@ -97,6 +97,7 @@ class Victims:
         self._plugin_cost = functools.cache(
             lambda pod: sum(each.victim_cost(pod) for each in framework.plugins(VictimOrder))
         )
+        self._work_per_pod = functools.cache(self._mean_work)
         self._all_of = functools.cache(lambda gang, _size: self._rest_of(gang, []))
         self._lenders: dict[tuple[object, ...], bool] = {}
         self._dearness: dict[Pod, int] = {}
@@ -136,7 +137,7 @@ class Victims:
             size = (
                 len(pods) + len(self._all_of(gang, len(gang.placed)).dependents) if is_whole else 0
             )
-            cost = (*cheapness(gang)[:2], size, place)
+            cost = (*cheapness(gang)[:2], size, self._work_per_pod(gang), place)
             if self.framework.plugins(VictimOrder):
                 whole = self._plugin_cost_of(pods) if is_whole else 0
                 keyed += [((*cost[:2], whole or self._plugin_cost(p), *cost[2:]), p) for p in pods]
@@ -220,7 +221,6 @@ class Victims:
     def cost(self, bundles: Collection[Bundle]) -> tuple[Any, ...]:
         """Lower is cheaper: priority, plugins' prices, whole gangs, pods, and the work lost."""
         # Last comes the order within a gang, so that a driver outlasts its executors.
-        now, total = self.cache.now, self.cache.nodes.total
         return (
             max((cheapness(bundle.gang)[:2] for bundle in bundles), default=()),
             sum(self._plugin_cost_of(each.pods) for each in bundles)
@@ -228,7 +228,7 @@ class Victims:
             else 0,
             any(bundle.is_whole or bundle.dependents for bundle in bundles),
             sum(len(bundle.pods) + len(bundle.dependents) for bundle in bundles),
-            sum(price(each.amounts, total) * (now - each.gang.started_at) for each in bundles),
+            sum(len(bundle.pods) * self._work_per_pod(bundle.gang) for bundle in bundles),
             sum(
                 self._dearness.get(pod, 0)
                 for each in bundles
@@ -236,6 +236,11 @@ class Victims:
                 for pod in each.pods
             ),
         )
+
+    def _mean_work(self, gang: Gang) -> float:
+        """The same for all of its pods, or a small master would go before a large worker."""
+        size = price(gang.allocated, self.cache.nodes.total) / max(len(gang.placed), 1)
+        return size * (self.cache.now - gang.started_at)
 
     def is_entitled(self) -> bool:
         """Whether the gang may reclaim, as things stand."""
