@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from maar.api import keys, kinds
 from maar.api.command import Command
-from maar.api.job import Job, JobPhase, JobState
+from maar.api.job import Job, JobPhase, JobState, JobStatus
 from maar.api.kinds import object_key
 from maar.api.namespace_queue import namespace_queue_key
 from maar.api.podgroup import PodGroup
@@ -67,6 +67,8 @@ class JobController:
         self._first_passes = asyncio.Semaphore(_BACKLOG_AT_ONCE)
         self._new_jobs = 0
         """Those that wait for their first pass."""
+        self._behind_new_jobs: set[str] = set()
+        """The keys of Jobs whose counters let those go first."""
         self._expectations: defaultdict[str, Expectations] = defaultdict(Expectations)
         """By the Job's UID. Pods can come before their Job, and outlast it."""
         self._commands = Index(
@@ -96,6 +98,8 @@ class JobController:
                 await self.work.process(key)
         finally:
             self._new_jobs -= 1
+            while self._behind_new_jobs and not self._new_jobs:
+                self.work.add(self._behind_new_jobs.pop())
 
     async def _review_all(self) -> None:
         jobs = self._caches.jobs.objects.values()
@@ -229,9 +233,8 @@ class JobController:
     ) -> bool:
         """Returns whether to plan again without waiting for news."""
         if writes.status and not writes.urgent:
-            wait = _COUNTERS_WAIT_SECONDS + self._new_jobs * _COUNTERS_WAIT_SECONDS_A_NEW_JOB
             latest = expected.status_due or now + _COUNTERS_LONGEST_WAIT_SECONDS
-            expected.status_due = min(now + wait, latest)
+            expected.status_due = min(now + self._status_wait(job, writes.status), latest)
             if now < expected.status_due:
                 return False
         expected.status_due = None
@@ -260,6 +263,13 @@ class JobController:
                 return True
         # The cache shows a deleted Command for a while, and reports when it has gone.
         return forgot or writes.urgent or writes.builds_or_removes
+
+    def _status_wait(self, job: Job, status: JobStatus) -> float:
+        # Only the record of its pods tells a restarted operator that one was deleted meanwhile.
+        if not self._new_jobs or status.controlled_resources != job.status.controlled_resources:
+            return _COUNTERS_WAIT_SECONDS
+        self._behind_new_jobs.add(job.key)
+        return _COUNTERS_WAIT_SECONDS + self._new_jobs * _COUNTERS_WAIT_SECONDS_A_NEW_JOB
 
     def _is_forwarded(self, job: Job) -> bool:
         queue = self._caches.queues.get(job.spec.queue)

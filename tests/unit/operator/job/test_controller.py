@@ -109,14 +109,17 @@ def test_an_admitted_job_does_not_wait_behind_a_burst_of_new_ones(caches, passes
 
 
 @pytest.mark.parametrize(
-    ("new_jobs", "seconds"),
+    ("new_jobs", "record", "seconds"),
     [
-        pytest.param(0, 0.5, id="alone"),
-        pytest.param(50, 5.5, id="in a burst"),
-        pytest.param(1000, 15, id="in a flood"),
+        pytest.param(0, {}, 0.5, id="alone"),
+        pytest.param(50, {}, 5.5, id="in a burst"),
+        pytest.param(1000, {}, 15, id="in a flood"),
+        pytest.param(1000, {"created-main": "0-2"}, 0.5, id="with a record that a restart needs"),
     ],
 )
-def test_counters_let_new_jobs_go_first_for_a_bounded_time(caches, new_jobs, seconds):
+def test_counters_let_new_jobs_go_first_for_a_bounded_time(caches, new_jobs, record, seconds):
+    job = Job.model_validate(objects.job("started"))
+
     async def main():
         controller, expected = JobController(None, caches, None, None), Expectations()
         controller.work.is_running = True
@@ -124,14 +127,15 @@ def test_counters_let_new_jobs_go_first_for_a_bounded_time(caches, new_jobs, sec
         await asyncio.sleep(0)
 
         async def due(now):
-            counters = Plan(status=JobStatus(pending=1))
-            assert not await controller._apply(None, expected, Observed(), counters, now)
+            counters = Plan(status=JobStatus(pending=1, controlled_resources=record))
+            assert not await controller._apply(job, expected, Observed(), counters, now)
             return expected.status_due
 
         assert await due(100) == await due(100.25) == 100 + seconds
         for each in new:
             each.cancel()
         await asyncio.gather(*new, return_exceptions=True)
+        assert (job.key in controller.work._wanted) is (seconds > 0.5), "woken as the burst ends"
         assert await due(100.25) <= 100.75
 
     asyncio.run(main())
