@@ -148,6 +148,16 @@ def test_behind_many_gangs_an_answer_is_found_where_slow_pods_need_more(prompt, 
     assert [dict(changes) for changes in found] == [advised]
 
 
+def test_a_combination_is_still_tried_when_every_estimated_size_fails_its_proof():
+    found = answers(
+        [Remedy(range(10), partial(Sized, "a"), lambda: 3), Remedy(range(10), partial(Sized, "b"))],
+        lambda changes: "a" in dict(changes),
+        is_behind_many=True,
+        starts_with_slow_pods=lambda changes: dict(changes).get("b", 0) >= 2,
+    )
+    assert [dict(changes) for changes in found] == [{"a": 4, "b": 2}]
+
+
 @pytest.mark.parametrize(
     ("cpu", "most"),
     [pytest.param(4, 44, id="pods fill nodes"), pytest.param(3, 64, id="pods waste room")],

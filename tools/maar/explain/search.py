@@ -32,14 +32,13 @@ class RemedySearch:
     """It takes a larger change to do no worse than a smaller one."""
 
     def __init__(self, replay: Replay, edits_for: Callable[[list[Change]], Edits]) -> None:
-        self._runs = 0
+        self._runs = self._answers = 0
         self.was_cut_short = False
         self.is_rough = False
         """Whether some size is only an estimate of the smallest."""
         self._replay = replay
         self._edits_for = edits_for
         self._effort_before = replay.effort
-        self._most_effort = _MOST_EFFORT
         self._known: dict[frozenset[tuple[Remedy, int]], _Success | None] = {}
         self._tests = (self._works, self._works_with_slow_pods)
         """Behind many gangs the first tries only prompt pods. The second follows a failed proof."""
@@ -51,17 +50,16 @@ class RemedySearch:
 
         Only the first answer is given even if the limit kept it from being made smallest.
         """
-        given = 0
         for setting in self._settings(remedies):
             for works in self._tests:
                 smaller = self._shrunk(setting, works) if works(setting) else []
-                if given and self.was_cut_short:
+                if self._answers and self.was_cut_short:
                     return
                 if proved := next(((s, o) for s in smaller if (o := self._proof(s))), None):
                     yield _changes(proved[0]), proved[1]
-                    given, self._most_effort = given + 1, _MOST_EFFORT_WITH_AN_ANSWER
+                    self._answers += 1
                     break
-            if given == most:
+            if self._answers == most:
                 return
 
     def _proof(self, setting: _Setting) -> Outcome | None:
@@ -91,7 +89,7 @@ class RemedySearch:
         in_place = [remedy for remedy in rest if not remedy.change(remedy.sizes[0]).respec]
         found: set[frozenset[Remedy]] = set()
         for some in (in_place, rest, rest[::-1]):
-            if len(found) == _MOST_COMBINATIONS or self.is_rough:
+            if len(found) == _MOST_COMBINATIONS or (self.is_rough and self._answers):
                 return
             for works in self._tests if self._works(_utmost(some)) else ():
                 setting = self._pruned(_utmost(some), works)
@@ -140,7 +138,8 @@ class RemedySearch:
 
         if setting and key not in self._known:
             replay = self._replay
-            if self._runs >= _MOST_RUNS or replay.effort - self._effort_before > self._most_effort:
+            most = _MOST_EFFORT_WITH_AN_ANSWER if self._answers else _MOST_EFFORT
+            if self._runs >= _MOST_RUNS or replay.effort - self._effort_before > most:
                 self.was_cut_short = True
                 return None
             self._runs += 1
