@@ -149,12 +149,47 @@ def test_a_gangs_last_pod_goes_before_its_smaller_first(nodes):
     assert world.evicted() == ["low-worker-2"]
 
 
-def test_the_least_work_is_lost_for_a_quota_too():
-    world = World(node("n", cpu=64, gpu=16), policy=EVICTING)
-    world.queue("team", capability={"nvidia.com/gpu": 9})
-    world.gang("small", gpu=1, group={"queue": "team"} | LOW)
-    world.advance(600)
-    world.gang("large", gpu=8, group={"queue": "team"} | LOW)
-    world.advance(3000)
-    world.gang("urgent", gpu=1, group={"queue": "team"} | HIGH)
-    assert world.evicted() == ["small-0"]
+def test_many_small_pods_do_not_hide_a_gangs_large_one():
+    world = World(node("g8", gpu=8), node("g1", gpu=1), node("c", cpu=512), policy=EVICTING)
+    on_c = {"nodeSelector": {"kubernetes.io/hostname": "c"}}
+    world.mixed("large", {"cpu": (30, on_c), "gpu": (1, {"gpu": 8})}, minimum=1, **LOW)
+    world.advance(1800)
+    world.mixed("small", {"cpu": (1, on_c), "gpu": (1, {"gpu": 1})}, minimum=1, **LOW)
+    world.advance(3600)
+    world.gang("urgent", gpu=1, group=HIGH)
+    assert world.evicted() == ["small-gpu-0"]
+
+
+@pytest.mark.parametrize("limit", ["node", "quota"])
+def test_few_large_victims_go_before_many_small_ones(limit):
+    world = World(node("n", cpu=64, gpu=8 if limit == "node" else 16), policy=EVICTING)
+    world.queue("team", capability={"nvidia.com/gpu": 8})
+    for names, gpus in (("abcd", 1), ("xy", 2)):
+        for name in names:
+            world.gang(name, gpu=gpus, group={"queue": "team"} | LOW)
+        world.advance(1800)
+    world.gang("urgent", gpu=4, group={"queue": "team"} | HIGH)
+    assert world.evicted() == ["x-0", "y-0"]
+
+
+@pytest.mark.parametrize("oldest_first", [("small", "large"), ("large", "small")])
+@pytest.mark.parametrize("limit", ["what the queue borrows", "a disruption budget"])
+def test_a_victim_that_is_too_small_does_not_use_up_all_that_may_be_taken(limit, oldest_first):
+    world = World(node("a", cpu=64, gpu=8), policy=EVICTING)
+    world.queue("x", weight=7)
+    world.queue("y", weight=9)
+    for name in oldest_first:
+        world.gang(name, gpu=1 if name == "small" else 7, cpu=0, group={"queue": "x"} | LOW)
+        world.advance(1800)
+    if limit == "a disruption budget":
+        budget = {"spec": {"selector": {}}, "status": {"disruptionsAllowed": 1}}
+        metadata = {"name": "b", "namespace": "default"}
+        world.put(kinds.DISRUPTION_BUDGET, budget | {"metadata": metadata})
+        world.gang("urgent", gpu=4, cpu=0, group={"queue": "x"} | HIGH)
+    else:
+        world.node("b", cpu=64, gpu=8)
+        world.gang("running", gpu=5, cpu=0, group={"queue": "y"})
+        world.advance(1)
+        world.gang("entitled", gpu=4, cpu=0, group={"queue": "y"})
+    world.advance(1)
+    assert world.evicted() == ["large-0"]

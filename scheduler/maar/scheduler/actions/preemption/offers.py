@@ -87,14 +87,15 @@ class Offers:
             or (counters and _holds_any(victim, counters))
         ]
         gathered = self._gather(node, helpful, short)
-        if len(gathered) < 2:
+        if len(gathered) == 1 and _are_one_size(helpful):
             return gathered
-        # One large victim may cost less than several small ones.
-        large = (v for v in helpful if all(v.resources.get(n, 0) >= short[n] for n in short))
-        options = [gathered, *filter(None, (self._gather(node, [each], short) for each in large))]
-        if counters:
+        # One large victim may cost less than several small ones, and a small one less than a large.
+        # Or the first victims, which are too few, may have used up all that can be taken.
+        enough = (v for v in helpful if all(v.resources.get(n, 0) >= short[n] for n in short))
+        options = [gathered, *(self._gather(node, [each], short) for each in enough)]
+        if counters and gathered:
             options.append(self._pruned(node, gathered, short))
-        return min(options, key=self._victims.cost)
+        return min(filter(None, options), key=self._victims.cost, default=[])
 
     def _pruned(self, node: Node, bundles: list[Bundle], short: Amounts) -> list[Bundle]:
         """Without the victims on devices that the pod does not get after all."""
@@ -129,6 +130,10 @@ class Offers:
             for pod in going:
                 statement.remove(pod)
             return self._placer.fits(self._pod, node)
+
+
+def _are_one_size(pods: list[Pod]) -> bool:
+    return all(each.resources == pods[0].resources for each in pods)
 
 
 def _holds_any(pod: Pod, counters: set[int]) -> bool:

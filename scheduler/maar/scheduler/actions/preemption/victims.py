@@ -97,8 +97,8 @@ class Victims:
         self._plugin_cost = functools.cache(
             lambda pod: sum(each.victim_cost(pod) for each in framework.plugins(VictimOrder))
         )
-        self._work_per_pod = functools.cache(self._mean_work)
         self._all_of = functools.cache(lambda gang, _size: self._rest_of(gang, []))
+        self._largest_pod: dict[Gang, float] = {}
         self._lenders: dict[tuple[object, ...], bool] = {}
         self._dearness: dict[Pod, int] = {}
         """How many of its gang's pods should leave before it."""
@@ -134,10 +134,12 @@ class Victims:
             pods = list(filter(self._is_evictable, members))
             pods.sort(key=self.framework.pod_rank, reverse=True)
             self._dearness.update((pod, index) for index, pod in enumerate(pods))
+            if not is_whole:
+                self._largest_pod[gang] = max((self._size(p.charges) for p in pods), default=0)
             size = (
                 len(pods) + len(self._all_of(gang, len(gang.placed)).dependents) if is_whole else 0
             )
-            cost = (*cheapness(gang)[:2], size, self._work_per_pod(gang), place)
+            cost = (*cheapness(gang)[:2], size, place)
             if self.framework.plugins(VictimOrder):
                 whole = self._plugin_cost_of(pods) if is_whole else 0
                 keyed += [((*cost[:2], whole or self._plugin_cost(p), *cost[2:]), p) for p in pods]
@@ -228,7 +230,7 @@ class Victims:
             else 0,
             any(bundle.is_whole or bundle.dependents for bundle in bundles),
             sum(len(bundle.pods) + len(bundle.dependents) for bundle in bundles),
-            sum(len(bundle.pods) * self._work_per_pod(bundle.gang) for bundle in bundles),
+            sum(map(self._work_lost, bundles)),
             sum(
                 self._dearness.get(pod, 0)
                 for each in bundles
@@ -237,10 +239,15 @@ class Victims:
             ),
         )
 
-    def _mean_work(self, gang: Gang) -> float:
-        """The same for all of its pods, or a small master would go before a large worker."""
-        size = price(gang.allocated, self.cache.nodes.total) / max(len(gang.placed), 1)
+    def _work_lost(self, bundle: Bundle) -> float:
+        gang = bundle.gang
+        # A gang's surplus pods count alike, or its small master would go before a large worker.
+        each = None if bundle.is_whole else self._largest_pod.get(gang)
+        size = each * len(bundle.pods) if each else self._size(bundle.amounts)
         return size * (self.cache.now - gang.started_at)
+
+    def _size(self, amounts: Amounts) -> float:
+        return price(amounts, self.cache.nodes.total)
 
     def is_entitled(self) -> bool:
         """Whether the gang may reclaim, as things stand."""
