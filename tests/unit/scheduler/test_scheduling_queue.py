@@ -272,7 +272,8 @@ def test_an_arrival_has_no_class_pre_checked_in_a_queue_that_has_nobody_to_evict
     assert len(asked) < 3
 
 
-def test_room_is_not_lent_until_a_predicted_start_that_an_early_end_has_brought_forward():
+def after_an_early_end():
+    """The holder "large" could now start at 200 s, but has not planned again."""
     world = World(*(node(f"n{index}", cpu=1) for index in range(2)))
     world.gang("early", cpu=1, group={"estimate": 1000})
     world.gang("on-time", cpu=1, group={"estimate": 200})
@@ -280,19 +281,18 @@ def test_room_is_not_lent_until_a_predicted_start_that_an_early_end_has_brought_
     world.gang("large", 2, cpu=1, group={"priority": 10})
     world.advance(10)
     end(world, "early")
+    return world
+
+
+def test_room_is_not_lent_until_a_predicted_start_that_an_early_end_has_brought_forward():
+    world = after_an_early_end()
     world.gang("small", cpu=1, group={"estimate": 500})
     busy(world)
     assert "held for default/large" in world.cache.gangs["default/small"].diagnosis.message
 
 
 def test_a_job_is_not_admitted_to_room_that_an_early_end_has_made_its_holder_need_sooner():
-    world = World(*(node(f"n{index}", cpu=1) for index in range(2)))
-    world.gang("early", cpu=1, group={"estimate": 1000})
-    world.gang("on-time", cpu=1, group={"estimate": 200})
-    world.settle()
-    world.gang("large", 2, cpu=1, group={"priority": 10})
-    world.advance(10)
-    end(world, "early")
+    world = after_an_early_end()
     world.job("small", cpu=1, group={"estimate": 500})
     busy(world)
     assert not world.cache.gangs["default/small"].admitted
