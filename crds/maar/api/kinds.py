@@ -102,6 +102,9 @@ NUMA_TOPOLOGY = Kind(
 )
 
 
+ANNOTATIONS_PATH = "/metadata/annotations"
+
+
 def object_key(namespace: str | None, name: str) -> str:
     """`namespace/name`, or the bare name of a cluster-scoped object."""
     return f"{namespace}/{name}" if namespace else name
@@ -109,6 +112,11 @@ def object_key(namespace: str | None, name: str) -> str:
 
 def key_of(body: Object) -> str:
     return object_key(body["metadata"].get("namespace"), body["metadata"]["name"])
+
+
+def annotation_path(annotation: str) -> str:
+    """For a JSON patch."""
+    return f"{ANNOTATIONS_PATH}/{annotation.replace('/', '~1')}"
 
 
 def split_key(key: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from maar.webhooks.review import AdmissionResult, Request
 
 # Whoever changes what these run, or when, answers for the Jobs from then on.
 _AUTHORED = {kinds.CRON_JOB.name: ("jobTemplate", "schedule"), kinds.JOB_FLOW.name: ("flows",)}
-_PATH = "/metadata/annotations/" + keys.SUBMITTER.replace("/", "~1")
+_PATH = kinds.annotation_path(keys.SUBMITTER)
 
 
 async def record_submitter(request: Request) -> AdmissionResult:
@@ -24,7 +24,7 @@ def submitter_patch(request: Request) -> list[Object]:
         return [{"op": "remove", "path": _PATH}]
     if sent:
         return [{"op": "add", "path": _PATH, "value": wanted}]
-    return [{"op": "add", "path": "/metadata/annotations", "value": {keys.SUBMITTER: wanted}}]
+    return [{"op": "add", "path": kinds.ANNOTATIONS_PATH, "value": {keys.SUBMITTER: wanted}}]
 
 
 def _is_rewritten(request: Request) -> bool:

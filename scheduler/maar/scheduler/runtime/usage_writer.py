@@ -17,8 +17,7 @@ from maar.scheduler.runtime.context import Context
 _GATHER_SECONDS = 1
 # No watch tells of a jump of the clock.
 _LOOK_SECONDS = 30
-_ANNOTATIONS = "/metadata/annotations"
-_RECORD = f"{_ANNOTATIONS}/{keys.USAGE.replace('/', '~1')}"
+_RECORD = kinds.annotation_path(keys.USAGE)
 
 
 class UsageWriter:
@@ -82,7 +81,7 @@ class UsageWriter:
         The Queue's version would do too, but a busy queue's status changes that all the time.
         """
         client, metadata, annotations = self._context.client, known.metadata, {keys.USAGE: text}
-        path = _RECORD if metadata.annotations else _ANNOTATIONS
+        path = _RECORD if metadata.annotations else kinds.ANNOTATIONS_PATH
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
             {"op": "test", "path": path, "value": metadata.annotations.get(keys.USAGE)},
